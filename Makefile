@@ -5,7 +5,7 @@ PYTHON ?= python3
 PY := .venv/bin/python
 INSTALL := $(PY) -m pip install --quiet --disable-pip-version-check --no-compile
 # Folders are listed too, so that removing a file also rebuilds.
-NATIVE := setup.py $(wildcard src/popm/*.pyx) $(shell find cpp)
+NATIVE := setup.py $(wildcard src/popm/_backend/*.pyx) $(shell find cpp)
 
 .PHONY: build demo test bench lint wheel check-wheels sanitize processors endurance clean
 .NOTPARALLEL:
@@ -43,7 +43,7 @@ endurance: build
 	$(PY) tools/endurance.py $(ARGS)
 
 clean:
-	rm -rf build dist wheelhouse src/*.egg-info src/popm/*.so .venv/has-popm
+	rm -rf build dist wheelhouse src/*.egg-info src/popm/_backend/*.so .venv/has-popm
 
 .venv/ready:
 	@$(PYTHON) -c 'import sys; sys.exit("popm needs Python 3.11+: try make PYTHON=python3.12" \

@@ -29,7 +29,7 @@ def files(pattern):
 
 
 def instruction_sets(target, generic8):
-    """Those that cpp/dispatch.cpp expects from GCC and Clang."""
+    """Those that cpp/runtime/dispatch.cpp expects from GCC and Clang."""
     x86 = ["avx2", "avx512"] if re.search("x86_64|amd64|universal2", target) else []
     return ["scalar", "baseline", *x86, *(["generic8"] if generic8 else [])]
 
@@ -58,7 +58,7 @@ class BuildCore(build_ext):
         given = os.environ.get("CXXFLAGS" if ext.language == "c++" else "CFLAGS", "")
         quiet = [] if msvc or re.search(r"(^|\s)-g", given) else ["-g0"]
         ext.extra_compile_args = quiet
-        if ext.name == "popm._core":
+        if ext.name == "popm._backend._core":
             ext.extra_compile_args = quiet + cpp_flags(msvc)
             ext.extra_link_args = [] if msvc else ["-pthread"]
             ext.extra_objects = self.compile_kernels(ext, msvc)
@@ -76,7 +76,7 @@ class BuildCore(build_ext):
                 extra_postargs=ext.extra_compile_args + isa_flags(source, target),
             )[0]
 
-        sources = [source for source in files("*.cpp") if source not in ext.sources]
+        sources = [s for s in files("*/*.cpp") if s not in ext.sources and "/isa/" not in s]
         sources += [f"cpp/isa/{name}.cpp" for name in names]
         with ThreadPoolExecutor(1 if msvc else os.cpu_count()) as pool:
             return list(pool.map(compile_one, sources))
@@ -84,12 +84,13 @@ class BuildCore(build_ext):
 
 if __name__ == "__main__":  # tools/builds.py reads the flags above
     core = Extension(
-        "popm._core",
-        ["cpp/bindings.cpp"],
+        "popm._backend._core",
+        ["cpp/bindings/module.cpp"],
         depends=files("**/*.h") + files("**/*.cpp"),
         include_dirs=[pybind11.get_include()],
         define_macros=[("POPM_GENERIC8", "1")] if GENERIC8 else [],
         language="c++",
     )
-    bridge = cythonize([Extension("popm._blas", ["src/popm/_blas.pyx"])], build_dir="build/cython")
+    blas = Extension("popm._backend._blas", ["src/popm/_backend/_blas.pyx"])
+    bridge = cythonize([blas], build_dir="build/cython")
     setup(ext_modules=[core, *bridge], cmdclass={"build_ext": BuildCore})

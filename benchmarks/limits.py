@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import popm
-from popm import _native
+from popm._backend import native
 
 from . import problems
 from .timing import duration, header, race, row
@@ -56,7 +56,7 @@ def main():
     limits = {"reading": packed.nbytes * a_byte}
     against(
         "K times a vector, 4,000 rows",
-        lambda: _native.core.multiply_packed(packed, vector, 2),
+        lambda: native.core.multiply_packed(packed, vector, 2),
         limits,
     )
 

@@ -3,7 +3,7 @@ import support
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from popm._native import core
+from popm._backend.native import core
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -15,7 +15,7 @@ from support import DISTRIBUTIONS
 
 import popm
 
-FOLDER = Path(__file__).parent / "data" / "models"
+FOLDER = Path(__file__).parent / "fixtures" / "models"
 FILES = {path.stem: path for path in sorted(FOLDER.glob("*.popm"))}
 MAGIC = b"\x89POPM\r\n\x1a"
 

@@ -68,7 +68,7 @@ def package(name, **environment):
 def package_objects(name):
     """The object files of a `package` build that do not need Python."""
     found = (BUILD / name / "objects/cpp").rglob("*.o")
-    return sorted(path for path in found if path.stem != "bindings")
+    return sorted(path for path in found if path.parent.name != "bindings")
 
 
 def kernel_check(name, compiler, flags=(), objects=None):
@@ -81,7 +81,7 @@ def kernel_check(name, compiler, flags=(), objects=None):
     if objects is None:
         names = recipe["instruction_sets"](target, generic8=True)
         sources += [ROOT / f"cpp/isa/{isa}.cpp" for isa in names]
-        sources += [path for path in ROOT.glob("cpp/*.cpp") if path.stem != "bindings"]
+        sources += [p for p in ROOT.glob("cpp/*/*.cpp") if p.parent.name not in ("bindings", "isa")]
 
     def compile_one(source):
         product = BUILD / name / "check" / source.relative_to(ROOT).with_suffix(".o")

@@ -12,7 +12,7 @@ import numpy as np
 from builds import require, run_parts
 
 import popm
-from popm._native import core, threads
+from popm._backend.native import core, threads
 
 ROWS = 47_000  # its square is 2^31 and another 61 million
 FITS = 10_000

@@ -43,11 +43,11 @@ def tests():
             "ASAN_OPTIONS": f"detect_leaks=0:allocator_may_return_null=1:log_path={folder}/asan",
             "UBSAN_OPTIONS": f"print_stacktrace=1:log_path={folder}/ubsan",
         }
-        loaded = "import popm._core as core; print(core.__file__)"
+        loaded = "import popm._backend._core as core; print(core.__file__)"
         where = run(sys.executable, "-c", loaded, capture=True, **environment)
         require(where.startswith(str(package())), f"the tests would load {where}")
         # ASan reserves terabytes of addresses, so it cannot start under a cap on them.
-        chosen = ["tests", "--ignore=tests/test_limits.py"]
+        chosen = ["tests", "--ignore=tests/backend/test_limits.py"]
         try:
             run(sys.executable, "-m", "pytest", "-q", "-n", 2, *chosen, **environment)
         finally:

@@ -3,14 +3,15 @@
 from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
+from ._backend.native import show_config
 from ._estimators.auto import AutoMembership
 from ._estimators.classifier import OrdinalClassifier
 from ._estimators.generalized import KernelGeneralizedOdds
 from ._estimators.kernel import KernelProportionalOdds
 from ._estimators.kernel_cv import KernelProportionalOddsCV
 from ._estimators.linear import ProportionalOdds
-from ._native import show_config
-from ._persistence import load, save
+from ._io import load, save
+from ._released import keep_module_names as _keep_module_names
 from ._version import __version__
 
 __all__ = [
@@ -25,6 +26,8 @@ __all__ = [
     "save",
     "show_config",
 ]
+
+_keep_module_names()
 
 # Loaded on first use, so that `import popm` stays quick and needs no matplotlib.
 _SUBMODULES = (

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ._order import ROUNDING, compare_curves, curves_of, pair_blocks
+from ._backend.memory import require_memory
+from ._data import check_features, check_parameters, check_target
+from ._data.parameters import FLAG, NOT_NEGATIVE
+from ._data.tables import as_array, is_frame
 from ._typing import Array, Table
-from ._validation import check_features, check_parameters, check_target, require_memory
-from ._validation.parameters import FLAG, NOT_NEGATIVE
-from ._validation.tables import as_array, is_frame
+from .metrics._order import ROUNDING, compare_curves, curves_of, pair_blocks
 
 __all__ = ["dominates", "from_cumulative", "is_monotone", "pairwise_dominates", "to_cumulative"]
 

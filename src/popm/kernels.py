@@ -7,10 +7,11 @@ is 1/p. If all inputs are float32 the result is too; the arithmetic is always in
 
 import numpy as np
 
-from . import _native
-from ._kernel import Kernel
+from ._backend import native
+from ._backend.memory import require_memory
+from ._data import check_parameters, read_features
+from ._predictors.kernel import Kernel
 from ._typing import Array, Table
-from ._validation import check_parameters, read_features, require_memory
 
 __all__ = ["laplacian", "linear", "matern32", "matern52", "polynomial", "rbf"]
 
@@ -28,7 +29,7 @@ def _gram(
     coef0: float = 1.0,
 ) -> Array:
     check_parameters({"gamma": gamma, "n_threads": n_threads, "degree": degree, "coef0": coef0})
-    with _native.using(n_threads):
+    with native.using(n_threads):
         rows, _ = read_features(X)
         centres = rows if Z is None or Z is X else read_features(Z, "Z")[0]
         width = rows.shape[1]
@@ -47,7 +48,7 @@ def _gram(
             if not largest < np.finfo(np.float32 if single else np.float64).max:
                 raise ValueError(f"the {name} kernel overflows on these inputs; rescale them")
         features = kernel.features(rows, centres)
-        return _native.core.tabulate(features, layout, single, _native.threads())
+        return native.core.tabulate(features, layout, single, native.threads())
 
 
 def rbf(

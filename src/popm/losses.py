@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from . import _native
+from ._backend import native
+from ._data import check_parameters, check_target, check_weights
+from ._data.tables import as_floats, for_core
+from ._data.target import check_lengths
 from ._typing import Array, Table
-from ._validation import check_parameters, check_target, check_weights
-from ._validation.tables import as_floats, for_core
-from ._validation.target import check_lengths
 
 __all__ = ["cumulative_logit"]
 
@@ -65,9 +65,9 @@ def cumulative_logit(
     weights = check_weights(sample_weight, len(latent))
 
     def evaluate(target: Array) -> tuple[float, Array, Array, bool]:
-        bound = _native.core.Loss("cumulative_at_thresholds", "logit", target, weights, cuts, 0.0)
-        with _native.using(n_threads):
-            return _native.core.loss_of_latent(bound, latent[None], _native.threads())
+        bound = native.core.Loss("cumulative_at_thresholds", "logit", target, weights, cuts, 0.0)
+        with native.using(n_threads):
+            return native.core.loss_of_latent(bound, latent[None], native.threads())
 
     # The core checks shares as it reads them, so the usual input needs no pass of its own.
     valid, target = False, Y

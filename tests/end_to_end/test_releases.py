@@ -16,7 +16,7 @@ from support import allowing, assert_close, run_python
 import popm
 
 FOLDERS = sorted(
-    path.parent for path in (Path(__file__).parents[1] / "data" / "releases").glob("*/*.pickle")
+    path.parent for path in (Path(__file__).parents[1] / "fixtures" / "releases").glob("*/*.pickle")
 )
 RECORDS = {f.name: pickle.loads((f / "stored.pickle").read_bytes()) for f in FOLDERS}
 SIGNATURES = {f.name: json.loads((f / "signatures.json").read_text()) for f in FOLDERS}

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "likelihood.h"
-#include "passes.h"
-#include "thresholds.h"
+#include "likelihood/likelihood.h"
+#include "features/passes.h"
+#include "likelihood/thresholds.h"
 
 namespace check {
 

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "check.h"
-#include "dispatch.h"
+#include "runtime/dispatch.h"
 
 namespace check {
 namespace {

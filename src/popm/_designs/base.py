@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._linalg import times_columns, times_rows
-from .._loss import Loss
-from .._model import Latent
-from .._native import core, threads
-from .._rows import Block
+from .._backend.linalg import times_columns, times_rows
+from .._backend.native import core, threads
+from .._data.rows import Block
+from .._families.base import Loss
+from .._predictors.latent import Latent
 from .._typing import Array
 
 # A value, and its gradients by the coefficients and by the loss's parameters.

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._kernel import InputMap
-from .._loss import Loss
-from .._model import LinearLatent
-from .._native import core, threads
-from .._rows import Block, LocalRows, Rows
+from .._backend.native import core, threads
+from .._data.rows import Block, LocalRows, Rows
+from .._families.base import Loss
+from .._predictors.kernel import InputMap
+from .._predictors.latent import LinearLatent
 from .._typing import Array
 from .base import Design, Evaluation, Hessian, evaluate_stored, hessian_at, mixed, unmixed
 from .scaling import dense_moments, standardizer

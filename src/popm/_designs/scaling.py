@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._kernel import InputMap
-from .._native import core, threads
-from .._rows import Block, LocalRows, Rows
+from .._backend.native import core, threads
+from .._data.rows import Block, LocalRows, Rows
+from .._predictors.kernel import InputMap
 from .._typing import Array
 
 Moments = Callable[[Block, Array], tuple[Array, ...]]

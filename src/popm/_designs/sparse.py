@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._kernel import InputMap
-from .._loss import Loss
-from .._model import LinearLatent
-from .._native import core, threads
-from .._rows import Block
+from .._backend.native import core, threads
+from .._data.rows import Block
+from .._families.base import Loss
+from .._predictors.kernel import InputMap
+from .._predictors.latent import LinearLatent
 from .._typing import Array
 from .base import mixed
 

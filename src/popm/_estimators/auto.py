@@ -7,15 +7,17 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from .._designs.choice import AUTO_EXACT_ROWS, Sizing
-from .._model import Blend, LatentBlend, LatentModel, OrderedHead
-from .._objective import Control
-from .._rows import Dataset
+from .._data.parameters import Rule, one_of, random_generator
+from .._data.rows import Dataset
+from .._designs.kernel.choice import AUTO_EXACT_ROWS, Sizing
+from .._optimize.objective import Control
+from .._predictors.heads import OrderedHead
+from .._predictors.latent import LatentBlend
+from .._predictors.models import Blend, LatentModel
 from .._tuning.recipes import Recipe, Workshop
 from .._tuning.sample import merged, tuning_rows
 from .._tuning.search import LANDMARKS, Search, assign_folds
 from .._typing import Array, Table
-from .._validation.parameters import Rule, one_of, random_generator
 from ..metrics._losses import log_rows, maec_rows, ranked_probability_rows
 from .base import MembershipEstimator, latent_score
 

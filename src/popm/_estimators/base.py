@@ -8,14 +8,16 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from .. import _dask, _native
-from .._model import LatentModel, Model, cumulate
-from .._objective import Control, Solution
-from .._rows import Dataset, read_dataset
+from .._backend import native
+from .._data import check_names, check_parameters, read_features, warn
+from .._data import dask as _dask
+from .._data.parameters import Rule
+from .._data.rows import Dataset, read_dataset
+from .._data.tables import is_lazy, realigned
+from .._optimize.objective import Control, Solution
+from .._predictors.heads import cumulate
+from .._predictors.models import LatentModel, Model
 from .._typing import Array, Table
-from .._validation import check_names, check_parameters, read_features, warn
-from .._validation.parameters import Rule
-from .._validation.tables import is_lazy, realigned
 from ..metrics import maec_scorer
 
 
@@ -101,7 +103,7 @@ class MembershipEstimator(BaseEstimator):
         self, fit: Callable[[Dataset], dict[str, Any]], X: Table, Y: Table, sample_weight: Table
     ) -> Self:
         check_parameters(vars(self), **self._rules)
-        with _native.fitting(getattr(self, "n_threads", None)):
+        with native.fitting(getattr(self, "n_threads", None)):
             read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight))) else read_dataset
             data = read(X, Y, sample_weight, self.classes, self._takes_sparse)
             fitted = fit(data)
@@ -133,7 +135,7 @@ class MembershipEstimator(BaseEstimator):
         if is_lazy(X):
             check_names(self, *_dask.describe(X))
             return _dask.predict(function, X, n_threads)
-        with _native.using(n_threads):
+        with native.using(n_threads):
             values, _ = read_features(X, sparse=self._takes_sparse, fitted=self)
             return function(values)
 

@@ -8,13 +8,13 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._model import cumulate
+from .._data import check_parameters, check_weights, warn
+from .._data.labels import check_classes
+from .._data.messages import listing
+from .._data.tables import is_lazy
+from .._data.target import Part, agree, check_lengths, read_part
+from .._predictors.heads import cumulate
 from .._typing import Array, Table
-from .._validation import check_parameters, check_weights, warn
-from .._validation.labels import check_classes
-from .._validation.messages import listing
-from .._validation.tables import is_lazy
-from .._validation.target import Part, agree, check_lengths, read_part
 from ..metrics._inputs import in_memory
 from ..metrics._losses import average
 from .base import replace_fit

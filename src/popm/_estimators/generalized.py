@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from .._loss import ThresholdLoss
-from .._model import with_empty_classes
-from .._rows import Dataset
+from .._data.rows import Dataset
+from .._families.per_threshold import ThresholdLoss
+from .._predictors.heads import with_empty_classes
 from .._tuning.inputs import METRIC_ROWS, learn_metric, relevances
 from .._typing import Array
 from .base import HasLatent

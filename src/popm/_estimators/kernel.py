@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .._designs.gram import Space
-from .._loss import CumulativeLoss
-from .._model import with_empty_classes
-from .._rows import Dataset
+from .._data.rows import Dataset
+from .._designs.kernel.gram import Space
+from .._families.cumulative import CumulativeLoss
+from .._predictors.heads import with_empty_classes
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef

@@ -2,16 +2,17 @@
 
 from typing import Any
 
-from .._designs.choice import Sizing
-from .._designs.gram import Space
+from .._data.features import check_kernel_matrix
+from .._data.rows import Dataset, LocalRows
+from .._designs.kernel.choice import Sizing
+from .._designs.kernel.gram import Space
 from .._designs.scaling import identity, standardizer
-from .._kernel import Kernel
-from .._loss import Loss, function_count
-from .._model import KernelLatent, LatentBlend, LatentModel
-from .._objective import Objective
-from .._rows import Dataset, LocalRows
+from .._families.base import Loss, function_count
+from .._optimize.objective import Objective
+from .._predictors.kernel import Kernel
+from .._predictors.latent import KernelLatent, LatentBlend
+from .._predictors.models import LatentModel
 from .._typing import Array
-from .._validation.features import check_kernel_matrix
 from .base import SolvedEstimator
 
 

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from .._designs.landmarks import PoolDesign
-from .._loss import CumulativeLoss
-from .._rows import Block, Dataset, LocalRows
+from .._data.parameters import random_generator
+from .._data.rows import Block, Dataset, LocalRows
+from .._designs.kernel.landmarks import PoolDesign
+from .._families.cumulative import CumulativeLoss
 from .._tuning.grid import Grid
 from .._tuning.path import Path, Split
 from .._tuning.sample import distinct_rows, merged, tuning_rows
 from .._typing import Table
-from .._validation.parameters import random_generator
 from .base import also_y
 from .kernel import OrderedKernelEstimator
 

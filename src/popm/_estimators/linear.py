@@ -6,16 +6,18 @@ from typing import Any, ClassVar
 from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
+from .._data import warn
+from .._data.parameters import NOT_NEGATIVE, Rule
+from .._data.rows import Dataset, LocalRows
 from .._designs.linear import DenseFeatures, LinearDesign
 from .._designs.sparse import SparseFeatures, centre_full_columns
-from .._loss import CumulativeLoss
-from .._model import LatentModel, LinearLatent, with_empty_classes
-from .._objective import Objective
-from .._rows import Dataset, LocalRows
-from .._separation import is_separated
+from .._families.cumulative import CumulativeLoss
+from .._optimize.objective import Objective
+from .._optimize.separation import is_separated
+from .._predictors.heads import with_empty_classes
+from .._predictors.latent import LinearLatent
+from .._predictors.models import LatentModel
 from .._typing import Array
-from .._validation import warn
-from .._validation.parameters import NOT_NEGATIVE, Rule
 from .base import HasLatent, SolvedEstimator
 
 

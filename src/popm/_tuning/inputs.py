@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
+from .._data.rows import Block, LocalRows
 from .._designs.scaling import standardizer
-from .._kernel import InputMap
-from .._model import KernelLatent, LatentModel, SoftmaxHead
-from .._rows import Block, LocalRows
+from .._predictors.heads import SoftmaxHead
+from .._predictors.kernel import InputMap
+from .._predictors.latent import KernelLatent
+from .._predictors.models import LatentModel
 from .._typing import Array
 
 METRIC_ROWS = 1500

@@ -7,15 +7,15 @@ starts from its neighbour's along the path.
 import numpy as np
 from scipy import linalg
 
+from .._backend.linalg import times_rows
+from .._backend.native import core, threads
+from .._data.rows import Dataset
+from .._data.target import as_shares
 from .._designs.base import Hessian
-from .._designs.landmarks import PoolDesign
-from .._linalg import times_rows
-from .._loss import CumulativeLoss
-from .._native import core, threads
-from .._objective import Control, Objective, Solution
-from .._rows import Dataset
+from .._designs.kernel.landmarks import PoolDesign
+from .._families.cumulative import CumulativeLoss
+from .._optimize.objective import Control, Objective, Solution
 from .._typing import Array
-from .._validation.target import as_shares
 from ..metrics._losses import maec_rows
 
 # Training and test weights of the tuning rows.

@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from .._data.rows import Block, Dataset
 from .._designs.base import Design, Hessian
-from .._designs.choice import Sizing
-from .._designs.gram import Space
-from .._designs.landmarks import PoolDesign
+from .._designs.kernel.choice import Sizing
+from .._designs.kernel.gram import Space
+from .._designs.kernel.landmarks import PoolDesign
 from .._designs.linear import LinearDesign
 from .._designs.scaling import standardizer
-from .._kernel import InputMap, Kernel
-from .._loss import CumulativeLoss, Loss, ThresholdLoss, function_count
-from .._model import LatentModel
-from .._objective import Control, Objective, Solution
-from .._rows import Block, Dataset
+from .._families.base import Loss, function_count
+from .._families.cumulative import CumulativeLoss
+from .._families.per_threshold import ThresholdLoss
+from .._optimize.objective import Control, Objective, Solution
+from .._predictors.kernel import InputMap, Kernel
+from .._predictors.models import LatentModel
 from .inputs import METRIC_ROWS, learn_metric, rank_inputs
 
 # Enough to rank recipes: their held-out scores settle long before their coefficients.

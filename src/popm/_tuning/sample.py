@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._rows import Block, Dataset
+from .._data.rows import Block, Dataset
+from .._data.target import as_shares
 from .._typing import Array
-from .._validation.target import as_shares
 
 
 def tuning_rows(data: Dataset, size: int) -> Block:

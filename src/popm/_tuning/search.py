@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import _links
-from .._model import LatentModel, SoftmaxHead
-from .._rows import Block, Dataset
+from .._data.rows import Block, Dataset
+from .._predictors.heads import SoftmaxHead, between
+from .._predictors.models import LatentModel
 from .._typing import Array
 from .blend import blend_weights
 from .recipes import Recipe, Workshop
@@ -60,7 +60,7 @@ class Search:
 
     def _losses(self, outputs: Array) -> Array:
         flat = outputs.reshape(-1, outputs.shape[2])
-        shares = _links.between("logit", flat) if self._monotone else flat
+        shares = between("logit", flat) if self._monotone else flat
         truth = np.tile(self._block.target, (len(outputs), 1))
         return self._row_loss(truth, np.maximum(shares, 1e-15)).reshape(len(outputs), -1)
 

@@ -15,12 +15,12 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._data import check_parameters, check_same_order, check_weights
+from .._data.parameters import NONE, Rule, integer
+from .._data.tables import is_lazy
+from .._data.target import Summary, agree, check_lengths, read_part
 from .._estimators.classifier import class_settings
 from .._typing import Array, Table
-from .._validation import check_parameters, check_same_order, check_weights
-from .._validation.parameters import NONE, Rule, integer
-from .._validation.tables import is_lazy
-from .._validation.target import Summary, agree, check_lengths, read_part
 from ..metrics import maec_scorer
 from ..metrics._scorers import Scorer
 

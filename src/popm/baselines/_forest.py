@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.ensemble import RandomForestRegressor
 
+from .._backend.memory import require_memory
+from .._backend.native import threads
+from .._data.parameters import NONE, POSITIVE, Rule, integer, one_of, random_generator
+from .._data.rows import Block, Dataset, LocalRows
+from .._data.target import as_shares
 from .._estimators.base import MembershipEstimator
-from .._model import cumulate
-from .._native import threads
-from .._rows import Block, Dataset, LocalRows
+from .._predictors.heads import cumulate
 from .._typing import Array
-from .._validation import require_memory
-from .._validation.parameters import NONE, POSITIVE, Rule, integer, one_of, random_generator
-from .._validation.target import as_shares
 
 _SMALL_TABLE = 4096
 _GRID = 2.0**-32  # shares that differ by rounding alone must not break ties between splits

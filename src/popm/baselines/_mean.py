@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from .._data.rows import Dataset
 from .._estimators.base import MembershipEstimator
-from .._rows import Dataset
 from .._typing import Array
 
 

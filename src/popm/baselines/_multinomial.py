@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from .._data.rows import Dataset
 from .._estimators.kernel_base import KernelEstimator, dual_coef
-from .._loss import SoftmaxLoss
-from .._rows import Dataset
+from .._families.softmax import SoftmaxLoss
 from .._typing import Array
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from .._backend.memory import require_memory
+from .._data import check_features, check_parameters
+from .._data.parameters import FLAG, NOT_NEGATIVE, POSITIVE, Rule, integer, random_generator
+from .._data.shares import read_shares
+from .._data.tables import as_floats, is_frame
 from .._typing import Array, Table
-from .._validation import check_features, check_parameters, require_memory
-from .._validation.parameters import FLAG, NOT_NEGATIVE, POSITIVE, Rule, integer, random_generator
-from .._validation.shares import read_shares
-from .._validation.tables import as_floats, is_frame
 
 Link = Callable[[Array], Array]
 

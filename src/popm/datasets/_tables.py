@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
+from .._data import check_parameters
+from .._data.parameters import FLAG
 from .._typing import Array
-from .._validation import check_parameters
-from .._validation.parameters import FLAG
 
 _PNEUMO = """\
 Pneumoconiosis in coal miners

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from .._native import threads
+from .._backend.native import threads
 from ..baselines import Comparison
 from ._problems import PROBLEMS
 from ._run import METHODS, run_experiment

@@ -10,10 +10,10 @@ from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.parallel import Parallel, delayed
 
+from .._data import check_parameters
+from .._data.parameters import NONE, POSITIVE, Rule, integer, one_of
 from .._estimators.kernel import KernelProportionalOdds
 from .._typing import Array
-from .._validation import check_parameters
-from .._validation.parameters import NONE, POSITIVE, Rule, integer, one_of
 from ..baselines import Comparison, KernelMultinomialLogit, MeanMembership, MembershipForest
 from ..datasets import simulate_ordinal
 from ..metrics import maec

@@ -7,13 +7,14 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse import issparse
 
+from .._backend.memory import require_memory
+from .._data import read_features
+from .._data.messages import listing
+from .._data.rows import Block, LocalRows
+from .._data.tables import for_core
 from .._designs.scaling import standardizer
 from .._estimators.linear import ProportionalOdds
-from .._rows import Block, LocalRows
 from .._typing import Array, Table
-from .._validation import read_features, require_memory
-from .._validation.messages import listing
-from .._validation.tables import for_core
 from ._likelihood import Derivatives, Likelihood
 from ._wrapped import Wrapped, unwrap
 

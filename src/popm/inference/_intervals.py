@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
-from .._frames import frame_like
-from .._model import cumulate
+from .._backend.memory import require_memory
+from .._data import check_parameters
+from .._data.frames import frame_like
+from .._data.parameters import FRACTION, integer, one_of, random_generator
+from .._predictors.heads import cumulate
 from .._typing import Array, Table
-from .._validation import check_parameters, require_memory
-from .._validation.parameters import FRACTION, integer, one_of, random_generator
 from ..datasets._simulators import draw_dirichlet
 from ._wrapped import unwrap
 

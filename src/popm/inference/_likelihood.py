@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .. import _links
+from .._families import links
+from .._predictors.heads import between
 from .._typing import Array
 
 _NARROW = 1e-5
@@ -42,10 +43,10 @@ class Likelihood:
         """The share of each class that was observed, and 1 for the others."""
         steps = self.steps(point)
         cuts, gaps = steps.cumsum(axis=1), steps[:, 1:]
-        shares = _links.between(self.link, cuts)
+        shares = between(self.link, cuts)
         if (narrow := gaps < _NARROW).any():
             middle = cuts[:, 1:][narrow] - gaps[narrow] / 2
-            shares[:, 1:-1][narrow] = _links.density(self.link, middle)[0] * gaps[narrow]
+            shares[:, 1:-1][narrow] = links.density(self.link, middle)[0] * gaps[narrow]
         return np.where(self.shares > 0, shares, 1.0)
 
     def impossible(self, point: Array) -> Array:
@@ -63,7 +64,7 @@ class Likelihood:
         y, p = self.shares, self.predicted(point)
         cuts = self.steps(point).cumsum(axis=1)
         f, slope = np.zeros((2, len(cuts), cuts.shape[1] + 2))  # 0 at both infinite ends
-        f[:, 1:-1], slope[:, 1:-1] = _links.density(self.link, cuts)
+        f[:, 1:-1], slope[:, 1:-1] = links.density(self.link, cuts)
         # A step moves both cuts of each class above it, and only the upper cut of its own class.
         both, upper = np.diff(f) / p, f[:, 1:] / p
         by_step = (y * upper)[:, :-1] + _above(y * both)

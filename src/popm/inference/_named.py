@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import any_library, index_of, library_of, make_frame
-from .._model import cumulate
+from .._data import check_parameters
+from .._data.frames import any_library, index_of, library_of, make_frame
+from .._data.messages import listing
+from .._data.parameters import one_of
+from .._data.tables import as_floats
+from .._predictors.heads import cumulate
 from .._typing import Array, Table
-from .._validation import check_parameters
-from .._validation.messages import listing
-from .._validation.parameters import one_of
-from .._validation.tables import as_floats
 from ._wrapped import unwrap
 
 _KINDS = one_of("shares", "cumulative", "exceedance", "expected")

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc
 
-from .. import _native
-from .._frames import library_of
+from .._backend import native
+from .._backend.memory import require_memory
+from .._data import check_parameters
+from .._data.frames import library_of
+from .._data.messages import listing
+from .._data.parameters import one_of
 from .._typing import Array, Table
-from .._validation import check_parameters, require_memory
-from .._validation.messages import listing
-from .._validation.parameters import one_of
 from ._covariance import NOT_VOTES
 from ._fit import Fit, read_fit
 from ._likelihood import Likelihood, inverse, maximise
@@ -97,7 +98,7 @@ def proportional_odds_test(
     check_parameters({"method": method}, method=one_of("auto", "likelihood-ratio", "robust"))
     if method == "likelihood-ratio" and clusters is not None:
         raise ValueError("method='likelihood-ratio' ignores clusters; use method='robust'")
-    with _native.fitting(None):
+    with native.fitting(None):
         fit = read_fit(model, X, Y, sample_weight)
         if flaw := fit.flaw():
             raise ValueError(f"this model cannot be tested: {flaw}")

@@ -5,7 +5,7 @@ from textwrap import wrap
 
 import numpy as np
 
-from .._frames import any_library, make_frame
+from .._data.frames import any_library, make_frame
 from .._typing import Array, Table
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from .. import _native
-from .._frames import library_of
+from .._backend import native
+from .._data import check_parameters, warn
+from .._data.frames import library_of
+from .._data.messages import listing
+from .._data.parameters import FRACTION, integer, one_of, random_generator
 from .._typing import Array, Table
-from .._validation import check_parameters, warn
-from .._validation.messages import listing
-from .._validation.parameters import FRACTION, integer, one_of, random_generator
 from ._covariance import estimate
 from ._fit import read_fit
 from ._report import Report
@@ -164,7 +164,7 @@ def summarize(
     )
     if covariance == "model" and clusters is not None:
         raise ValueError("covariance='model' ignores clusters; use 'robust' or 'bootstrap'")
-    with _native.fitting(None):
+    with native.fitting(None):
         fit = read_fit(model, X, Y, sample_weight)
         units = read_units(fit, X, clusters, repeats)
         inner, notes = estimate(fit, covariance, units, n_resamples, random_generator(random_state))

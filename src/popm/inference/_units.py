@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import csr_array
 
-from .._frames import require_in_memory
+from .._data import check_parameters, check_same_order
+from .._data.frames import require_in_memory
+from .._data.labels import factorize, read_labels
+from .._data.parameters import FLAG, NONE
+from .._data.target import check_lengths
 from .._typing import Array, Table
-from .._validation import check_parameters, check_same_order
-from .._validation.labels import factorize, read_labels
-from .._validation.parameters import FLAG, NONE
-from .._validation.target import check_lengths
 from ._fit import Fit
 
 

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from .._frames import require_in_memory
-from .._rows import Block
+from .._data import check_same_order, check_target, check_weights
+from .._data.frames import require_in_memory
+from .._data.rows import Block
+from .._data.target import check_lengths
 from .._typing import Array, Table
-from .._validation import check_same_order, check_target, check_weights
-from .._validation.target import check_lengths
 
 
 class Wrapped(NamedTuple):

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from .._order import curves_of, pair_blocks
+from .._data import Target, check_features, check_same_order, check_target, check_weights
+from .._data.tables import as_array
+from .._data.target import check_lengths
 from .._typing import Array, Table
-from .._validation import Target, check_features, check_same_order, check_target, check_weights
-from .._validation.tables import as_array
-from .._validation.target import check_lengths
 from ._inputs import in_memory, read_pair
+from ._order import curves_of, pair_blocks
 
 
 def _rising_pairs(ranks: Array, weights: Array, low: int, high: int) -> float:

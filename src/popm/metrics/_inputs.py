@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from .._data import Target, check_same_order
+from .._data.labels import check_classes
+from .._data.messages import listing
+from .._data.tables import is_lazy
+from .._data.target import Summary, agree, check_lengths, encode, read_part
 from .._typing import Array, Table
-from .._validation import Target, check_same_order
-from .._validation.labels import check_classes
-from .._validation.messages import listing
-from .._validation.tables import is_lazy
-from .._validation.target import Summary, agree, check_lengths, encode, read_part
 
 
 def in_memory(*tables: Table) -> tuple[Table, ...]:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
+from .._data import check_parameters, check_weights
+from .._data.parameters import FLAG
 from .._typing import Array, Table
-from .._validation import check_parameters, check_weights
-from .._validation.parameters import FLAG
 from ._inputs import in_memory, read_pair
 
 RowLoss = Callable[[Array, Array], Array]

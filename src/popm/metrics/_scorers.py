@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from .._data import Target, check_same_order, check_target, check_weights
+from .._data.labels import declared_order, ranks
+from .._data.messages import listing
+from .._data.shares import place_columns
+from .._data.target import check_lengths
 from .._typing import Array, Table
-from .._validation import Target, check_same_order, check_target, check_weights
-from .._validation.labels import declared_order, ranks
-from .._validation.messages import listing
-from .._validation.shares import place_columns
-from .._validation.target import check_lengths
 from . import _losses
 from ._concordance import concordance, expected_rank
 from ._inputs import in_memory, read_pair

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from .._data import check_parameters
+from .._data.parameters import FLAG
 from .._typing import Array
-from .._validation import check_parameters
-from .._validation.parameters import FLAG
 from ..inference._summary import Summary
 from ._style import GREY, INK, SCALE, axes, literal, named_rows
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._frames import library_of, require_in_memory, take_rows
-from .._model import OrderedHead, cumulate
+from .._data import check_parameters
+from .._data.frames import library_of, require_in_memory, take_rows
+from .._data.labels import declared_order
+from .._data.parameters import integer, one_of
+from .._data.tables import as_array, is_frame
+from .._predictors.heads import OrderedHead, cumulate
 from .._typing import Array, Table
-from .._validation import check_parameters
-from .._validation.labels import declared_order
-from .._validation.parameters import integer, one_of
-from .._validation.tables import as_array, is_frame
 from ..inference._wrapped import unwrap
 from ..targets._votes import column_names
 from ._style import GREY, axes, colours, legend, literal

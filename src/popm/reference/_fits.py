@@ -17,13 +17,7 @@ from scipy.special import expit, logit
 
 from . import _kernels
 from ._kernels import Array
-from ._losses import (
-    Evaluation,
-    ordered_loss,
-    smooth_maec_loss,
-    threshold_log_loss,
-    weighted_shares,
-)
+from ._losses import Evaluation, ordered_loss, smooth_maec_loss, threshold_log_loss, weighted_shares
 
 
 @dataclass(frozen=True)

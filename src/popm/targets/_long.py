@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import index_of, library_of, require_in_memory, take_rows
+from .._backend.memory import require_memory
+from .._data import check_target, warn
+from .._data.frames import index_of, library_of, require_in_memory, take_rows
+from .._data.labels import check_classes, factorize
+from .._data.messages import show
+from .._data.tables import as_array, as_floats, is_frame
 from .._typing import Array, Table
-from .._validation import check_target, require_memory, warn
-from .._validation.labels import check_classes, factorize
-from .._validation.messages import show
-from .._validation.tables import as_array, as_floats, is_frame
 from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._frames import index_of, library_of, require_in_memory, take_rows
+from .._data import check_same_order
+from .._data.frames import index_of, library_of, require_in_memory, take_rows
+from .._data.labels import check_classes, declared_order
+from .._data.messages import listing
+from .._data.tables import as_array, column_name, is_frame
+from .._data.target import Part, agree, check_lengths, encode, read_part
 from .._typing import Array, Table
-from .._validation import check_same_order
-from .._validation.labels import check_classes, declared_order
-from .._validation.messages import listing
-from .._validation.tables import as_array, column_name, is_frame
-from .._validation.target import Part, agree, check_lengths, encode, read_part
 from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
 
 

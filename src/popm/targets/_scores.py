@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import frame_like, require_in_memory
+from .._data.frames import frame_like, require_in_memory
+from .._data.labels import check_class_count, check_classes, class_array
+from .._data.messages import listing
+from .._data.tables import as_floats
 from .._typing import Table
-from .._validation.labels import check_class_count, check_classes, class_array
-from .._validation.messages import listing
-from .._validation.tables import as_floats
 
 
 def from_scores(scores: Table, centres: Any, *, classes: Any = None) -> Table:

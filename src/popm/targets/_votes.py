@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._frames import library_of, make_frame
+from .._data import check_parameters
+from .._data.frames import library_of, make_frame
+from .._data.labels import is_missing, near_match
+from .._data.messages import listing, show
+from .._data.parameters import one_of
+from .._data.tables import as_floats
 from .._typing import Array, Table
-from .._validation import check_parameters
-from .._validation.labels import is_missing, near_match
-from .._validation.messages import listing, show
-from .._validation.parameters import one_of
-from .._validation.tables import as_floats
 
 
 @dataclass(frozen=True, eq=False)

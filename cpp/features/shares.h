@@ -1,0 +1,18 @@
+// Divides rows of shares, percents or counts by their totals, noting what validation asks.
+#pragma once
+
+#include "../runtime/threads.h"
+
+namespace popm {
+
+struct ShareSummary {
+    bool valid;            // nothing is negative, and every total is positive and finite
+    bool all_rise_to_one;  // or to 100
+    bool any_sum_to_more;  // than their last entry
+    // The range of totals among rows that are not counts: as given, then with percents as shares.
+    double low[2], high[2];
+};
+
+ShareSummary normalise_shares(const Team&, const Matrix& Y, double* out);
+
+}  // namespace popm

@@ -1,0 +1,1 @@
+"""The compiled core, and the threads, memory and linear algebra that it runs on."""

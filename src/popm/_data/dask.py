@@ -1,0 +1,301 @@
+"""Dask arrays and data frames as training rows, and lazy prediction. Dask is imported on use.
+
+Blocks are validated once and stay on the workers. Each round of a fit sends the coefficients out
+and adds the blocks' sums up in a tree. Every block keeps its recipe, so Dask can remake the
+blocks of a worker that is lost.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from .._backend import native
+from .._typing import Array, Table
+from . import read_features
+from .features import check_has_rows, check_shape, feature_names
+from .rows import Block, Dataset, Extent, extent_of, sample_block
+from .rows import read_dataset as read_in_memory
+from .tables import is_lazy, realigned
+from .target import (
+    agree,
+    check_lengths,
+    check_target_shape,
+    check_total_weight,
+    check_weights_shape,
+    encode,
+    read_part,
+    read_weights,
+)
+
+_FAN_IN = 8
+
+
+def _run(function: Callable[..., Any], n_threads: int | None, *blocks: Any) -> Any:
+    with native.fitting(n_threads or 1):  # Dask runs tasks side by side already
+        return realigned(function)(*realigned(blocks))
+
+
+def _task(function: Callable[..., Any], *blocks: Any) -> Any:
+    """A delayed ``function(*blocks)``. Other arguments go in `function`, out of Dask's sight."""
+    import dask
+
+    return dask.delayed(_run, pure=False)(function, None, *blocks)
+
+
+def _apply(function: Callable[..., Any], args: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
+    return function(Block(*arrays), *args)
+
+
+def _mapped(block: Block, function: Callable[..., Block], *args: Any) -> tuple[Any, ...]:
+    block = function(block, *args)
+    return block.X, block.target, block.weights
+
+
+def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(sum(column[1:], column[0]) for column in zip(*terms, strict=True))
+
+
+def _client() -> Any:
+    try:
+        from distributed import default_client
+
+        return default_client()
+    except (ImportError, ValueError):
+        return None
+
+
+class DaskRows:
+    """`Rows` over persisted blocks, none of them empty.
+
+    Each is kept as a tuple of arrays, which Dask can size. It would take a `Block` for a few bytes,
+    move it between workers freely, and never spill it.
+    """
+
+    def __init__(
+        self, blocks: list[Any], starts: list[int], extents: list[Extent], n_features: int
+    ) -> None:
+        self._blocks, self._starts, self._extents = blocks, starts, extents
+        self.n_features = n_features
+        self.extent = Extent(*_add(*extents))
+        client = _client()
+        self.holders = max(len(client.nthreads()), 1) if client else 1
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
+        terms = self._each(function, args)
+        while len(terms) > 1:
+            terms = [_task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
+        return realigned(terms[0].compute())
+
+    def map(self, function: Callable[..., Block], *args: Any) -> "DaskRows":
+        import dask
+
+        blocks = list(dask.persist(*self._each(_mapped, (function, *args))))
+        return DaskRows(blocks, self._starts, self._extents, self.n_features)
+
+    def _each(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
+        # The block is each task's only dependency, so the task goes to the worker that holds it.
+        bound = partial(_apply, function, args)
+        return [_task(bound, block) for block in self._blocks]
+
+    def sample(self, size: int) -> Block:
+        import dask
+
+        befores = accumulate(self._extents, lambda a, b: Extent(*_add(a, b)), initial=Extent(0, 0))
+        parts = dask.compute(
+            *(
+                _task(partial(_apply, sample_block, (size, before, self.extent)), block)
+                for block, before in zip(self._blocks, befores, strict=False)
+            )
+        )
+        return Block(
+            np.concatenate([part.X for part in parts]),
+            np.concatenate([part.target for part in parts]),
+            np.concatenate([part.full_weights() for part in parts]),
+            np.concatenate([p.index + at for p, at in zip(parts, self._starts, strict=True)]),
+        )
+
+
+def _row_blocks(table: Table) -> list[Any]:
+    """Delayed blocks of whole rows."""
+    if hasattr(table, "chunks"):
+        if table.ndim == 2 and table.numblocks[1] > 1:
+            table = table.rechunk({1: -1})
+        return list(table.to_delayed().ravel())
+    return list(table.to_delayed())
+
+
+def _lengths(table: Table, blocks: list[Any]) -> list[int]:
+    import dask
+
+    if hasattr(table, "chunks") and not np.isnan(table.chunks[0]).any():
+        return list(table.chunks[0])
+    return list(dask.compute(*(_task(len, block) for block in blocks)))
+
+
+def _slice(table: Table, start: int, stop: int) -> Table:
+    return table.iloc[start:stop] if hasattr(table, "iloc") else table[start:stop]
+
+
+def _join(ranges: list[tuple[int, int]], *blocks: Table) -> Table:
+    pieces = [_slice(block, *span) for block, span in zip(blocks, ranges, strict=True)]
+    if len(pieces) == 1:
+        return pieces[0]
+    if hasattr(pieces[0], "iloc"):
+        import pandas
+
+        return pandas.concat(pieces)
+    return np.concatenate(pieces)
+
+
+def _cut(blocks: list[Any], lengths: list[int], bounds: list[int]) -> list[Any]:
+    """The same rows, in blocks that start at `bounds`."""
+    ends = np.cumsum(lengths)
+    starts, cut = ends - lengths, []
+    for low, high in pairwise(bounds):
+        first, last = np.searchsorted(ends, low, "right"), np.searchsorted(starts, high)
+        used = [i for i in range(first, last) if lengths[i]]
+        ranges = [(max(low - starts[i], 0), high - starts[i]) for i in used]
+        cut.append(_task(partial(_join, ranges), *(blocks[i] for i in used)))
+    return cut
+
+
+def _aligned(X: Table, others: dict[str, Table]) -> tuple[list[tuple[Any, ...]], list[int]]:
+    """Blocks of X with the same rows of the others, and where each starts. None is empty."""
+    import dask
+
+    blocks = _row_blocks(X)
+    lengths = _lengths(X, blocks)
+    bounds = sorted({0, *accumulate(lengths)})
+    check_has_rows((bounds[-1], X.shape[1]), "X")
+    columns = [[block for block, length in zip(blocks, lengths, strict=True) if length]]
+    for name, table in others.items():
+        if is_lazy(table):
+            blocks = _row_blocks(table)
+            lengths = _lengths(table, blocks)
+            check_lengths(bounds[-1], sum(lengths), name)
+            columns.append(_cut(blocks, lengths, bounds))
+        elif table is None or np.isscalar(table):
+            columns.append([table] * (len(bounds) - 1))
+        else:
+            check_lengths(bounds[-1], len(table), name)
+            pieces = [_slice(table, *span) for span in pairwise(bounds)]
+            columns.append([dask.delayed(piece, pure=False, traverse=False) for piece in pieces])
+    return list(zip(*columns, strict=True)), bounds[:-1]
+
+
+def _or_fault(stage: int, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except (ValueError, TypeError) as error:
+        raise _Fault(stage, error) from None
+
+
+class _Fault(Exception):
+    """Bad input in one block, and which check found it."""
+
+
+def _read(start: int, X: Table, Y: Table, weights: Table) -> Any:
+    """A block's validated parts, or its fault: a value, so that the first can be chosen."""
+    try:
+        values, _ = _or_fault(0, read_features, X, offset=start)
+        part = _or_fault(1, read_part, Y, "Y", start)
+        if weights is not None:
+            weights = _or_fault(2, read_weights, weights, len(values), start)
+    except _Fault as fault:
+        return _Fault(*fault.args)
+    return values, part, weights
+
+
+def _encode(classes: Array, places: Array | None, start: int, read: Any) -> Any:
+    values, part, weights = read
+    try:
+        return values, _or_fault(0, encode, part, classes, places, "Y", start), weights
+    except _Fault as fault:
+        return _Fault(*fault.args)
+
+
+def _inspect(describe: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
+    """`describe` of each block. Raises the fault that a local fit would have met first."""
+    import dask
+
+    def safely(block: Any) -> Any:
+        return block if isinstance(block, _Fault) else describe(block)
+
+    results = dask.compute(*(_task(safely, block) for block in blocks))
+    if faults := [result.args for result in results if isinstance(result, _Fault)]:
+        raise min(faults, key=lambda fault: fault[0])[1]
+    return list(results)
+
+
+def _shape(table: Table) -> tuple[Any, ...]:
+    """With NaN for a number of rows that is not known yet."""
+    if is_lazy(table) and not hasattr(table, "chunks"):
+        return (np.nan, *table.shape[1:])
+    return getattr(table, "shape", (np.nan,))
+
+
+def describe(X: Table) -> tuple[Array | None, int]:
+    """The feature names and the number of features, with nothing computed."""
+    check_shape(_shape(X), "X")
+    if hasattr(X, "columns"):
+        return feature_names(list(X.columns)), len(X.columns)
+    if issparse(X._meta):
+        raise TypeError("X has sparse blocks, but on Dask they must be dense; use X.compute()")
+    if np.isnan(X.shape[1]):
+        raise ValueError("the number of columns of X is unknown; call X.compute_chunk_sizes()")
+    return None, X.shape[1]
+
+
+def read_dataset(X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool) -> Dataset:
+    import dask
+
+    if not is_lazy(X):
+        Y, sample_weight = dask.compute(Y, sample_weight, traverse=False)
+        return read_in_memory(X, Y, sample_weight, classes, sparse)
+    names, n_features = describe(X)
+    check_target_shape(_shape(Y), "Y")
+    check_weights_shape(_shape(sample_weight))
+    parts, starts = _aligned(X, {"Y": Y, "sample_weight": sample_weight})
+    read = [_task(partial(_read, at), *part) for at, part in zip(starts, parts, strict=True)]
+    read = list(dask.persist(*read))
+    classes, places = agree(_inspect(lambda block: block[1].summary, read), classes)
+    blocks = [
+        _task(partial(_encode, classes, places, at), r) for at, r in zip(starts, read, strict=True)
+    ]
+    blocks = list(dask.persist(*blocks))
+    rows = DaskRows(blocks, starts, _inspect(partial(_apply, extent_of, ()), blocks), n_features)
+    check_total_weight(rows.extent.weight)
+    return Dataset.of(rows, classes, names)
+
+
+def _predict_block(
+    function: Callable[[Any], Array], start: int | None, index: int, X: Table
+) -> Array:
+    try:
+        return function(read_features(X, offset=start or 0)[0])
+    except (ValueError, TypeError) as error:
+        if start is not None:
+            raise
+        raise type(error)(f"in block {index}, counting rows from its start: {error}") from None
+
+
+def predict(function: Callable[[Any], Array], X: Table, n_threads: int | None) -> Any:
+    """A Dask array of `function` on each block. Nothing is computed yet."""
+    import dask
+    import dask.array
+
+    blocks = _row_blocks(X)
+    lengths = list(X.chunks[0]) if hasattr(X, "chunks") else [np.nan] * len(blocks)
+    meta = function(np.zeros((0, describe(X)[1])))
+    shared = dask.delayed(partial(_predict_block, function), pure=False, traverse=False)
+    results = []
+    starts = accumulate(lengths, initial=0)
+    for index, (block, length, start) in enumerate(zip(blocks, lengths, starts, strict=False)):
+        first = None if np.isnan(start) else int(start)
+        result = dask.delayed(_run, pure=False)(shared, n_threads, first, index, block)
+        results.append(dask.array.from_delayed(result, (length, *meta.shape[1:]), meta=meta))
+    return dask.array.concatenate(results, allow_unknown_chunksizes=True)

@@ -1,0 +1,153 @@
+"""Checks of X."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .._backend.native import core, threads
+from .._typing import Array, Table
+from .messages import listing, warn
+from .tables import as_floats, column_name, for_core, is_from
+
+_REMEDY = "encode it as numbers first, for example with sklearn.compose.ColumnTransformer"
+
+
+def read_features(
+    X: Table, name: str = "X", *, sparse: bool = False, offset: int = 0, fitted: Any = None
+) -> tuple[Any, Array | None]:
+    """A finite matrix that the core can read, maybe with no rows, and its feature names.
+
+    `offset` is the number of the first row in messages. `fitted` is an estimator to match.
+    """
+    if issparse(X):
+        if not sparse:
+            raise TypeError(
+                f"{name} is sparse, which only ProportionalOdds takes; use {name}.toarray()"
+            )
+        values = _read_sparse(X, name)
+        if fitted is not None:
+            check_names(fitted, None, values.shape[1])
+        return values, None
+    values, columns = as_floats(X, name, _REMEDY, offset)
+    check_shape(values.shape, name)
+    names = feature_names(columns)
+    if fitted is not None:
+        check_names(fitted, names, values.shape[1])
+    values = for_core(values)
+    # A sum is not finite if any term is not, and needs no copy of X.
+    sums = core.moments(values, None, None, threads())[0]
+    if np.count_nonzero(np.isfinite(sums)) < len(sums):  # quicker than all() on few features
+        for start in range(0, len(values), 4096):
+            for row, column in np.argwhere(~np.isfinite(values[start : start + 4096]))[:1]:
+                where = f"row {start + row + offset}, {column_name(columns, column)}"
+                raise _not_finite(name, values[start + row, column], where)
+    return values, names
+
+
+def feature_names(columns: list[Any] | None) -> Array | None:
+    """As in scikit-learn, only text counts as names."""
+    if columns and any(isinstance(column, str) for column in columns):
+        return np.array([str(column) for column in columns], dtype=object)
+    return None
+
+
+def check_features(X: Table, name: str = "X", *, sparse: bool = False) -> tuple[Any, Array | None]:
+    """As `read_features`, with at least one row."""
+    values, names = read_features(X, name, sparse=sparse)
+    check_has_rows(values.shape, name)
+    return values, names
+
+
+def check_has_rows(shape: tuple[int, ...], name: str) -> None:
+    if not shape[0]:
+        raise ValueError(f"{name} has no rows: 0 sample(s) (shape={shape}); pass some")
+
+
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"{name} must be a 2-D table of rows by features, but has shape {shape}. Reshape your "
+            f"data with {name}.reshape(-1, 1) for one feature or {name}.reshape(1, -1) for one row"
+        )
+    if not shape[1]:
+        raise ValueError(
+            f"{name} has 0 feature(s) (shape={shape}) while a minimum of 1 is required."
+        )
+
+
+def _not_finite(name: str, value: float, where: str) -> ValueError:
+    kind = "NaN" if np.isnan(value) else "an infinite value"
+    return ValueError(f"{name} has {kind} in {where}; drop the row or impute the value")
+
+
+def _read_sparse(X: Any, name: str) -> Any:
+    check_shape(X.shape, name)
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is complex; pass real numbers")
+    values = csr_array(X, dtype=np.float64)
+    if not values.has_canonical_format:
+        values = values.copy()
+        values.sum_duplicates()
+    for at in np.flatnonzero(~np.isfinite(values.data))[:1]:
+        row = np.searchsorted(values.indptr, at, side="right") - 1
+        raise _not_finite(name, values.data[at], f"row {row}, column {values.indices[at]}")
+    return values
+
+
+def check_names(estimator: Any, names: Array | None, count: int) -> None:
+    """Refuse features other than those that `estimator` was fitted on."""
+    owner, fitted = type(estimator).__name__, getattr(estimator, "feature_names_in_", None)
+    if fitted is not None and names is not None and list(fitted) != list(names):
+        unseen, missing = sorted(set(names) - set(fitted)), sorted(set(fitted) - set(names))
+        message = "The feature names should match those that were passed during fit.\n"
+        for title, group in (("unseen at fit time", unseen), (_MISSING, missing)):
+            if group:
+                message += f"Feature names {title}:\n" + "".join(f"- {n}\n" for n in group[:5])
+        if not unseen and not missing:
+            message += "Feature names must be in the same order as they were in fit.\n"
+        raise ValueError(f"{message}Give X the columns {listing(fitted)}.")
+    if count != estimator.n_features_in_:
+        raise ValueError(
+            f"X has {count} features, but {owner} is expecting {estimator.n_features_in_} "
+            "features as input; pass the columns that it was fitted on"
+        )
+    if fitted is not None and names is None:
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
+    if fitted is None and names is not None:
+        warn(f"X has feature names, but {owner} was fitted without feature names")
+
+
+_MISSING = "seen at fit time, yet now missing"
+
+
+def check_kernel_matrix(K: Array) -> None:
+    """Refuse a precomputed matrix that is not square and symmetric."""
+    if K.shape[0] != K.shape[1]:
+        raise ValueError(
+            f"with kernel='precomputed', X must be the square kernel matrix of the training rows, "
+            f"but has shape {K.shape}"
+        )
+    limit = 1e-5 * max(abs(K.diagonal()).max(), abs(K[0]).max())
+    for start in range(0, len(K), 256):
+        end = start + 256
+        for row, column in np.argwhere(abs(K[start:end, :end] - K[:end, start:end].T) > limit)[:1]:
+            raise ValueError(
+                f"with kernel='precomputed', X must be symmetric, but row {start + row}, column "
+                f"{column} differs from its mirror image; pass the kernel matrix of the rows"
+            )
+
+
+def check_same_order(**tables: Table) -> None:
+    """Warn if pandas inputs have the same row labels in different orders."""
+    indexed = [
+        (n, t.index) for n, t in tables.items() if is_from(t, "pandas", "DataFrame", "Series")
+    ]
+    for name, index in indexed[1:]:
+        first_name, first = indexed[0]
+        if not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+            warn(
+                f"{first_name} and {name} have the same index labels in different orders; rows are "
+                f"matched by position. To match by label, pass {name}.loc[{first_name}.index]"
+            )
+            return

@@ -1,0 +1,156 @@
+"""Training rows, in one block here or in many on a cluster. Designs see only `Rows`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .._typing import Array, Table
+from . import check_features, check_same_order, check_target, check_weights
+from .target import check_lengths, check_mass
+
+
+@dataclass(frozen=True)
+class Block:
+    """Validated rows. A sample of rows also has their numbers, `index`, in the whole."""
+
+    X: Any
+    target: Array
+    weights: Array | None = None
+    index: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def full_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def full_index(self) -> Array:
+        return np.arange(len(self)) if self.index is None else self.index
+
+    def take(self, rows: Any) -> "Block":
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.X[rows], self.target[rows], weights)
+
+
+class Extent(NamedTuple):
+    """The number of rows with weight, and their total weight."""
+
+    rows: int
+    weight: float
+
+
+def extent_of(block: Block) -> Extent:
+    if block.weights is None:
+        return Extent(len(block), float(len(block)))
+    return Extent(int(np.count_nonzero(block.weights)), float(block.weights.sum()))
+
+
+class Rows(Protocol):
+    n_features: int
+    extent: Extent
+    # How many machines or processes share the rows, each with a memory budget of its own.
+    holders: int
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
+        """Add up ``function(block, *args)`` over the blocks, term by term."""
+
+    def map(self, function: Callable[..., Block], *args: Any) -> "Rows":
+        """Keep ``function(block, *args)`` for each block. The rows and weights must stay."""
+
+    def sample(self, size: int) -> Block:
+        """About `size` rows with weight, or all of them, weighted to stand for the whole."""
+
+
+def sample_block(block: Block, size: int, before: Extent, whole: Extent) -> Block:
+    """One block's part of a sample. The sample does not depend on how rows fall into blocks.
+
+    Rows are laid along a line, with lengths half by weight and half equal, and one is drawn from
+    each of `size` equal stretches. So both heavy rows and the many light ones are seen.
+    """
+    weights = block.weights
+    if size >= whole.rows:
+        if weights is None or weights.all():
+            return replace(block, index=np.arange(len(block)))
+        index = np.flatnonzero(weights)
+        return replace(block.take(index), index=index)
+    # Golden-ratio offsets: no period in the order of the rows can line up with them.
+    steps = np.arange(size)
+    marks = (steps + ((steps + 1) * 0.6180339887498949) % 1) / size
+    if weights is None:
+        hits = (marks * whole.rows).astype(np.intp) - before.rows
+    else:
+        lengths = (weights / whole.weight + (weights > 0) / whole.rows) / 2
+        start = (before.weight / whole.weight + before.rows / whole.rows) / 2
+        hits = np.searchsorted(np.append(start, start + lengths.cumsum()), marks, side="right") - 1
+    index, counts = np.unique(hits[(hits >= 0) & (hits < len(block))], return_counts=True)
+    each = whole.rows if weights is None else weights[index] / lengths[index]
+    return Block(block.X[index], block.target[index], counts * each / size, index)
+
+
+class LocalRows:
+    holders = 1
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.n_features: int = block.X.shape[1]
+        self.extent = extent_of(block)
+
+    def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
+        return function(self.block, *args)
+
+    def map(self, function: Callable[..., Block], *args: Any) -> "LocalRows":
+        return LocalRows(function(self.block, *args))
+
+    def sample(self, size: int) -> Block:
+        return sample_block(self.block, size, Extent(0, 0.0), self.extent)
+
+
+def class_mass(block: Block, classes: int) -> tuple[Array]:
+    if block.target.ndim == 1:
+        return (np.bincount(block.target, block.weights, classes).astype(np.float64),)
+    if block.weights is None:
+        return (np.einsum("ik->k", block.target),)
+    return (block.weights @ block.target,)
+
+
+def _without_empty(block: Block, present: Array) -> Block:
+    if block.target.ndim == 2:
+        return replace(block, target=np.ascontiguousarray(block.target[:, present]))
+    # A row of weight 0 may be in an empty class; any other class will do for it.
+    ranks = np.maximum(present.cumsum() - 1, 0).astype(np.int32)
+    return replace(block, target=ranks[block.target])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Rows ready to fit. Their targets, and `mass`, cover the `present` classes only."""
+
+    rows: Rows
+    classes: Array
+    present: Array
+    mass: Array
+    feature_names: Array | None = None
+
+    @classmethod
+    def of(cls, rows: Rows, classes: Array, feature_names: Array | None) -> "Dataset":
+        (mass,) = rows.sum(class_mass, len(classes))
+        present = check_mass(mass, rows.extent.rows, classes)
+        if not present.all():
+            rows = rows.map(_without_empty, present)
+        return cls(rows, classes, present, mass[present], feature_names)
+
+    def part(self, block: Block) -> "Dataset":
+        """Some of these rows, for tuning. A class that they lack keeps a trace of mass."""
+        (mass,) = class_mass(block, len(self.mass))
+        return replace(self, rows=LocalRows(block), mass=np.maximum(mass, 1e-9 * mass.sum()))
+
+
+def read_dataset(X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool) -> Dataset:
+    values, names = check_features(X, sparse=sparse)
+    target = check_target(Y, classes)
+    check_lengths(values.shape[0], len(target.values), "Y")
+    weights = check_weights(sample_weight, values.shape[0])
+    check_same_order(X=X, Y=Y, sample_weight=sample_weight)
+    return Dataset.of(LocalRows(Block(values, target.values, weights)), target.classes, names)

@@ -1,0 +1,1 @@
+"""Designs whose functions are sums of kernels: exact, or on landmarks."""

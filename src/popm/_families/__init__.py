@@ -1,0 +1,1 @@
+"""Links, and the losses that tie latent scores to targets."""

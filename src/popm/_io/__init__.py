@@ -1,0 +1,103 @@
+"""Model files. docs/model-files.md describes the format."""
+
+import os
+from typing import Any
+
+from .._data import warn
+from .atomic import replacing
+from .container import pack, read_document
+from .nodes import Invalid, Node
+
+
+def _path(path: Any) -> str:
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"path must be a str or a pathlib.Path, not {type(path).__name__}")
+    return os.fsdecode(path)
+
+
+def save(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write a fitted model to one file, which `load` opens in this and every later release.
+
+    The file holds JSON and arrays, and no pickle. It appears whole or not at all: if saving fails,
+    an older file at `path` stays as it was. A kernel model's file holds training rows.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        Any of popm's, except `popm.baselines.MembershipForest`.
+    path : str or path
+        By custom it ends in ``.popm``.
+
+    Raises
+    ------
+    TypeError
+        For a forest, a pipeline, a subclass, or classes of a type that files cannot hold.
+    sklearn.exceptions.NotFittedError
+
+    Warns
+    -----
+    UserWarning
+        For anything left out that prediction does not need, such as a splitter of your own.
+
+    Examples
+    --------
+    >>> import pathlib, popm, tempfile
+    >>> model = popm.ProportionalOdds().fit([[0.0], [1.0]], [[8, 2], [3, 7]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     popm.save(model, pathlib.Path(folder, "model.popm"))
+    ...     popm.load(pathlib.Path(folder, "model.popm")).predict([[1.0]]).round(2)
+    array([[0.3, 0.7]])
+    """
+    from .estimators import read_estimator, write_estimator  # the baselines are slow to import
+
+    name, notes = _path(path), list[str]()
+    try:
+        document = write_estimator(model, notes)
+        read_estimator(Node(document, "model"))  # so that no file is written that would not load
+        pieces = pack(document)
+    except Invalid as error:
+        raise ValueError(
+            f"this model cannot be saved: {error}. If its attributes were changed, fit it again"
+        ) from None
+    for note in dict.fromkeys(notes):
+        warn(note)
+    with replacing(name) as file:
+        file.writelines(pieces)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. No code from the file is run.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    model : fitted estimator
+        With the parameters, fitted attributes and predictions of the one that was saved.
+
+    Raises
+    ------
+    ValueError
+        If the file is not a model file, or is cut short, altered, inconsistent, too large for
+        memory, or in a newer format.
+
+    Examples
+    --------
+    >>> import pathlib, popm, tempfile
+    >>> model = popm.ProportionalOdds(link="probit").fit([[0.0], [1.0]], [[8, 2], [3, 7]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     popm.save(model, pathlib.Path(folder, "model.popm"))
+    ...     popm.load(pathlib.Path(folder, "model.popm"))
+    ProportionalOdds(link='probit')
+    """
+    from .estimators import read_estimator
+
+    name = _path(path)
+    try:
+        return read_estimator(Node(read_document(name), "model"))
+    except Invalid as error:
+        raise ValueError(
+            f"{name!r} is damaged: {error}. Get another copy, or save the model again"
+        ) from None

@@ -1,0 +1,1 @@
+"""Objectives, and the solver that minimises them."""

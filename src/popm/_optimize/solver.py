@@ -1,0 +1,170 @@
+"""scipy's L-BFGS-B, run in rounds, each in coordinates where the Hessian is near the identity.
+
+scipy's own stopping rules are switched off. In those coordinates the length of the gradient is
+the distance to the optimum, so convergence is judged from that alone.
+"""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.optimize import fmin_l_bfgs_b
+
+from .._typing import Array
+
+_FIRST_BUDGET = 15
+_LATER_BUDGETS = (70, 90, 120)
+# Rounding in a sum over rows, relative to its value.
+_VALUE_NOISE = 1e-11
+
+
+class Coordinates(Protocol):
+    """A linear change of variables, and its transpose."""
+
+    def step(self, u: Array, scale: float, origin: Array, /) -> Array: ...
+    def pull_back(self, gradient: Array, scale: float, /) -> Array: ...
+
+
+class Problem(Protocol):
+    # Whether curvature can vanish, so that only fresh coordinates can confirm convergence.
+    may_flatten: bool
+
+    def evaluate(self, point: Array) -> tuple[float, Array]: ...
+
+    def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Coordinates]:
+        """Coordinates for up to `budget` evaluations. `point` may come back re-expressed."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    point: Array
+    value: float
+    iterations: int
+    converged: bool
+    error: float
+
+
+class _Stop(Exception):
+    pass
+
+
+class _Round:
+    """The function that scipy sees during one round, and the best point it has asked for.
+
+    Lengths are in units of the first gradient, since L-BFGS-B's first step has length 1.
+    """
+
+    def __init__(
+        self, problem: Problem, coordinates: Coordinates, point: Array, at: tuple[float, Array]
+    ) -> None:
+        self._problem, self._coordinates, self._origin = problem, coordinates, point
+        self.point, self.at = point, at
+        slope = coordinates.pull_back(at[1], 1.0)
+        self.first_error = self.error = math.sqrt(slope @ slope)
+        self._u, self._level = np.zeros(len(slope)), 0.0
+        self._slope = slope / (self.first_error or 1.0)
+        self._curvatures = [1.0]
+        self._last_slope: Array | None = None
+        self.evaluations = self.iterations = 0
+
+    def run(self, stop: Callable[["_Round"], bool]) -> None:
+        self._stop, memory = stop, min(30, 4 + len(self._u) // 3)
+        with suppress(_Stop):
+            fmin_l_bfgs_b(
+                self._value, self._u, self._gradient, m=memory, factr=0, pgtol=0, maxls=30
+            )
+        del self._stop  # it refers back to this round, and a cycle would keep the design alive
+
+    def _gradient(self, _: Array) -> Array | None:
+        return self._last_slope  # scipy asks for it straight after the value
+
+    def _value(self, u: Array) -> float:
+        if self._last_slope is None:  # scipy asks for the start first, which is known
+            self._last_slope = self._slope
+            return 0.0
+        unit = self.first_error
+        point = self._coordinates.step(u, unit, self._origin)
+        value, gradient = at = self._problem.evaluate(point)
+        self.evaluations += 1
+        slope = self._coordinates.pull_back(gradient, 1 / unit)
+        move = u - self._u
+        before, after = float(self._slope.dot(move)), float(slope.dot(move))
+        rise = (value - self.at[0]) / unit**2
+        # Near the optimum, values differ by less than their rounding; slopes still tell the rise.
+        if abs(rise - (before + after) / 2) * unit**2 <= _VALUE_NOISE * abs(self.at[0]):
+            rise = (before + after) / 2
+        level = self._level + rise
+        if not math.isfinite(level + after):
+            level, slope = 1e6, 1e6 * move
+        elif rise < 0:
+            self.point, self.at = point, at
+            self._u, self._level, self._slope = u.copy(), level, slope
+            self.iterations += 1
+            self._curvatures.append((after - before) / float(move.dot(move)))
+            self.error = unit * math.sqrt(float(slope.dot(slope)) / self.flatness)
+        if self._stop(self):
+            raise _Stop
+        # A huge rise would make the line search collapse, so rises are compressed.
+        self._last_slope = slope / (1 + level) if level > 0 else slope
+        return math.log1p(level) if level > 0 else level
+
+    @property
+    def flatness(self) -> float:
+        """The least curvature along recent steps. Where it is low, the gradient understates."""
+        return min(1.0, max(1e-4, min(self._curvatures[-4:])))
+
+    def has_gone_stale(self) -> bool:
+        """Whether the fit has neared its optimum, but too slowly to go on as it is."""
+        gain = self.error / self.first_error
+        return 0.3**self.evaluations < gain < 0.03
+
+
+def minimize(
+    problem: Problem,
+    point: Array,
+    *,
+    tolerance: float,
+    max_iter: int,
+    report: Callable[[int, float, float], None] | None = None,
+) -> Outcome:
+    """Minimise until the preconditioned gradient is shorter than `tolerance`."""
+    at: tuple[float, Array] | None = None
+    iterations = rounds = idle_rounds = 0
+    slow = False
+
+    def stop(now: _Round) -> bool:
+        if report:
+            report(iterations + now.iterations, now.at[0], now.error)
+        return (
+            now.error <= tolerance
+            or now.evaluations >= budget
+            or iterations + now.iterations >= max_iter
+            or (rounds == 0 and now.has_gone_stale())
+        )
+
+    while True:
+        budget = _LATER_BUDGETS[min(rounds, len(_LATER_BUDGETS)) - 1] if rounds else _FIRST_BUDGET
+        prepared, coordinates = problem.prepare(point, budget + 1, slow)
+        if at is None or prepared is not point:
+            at = problem.evaluate(prepared)
+        now = _Round(problem, coordinates, prepared, at)
+        if not math.isfinite(now.error):
+            raise ValueError("the fit met numbers too large to work with; rescale X")
+        fresh = now.error <= tolerance or iterations >= max_iter
+        if not fresh:
+            now.run(stop)
+        progress = at[0] - now.at[0] > _VALUE_NOISE * abs(at[0]) or now.error < now.first_error / 2
+        idle_rounds = 0 if progress else idle_rounds + 1
+        point, at, iterations = now.point, now.at, iterations + now.iterations
+        trusted = not problem.may_flatten and now.flatness > 0.01
+        converged = now.error <= tolerance and (fresh or trusted)
+        if converged or fresh or idle_rounds == 3:
+            return Outcome(point, at[0], iterations, converged, now.error)
+        # Slow means that another round like this one would not finish.
+        slow = (
+            rounds > 0 and now.evaluations >= budget and now.error**2 > tolerance * now.first_error
+        )
+        rounds += 1

@@ -1,0 +1,188 @@
+"""Each binding refuses arrays that it cannot read, and gives the same bits on any thread count."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import problem
+
+from popm import KernelProportionalOdds, ProportionalOdds
+from popm._backend.native import core
+
+
+def calls(rows, width):
+    """For each binding: its name, arguments that are right, and those whose length is free."""
+    rng = np.random.default_rng(0)
+    X, Z = rng.normal(size=(rows, width)), rng.normal(size=(width + 1, width))
+    vector, weights, free = X[0].copy(), rng.random(rows), np.array([-1.0, 0.0, 1.0])
+    shares, labels = rng.dirichlet(np.ones(4), rows), rng.integers(0, 4, rows, dtype=np.int32)
+    latent, square = rng.normal(size=(1, rows)), X.T @ X + np.eye(width)
+    plain, kernel = core.Features(X, vector), core.Features(X, None, None, Z, "rbf", 0.01, 0.0, 1)
+    loss = core.Loss("cumulative", "logit", shares, weights, free, 0.0)
+    probit = core.Loss("cumulative", "probit", labels, weights, free, 0.0)
+    hessian = square, np.zeros((3, width)), np.eye(3), np.eye(3)
+    shared = square, np.zeros((1, width)), np.eye(1), np.eye(3)
+    strengths = np.ones(2), vector**2, np.ones((2, 2))
+    side = min(rows, 1500)
+    packed = rng.random(side * (side + 1) // 2)
+    return [
+        ("Features", [X, vector], []),
+        ("Features", [X, vector, vector, Z, "rbf", 1.0, 0.0, 1], []),
+        ("Loss", ["cumulative", "logit", shares, weights, free, 0.0], []),
+        ("Loss", ["cumulative", "logit", labels, weights, free, 0.0], [4]),
+        (
+            "Preconditioner",
+            [*hessian, None, None, np.ones(1), vector**2, np.ones((1, 2)), 1.0, 1],
+            [8],
+        ),
+        ("Preconditioner", [*shared, np.ones((3, 2)), np.eye(2), *strengths, 1.0, 1], [8]),
+        ("elementary", ["exp", vector], [1]),
+        ("ordered_thresholds", [free], [0]),
+        ("tabulate", [kernel, "full", False, 1], []),
+        ("multiply", [plain, vector[None], 1], []),
+        ("multiply", [kernel, Z.T[:3].copy(), 1], []),
+        ("round_trip", [X, Z, 1, 1], []),
+        ("multiply_transposed", [plain, latent, 1], []),
+        ("multiply_transposed", [kernel, latent, 1], []),
+        ("multiply_packed", [packed, latent[:, :side].copy(), 1], []),
+        ("moments", [X, vector, weights, 1], []),
+        ("normalise_shares", [7 * shares, 1], [0]),
+        ("loss_of_latent", [loss, latent, 1], []),
+        ("loss_of_latent", [probit, latent, 1], []),
+        ("loss_of_features", [loss, plain, vector[None] / width, 1], []),
+        ("loss_of_features", [probit, kernel, Z.T[:1] / width, 1], []),
+        ("shares", ["logit", free, np.ones(2), latent[0], 1], [3]),
+        ("information", ["logit", free, latent[0], weights, 1], [1]),
+        ("tails", ["probit", latent[0], 1], [1]),
+        ("matrix_product", [1.0, X, square, 0.0, np.zeros(X.shape), 1], []),
+        ("weighted_gram", [X, weights, 1], [0]),
+        ("solve_lower", [np.linalg.cholesky(square), X.T.copy(), 1], [1]),
+        ("cholesky", [square, 1], []),
+    ]
+
+
+NAMES = [name for name, _, _ in calls(6, 3)]
+each_call = pytest.mark.parametrize("index", range(len(NAMES)), ids=NAMES)
+
+
+def test_no_binding_is_left_out():
+    public = {name for name in dir(core) if not name.startswith("_")}
+    assert public - set(NAMES) == {"active_isa", "compiler", "runnable_isas", "select_isa"}
+
+
+def spoilt(array, free_length):
+    yield from (array.astype(dtype) for dtype in ("i8", "f2", "c16", "O"))
+    yield array.astype(array.dtype.newbyteorder())
+    yield array[None, None]
+    yield np.array(array.flat[0])
+    if array.size > 1:
+        yield np.repeat(array, 2, axis=-1)[..., ::2]
+    yield np.frombuffer(b"x" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+    yield array.tolist()
+    if not free_length:
+        yield array[..., :-1].copy()
+        yield np.concatenate([array, array], axis=-1)
+
+
+@each_call
+def test_wrong_types_shapes_and_layouts_are_refused(index):
+    name, arguments, free_lengths = calls(6, 3)[index]
+    function = getattr(core, name)
+    function(*arguments)
+    for at, argument in enumerate(arguments):
+        if isinstance(argument, np.ndarray):
+            wrong = spoilt(argument, at in free_lengths)
+        else:
+            wrong = {str: ["unknown"], int: [0, -1], float: [], bool: [], type(None): []}.get(
+                type(argument), [None]
+            )
+        for value in wrong:
+            with pytest.raises((TypeError, ValueError)):
+                function(*arguments[:at], value, *arguments[at + 1 :])
+
+
+ONES, RANKS = np.ones((3, 2)), np.int32([0, 1, 1])
+KERNEL = core.Features(ONES, None, None, ONES[:2], "rbf", 1.0, 0.0, 1)
+FROZEN = np.frombuffer(np.eye(2).tobytes()).reshape(2, 2)
+
+
+def loss(target=RANKS, parameters=1, kind="cumulative", link="logit"):
+    return core.Loss(kind, link, target, None, np.zeros(parameters), 0.0)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: loss(RANKS + 1), "labels must lie below"),
+        (lambda: loss(RANKS - 1), "labels must lie below"),
+        (lambda: loss(parameters=0), "at least 2"),
+        (lambda: loss(ONES.astype(np.float32)), "wrong dtype"),
+        (lambda: loss(kind="threshold_log", link="probit"), "must be the logit"),
+        (lambda: core.loss_of_latent(loss(), np.ones((2, 3)), 1), "wrong shape"),
+        (lambda: core.loss_of_features(loss(RANKS[:2]), KERNEL, ONES[:1], 1), "as many rows"),
+        (lambda: core.tabulate(KERNEL, "packed", False, 1), "must be square"),
+        (lambda: core.tabulate(KERNEL, "symmetric", False, 1), "must be square"),
+        (lambda: core.tabulate(core.Features(ONES, None), "full", False, 1), "have a kernel"),
+        (lambda: core.Features(np.broadcast_to(ONES[0], (3, 2)), None), "contiguous"),
+        (lambda: core.Features(ONES[::-1], None), "contiguous"),
+        (lambda: core.Features(ONES, None, None, ONES, "rbf", np.nan, 0.0, 1), "gamma"),
+        (lambda: core.ordered_thresholds(np.zeros(0)), "must not be empty"),
+        (lambda: core.shares("logit", np.zeros(0), np.zeros(0), ONES[0], 1), "must not be empty"),
+        (lambda: core.weighted_gram(ONES.astype(np.float32), np.ones(3), 1), "wrong dtype"),
+        (lambda: core.cholesky(FROZEN, 1), "not writeable"),
+        (lambda: core.solve_lower(np.eye(2), FROZEN, 1), "not writeable"),
+        (lambda: core.matrix_product(1.0, FROZEN, FROZEN, 0.0, FROZEN, 1), "not writeable"),
+        (lambda: core.select_isa("sse9"), "cannot run here"),
+    ],
+)
+def test_inconsistent_arguments_are_refused(call, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        call()
+
+
+def test_a_preconditioner_checks_the_vectors_that_it_maps():
+    change, right = core.Preconditioner(*calls(6, 3)[NAMES.index("Preconditioner")][1]), np.ones(8)
+    assert change.step(right, 1.0, right).shape == change.pull_back(right, 1.0).shape == (8,)
+    for wrong in spoilt(right, free_length=False):
+        for method, *arguments in [
+            (change.step, wrong, 1.0, right),
+            (change.step, right, 1.0, wrong),
+            (change.pull_back, wrong, 1.0),
+        ]:
+            with pytest.raises((TypeError, ValueError)):
+                method(*arguments)
+
+
+def test_handles_keep_their_arrays_alive():
+    features = core.Features(np.full((5000, 8), 3.0), np.ones(8))
+    bound = core.Loss("cumulative", "logit", np.zeros(5000, np.int32), np.ones(5000), np.ones(1), 0)
+    clutter = [np.full(size, np.nan) for size in (1, 8, 2500, 5000, 40_000) * 4]
+    value = core.loss_of_features(bound, features, np.full((1, 8), 1 / 16), 1)[0]
+    assert value == pytest.approx(5000 * np.log(2))
+    del clutter
+
+
+@pytest.mark.parametrize(("rows", "width"), [(100_000, 5), (1500, 300)])
+def test_any_thread_count_gives_the_same_bits(isa, rows, width):
+    for name, arguments, _ in calls(rows, width)[NAMES.index("tabulate") :]:
+        outputs = []
+        for threads in (1, 2, 5):
+            copies = [a.copy() if isinstance(a, np.ndarray) else a for a in arguments[:-1]]
+            result = getattr(core, name)(*copies, threads)
+            # Some bindings write their result into an argument.
+            outputs.append([*(result if isinstance(result, tuple) else [result]), *copies])
+        for first, *others in zip(*outputs, strict=True):
+            assert all(np.array_equal(first, other) for other in others), name
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (ProportionalOdds(), 50_000),
+        (KernelProportionalOdds(), 800),
+        (KernelProportionalOdds(n_components=100, random_state=0, memory_budget_mb=0), 5000),
+    ],
+)
+def test_fits_give_the_same_bits_on_any_thread_count(model, rows):
+    X, Y = problem(rows)
+    alone, together = (model.set_params(n_threads=n).fit(X, Y).predict(X) for n in (1, 3))
+    assert_array_equal(alone, together)
