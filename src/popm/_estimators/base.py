@@ -5,7 +5,6 @@ from functools import partial, wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from .._backend import native
@@ -13,12 +12,13 @@ from .._data import check_names, check_parameters, read_features, warn
 from .._data import dask as _dask
 from .._data.parameters import Rule
 from .._data.rows import Dataset, read_dataset
-from .._data.tables import is_lazy, realigned
+from .._data.tables import is_lazy
 from .._optimize.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import LatentModel, Model
 from .._typing import Array, Table
 from ..metrics import maec_scorer
+from .state import Estimator, State
 
 
 def _shares(model: Model, present: Array, X: Any) -> Array:
@@ -58,13 +58,7 @@ def also_y(method: _Method) -> _Method:
     return cast(_Method, either)
 
 
-def replace_fit(estimator: BaseEstimator, fitted: dict[str, Any]) -> None:
-    """Swap in a new fit in one step, so that nothing can leave half of one behind."""
-    kept = {name: value for name, value in vars(estimator).items() if not name.endswith("_")}
-    estimator.__dict__ = kept | fitted
-
-
-class MembershipEstimator(BaseEstimator):
+class MembershipEstimator(Estimator):
     """Subclasses give `_fit`, which returns the fitted attributes and changes nothing."""
 
     classes: Any
@@ -75,13 +69,7 @@ class MembershipEstimator(BaseEstimator):
     _takes_sparse: ClassVar[bool] = False
     _rules: ClassVar[dict[str, Rule]] = {}
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the constructor's arguments as they came, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
-    def _fit(self, data: Dataset) -> dict[str, Any]:
+    def _fit(self, data: Dataset) -> State:
         raise NotImplementedError
 
     @also_y
@@ -100,7 +88,7 @@ class MembershipEstimator(BaseEstimator):
         return self._fit_by(self._fit, X, Y, sample_weight)
 
     def _fit_by(
-        self, fit: Callable[[Dataset], dict[str, Any]], X: Table, Y: Table, sample_weight: Table
+        self, fit: Callable[[Dataset], State], X: Table, Y: Table, sample_weight: Table
     ) -> Self:
         check_parameters(vars(self), **self._rules)
         with native.fitting(getattr(self, "n_threads", None)):
@@ -114,11 +102,8 @@ class MembershipEstimator(BaseEstimator):
         }
         if data.feature_names is not None:
             fitted["feature_names_in_"] = data.feature_names
-        replace_fit(self, fitted)
+        self._replace_fit(fitted)
         return self
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({name: realigned(value) for name, value in state.items()})
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -177,7 +162,7 @@ class SolvedEstimator(MembershipEstimator):
     def _control(self) -> Control:
         return Control(self.tol, self.max_iter, bool(self.verbose))
 
-    def _report(self, solution: Solution) -> dict[str, Any]:
+    def _report(self, solution: Solution) -> State:
         if not solution.converged:
             remedy = "max_iter" if solution.iterations >= self.max_iter else "tol"
             warn(

@@ -17,8 +17,8 @@ from .._predictors.heads import cumulate
 from .._typing import Array, Table
 from ..metrics._inputs import in_memory
 from ..metrics._losses import average
-from .base import replace_fit
 from .kernel import KernelProportionalOdds
+from .state import Estimator, State
 
 
 def class_settings(estimator: Any) -> dict[str, Any]:
@@ -54,7 +54,7 @@ def _labels(order: Array, rule: str, shares: Array) -> Array:
     return order[columns[shares[:, columns].argmax(axis=1)]]
 
 
-class OrdinalClassifier(ClassifierMixin, BaseEstimator):
+class OrdinalClassifier(ClassifierMixin, Estimator):
     """A classifier for one ordered label a row, which scikit-learn's own scorers understand.
 
     Parameters
@@ -120,7 +120,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             )
         (y,) = in_memory(y)
         order, _ = agree([_read_labels(y).summary], self._given_order(settings), "y")
-        classes = _sorted(order)
+        _sorted(order)  # refused before the fit, not after it
         if np.asarray(y).ndim == 2:
             warn(
                 "A column-vector y was passed when a 1d array was expected; pass n labels",
@@ -128,12 +128,14 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             )
         inner = clone(inner).set_params(**dict.fromkeys(settings, order.tolist()))
         inner.fit(X, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
-        fitted = {"estimator_": inner, "classes_": classes, "order_": order}
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(inner, name):
-                fitted[name] = getattr(inner, name)
-        replace_fit(self, fitted)
+        self._replace_fit({"estimator_": inner, "order_": order})
         return self
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        inner, names = fit["estimator_"], ("n_features_in_", "feature_names_in_")
+        features = {name: getattr(inner, name) for name in names if hasattr(inner, name)}
+        return {"classes_": _sorted(fit["order_"]), **features}
 
     def _shares(self, X: Table) -> Any:
         check_is_fitted(self)

@@ -10,6 +10,7 @@ from .._tuning.inputs import METRIC_ROWS, learn_metric, relevances
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
+from .state import State
 
 
 class KernelGeneralizedOdds(KernelEstimator, HasLatent):
@@ -87,7 +88,7 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
     ) -> None:
         self._keep(locals())
 
-    def _fit(self, data: Dataset) -> dict[str, Any]:
+    def _fit(self, data: Dataset) -> State:
         space = plain = self._space(data, self.gamma)
         count = len(data.mass) - 1
         loss = ThresholdLoss(count, float(self.deviation))
@@ -98,13 +99,17 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
             inputs = learn_metric(pilot, data.rows.sample(METRIC_ROWS), self.metric == "full")
             space = replace(space, inputs=inputs)
         fitted = self._solve(data, space, replace(loss, absolute=self.loss == "maec"), self.alpha)
-        model = fitted["_model"]
         return fitted | {
-            "dual_coef_": dual_coef(model, fitted["support_"]),
-            "thresholds_": with_empty_classes(model.head.thresholds, data.present),
             "feature_relevances_": relevances(space.inputs, plain.inputs),
             # The penalty gives g this much of the scores' mean; the deviations hold the rest.
             "_shared_part": count / (count + loss.deviation),
+        }
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        return {
+            "dual_coef_": dual_coef(fit["_model"], fit["support_"]),
+            "thresholds_": with_empty_classes(fit["_model"].head.thresholds, fit["_present"]),
         }
 
     def _latent_terms(self) -> tuple[float, float]:

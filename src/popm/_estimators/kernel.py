@@ -9,6 +9,7 @@ from .._predictors.heads import with_empty_classes
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
+from .state import State
 
 
 class OrderedKernelEstimator(KernelEstimator, HasLatent):
@@ -18,12 +19,14 @@ class OrderedKernelEstimator(KernelEstimator, HasLatent):
     dual_coef_: Array
     thresholds_: Array
 
-    def _fit_at(self, data: Dataset, space: Space, alpha: float) -> dict[str, Any]:
-        fitted = self._solve(data, space, CumulativeLoss(self.link), alpha)
-        model = fitted["_model"]
-        return fitted | {
-            "dual_coef_": dual_coef(model, fitted["support_"])[0],
-            "thresholds_": with_empty_classes(model.head.thresholds, data.present),
+    def _fit_at(self, data: Dataset, space: Space, alpha: float) -> State:
+        return self._solve(data, space, CumulativeLoss(self.link), alpha)
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        return {
+            "dual_coef_": dual_coef(fit["_model"], fit["support_"])[0],
+            "thresholds_": with_empty_classes(fit["_model"].head.thresholds, fit["_present"]),
         }
 
 
@@ -98,5 +101,5 @@ class KernelProportionalOdds(OrderedKernelEstimator):
     ) -> None:
         self._keep(locals())
 
-    def _fit(self, data: Dataset) -> dict[str, Any]:
+    def _fit(self, data: Dataset) -> State:
         return self._fit_at(data, self._space(data, self.gamma), self.alpha)

@@ -19,6 +19,7 @@ from .._predictors.latent import LinearLatent
 from .._predictors.models import LatentModel
 from .._typing import Array
 from .base import HasLatent, SolvedEstimator
+from .state import State
 
 
 class ProportionalOdds(SolvedEstimator, HasLatent):
@@ -110,10 +111,17 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         centre = design.inputs.shift + moved
         return report | {
             "converged_": solution.converged and not separated,
-            "coef_": coef[0].copy(),
-            "thresholds_": with_empty_classes(head.thresholds + coef[0] @ centre, data.present),
             "_model": LatentModel(LinearLatent(centre, coef), head),
             "_separated": separated,
+        }
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        latent, head = fit["_model"].latent, fit["_model"].head
+        thresholds = head.thresholds + latent.coef[0] @ latent.centre
+        return {
+            "coef_": latent.coef[0].copy(),
+            "thresholds_": with_empty_classes(thresholds, fit["_present"]),
         }
 
     def _latent_terms(self) -> tuple[float, float]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data.rows import Dataset
 from .._estimators.kernel_base import KernelEstimator, dual_coef
+from .._estimators.state import State
 from .._families.softmax import SoftmaxLoss
 from .._typing import Array
 
@@ -67,11 +68,13 @@ class KernelMultinomialLogit(KernelEstimator):
     ) -> None:
         self._keep(locals())
 
-    def _fit(self, data: Dataset) -> dict[str, Any]:
+    def _fit(self, data: Dataset) -> State:
         space = self._space(data, self.gamma)
-        fitted = self._solve(data, space, SoftmaxLoss(len(data.mass)), self.alpha)
-        model, support = fitted["_model"], fitted["support_"]
-        coef = np.zeros((len(data.classes), len(support)))
-        intercept = np.full(len(data.classes), -np.inf)
-        coef[data.present], intercept[data.present] = dual_coef(model, support), -model.head.offsets
-        return fitted | {"dual_coef_": coef, "intercept_": intercept}
+        return self._solve(data, space, SoftmaxLoss(len(data.mass)), self.alpha)
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        model, support, present = fit["_model"], fit["support_"], fit["_present"]
+        coef, intercept = np.zeros((len(present), len(support))), np.full(len(present), -np.inf)
+        coef[present], intercept[present] = dual_coef(model, support), -model.head.offsets
+        return {"dual_coef_": coef, "intercept_": intercept}
