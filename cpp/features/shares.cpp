@@ -8,7 +8,7 @@
 namespace popm {
 namespace {
 
-constexpr ShareSummary kNoRows{true, true, false, {INFINITY, INFINITY}, {0.0, 0.0}};
+constexpr ShareSummary kNoRows{true, true, false, {INFINITY, INFINITY}, {0.0, 0.0}, INFINITY, 0.0};
 
 double as_share(double value) { return value > 10.0 ? value / 100 : value; }
 
@@ -21,7 +21,8 @@ void widen(ShareSummary& summary, int range, double low, double high) {
     summary.high[range] = std::max(summary.high[range], high);
 }
 
-void add_row(ShareSummary& summary, double* row, Index count) {
+// Returns the total.
+double add_row(ShareSummary& summary, double* row, Index count) {
     double total = 0.0, least = 0.0;
     for (Index c = 0; c < count; ++c) {
         total += row[c];
@@ -38,19 +39,22 @@ void add_row(ShareSummary& summary, double* row, Index count) {
         widen(summary, 0, total, total);
         widen(summary, 1, as_share(total), as_share(total));
     }
+    summary.least_total = std::min(summary.least_total, total);
+    summary.most_total = std::max(summary.most_total, total);
     for (Index c = 0; c < count; ++c) row[c] /= total;
+    return total;
 }
 
 }  // namespace
 
-ShareSummary normalise_shares(const Team& team, const Matrix& Y, double* out) {
+ShareSummary normalise_shares(const Team& team, const Matrix& Y, double* out, double* totals) {
     const Runs runs(Y.rows, 1024, std::max<Index>(Y.rows * Y.cols >> 18, 16));
     std::vector<ShareSummary> parts(runs.count);
     run_tasks(team, {runs.count, 3.0 * Y.rows * Y.cols}, [&](Index run, double*) {
         ShareSummary part = kNoRows;
         for (Index i = runs.begin(run); i < runs.end(run); ++i) {
             for (Index c = 0; c < Y.cols; ++c) out[i * Y.cols + c] = element(Y, i, c);
-            add_row(part, out + i * Y.cols, Y.cols);
+            totals[i] = add_row(part, out + i * Y.cols, Y.cols);
         }
         parts[run] = part;
     });
@@ -59,6 +63,8 @@ ShareSummary normalise_shares(const Team& team, const Matrix& Y, double* out) {
         whole.valid &= part.valid;
         whole.all_rise_to_one &= part.all_rise_to_one;
         whole.any_sum_to_more |= part.any_sum_to_more;
+        whole.least_total = std::min(whole.least_total, part.least_total);
+        whole.most_total = std::max(whole.most_total, part.most_total);
         for (const int range : {0, 1}) widen(whole, range, part.low[range], part.high[range]);
     }
     return whole;

@@ -11,8 +11,9 @@ struct ShareSummary {
     bool any_sum_to_more;  // than their last entry
     // The range of totals among rows that are not counts: as given, then with percents as shares.
     double low[2], high[2];
+    double least_total, most_total;  // among all rows
 };
 
-ShareSummary normalise_shares(const Team&, const Matrix& Y, double* out);
+ShareSummary normalise_shares(const Team&, const Matrix& Y, double* out, double* totals);
 
 }  // namespace popm

@@ -1,11 +1,12 @@
 """Tables and targets, checked and made into rows. Nothing here changes a caller's array."""
 
 from .features import check_features, check_names, check_same_order, read_features
-from .messages import warn
+from .messages import DataWarning, warn
 from .parameters import check_parameters
 from .target import Target, check_target, check_weights
 
 __all__ = [
+    "DataWarning",
     "Target",
     "check_features",
     "check_names",

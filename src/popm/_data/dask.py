@@ -17,7 +17,7 @@ from .._backend import native
 from .._typing import Array, Table
 from . import read_features
 from .features import check_has_rows, check_shape, feature_names
-from .rows import Block, Dataset, Extent, extent_of, sample_block
+from .rows import Block, Dataset, Extent, extent_of, read_extras, sample_block
 from .rows import read_dataset as read_in_memory
 from .tables import is_lazy, realigned
 from .target import (
@@ -27,6 +27,7 @@ from .target import (
     check_total_weight,
     check_weights_shape,
     encode,
+    kind_of,
     read_part,
     read_weights,
 )
@@ -52,7 +53,7 @@ def _apply(function: Callable[..., Any], args: tuple[Any, ...], arrays: tuple[An
 
 def _mapped(block: Block, function: Callable[..., Block], *args: Any) -> tuple[Any, ...]:
     block = function(block, *args)
-    return block.X, block.target, block.weights
+    return block.X, block.target, block.weights, None, dict(block.extras)
 
 
 def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -116,6 +117,7 @@ class DaskRows:
             np.concatenate([part.target for part in parts]),
             np.concatenate([part.full_weights() for part in parts]),
             np.concatenate([p.index + at for p, at in zip(parts, self._starts, strict=True)]),
+            {name: np.concatenate([p.extras[name] for p in parts]) for name in parts[0].extras},
         )
 
 
@@ -198,7 +200,7 @@ class _Fault(Exception):
     """Bad input in one block, and which check found it."""
 
 
-def _read(start: int, X: Table, Y: Table, weights: Table) -> Any:
+def _read(start: int, names: list[str], X: Table, Y: Table, weights: Table, *tables: Table) -> Any:
     """A block's validated parts, or its fault: a value, so that the first can be chosen."""
     try:
         values, _ = _or_fault(0, read_features, X, offset=start)
@@ -207,13 +209,21 @@ def _read(start: int, X: Table, Y: Table, weights: Table) -> Any:
             weights = _or_fault(2, read_weights, weights, len(values), start)
     except _Fault as fault:
         return _Fault(*fault.args)
-    return values, part, weights
+    return values, part, weights, read_extras(dict(zip(names, tables, strict=True)), len(values))
 
 
-def _encode(classes: Array, places: Array | None, start: int, read: Any) -> Any:
-    values, part, weights = read
+def _encode(classes: Array, places: Array | None, counts: bool, start: int, read: Any) -> Any:
+    values, part, weights, extras = read
+    if counts:
+        extras = extras | {"totals": part.totals}
     try:
-        return values, _or_fault(0, encode, part, classes, places, "Y", start), weights
+        return (
+            values,
+            _or_fault(0, encode, part, classes, places, "Y", start),
+            weights,
+            None,
+            extras,
+        )
     except _Fault as fault:
         return _Fault(*fault.args)
 
@@ -250,26 +260,35 @@ def describe(X: Table) -> tuple[Array | None, int]:
     return None, X.shape[1]
 
 
-def read_dataset(X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool) -> Dataset:
+def read_dataset(
+    X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, **tables: Table
+) -> Dataset:
     import dask
 
     if not is_lazy(X):
-        Y, sample_weight = dask.compute(Y, sample_weight, traverse=False)
-        return read_in_memory(X, Y, sample_weight, classes, sparse)
+        Y, sample_weight, *rest = dask.compute(Y, sample_weight, *tables.values(), traverse=False)
+        tables = dict(zip(tables, rest, strict=True))
+        return read_in_memory(X, Y, sample_weight, classes, sparse, **tables)
     names, n_features = describe(X)
     check_target_shape(_shape(Y), "Y")
     check_weights_shape(_shape(sample_weight))
-    parts, starts = _aligned(X, {"Y": Y, "sample_weight": sample_weight})
-    read = [_task(partial(_read, at), *part) for at, part in zip(starts, parts, strict=True)]
+    parts, starts = _aligned(X, {"Y": Y, "sample_weight": sample_weight, **tables})
+    read = [
+        _task(partial(_read, at, list(tables)), *part)
+        for at, part in zip(starts, parts, strict=True)
+    ]
     read = list(dask.persist(*read))
-    classes, places = agree(_inspect(lambda block: block[1].summary, read), classes)
+    summaries = _inspect(lambda block: block[1].summary, read)
+    classes, places = agree(summaries, classes)
+    kind = kind_of(summaries)
     blocks = [
-        _task(partial(_encode, classes, places, at), r) for at, r in zip(starts, read, strict=True)
+        _task(partial(_encode, classes, places, kind == "counts", at), r)
+        for at, r in zip(starts, read, strict=True)
     ]
     blocks = list(dask.persist(*blocks))
     rows = DaskRows(blocks, starts, _inspect(partial(_apply, extent_of, ()), blocks), n_features)
     check_total_weight(rows.extent.weight)
-    return Dataset.of(rows, classes, names)
+    return Dataset.of(rows, classes, names, kind, sample_weight is not None)
 
 
 def _predict_block(

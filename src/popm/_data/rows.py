@@ -1,24 +1,30 @@
 """Training rows, in one block here or in many on a cluster. Designs see only `Rows`."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from .._typing import Array, Table
 from . import check_features, check_same_order, check_target, check_weights
-from .target import check_lengths, check_mass
+from .tables import as_array
+from .target import Kind, check_lengths, check_mass
 
 
 @dataclass(frozen=True)
 class Block:
-    """Validated rows. A sample of rows also has their numbers, `index`, in the whole."""
+    """Validated rows. A sample of rows also has their numbers, `index`, in the whole.
+
+    `extras` holds named arrays with one entry a row, such as "totals", the votes of each row of
+    counts. They follow their rows through `take`, `dataclasses.replace`, samples and Dask.
+    """
 
     X: Any
     target: Array
     weights: Array | None = None
     index: Array | None = None
+    extras: Mapping[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -31,7 +37,8 @@ class Block:
 
     def take(self, rows: Any) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
-        return Block(self.X[rows], self.target[rows], weights)
+        extras = {name: values[rows] for name, values in self.extras.items()}
+        return Block(self.X[rows], self.target[rows], weights, extras=extras)
 
 
 class Extent(NamedTuple):
@@ -86,7 +93,7 @@ def sample_block(block: Block, size: int, before: Extent, whole: Extent) -> Bloc
         hits = np.searchsorted(np.append(start, start + lengths.cumsum()), marks, side="right") - 1
     index, counts = np.unique(hits[(hits >= 0) & (hits < len(block))], return_counts=True)
     each = whole.rows if weights is None else weights[index] / lengths[index]
-    return Block(block.X[index], block.target[index], counts * each / size, index)
+    return replace(block.take(index), weights=counts * each / size, index=index)
 
 
 class LocalRows:
@@ -125,21 +132,29 @@ def _without_empty(block: Block, present: Array) -> Block:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Rows ready to fit. Their targets, and `mass`, cover the `present` classes only."""
+    """Rows ready to fit. Their targets, and `mass`, cover the `present` classes only.
+
+    Where `kind` is "counts", each block has its rows' votes as ``extras["totals"]``. `weighted`
+    says whether the caller gave `sample_weight`.
+    """
 
     rows: Rows
     classes: Array
     present: Array
     mass: Array
     feature_names: Array | None = None
+    kind: Kind = "shares"
+    weighted: bool = False
 
     @classmethod
-    def of(cls, rows: Rows, classes: Array, feature_names: Array | None) -> "Dataset":
+    def of(
+        cls, rows: Rows, classes: Array, feature_names: Array | None, kind: Kind, weighted: bool
+    ) -> "Dataset":
         (mass,) = rows.sum(class_mass, len(classes))
         present = check_mass(mass, rows.extent.rows, classes)
         if not present.all():
             rows = rows.map(_without_empty, present)
-        return cls(rows, classes, present, mass[present], feature_names)
+        return cls(rows, classes, present, mass[present], feature_names, kind, weighted)
 
     def part(self, block: Block) -> "Dataset":
         """Some of these rows, for tuning. A class that they lack keeps a trace of mass."""
@@ -147,10 +162,24 @@ class Dataset:
         return replace(self, rows=LocalRows(block), mass=np.maximum(mass, 1e-9 * mass.sum()))
 
 
-def read_dataset(X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool) -> Dataset:
+def read_extras(tables: Mapping[str, Table], rows: int) -> dict[str, Array]:
+    extras = {name: as_array(table, name) for name, table in tables.items()}
+    for name, values in extras.items():
+        check_lengths(rows, len(values), name)
+    return extras
+
+
+def read_dataset(
+    X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, **tables: Table
+) -> Dataset:
+    """Check the arguments of a fit. Each of `tables`, such as `groups`, joins the `extras`."""
     values, names = check_features(X, sparse=sparse)
     target = check_target(Y, classes)
     check_lengths(values.shape[0], len(target.values), "Y")
     weights = check_weights(sample_weight, values.shape[0])
-    check_same_order(X=X, Y=Y, sample_weight=sample_weight)
-    return Dataset.of(LocalRows(Block(values, target.values, weights)), target.classes, names)
+    check_same_order(X=X, Y=Y, sample_weight=sample_weight, **tables)
+    extras = read_extras(tables, values.shape[0])
+    if target.kind == "counts" and target.totals is not None:
+        extras["totals"] = target.totals
+    rows = LocalRows(Block(values, target.values, weights, extras=extras))
+    return Dataset.of(rows, target.classes, names, target.kind, weights is not None)

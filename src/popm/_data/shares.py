@@ -13,6 +13,8 @@ from .messages import listing, show, warn
 from .tables import as_floats, column_name, for_core
 
 _REMEDY = "convert it to plain numbers: no percent signs, and a point for decimals"
+# Rounding K percents moves their sum by about sqrt(K / 12). This times sqrt(K) is five such steps.
+_ROUNDING_SLACK = 1.5
 
 
 @dataclass(frozen=True)
@@ -24,16 +26,20 @@ class Totals:
     highs: tuple[float, float]
     all_rise_to_one: bool
     any_sum_to_more: bool
+    least: float
+    most: float
 
 
-def read_shares(Y: Table, name: str, offset: int = 0) -> tuple[Array, list[Any] | None, Totals]:
-    """Rows divided by their totals, a frame's column names, and a summary for `judge_totals`."""
+def read_shares(
+    Y: Table, name: str, offset: int = 0
+) -> tuple[Array, Array, list[Any] | None, Totals]:
+    """Rows divided by their totals, those totals, a frame's column names, and a summary."""
     values, columns = as_floats(Y, name, _REMEDY, offset)
     check_class_count(values.shape[1], name)
-    shares, valid, *summary = core.normalise_shares(for_core(values), threads())
+    shares, totals, valid, *summary = core.normalise_shares(for_core(values), threads())
     if not valid:
         raise _first_fault(values, columns, name, offset)
-    return shares, columns, Totals(*summary)  # type: ignore[arg-type]
+    return shares, totals, columns, Totals(*summary)  # type: ignore[arg-type]
 
 
 def _first_fault(values: Array, columns: list[Any] | None, name: str, offset: int) -> ValueError:
@@ -51,6 +57,14 @@ def _first_fault(values: Array, columns: list[Any] | None, name: str, offset: in
         f"{name} has {kind} in row {row + offset}, {column_name(columns, column)}; shares must be "
         "finite and not negative, so correct the value (0 for no votes) or drop the row"
     )
+
+
+def are_counts(parts: list[Totals], width: int) -> bool:
+    """Whether the table is whole numbers, and not percents that were rounded."""
+    if any(part.highs[0] for part in parts):
+        return False
+    slack = _ROUNDING_SLACK * width**0.5
+    return any(part.least < 100 - slack or part.most > 100 + slack for part in parts)
 
 
 def judge_totals(parts: list[Totals], name: str) -> None:

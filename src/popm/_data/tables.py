@@ -137,6 +137,8 @@ def realigned(value: Any) -> Any:
         return value if value.flags.aligned else value.copy("K")
     if type(value) is tuple:
         return tuple(map(realigned, value))
+    if type(value) is dict:
+        return {name: realigned(item) for name, item in value.items()}
     if type(value) is partial:
         return partial(realigned(value.func), *realigned(value.args), **value.keywords)
     if is_dataclass(value) and not isinstance(value, type):

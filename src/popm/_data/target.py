@@ -5,7 +5,7 @@ Reading a target takes three steps, so that a table in blocks is judged as a who
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,16 +13,24 @@ from scipy.sparse import issparse
 from .._typing import Array, Table
 from .labels import check_classes, declared_order, factorize, natural_order, ranks, read_labels
 from .messages import listing, warn
-from .shares import Totals, arrange_columns, judge_totals, place_columns, read_shares
+from .shares import Totals, are_counts, arrange_columns, judge_totals, place_columns, read_shares
 from .tables import as_array, as_floats, frame_columns, is_frame
+
+Kind = Literal["labels", "counts", "shares"]
 
 
 @dataclass(frozen=True)
 class Target:
-    """`values` is int32 ranks, shape (n,), or shares that sum to 1, shape (n, K)."""
+    """`values` is int32 ranks, shape (n,), or shares that sum to 1, shape (n, K).
+
+    `totals` is what each row of a table summed to as it was given: its votes, if `kind` is
+    "counts". Percents are "shares", even when they are whole numbers.
+    """
 
     values: Array
     classes: Array
+    kind: Kind
+    totals: Array | None
 
     def shares(self) -> Array:
         return as_shares(self.values, len(self.classes))
@@ -48,6 +56,7 @@ class Summary:
 class Part:
     values: Array
     summary: Summary
+    totals: Array | None = None
 
 
 def check_target_shape(shape: tuple[int, ...], name: str) -> None:
@@ -64,8 +73,8 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> Part:
         Y = as_array(Y, name)
     check_target_shape(Y.shape, name)
     if len(Y.shape) == 2 and Y.shape[1] > 1:
-        shares, columns, totals = read_shares(Y, name, offset)
-        return Part(shares, Summary(len(shares), shares.shape[1], columns=columns, totals=totals))
+        shares, totals, columns, ranges = read_shares(Y, name, offset)
+        return Part(shares, Summary(*shares.shape, columns=columns, totals=ranges), totals)
     column = frame_columns(Y)[0] if is_frame(Y) else Y
     distinct, codes = factorize(read_labels(column, name, offset))
     return Part(codes, Summary(len(codes), distinct=distinct, order=declared_order(column)))
@@ -94,6 +103,13 @@ def agree(
     return natural_order(distinct, sum(summary.rows for summary in filled), name), None
 
 
+def kind_of(summaries: list[Summary]) -> Kind:
+    tables = [summary.totals for summary in summaries if summary.totals]
+    if not tables:
+        return "labels"
+    return "counts" if are_counts(tables, summaries[0].width) else "shares"
+
+
 def encode(
     part: Part, classes: Array, places: Array | None, name: str = "Y", offset: int = 0
 ) -> Array:
@@ -107,8 +123,14 @@ def check_target(Y: Table, classes: Any = None, name: str = "Y", *, fitted: bool
     part = read_part(Y, name)
     if not part.summary.rows:
         raise ValueError(f"{name} has no rows: 0 sample(s); pass some")
+    return target_of(part, classes, name, fitted=fitted)
+
+
+def target_of(part: Part, classes: Any, name: str, *, fitted: bool = False) -> Target:
+    """The target of a part that holds all the rows."""
     classes, places = agree([part.summary], classes, name, fitted=fitted)
-    return Target(encode(part, classes, places, name), classes)
+    values = encode(part, classes, places, name)
+    return Target(values, classes, kind_of([part.summary]), part.totals)
 
 
 def check_lengths(rows: int, other: int, name: str, against: str = "X") -> None:

@@ -6,7 +6,7 @@ from .._data import Target, check_same_order
 from .._data.labels import check_classes
 from .._data.messages import listing
 from .._data.tables import is_lazy
-from .._data.target import Summary, agree, check_lengths, encode, read_part
+from .._data.target import Summary, agree, check_lengths, read_part, target_of
 from .._typing import Array, Table
 
 
@@ -53,8 +53,5 @@ def read_pair(Y_true: Table, Y_pred: Table, classes: Any) -> tuple[Target, Targe
         raise ValueError("Y_true has no rows: 0 sample(s); pass some")
     implied = classes is None
     order = _shared_classes(summaries) if implied else check_classes(classes)
-    true, predicted = (
-        Target(encode(part, *agree([part.summary], order, name, fitted=implied), name), order)
-        for name, part in parts.items()
-    )
+    true, predicted = (target_of(part, order, name, fitted=implied) for name, part in parts.items())
     return true, predicted
