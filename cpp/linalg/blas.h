@@ -14,6 +14,9 @@ struct Blas {
     void (*dtrsm)(char*, char*, char*, char*, int*, int*, double*, double*, int*, double*, int*);
     void (*dpotrf)(char*, int*, double*, int*, int*);
     void (*dtrsv)(char*, char*, char*, int*, double*, int*, double*, int*);
+    void (*dtrmm)(char*, char*, char*, char*, int*, int*, double*, double*, int*, double*, int*);
+    void (*dsymv)(char*, int*, double*, double*, int*, double*, int*, double*, double*, int*);
+    void (*ssyrk)(char*, char*, int*, int*, float*, float*, int*, float*, float*, int*);
 };
 
 // out = keep * out + scale * A B. A and B are float64 with one step of 1; out is by rows.
