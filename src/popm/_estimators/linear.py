@@ -65,6 +65,7 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
     standardize: bool
     coef_: Array
     thresholds_: Array
+    _separated: bool
     _takes_sparse = True
     _rules: ClassVar[dict[str, Rule]] = {"alpha": NOT_NEGATIVE}
 
