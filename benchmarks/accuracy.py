@@ -1,26 +1,32 @@
 """Accuracy against peers on the same folds: `python -m benchmarks.accuracy FOLDER [part ...]`."""
 
 import argparse
+import json
 import time
 from functools import partial
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
+from scipy.stats import gmean
 from sklearn.model_selection import GridSearchCV, KFold
+from threadpoolctl import threadpool_limits
 
 import popm
 from popm.baselines import MeanMembership, MembershipForest
 from popm.datasets import make_paper_problem
 from popm.metrics import maec
 
-from . import problems
+from . import problems, tables
 from .peers import regressors
 from .timing import duration, header, race, row, run_chosen
 
 AUTO = partial(popm.AutoMembership, random_state=0)
 PEERS = {
-    "random forest": regressors.forest,
-    "histogram boosting": regressors.boosting,
-    "kernel ridge, tuned": regressors.kernel_ridge,
+    "LightGBM": regressors.lightgbm,
+    "CatBoost": regressors.catboost,
+    "Forest": regressors.forest,
+    "Kernel ridge": regressors.kernel_ridge,
 }
 OURS = {
     "ProportionalOdds": popm.ProportionalOdds,
@@ -41,21 +47,54 @@ def folds(make, X, Y):
     return np.array(errors), np.median(times)
 
 
-def real(folder):
-    tables = {}
-    for name in ("gemas", "koniq", "goodbooks"):
-        X, Y = problems.real_table(folder, name)
-        rows = np.random.default_rng(0).permutation(len(X))[:3000]
-        tables[name] = X[rows], Y[rows]
-    header("MAEC (fit time)", *tables)
-    means = {}
-    for name, make in (PEERS | OURS).items():
-        results = [folds(make, *table) for table in tables.values()]
-        means[name] = np.array([errors.mean() for errors, _ in results])
-        row(name, *(f"{errors.mean():.4f} ({duration(seconds)})" for errors, seconds in results))
-    ratios = means["AutoMembership"] / np.min([means[name] for name in PEERS], axis=0)
-    row("AutoMembership over the best peer", *(f"{ratio:.3f}" for ratio in ratios))
-    print(f"geometric mean {np.exp(np.log(ratios).mean()):.3f}")
+def on_one_thread(run):
+    """What `run` returns, and its CPU seconds."""
+    with threadpool_limits(1):
+        start = time.process_time()
+        return run(), time.process_time() - start
+
+
+def run_peer(peer, split, cache):
+    """A peer's error and seconds. They are read from the file `cache`, if that exists."""
+    if cache and cache.exists():
+        return json.loads(cache.read_text())
+    cumulative = split.shares.cumsum(axis=1)[:, :-1].clip(0, 1)
+    predicted, seconds = on_one_thread(
+        partial(peer, split.X, cumulative, split.X_test, split.has_labels)
+    )
+    result = split.error(regressors.as_shares(predicted)), seconds
+    if cache:
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        cache.write_text(json.dumps(result))
+    return result
+
+
+def run_auto(split):
+    predicted, seconds = on_one_thread(
+        lambda: AUTO(n_threads=1).fit(split.X, split.Y).predict(split.X_test)
+    )
+    return split.error(predicted), seconds
+
+
+def real(folder, names, seed, cache):
+    header(
+        "Error (seconds)", *PEERS, "AutoMembership", "Over the best", "CatBoost's time over ours"
+    )
+    ratios = []
+    for name in names:
+        split = tables.split(folder, name, seed)
+        peers = {
+            title: run_peer(peer, split, cache and cache / f"{name}-{seed}-{peer.__name__}.json")
+            for title, peer in PEERS.items()
+        }
+        error, seconds = run_auto(split)
+        ratios.append(
+            (error / min(peers.values(), key=itemgetter(0))[0], peers["CatBoost"][1] / seconds)
+        )
+        cells = (f"{e:.4f} ({s:.1f})" for e, s in (*peers.values(), (error, seconds)))
+        row(name, *cells, f"{ratios[-1][0]:.3f}", f"{ratios[-1][1]:.2f}x")
+    error, speed = gmean(ratios)
+    row("geometric mean", *[""] * (len(PEERS) + 1), f"{error:.3f}", f"{speed:.2f}x")
 
 
 def small(folder):
@@ -83,8 +122,8 @@ def paper(draws=10):
 
 def tuning(folder):
     header("2,000 rows, 5 x 8 grid", "Ours", "GridSearchCV", "Ratio", "Our MAEC", "Its MAEC")
-    tables = {name: problems.real_table(folder, name) for name in ("koniq", "goodbooks")}
-    for name, (X, Y) in (tables | {"paper": make_paper_problem(10_000, random_state=0)}).items():
+    data = {name: problems.real_table(folder, name) for name in ("koniq", "goodbooks")}
+    for name, (X, Y) in (data | {"paper": make_paper_problem(10_000, random_state=0)}).items():
         order = np.random.default_rng(0).permutation(len(X))
         train, test = order[:2000], order[2000:]
         alphas, gammas = np.logspace(1, -2.5, 8), 3.0 ** np.arange(-3, 2) / X.shape[1]
@@ -104,6 +143,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", help="holds the tables as CSV: features, then y_<class> columns")
     parser.add_argument("parts", nargs="*")
-    arguments = parser.parse_args()
-    parts = {part.__name__: partial(part, arguments.folder) for part in (real, small, tuning)}
-    run_chosen(parts | {"paper": paper}, arguments.parts)
+    parser.add_argument("--tables", nargs="+", choices=tables.NAMES, default=tables.NAMES)
+    parser.add_argument("--seed", type=int, default=0, help="of the real tables' split")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
+    args = parser.parse_args()
+    parts = {"real": partial(real, args.folder, args.tables, args.seed, args.cache)}
+    parts |= {part.__name__: partial(part, args.folder) for part in (small, tuning)}
+    run_chosen(parts | {"paper": paper}, args.parts)
