@@ -1,0 +1,1 @@
+"""Cumulative link models from a formula and a frame."""
