@@ -1,0 +1,224 @@
+"""How one column becomes one float a row: its value, its time, or the number of its level."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ..._typing import Array
+from ..messages import DataWarning, show, warn
+from .frame import Text, Times, Values, as_text
+from .parse import FORMATS, are_gaps, loosely, parse_dates, parse_numbers
+
+# Up to this many levels, a column each is cheap and loses nothing.
+FEW_LEVELS = 12
+DAY = 86_400
+UNSEEN = -1.0
+
+KINDS = ("number", "date", "ordered", "category", "constant", "identifier")
+# Text is numbers or dates if this share of its rows are. The rest are slips, such as "<5".
+_MOSTLY = 0.9
+# How many distinct words are tried first, so that a million names are not all parsed.
+_GLANCE = 200
+_KEY_NAME = re.compile(
+    r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$|^index$|^$"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    """`levels` are a category's words, or an ordered one's from lowest to highest.
+
+    `low` and `high` are the range in training, and stand in for infinities. `fill` is the median.
+    Dates count days from 1970, on the clocks of `zone`. Whole numbers that came as text
+    `may_be_codes`, so a new word among them is a new level and not a mistake.
+    """
+
+    name: str
+    kind: str
+    levels: Array = field(default_factory=lambda: np.empty(0, dtype=object))
+    fill: float = 0.0
+    low: float = 0.0
+    high: float = 0.0
+    zone: str | None = None
+    may_be_codes: bool = False
+
+    def check(self) -> None:
+        if self.kind not in KINDS or not self.low <= self.fill <= self.high:
+            raise ValueError(f"column {self.name!r} has an unknown kind or a wrong range")
+        if self.levels.ndim != 1 or not all(isinstance(level, str) for level in self.levels):
+            raise ValueError(f"the levels of column {self.name!r} must be words")
+
+    @property
+    def is_used(self) -> bool:
+        return self.kind not in ("constant", "identifier")
+
+    def read(self, values: Values, title: str) -> Array:
+        """NaN is a gap, except in a category, where a gap is a level like any other."""
+        if self.kind in ("category", "ordered"):
+            text = _as_text(values)
+            places = self._find(text.words)
+            if self.kind == "ordered":
+                places[places == UNSEEN] = np.nan
+            return places[text.codes]
+        numbers = _days(values, self.zone) if self.kind == "date" else _numbers(values)
+        if self.may_be_codes:
+            span = self.high - self.low
+            numbers[(numbers < self.low - span) | (numbers > self.high + span)] = np.nan
+        else:
+            _report_unread(values, numbers, self.kind, title)
+        return np.nan_to_num(numbers, copy=False, nan=np.nan, posinf=self.high, neginf=self.low)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose_places(self) -> dict[str, float]:
+        places: dict[str, float] = {}
+        for place, level in enumerate(map(loosely, self.levels)):
+            places[level] = UNSEEN if level in places else place
+        return places
+
+    def _find(self, words: Array) -> Array:
+        places = np.array([self._places.get(word, UNSEEN) for word in words], dtype=np.float64)
+        unseen = places == UNSEEN
+        places[unseen] = [self._loose_places.get(loosely(word), UNSEEN) for word in words[unseen]]
+        return places
+
+
+def _as_text(values: Values) -> Text:
+    import pandas as pd
+
+    if isinstance(values, Text):
+        return values
+    return as_text(*pd.factorize(values.stamps if isinstance(values, Times) else values))
+
+
+def _numbers(values: Values) -> Array:
+    if isinstance(values, Text):
+        return parse_numbers(values.words)[values.codes]
+    if isinstance(values, Times):
+        return np.full(len(values.stamps), np.nan)
+    return values.astype(np.float64)
+
+
+def _days(values: Values, zone: str | None) -> Array:
+    import pandas as pd
+
+    if isinstance(values, np.ndarray):
+        return np.full(len(values), np.nan)
+    if isinstance(values, Text):
+        stamps, in_utc = (part[values.codes] for part in parse_dates(values.words))
+    else:
+        stamps, in_utc = values.stamps, np.array(values.zone is not None)
+        zone = zone or values.zone
+    if zone and in_utc.any():
+        local = pd.DatetimeIndex(stamps, tz="UTC").tz_convert(zone).tz_localize(None)
+        stamps = np.where(in_utc, local.to_numpy(), stamps)
+    return (stamps - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _report_unread(values: Values, numbers: Array, kind: str, title: str) -> None:
+    """Warn of a few values that could not be read as `kind`, and refuse many."""
+    unread = np.isnan(numbers)
+    if not unread.any() or (kind == "number" and isinstance(values, np.ndarray)):
+        return
+    text = _as_text(values)
+    unread &= ~are_gaps(text.words)[text.codes]
+    if unread.any():
+        row = int(unread.argmax())
+        problem = (
+            f"{title} is taken as {kind}s, but has {show(text.words[text.codes[row]])} in row {row}"
+        )
+        if isinstance(values, Text):
+            warn(f"{problem}; {unread.sum():,} such values count as gaps", DataWarning)
+        else:
+            raise TypeError(f"{problem}; give it the type that it had in fit")
+
+
+def learn_column(values: Values, name: str, title: str, used: Array) -> tuple[Column, Array]:
+    """The rule for a column, judged on the `used` rows, and what it reads there and elsewhere."""
+    column = _rule(values, name, title, used)
+    if not column.is_used:
+        return column, np.zeros(len(used))
+    coded = column.read(values, title)
+    seen = coded[used]
+    if (seen == seen[0]).all() or np.isnan(seen).all():
+        return Column(name, "constant"), np.zeros(len(used))
+    return column, coded
+
+
+def _rule(values: Values, name: str, title: str, used: Array) -> Column:
+    is_key = bool(_KEY_NAME.search(name))
+    if isinstance(values, Times):
+        return _ranged(name, "date", _days(values, values.zone)[used], zone=values.zone)
+    if isinstance(values, np.ndarray):
+        if is_key and are_whole(values):
+            return _category(_as_text(values), name, used)
+        return _ranged(name, "number", values[used].astype(np.float64))
+    if values.declared == "ordered":
+        levels = np.array([*dict.fromkeys(filter(None, values.words))], dtype=object)
+        ranks = Column(name, "ordered", levels).read(values, title)
+        return _ranged(name, "ordered", ranks[used], levels=levels)
+    if values.declared == "text" and not is_key and (parsed := _parsed(values, name, title, used)):
+        return parsed
+    return _category(values, name, used)
+
+
+def are_whole(numbers: Array) -> bool:
+    return not (numbers > np.floor(numbers)).any() if numbers.dtype.kind == "f" else True
+
+
+def _ranged(name: str, kind: str, numbers: Array, **more: object) -> Column:
+    finite = numbers[np.isfinite(numbers)]
+    if not len(finite):
+        return Column(name, "constant")
+    # The median is one of the values, as a mean of two huge ones could overflow.
+    low, fill, high = np.quantile(finite, [0, 0.5, 1], method="lower").tolist()
+    return Column(name, kind, fill=fill, low=low, high=high, **more)  # type: ignore[arg-type]
+
+
+def _category(text: Text, name: str, used: Array) -> Column:
+    counts = np.bincount(text.codes[used], minlength=len(text.words))
+    levels = sorted(set(text.words[counts > 0]))
+    filled = counts[text.words != ""].sum()
+    if len(levels) > FEW_LEVELS and len(levels) - (levels[0] == "") == filled == used.sum():
+        return Column(name, "identifier")
+    return Column(name, "category", np.array(levels, dtype=object))
+
+
+def _parsed(text: Text, name: str, title: str, used: Array) -> Column | None:
+    """The rule for text that is numbers or dates."""
+    counts = np.bincount(text.codes[used], minlength=len(text.words))
+    glance = np.argsort(-counts, kind="stable")[: min(_GLANCE, np.count_nonzero(counts))]
+    glance = glance[~are_gaps(text.words[glance])]
+    words, counts = text.words[glance], counts[glance]
+    if not len(words):
+        return None
+    # Among few levels, "3+" beside "1" and "2" is a level and not a slip.
+    is_few = len(words) <= FEW_LEVELS
+
+    def mostly(holds: Array) -> bool:
+        return bool(holds.all() if is_few else np.average(holds, weights=counts) >= _MOSTLY)
+
+    if mostly(~np.isnan(parse_numbers(words))):
+        # A leading zero marks a code, as do more digits than a float keeps.
+        if any(re.fullmatch(r"0\d+|\d{17,}", word) for word in words):
+            return None
+        numbers = _numbers(text)[used]
+        is_clean = (are_gaps(text.words) | ~np.isnan(parse_numbers(text.words))).all()
+        return _ranged(name, "number", numbers, may_be_codes=bool(is_clean) and are_whole(numbers))
+    if mostly(~np.isnat(parse_dates(words)[0])):
+        return _ranged(name, "date", _days(text, None)[used])
+    for kind, (pattern, remedy) in FORMATS.items():
+        if not is_few and mostly(np.array([bool(pattern.fullmatch(word)) for word in words])):
+            example = words[np.isnan(parse_numbers(words))][0]
+            warn(
+                f"{title} looks like {kind} kept as text, such as {show(example)}, but is taken as "
+                f"categories; convert it first, with {remedy}",
+                DataWarning,
+            )
+            break
+    return None
