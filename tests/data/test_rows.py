@@ -51,3 +51,10 @@ def test_only_counts_have_totals(read, Y, kind):
     data = read(Y)
     assert data.kind == check_target(Y).kind == kind
     assert ("totals" in data.rows.sample(5).extras) == (kind == "counts")
+
+
+@pytest.mark.parametrize("read", [local, lazy])
+def test_new_weights_reach_the_extent_and_the_mass(read):
+    data = read(COUNTS).reweighted(lambda block, scale: scale * block.extras["totals"], 2)
+    assert data.rows.extent == (60, 2 * COUNTS.sum())
+    assert data.mass == pytest.approx(2 * COUNTS.sum(axis=0))

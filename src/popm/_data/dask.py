@@ -17,7 +17,7 @@ from .._backend import native
 from .._typing import Array, Table
 from . import read_features
 from .features import check_has_rows, check_shape, feature_names
-from .rows import Block, Dataset, Extent, extent_of, read_extras, sample_block
+from .rows import Block, Dataset, Extent, extent_of, read_extras, sample_block, with_weights
 from .rows import read_dataset as read_in_memory
 from .tables import is_lazy, realigned
 from .target import (
@@ -96,6 +96,10 @@ class DaskRows:
 
         blocks = list(dask.persist(*self._each(_mapped, (function, *args))))
         return DaskRows(blocks, self._starts, self._extents, self.n_features)
+
+    def reweighted(self, function: Callable[..., Array], *args: Any) -> "DaskRows":
+        blocks = self.map(with_weights, function, *args)._blocks
+        return DaskRows(blocks, self._starts, _extents(blocks), self.n_features)
 
     def _each(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         # The block is each task's only dependency, so the task goes to the worker that holds it.
@@ -241,6 +245,10 @@ def _inspect(describe: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
     return list(results)
 
 
+def _extents(blocks: list[Any]) -> list[Extent]:
+    return _inspect(partial(_apply, extent_of, ()), blocks)
+
+
 def _shape(table: Table) -> tuple[Any, ...]:
     """With NaN for a number of rows that is not known yet."""
     if is_lazy(table) and not hasattr(table, "chunks"):
@@ -286,7 +294,7 @@ def read_dataset(
         for at, r in zip(starts, read, strict=True)
     ]
     blocks = list(dask.persist(*blocks))
-    rows = DaskRows(blocks, starts, _inspect(partial(_apply, extent_of, ()), blocks), n_features)
+    rows = DaskRows(blocks, starts, _extents(blocks), n_features)
     check_total_weight(rows.extent.weight)
     return Dataset.of(rows, classes, names, kind, sample_weight is not None)
 

@@ -66,6 +66,9 @@ class Rows(Protocol):
     def map(self, function: Callable[..., Block], *args: Any) -> "Rows":
         """Keep ``function(block, *args)`` for each block. The rows and weights must stay."""
 
+    def reweighted(self, function: Callable[..., Array], *args: Any) -> "Rows":
+        """The same rows, with ``function(block, *args)`` as each block's weights."""
+
     def sample(self, size: int) -> Block:
         """About `size` rows with weight, or all of them, weighted to stand for the whole."""
 
@@ -96,6 +99,10 @@ def sample_block(block: Block, size: int, before: Extent, whole: Extent) -> Bloc
     return replace(block.take(index), weights=counts * each / size, index=index)
 
 
+def with_weights(block: Block, function: Callable[..., Array], *args: Any) -> Block:
+    return replace(block, weights=function(block, *args))
+
+
 class LocalRows:
     holders = 1
 
@@ -109,6 +116,9 @@ class LocalRows:
 
     def map(self, function: Callable[..., Block], *args: Any) -> "LocalRows":
         return LocalRows(function(self.block, *args))
+
+    def reweighted(self, function: Callable[..., Array], *args: Any) -> "LocalRows":
+        return self.map(with_weights, function, *args)
 
     def sample(self, size: int) -> Block:
         return sample_block(self.block, size, Extent(0, 0.0), self.extent)
@@ -155,6 +165,11 @@ class Dataset:
         if not present.all():
             rows = rows.map(_without_empty, present)
         return cls(rows, classes, present, mass[present], feature_names, kind, weighted)
+
+    def reweighted(self, function: Callable[..., Array], *args: Any) -> "Dataset":
+        """With ``function(block, *args)`` as weights, which must leave no class empty."""
+        rows = self.rows.reweighted(function, *args)
+        return replace(self, rows=rows, mass=rows.sum(class_mass, len(self.mass))[0])
 
     def part(self, block: Block) -> "Dataset":
         """Some of these rows, for tuning. A class that they lack keeps a trace of mass."""
