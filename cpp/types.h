@@ -39,7 +39,20 @@ struct Points {
     Index count, features;
 };
 
-enum class Link { logit, probit, cloglog, loglog, cauchit };
+// A position in the list of kernels/links.h; see link_named. The logit has fast cases of its own.
+enum class Link : int { logit };
+
+// Each row's class, by its cuts. The end classes have an infinite one. `width` keeps the digits of
+// a narrow class; null means upper - lower.
+struct Intervals {
+    const double *lower, *upper, *width;
+    Index count;
+};
+
+// log(F(upper) - F(lower)) and its derivatives, by a shift of both cuts (S) and by the upper cut
+// alone (U). Those by the lower cut would cancel against the upper's in a narrow class.
+enum Term { kLog, kS, kU, kSS, kSU, kUU, kSSS, kSSU, kSUU, kUUU };
+constexpr Index kTerms[] = {1, 3, 6, 10};  // how many there are, up to each order
 
 enum class LossKind { cumulative, threshold_log, threshold_absolute, softmax };
 
@@ -50,6 +63,9 @@ struct Targets {
     const double* weights;
     Index rows, classes, row_step, col_step;
 };
+
+// Below this size of an edge and of a latent value, exp(edge) * exp(-latent) cannot overflow.
+constexpr double kLargestExponent = 300.0;
 
 // Thresholds between ordered classes. Class c spans edges[c] to edges[c + 1]; the outer two
 // edges stand for infinity. widths[c] is kept apart so that a narrow class keeps its digits.
@@ -85,7 +101,16 @@ struct LossBlock {
     double* d_latent;
 };
 
-enum class Elementary { exp, exp2, log1p, log };
+constexpr Index kSplineSpan = 4;  // coefficients that shape one interval of a cubic spline
+
+// `count` cubic splines on the same even knots, each with intervals + kSplineSpan - 1 coefficients.
+struct Curves {
+    const double* coefficients;
+    double origin, inverse_step;
+    Index intervals, count;
+};
+
+enum class Elementary { exp, exp2, expm1, log1p, log };
 
 // All that one instruction set provides.
 struct KernelTable {
@@ -107,9 +132,22 @@ struct KernelTable {
     // Weighted sums of X - shift and of its square, by column. Null weights mean 1.
     void (*moments)(const Matrix& X, const double* shift, const double* weights, double* first,
                     double* second);
-    // Any loss with the logit link. `scratch` holds kMaxLanes doubles per class.
+    // The name of a link, or null past the last.
+    const char* (*link_name)(Link);
+    // F(z), 1 - F(z), the density and its derivative, as four rows of `out`.
+    void (*tails)(Link, const double* z, Index count, double* out, Index step);
+    // The likelihood: out[term * step + i], up to an order from 0 to 3. A class without room gets
+    // minus infinity, and derivatives of 0.
+    void (*log_mass)(Link, const Intervals&, int order, double* out, Index step);
+    // Any loss and its gradient. `scratch` holds kMaxLanes doubles per class.
     void (*loss)(const Loss&, const LossBlock&, const LossSums&, double* scratch);
     void (*elementary)(Elementary, const double* in, double* out, Index count);
+    // Curve k at latent[i], and its slope, go to [k * step + i].
+    void (*curve_cuts)(const Curves&, const double* latent, Index count, Index step, double* values,
+                       double* slopes);
+    // Adds the log loss at each threshold, and its derivatives by each interval's coefficients.
+    void (*curve_loss)(const Curves&, const Targets&, const LossBlock&, double* value,
+                       double* d_pieces);
 };
 
 }  // namespace popm

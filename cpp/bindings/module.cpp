@@ -11,6 +11,7 @@ std::vector<Subject::Bind>& Subject::all() {
 
 const std::map<std::string, Elementary> kElementary = {{"exp", Elementary::exp},
                                                        {"exp2", Elementary::exp2},
+                                                       {"expm1", Elementary::expm1},
                                                        {"log1p", Elementary::log1p},
                                                        {"log", Elementary::log}};
 

@@ -6,10 +6,10 @@
 #include "../kernels/products.h"
 #include "../kernels/symmetric.h"
 
-#define POPM_TABLE(isa)                                                \
-    namespace popm {                                                   \
-    extern const KernelTable isa##_table;                              \
-    const KernelTable isa##_table = {                                  \
-        #isa,      kPanel,  gram,       product<true>, product<false>, \
-        symmetric, moments, logit_loss, elementary};                   \
+#define POPM_TABLE(isa)                                                                  \
+    namespace popm {                                                                     \
+    extern const KernelTable isa##_table;                                                \
+    const KernelTable isa##_table = {                                                    \
+        #isa,      kPanel, gram,     product<true>, product<false>, symmetric, moments,  \
+        link_name, tails,  log_mass, any_loss,      elementary,     nullptr,   nullptr}; \
     }

@@ -1,11 +1,11 @@
-// Losses with the logit link, one row to a lane.
+// Losses and their gradients, one row to a lane: the fast cases that a fit runs.
 //
-// For the cumulative loss, with z_k = threshold_k - latent,
+// For the cumulative logit, with z_k = threshold_k - latent,
 //   log p_k = log sigmoid(z_k) + log sigmoid(-z_{k-1}) + log(1 - exp(-width_k)).
 // Nothing cancels. The last term is the same for all rows, so the driver adds it from class mass.
 #pragma once
 
-#include "../simd/math.h"
+#include "log_mass.h"
 
 namespace popm {
 namespace {
@@ -57,12 +57,12 @@ struct Sigmoid {
     POPM_INLINE Vec slope(Vec low, Vec high) const { return high * below - low * above; }
 };
 
-POPM_INLINE Vec cumulative_of_shares(const Loss& loss, const LossBlock& block, const Group& group,
-                                     const LossSums& sums) {
+POPM_INLINE Vec logit_of_shares(const Loss& loss, const LossBlock& block, const Group& group,
+                                const LossSums& sums) {
     const Edges& edges = loss.edges;
     const Vec g = group.latent(block, 0);
     // One exp a row serves every threshold, unless a product could overflow.
-    const bool shared = edges.exp_edges && total(absolute(g) < 300.0 ? splat(0) : splat(1)) == 0;
+    const bool shared = edges.exp_edges && !any(absolute(g) >= kLargestExponent);
     const Vec up = exp_one(shared ? g : splat(0.0)), down = 1.0 / up;
     Vec sum = group.share(loss.targets, 0), lowest = sum, low = sum * group.weight;
     Vec value = splat(0.0), d_latent = splat(0.0);
@@ -92,8 +92,8 @@ POPM_INLINE Vec cumulative_of_shares(const Loss& loss, const LossBlock& block, c
 // Without weights, the logarithms are left out, and `excess` gathers their arguments' product
 // less 1, for the caller to take one logarithm of.
 template <bool weighted>
-POPM_INLINE Vec cumulative_of_labels(const Loss& loss, const LossBlock& block, const Group& group,
-                                     const LossSums& sums, Vec& excess) {
+POPM_INLINE Vec logit_of_labels(const Loss& loss, const LossBlock& block, const Group& group,
+                                const LossSums& sums, Vec& excess) {
     Index labels[kLanes];
     POPM_UNROLL
     for (Index i = 0; i < kLanes; ++i) labels[i] = loss.targets.labels[group.rows[i]];
@@ -121,6 +121,86 @@ POPM_INLINE Vec cumulative_of_labels(const Loss& loss, const LossBlock& block, c
         excess += (1.0 + excess) * (both * group.weight);
     }
     return group.weight * value;
+}
+
+// One class's loss, and its derivatives by a shift of both cuts and by the class's width.
+struct ClassLoss {
+    Vec value, d_shift, d_width;
+};
+
+// Out of line, so that the rare case costs the usual one no registers.
+template <class Link>
+POPM_OUT_OF_LINE void carefully(const Vec (&cuts)[3], Vec (&terms)[3]) {
+    log_mass_terms<Link, 1>(cuts[0], cuts[1], cuts[2], terms);
+}
+
+// From the difference of the tails at the cuts a and b, or by log_mass_terms where that has lost
+// its digits. `width` is called only then.
+template <class Link, class Width>
+POPM_INLINE ClassLoss class_loss(Vec a, Vec b, const Tails& lower, const Tails& upper, Vec weight,
+                                 Width width) {
+    constexpr double kCancelled = 0x1p-10;  // up to 10 bits may go: errors stay below 1e-12
+    constexpr double kTiny = 1e-80;         // far above the cauchit's tail beyond kFarthest
+    const Mask low = upper.below < lower.above;
+    const Vec whole = low ? upper.below : lower.above;
+    const Vec share = whole - (low ? lower.below : upper.above);
+    const Mask hard = share < whole * kCancelled + kTiny;
+    const Vec safe = hard ? splat(1.0) : share, scale = -weight / safe;
+    ClassLoss loss{-weight * log_of(safe, hard ? splat(0.0) : -(lower.below + upper.above)),
+                   (upper.density - lower.density) * scale, upper.density * scale};
+    if (const Mask needed = hard & (weight != 0.0); any(needed)) {
+        Vec terms[3];
+        carefully<Link>({a, b, width()}, terms);
+        loss = {needed ? -weight * terms[kLog] : loss.value,
+                needed ? -weight * terms[kS] : loss.d_shift,
+                needed ? -weight * terms[kU] : loss.d_width};
+    }
+    return loss;
+}
+
+template <class Link>
+POPM_INLINE Vec link_of_shares(const Loss& loss, const LossBlock& block, const Group& group,
+                               const LossSums& sums) {
+    const Edges& edges = loss.edges;
+    const Vec g = group.latent(block, 0), zero = splat(0.0), one = splat(1.0);
+    Vec value = zero, d_latent = zero;
+    Tails lower{zero, one, zero, zero};
+    for (Index c = 0; c < edges.classes; ++c) {
+        const Vec a = edges.edges[c] - g, b = edges.edges[c + 1] - g;
+        const Tails upper = c + 1 < edges.classes ? Link::tails(b) : Tails{one, zero, zero, zero};
+        const ClassLoss part =
+            class_loss<Link>(a, b, lower, upper, group.share(loss.targets, c) * group.weight,
+                             [&] { return splat(edges.widths[c]); });
+        value += part.value;
+        d_latent -= part.d_shift;
+        add_to(sums.d_edges + (c ? c : 1) * kMaxLanes, part.d_shift);
+        add_to(sums.per_class + c * kMaxLanes, part.d_width);
+        lower = upper;
+    }
+    group.set_gradient(block, 0, d_latent);
+    return value;
+}
+
+template <class Link>
+POPM_INLINE Vec link_of_labels(const Loss& loss, const LossBlock& block, const Group& group,
+                               const LossSums& sums) {
+    Index labels[kLanes];
+    POPM_UNROLL
+    for (Index i = 0; i < kLanes; ++i) labels[i] = loss.targets.labels[group.rows[i]];
+    const Edges& edges = loss.edges;
+    const Vec g = group.latent(block, 0);
+    const Vec a = gather([&](Index i) { return edges.edges[labels[i]]; }) - g;
+    const Vec b = gather([&](Index i) { return edges.edges[labels[i] + 1]; }) - g;
+    const ClassLoss own = class_loss<Link>(a, b, Link::tails(a), Link::tails(b), group.weight, [&] {
+        return gather([&](Index i) { return edges.widths[labels[i]]; });
+    });
+    group.set_gradient(block, 0, -own.d_shift);
+    POPM_UNROLL
+    for (Index i = 0; i < kLanes; ++i) {
+        sums.d_edges[(labels[i] ? labels[i] : 1) * kMaxLanes + i] += lane(own.d_shift, i);
+        sums.per_class[labels[i] * kMaxLanes + i] += lane(own.d_width, i);
+    }
+    return own.value;
 }
 
 // One latent score per threshold, each fitted to its own cumulative share.
@@ -160,7 +240,7 @@ POPM_INLINE Vec softmax(const Loss& loss, const LossBlock& block, const Group& g
         sum += odds;
     }
     const Vec inverse = 1.0 / sum;
-    Vec value = log_from_one(sum);
+    Vec value = log_of(sum);
     for (Index c = 0; c < classes; ++c) {
         const Vec share = group.share(loss.targets, c);
         const Vec slope = group.weight * (load(scratch + c * kLanes) * inverse - share);
@@ -171,21 +251,32 @@ POPM_INLINE Vec softmax(const Loss& loss, const LossBlock& block, const Group& g
     return value * group.weight;
 }
 
-enum class Variant { shares, labels, weighted_labels, log, absolute, softmax };
+enum class Variant {
+    shares,
+    labels,
+    weighted_labels,
+    link_shares,
+    link_labels,
+    log,
+    absolute,
+    softmax
+};
 
-template <Variant variant>
+template <Variant variant, class Link>
 POPM_INLINE Vec of_group(const Loss& loss, const LossBlock& block, const Group& group,
                          const LossSums& sums, double* scratch, Vec& excess) {
-    if (variant == Variant::shares) return cumulative_of_shares(loss, block, group, sums);
+    if (variant == Variant::shares) return logit_of_shares(loss, block, group, sums);
     if (variant == Variant::labels || variant == Variant::weighted_labels) {
-        return cumulative_of_labels<variant != Variant::labels>(loss, block, group, sums, excess);
+        return logit_of_labels<variant != Variant::labels>(loss, block, group, sums, excess);
     }
+    if (variant == Variant::link_shares) return link_of_shares<Link>(loss, block, group, sums);
+    if (variant == Variant::link_labels) return link_of_labels<Link>(loss, block, group, sums);
     if (variant == Variant::softmax) return softmax(loss, block, group, sums, scratch);
     return by_threshold<variant == Variant::absolute>(loss, block, group, sums);
 }
 
 // Arguments are copies, so that stores to the sums cannot alias them.
-template <Variant variant>
+template <Variant variant, class Link = Logit>
 void of_block(const Loss loss, const LossBlock block, const LossSums sums, double* scratch) {
     constexpr Index kStretch = 256 * kLanes;  // each factor of `excess` is at most 4: no overflow
     for (Index at = 0; at < block.count;) {
@@ -193,22 +284,28 @@ void of_block(const Loss loss, const LossBlock block, const LossSums sums, doubl
         const Index end = least(at + kStretch, block.count);
         for (; at + kLanes <= end; at += kLanes) {
             const Group whole(loss.targets, block, at, kLanes);
-            value += of_group<variant>(loss, block, whole, sums, scratch, excess);
+            value += of_group<variant, Link>(loss, block, whole, sums, scratch, excess);
         }
         if (at < end) {
             const Group rest(loss.targets, block, at, end - at);
-            value += of_group<variant>(loss, block, rest, sums, scratch, excess);
+            value += of_group<variant, Link>(loss, block, rest, sums, scratch, excess);
             at = end;
         }
         if (variant == Variant::labels) {
-            value += excess < 1.0 ? one_plus(smaller(excess, splat(1.0))).log
-                                  : log_from_one(1.0 + excess);
+            value += log_of(1.0 + excess, excess);
         }
         add_to(sums.value, value);
     }
 }
 
-void logit_loss(const Loss& loss, const LossBlock& block, const LossSums& sums, double* scratch) {
+void any_loss(const Loss& loss, const LossBlock& block, const LossSums& sums, double* scratch) {
+    if (loss.link != Link::logit) {
+        return Links::with(loss.link, [&](auto link) {
+            using Own = decltype(link);
+            (loss.targets.labels ? of_block<Variant::link_labels, Own>
+                                 : of_block<Variant::link_shares, Own>)(loss, block, sums, scratch);
+        });
+    }
     switch (loss.kind) {
         case LossKind::cumulative:
             if (!loss.targets.labels) return of_block<Variant::shares>(loss, block, sums, scratch);

@@ -1,27 +1,25 @@
-// Link distributions, accurate in both tails. Scalar code, compiled once.
+// Links by name, and the likelihood of cuts that are given row by row.
 #pragma once
 
-#include "../types.h"
+#include <string>
+#include <vector>
+
+#include "../runtime/threads.h"
 
 namespace popm {
 
-// A tail's probability as a logarithm, and the density divided by that probability.
-struct Tail {
-    double log, hazard;
-};
+std::vector<std::string> link_names();
 
-Tail lower_tail(Link, double z);
-Tail upper_tail(Link, double z);
+// Throws std::invalid_argument for an unknown name.
+Link link_named(const std::string& name);
 
-// Class c at one latent value: the log of its share, and that log's derivatives by
-// a shift of both its edges and by its upper edge alone.
-struct Cell {
-    double log, d_shift, d_upper;
-};
+// KernelTable::tails and KernelTable::log_mass, on threads. Rows of `out` follow one another.
+void tails(const Team&, Link, const double* z, Index count, double* out);
+void log_mass(const Team&, Link, const Intervals&, int order, double* out);
 
-Cell cell(Link, const Edges&, Index c, double latent);
-
-// The cumulative loss for any link; see KernelTable::loss for the logit.
-void link_loss(const Loss&, const LossBlock&, const LossSums&);
+// Each row's weighted log likelihood at its m cuts. `out` has 3m rows, with an entry for each row
+// of the data: the value; m of the gradient; m of the second derivatives by one cut, and m - 1 by
+// a cut and the next. A row whose class has no room gets minus infinity, and derivatives of 0.
+void row_likelihood(const Team&, Link, const Matrix& cuts, const Targets&, double* out);
 
 }  // namespace popm

@@ -3,37 +3,45 @@
 #include <algorithm>
 #include <cmath>
 
-#include "links.h"
+#include "../runtime/dispatch.h"
 
 namespace popm {
 namespace {
 
-constexpr double kOuterEdge = 1e305;
-constexpr double kNarrowest = 1e-300;
+// Finite stand-ins for infinity, so that differences and products with 0 stay numbers.
+constexpr double kOuterEdge = 1e305, kFarthestEdge = 1e300;
+constexpr double kNarrowest = 1e-300;  // a width whose inverse is finite
 
-// Each class's share, and its log's derivatives as in Cell, at one latent value.
-class Cells {
+// Each class's share at a block of latent values and, from order 1, its log's derivatives as in
+// Term. Class c of row i is at [c * kRows + i].
+class ClassShares {
   public:
-    Cells(Link link, const Edges& edges, double* scratch)
-        : share(scratch),
-          d_shift(scratch + edges.classes),
-          d_upper(scratch + 2 * edges.classes),
-          kept_(scratch + 3 * edges.classes),
-          link_(link),
-          edges_(edges) {
-        for (Index c = 0; c < edges.classes; ++c) kept_[c] = -std::expm1(-edges.widths[c]);
-    }
-    static Index scratch(const Edges& edges) { return 4 * edges.classes; }
-    static double nanoseconds(Link link) { return link == Link::logit ? 6.0 : 80.0; }
+    static constexpr Index kRows = 64;
 
-    void at(double latent) {
-        if (link_ == Link::logit) return logit_at(latent);
+    ClassShares(Link link, const Edges& edges, int order, double* scratch)
+        : share(scratch),
+          d_shift(share + edges.classes * kRows),
+          d_upper(d_shift + edges.classes * kRows),
+          cuts_(d_upper + edges.classes * kRows),
+          link_(link),
+          edges_(edges),
+          order_(order) {}
+    static Index scratch(const Edges& edges) { return (3 * edges.classes + 8) * kRows; }
+    static double nanoseconds(Link link) { return link == Link::logit ? 3.0 : 10.0; }
+
+    void at(const double* latent, Index count) {
+        if (link_ == Link::logit) return logit_at(latent, count);
+        double *lower = cuts_, *upper = lower + kRows, *width = upper + kRows;
         for (Index c = 0; c < edges_.classes; ++c) {
-            const Cell one =
-                edges_.widths[c] > 0 ? cell(link_, edges_, c, latent) : Cell{-INFINITY, 0.0, 0.0};
-            share[c] = std::exp(one.log);
-            d_shift[c] = share[c] > 0 ? one.d_shift : 0.0;
-            d_upper[c] = share[c] > 0 ? one.d_upper : 0.0;
+            for (Index i = 0; i < count; ++i) {
+                const double g = std::clamp(latent[i], -1e280, 1e280);  // well inside the ends
+                lower[i] = edges_.edges[c] - g;
+                upper[i] = edges_.edges[c + 1] - g;
+                width[i] = edges_.widths[c];
+            }
+            double* own = share + c * kRows;
+            table_.log_mass(link_, {lower, upper, width, count}, order_, own, d_shift - share);
+            table_.elementary(Elementary::exp, own, own, count);
         }
     }
 
@@ -41,30 +49,36 @@ class Cells {
 
   private:
     // The logit's shares are products, so they need no logarithms.
-    void logit_at(double latent) {
-        const bool shared = edges_.exp_edges && std::abs(latent) < 300.0;
-        const double down = shared ? std::exp(-latent) : 0.0;
-        double below_lower = 0.0, above_lower = 1.0;
+    void logit_at(const double* latent, Index count) {
+        double *below = cuts_, *above = below + kRows, *z = below + 4 * kRows;
+        double *lower_below = z + kRows, *lower_above = lower_below + kRows;
+        std::fill_n(lower_below, count, 0.0);
+        std::fill_n(lower_above, count, 1.0);
         for (Index c = 0; c < edges_.classes; ++c) {
-            double below = 1.0, above = 0.0;
+            for (Index i = 0; i < count; ++i) z[i] = edges_.edges[c + 1] - latent[i];
             if (c + 1 < edges_.classes) {
-                const double z = edges_.edges[c + 1] - latent;
-                const double e = shared ? edges_.exp_edges[c + 1] * down : std::exp(-std::abs(z));
-                above = 1.0 / (1.0 + e);
-                below = e * above;
-                if (!shared && z > 0) std::swap(below, above);
+                table_.tails(link_, z, count, below, kRows);
+            } else {
+                std::fill_n(below, count, 1.0);
+                std::fill_n(above, count, 0.0);
             }
-            share[c] = below * above_lower * kept_[c];
-            d_shift[c] = above - below_lower;
-            d_upper[c] = share[c] > 0 ? above / (above_lower * kept_[c]) : 0.0;
-            below_lower = below;
-            above_lower = above;
+            const double kept = -std::expm1(-edges_.widths[c]);
+            double* own = share + c * kRows;
+            for (Index i = 0; i < count; ++i) own[i] = below[i] * lower_above[i] * kept;
+            for (Index i = 0; order_ > 0 && i < count; ++i) {
+                d_shift[c * kRows + i] = above[i] - lower_below[i];
+                d_upper[c * kRows + i] = own[i] > 0 ? above[i] / (lower_above[i] * kept) : 0.0;
+            }
+            std::copy_n(below, count, lower_below);
+            std::copy_n(above, count, lower_above);
         }
     }
 
-    double* kept_;
+    const KernelTable& table_ = active_table();
+    double* cuts_;
     Link link_;
     Edges edges_;
+    int order_;
 };
 
 }  // namespace
@@ -79,9 +93,9 @@ Thresholds Thresholds::from_free(const double* free, Index count) {
     made.slopes_.assign(count, 1.0);
     made.edges_[1] = free[0];
     for (Index k = 1; k < count; ++k) {
-        const Tail tail = upper_tail(Link::logit, free[k]);
-        made.widths_[k] = std::max(-tail.log, kNarrowest);
-        made.slopes_[k] = std::max(tail.hazard, kNarrowest);
+        const double x = std::min(free[k], 1e100), e = std::exp(-std::abs(x));  // sums stay finite
+        made.widths_[k] = std::max(std::max(x, 0.0) + std::log1p(e), kNarrowest);
+        made.slopes_[k] = std::max((x > 0 ? 1.0 : e) / (1.0 + e), kNarrowest);
         made.edges_[k + 1] = made.edges_[k] + made.widths_[k];
     }
     made.finish();
@@ -91,7 +105,7 @@ Thresholds Thresholds::from_free(const double* free, Index count) {
 Thresholds Thresholds::from_values(const double* values, const double* gaps, Index count) {
     Thresholds made(count);
     for (Index k = 0; k < count; ++k) {
-        made.edges_[k + 1] = std::clamp(values[k], -1e300, 1e300);
+        made.edges_[k + 1] = std::clamp(values[k], -kFarthestEdge, kFarthestEdge);
         if (k > 0) made.widths_[k] = gaps ? gaps[k - 1] : made.edges_[k + 1] - made.edges_[k];
     }
     made.finish();
@@ -99,7 +113,7 @@ Thresholds Thresholds::from_values(const double* values, const double* gaps, Ind
 }
 
 void Thresholds::finish() {
-    if (!(edges_[1] > -300.0 && edges_[count()] < 300.0)) return;
+    if (!(edges_[1] > -kLargestExponent && edges_[count()] < kLargestExponent)) return;
     for (const double edge : edges_) {
         exp_edges_.push_back(std::exp(edge));
         exp_neg_edges_.push_back(std::exp(-edge));
@@ -127,13 +141,19 @@ void class_shares(const Team& team, Link link, const Thresholds& thresholds, con
                   Index rows, double* out) {
     const Edges edges = thresholds.edges();
     const Runs runs(rows, 256, std::max<Index>(rows * edges.classes >> 18, 16));
-    const Job job{runs.count, Cells::nanoseconds(link) * rows * edges.classes,
-                  Cells::scratch(edges)};
+    const Job job{runs.count, ClassShares::nanoseconds(link) * rows * edges.classes,
+                  ClassShares::scratch(edges)};
     run_tasks(team, job, [&](Index run, double* scratch) {
-        Cells cells(link, edges, scratch);
-        for (Index i = runs.begin(run); i < runs.end(run); ++i) {
-            cells.at(latent[i]);
-            std::copy_n(cells.share, edges.classes, out + i * edges.classes);
+        constexpr Index kRows = ClassShares::kRows;
+        ClassShares classes(link, edges, 0, scratch);
+        for (Index first = runs.begin(run); first < runs.end(run); first += kRows) {
+            const Index some = std::min(kRows, runs.end(run) - first);
+            classes.at(latent + first, some);
+            for (Index c = 0; c < edges.classes; ++c) {
+                for (Index i = 0; i < some; ++i) {
+                    out[(first + i) * edges.classes + c] = classes.share[c * kRows + i];
+                }
+            }
         }
     });
 }
@@ -143,22 +163,31 @@ void information(const Team& team, Link link, const Thresholds& thresholds, cons
     const Edges edges = thresholds.edges();
     const Index count = thresholds.count();
     const Runs runs(rows, 256, 64);
-    const Job job{runs.count, Cells::nanoseconds(link) * rows * edges.classes,
-                  Cells::scratch(edges)};
+    const Job job{runs.count, ClassShares::nanoseconds(link) * rows * edges.classes,
+                  ClassShares::scratch(edges)};
     std::vector<double> totals(2 * count);  // of cross by parameter, then of the diagonal
     sum_tasks(team, job, 2 * count, totals.data(), [&](Index run, double* scratch, double* sums) {
-        Cells cells(link, edges, scratch);
-        for (Index i = runs.begin(run); i < runs.end(run); ++i) {
-            cells.at(latent[i]);
+        constexpr Index kRows = ClassShares::kRows;
+        ClassShares classes(link, edges, 1, scratch);
+        const double *share = classes.share, *d_shift = classes.d_shift;
+        for (Index first = runs.begin(run); first < runs.end(run); first += kRows) {
+            const Index some = std::min(kRows, runs.end(run) - first);
+            classes.at(latent + first, some);
             // Parameter k widens class k and shifts the classes above it.
-            double higher = 0.0;
+            double higher[kRows] = {};
             for (Index k = count - 1; k >= 0; --k) {
-                higher += cells.share[k + 1] * cells.d_shift[k + 1] * cells.d_shift[k + 1];
-                const double slope = thresholds.slope(k), own = slope * cells.d_upper[k];
-                const double term = slope * higher + cells.share[k] * own * cells.d_shift[k];
-                sums[k] += cross[k * rows + i] = weights[i] * term;
-                sums[count + k] +=
-                    weights[i] * (slope * slope * higher + cells.share[k] * own * own);
+                const double slope = thresholds.slope(k);
+                double across = 0.0, diagonal = 0.0;
+                for (Index i = 0; i < some; ++i) {
+                    const Index at = k * kRows + i, next = at + kRows;
+                    higher[i] += share[next] * d_shift[next] * d_shift[next];
+                    const double own = slope * classes.d_upper[at], weight = weights[first + i];
+                    const double term = slope * higher[i] + share[at] * own * d_shift[at];
+                    across += cross[k * rows + first + i] = weight * term;
+                    diagonal += weight * (slope * slope * higher[i] + share[at] * own * own);
+                }
+                sums[k] += across;
+                sums[count + k] += diagonal;
             }
         }
     });
@@ -168,26 +197,6 @@ void information(const Team& team, Link link, const Thresholds& thresholds, cons
             inner[k * count + j] = inner[j * count + k] = thresholds.slope(j) * totals[k];
         }
     }
-}
-
-void both_tails(const Team& team, Link link, const double* z, Index count, double* lower,
-                double* upper) {
-    const Runs runs(count, 1024, std::max<Index>(count >> 18, 16));
-    run_tasks(team, {runs.count, 40.0 * count}, [&](Index run, double*) {
-        for (Index i = runs.begin(run); i < runs.end(run); ++i) {
-            if (std::isinf(z[i])) {
-                lower[i] = z[i] > 0;
-                upper[i] = z[i] < 0;
-            } else if (link == Link::logit) {
-                const double e = std::exp(-std::abs(z[i])), large = 1.0 / (1.0 + e);
-                lower[i] = z[i] < 0 ? e * large : large;
-                upper[i] = z[i] < 0 ? large : e * large;
-            } else {
-                lower[i] = std::exp(lower_tail(link, z[i]).log);
-                upper[i] = std::exp(upper_tail(link, z[i]).log);
-            }
-        }
-    });
 }
 
 }  // namespace popm

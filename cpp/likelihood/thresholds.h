@@ -39,7 +39,4 @@ void class_shares(const Team&, Link, const Thresholds&, const double* latent, In
 void information(const Team&, Link, const Thresholds&, const double* latent, const double* weights,
                  Index rows, double* cross, double* inner);
 
-// F(z) and 1 - F(z).
-void both_tails(const Team&, Link, const double* z, Index count, double* lower, double* upper);
-
 }  // namespace popm

@@ -12,10 +12,9 @@ constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
 enum class Base { e, two };
 
-// exp or exp2 of N vectors at once, so that their dependency chains overlap.
-// Within 2 ULP for results from 1e-307 to 1e307; 0 below that range; not for those above it.
-template <Base base = Base::e, int N>
-POPM_INLINE void exp_all(Vec (&x)[N]) {
+// Splits exp(x) or exp2(x) into power * (1 + x * sum), with a power of 2 and a reduced x.
+template <Base base, int N>
+POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
     constexpr double kNatural[] = {2.510038549551032e-08,
                                    2.7620088445409746e-07,
                                    2.7557268459997064e-06,
@@ -26,33 +25,39 @@ POPM_INLINE void exp_all(Vec (&x)[N]) {
                                    0.04166666666662413,
                                    0.16666666666666669,
                                    0.5000000000000001,
-                                   1.0,
                                    1.0};
     constexpr double kBinary[] = {
         4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07,
         1.321544258792169e-06,  1.525273382983612e-05, 0.0001540353044173605,
         0.0013333558146416936,  0.009618129107606888,  0.0555041086648216,
-        0.24022650695910097,    0.6931471805599453,    1.0};
+        0.24022650695910097,    0.6931471805599453};
     constexpr bool natural = base == Base::e;
     // Adding this rounds to an integer and leaves its biased exponent in the low bits.
     constexpr double kRound = 0x1.8p52 + 1023;
-    Vec power[N], sum[N];
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
-        const Vec clamped = larger(splat(natural ? -709.0 : -1023.0), x[i]);  // there, power is 0
-        const Vec rounded = natural ? clamped * kLog2E + kRound : clamped + kRound;
+        const Vec within = larger(splat(natural ? -709.0 : -1023.0), x[i]);  // there, power is 0
+        const Vec rounded = natural ? within * kLog2E + kRound : within + kRound;
         const Vec n = rounded - kRound;
-        x[i] = natural ? (clamped - n * kLn2High) - n * kLn2Low : clamped - n;
+        x[i] = natural ? (within - n * kLn2High) - n * kLn2Low : within - n;
         power[i] = from_bits(to_bits(rounded) << 52);
         sum[i] = splat(natural ? kNatural[0] : kBinary[0]);
     }
     POPM_UNROLL
-    for (int t = 1; t < 12; ++t) {
+    for (int t = 1; t < 11; ++t) {
         POPM_UNROLL
         for (int i = 0; i < N; ++i) sum[i] = sum[i] * x[i] + (natural ? kNatural[t] : kBinary[t]);
     }
+}
+
+// exp or exp2 of N vectors at once, so that their dependency chains overlap.
+// Within 2 ULP for results from 1e-307 to 1e307; 0 below that range; not for those above it.
+template <Base base = Base::e, int N>
+POPM_INLINE void exp_all(Vec (&x)[N]) {
+    Vec power[N], sum[N];
+    split_exp<base>(x, power, sum);
     POPM_UNROLL
-    for (int i = 0; i < N; ++i) x[i] = sum[i] * power[i];
+    for (int i = 0; i < N; ++i) x[i] = (sum[i] * x[i] + 1.0) * power[i];
 }
 
 // AVX-512 picks from 16 values in one instruction, which pays for half of the polynomial.
@@ -76,8 +81,8 @@ POPM_INLINE void exp2_all(Vec (&x)[N]) {
     constexpr double kRound = 0x1.8p48 + 1023;  // to sixteenths, which land in the lowest 4 bits
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
-        const Vec clamped = larger(splat(-1023.0), x[i]), rounded = clamped + kRound;
-        const Vec r = clamped - (rounded - kRound);
+        const Vec within = larger(splat(-1023.0), x[i]), rounded = within + kRound;
+        const Vec r = within - (rounded - kRound);
         const Vec part = _mm512_permutex2var_pd(kLow, _mm512_castpd_si512(rounded), kHigh);
         Vec sum = splat(kSeries[0]);
         POPM_UNROLL
@@ -101,12 +106,38 @@ POPM_INLINE Vec exp_one(Vec x) {
     return all[0];
 }
 
+struct Decay {
+    Vec left, gone;  // exp(-x) and 1 - exp(-x)
+};
+
+// For x >= 0. Within 4 ULP.
+POPM_INLINE Decay decay(Vec x) {
+    Vec reduced[1] = {-x}, power[1], sum[1];
+    split_exp<Base::e>(reduced, power, sum);
+    const Vec small = sum[0] * reduced[0];
+    return {(small + 1.0) * power[0], (1.0 - power[0]) - small * power[0]};
+}
+
+// Coefficients from the highest power down. Odd and even powers run as two chains.
+template <int N>
+POPM_INLINE Vec polynomial(const double (&coefficients)[N], Vec x) {
+    static_assert(N % 2 == 0);
+    const Vec square = x * x;
+    Vec odd = splat(coefficients[0]), even = splat(coefficients[1]);
+    POPM_UNROLL
+    for (int t = 2; t < N; t += 2) {
+        odd = odd * square + coefficients[t];
+        even = even * square + coefficients[t + 1];
+    }
+    return odd * x + even;
+}
+
 struct OnePlus {
     Vec log;      // log(1 + e)
     Vec inverse;  // 1 / (1 + e)
 };
 
-// For e in [0, 1], from one division. Within 4 ULP.
+// For e in [-1/2, 1], from one division. Within 4 ULP.
 POPM_INLINE OnePlus one_plus(Vec e) {
     const Vec one = e + 1.0, two = e + 2.0;
     const Vec shared = 1.0 / (one * two);
@@ -122,13 +153,18 @@ POPM_INLINE OnePlus one_plus(Vec e) {
     return {e - s * (e - t * series), two * shared};
 }
 
-// log(x) for finite x >= 1. Within 4 ULP.
-POPM_INLINE Vec log_from_one(Vec x) {
-    const Bits bits = to_bits(x);
-    const Vec exponent = from_bits((bits >> 52) | to_bits(splat(0x1p52))) - (0x1p52 + 1023);
-    const Vec mantissa = from_bits(((bits << 12) >> 12) | to_bits(splat(1.0)));
-    return exponent * kLn2High + (one_plus(mantissa - 1.0).log + exponent * kLn2Low);
+// log(x) for normal x > 0, given x - 1 too, which has more digits near 1. Within 4 ULP.
+POPM_INLINE Vec log_of(Vec x, Vec less_one) {
+    // The mantissa lies on the same side of 1 as x, so that the two terms never cancel.
+    const Bits bits = to_bits(x), leading = to_bits(x < 1.0 ? splat(0.5) : splat(1.0));
+    const Vec exponent = from_bits((bits >> 52) | to_bits(splat(0x1p52))) -
+                         from_bits((leading >> 52) | to_bits(splat(0x1p52)));
+    const Vec rest =
+        ((x < 0.5) | (x >= 2.0)) ? from_bits(((bits << 12) >> 12) | leading) - 1.0 : less_one;
+    return exponent * kLn2High + (one_plus(rest).log + exponent * kLn2Low);
 }
+
+POPM_INLINE Vec log_of(Vec x) { return log_of(x, x - 1.0); }
 
 void elementary(Elementary function, const double* in, double* out, Index count) {
     for (Index i = 0; i < count; i += kLanes) {
@@ -136,8 +172,9 @@ void elementary(Elementary function, const double* in, double* out, Index count)
         const Vec x = load_some(in + i, some);
         const Vec y = function == Elementary::exp     ? exp_one(x)
                       : function == Elementary::exp2  ? exp2_one(x)
+                      : function == Elementary::expm1 ? -decay(-x).gone
                       : function == Elementary::log1p ? one_plus(x).log
-                                                      : log_from_one(x);
+                                                      : log_of(x);
         store_some(out + i, y, some);
     }
 }

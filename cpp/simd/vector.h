@@ -15,9 +15,11 @@
 
 #if defined(__GNUC__)
 #define POPM_INLINE inline __attribute__((always_inline))
+#define POPM_OUT_OF_LINE __attribute__((noinline))
 #define POPM_UNROLL _Pragma("GCC unroll 16")
 #else
 #define POPM_INLINE inline
+#define POPM_OUT_OF_LINE
 #define POPM_UNROLL
 #endif
 
@@ -35,6 +37,24 @@ typedef double Vec;
 typedef std::uint64_t Bits;
 POPM_INLINE double lane(Vec v, Index) { return v; }
 #endif
+
+// The result of a comparison. Combine with & and |, and choose with ?:.
+typedef decltype(Vec{} < Vec{}) Mask;
+
+POPM_INLINE bool any(Mask mask) {
+#if POPM_LANES == 8 && defined(__AVX512F__)
+    return _mm512_test_epi64_mask(__m512i(mask), __m512i(mask));
+#elif POPM_LANES == 4 && defined(__AVX__)
+    return _mm256_movemask_pd(__m256d(mask));
+#elif POPM_LANES > 1
+    auto some = mask[0];
+    POPM_UNROLL
+    for (Index i = 1; i < kLanes; ++i) some |= mask[i];
+    return some;
+#else
+    return mask;
+#endif
+}
 
 // The vector {f(0), f(1), ...}.
 template <class F>
@@ -129,6 +149,11 @@ POPM_INLINE Vec larger(Vec a, Vec b) { return _mm256_max_pd(a, b); }
 POPM_INLINE Vec smaller(Vec a, Vec b) { return a < b ? a : b; }
 POPM_INLINE Vec larger(Vec a, Vec b) { return a > b ? a : b; }
 #endif
+
+// NaN comes through.
+POPM_INLINE Vec clamped(Vec v, double low, double high) {
+    return smaller(splat(high), larger(splat(low), v));
+}
 
 POPM_INLINE Vec root(Vec v) {
 #if POPM_LANES == 8 && defined(__AVX512F__)

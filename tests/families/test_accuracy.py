@@ -94,10 +94,10 @@ LATENT = np.r_[np.arange(-45, 45.1, 0.75), np.linspace(-7, 7, 41), -300, 300, -6
 
 
 @pytest.mark.parametrize("link", LINKS)
-def test_tails_have_full_relative_accuracy(link):
+def test_tails_have_full_relative_accuracy(isa, link):
     with mp.workdps(60):
         exact = [[tail(link, mp.mpf(z)) for z in LATENT] for tail in (lower_tail, upper_tail)]
-    assert_relatively_accurate(core.tails(link, LATENT, 1), exact)
+    assert_relatively_accurate(core.tails(link, LATENT, 1)[:2], exact)
 
 
 @pytest.mark.parametrize("link", LINKS)

@@ -9,7 +9,7 @@
 
 #include "likelihood/likelihood.h"
 #include "features/passes.h"
-#include "likelihood/thresholds.h"
+#include "likelihood/links.h"
 
 namespace check {
 

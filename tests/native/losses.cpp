@@ -7,18 +7,16 @@
 namespace check {
 namespace {
 
-constexpr Link kLinks[] = {Link::logit, Link::probit, Link::cloglog, Link::loglog, Link::cauchit};
 constexpr double kSmoothing = 0.05;
 constexpr double kByDifferences = 1e-8;
 
 Real cdf(Link link, Real z) {
-    switch (link) {
-        case Link::probit: return std::erfc(-z / std::sqrt(2.0L)) / 2;
-        case Link::cloglog: return -std::expm1(-std::exp(z));
-        case Link::loglog: return std::exp(-std::exp(-z));
-        case Link::cauchit: return 0.5L + std::atan(z) / std::acos(-1.0L);
-        case Link::logit: break;
-    }
+    static const auto names = link_names();
+    const std::string& name = names[int(link)];
+    if (name == "probit") return std::erfc(-z / std::sqrt(2.0L)) / 2;
+    if (name == "cloglog") return -std::expm1(-std::exp(z));
+    if (name == "loglog") return std::exp(-std::exp(-z));
+    if (name == "cauchit") return 0.5L + std::atan(z) / std::acos(-1.0L);
     return 1 / (1 + std::exp(-z));
 }
 
@@ -124,8 +122,9 @@ void loss(LossKind kind, Link link, Index rows, Index classes, bool by_label) {
     const Targets targets =
         by_label ? Targets{labels.data(), nullptr, nullptr, rows, classes, 0, 0}
                  : Targets{nullptr, shares.data(), weights.data(), rows, classes, classes, 1};
-    LossAt at{kind, link, targets, std::nullopt, parameters.data(), kSmoothing};
-    if (kind == LossKind::cumulative) at.thresholds = Thresholds::from_free(parameters.data(), count);
+    std::optional<Thresholds> thresholds;
+    if (kind == LossKind::cumulative) thresholds = Thresholds::from_free(parameters.data(), count);
+    const LossAt at{kind, link, targets, thresholds, parameters.data(), kSmoothing};
     const auto what = "loss " + std::to_string(int(kind)) + ", link " + std::to_string(int(link)) +
                       ", " + std::to_string(rows) + (by_label ? " labels" : " rows of shares");
     expect(what, of_latent, kByDifferences, [&](const Team& team) {
@@ -178,8 +177,9 @@ void shares_and_information(Link link, Index rows) {
         return out;
     });
     expect("tails" + what, tails, 1e-14, [&](const Team& team) {
-        Values out = unwritten(2 * rows);
-        both_tails(team, link, latent.data(), rows, out.data(), out.data() + rows);
+        Values out = unwritten(4 * rows);
+        popm::tails(team, link, latent.data(), rows, out.data());
+        out.resize(2 * rows);
         return out;
     });
     expect("information" + what, fisher, kByDifferences, [&](const Team& team) {
@@ -193,21 +193,23 @@ void shares_and_information(Link link, Index rows) {
 }  // namespace
 
 void losses() {
+    std::vector<Link> links;
+    for (const std::string& name : link_names()) links.push_back(link_named(name));
     for (const Index rows : kRagged) {
         for (const bool by_label : {false, true}) {
             for (const Index classes : {2, 5}) {
-                for (const Link link : kLinks) loss(LossKind::cumulative, link, rows, classes, by_label);
+                for (const Link link : links) loss(LossKind::cumulative, link, rows, classes, by_label);
                 loss(LossKind::threshold_log, Link::logit, rows, classes, by_label);
                 loss(LossKind::threshold_absolute, Link::logit, rows, classes, by_label);
                 loss(LossKind::softmax, Link::logit, rows, classes, by_label);
             }
         }
-        for (const Link link : kLinks) shares_and_information(link, rows);
+        for (const Link link : links) shares_and_information(link, rows);
     }
     // Large enough for each pass to start threads.
     loss(LossKind::cumulative, Link::logit, 32001, 5, false);
     loss(LossKind::cumulative, Link::logit, 60001, 5, true);
-    loss(LossKind::cumulative, Link::probit, 3001, 5, false);
+    loss(LossKind::cumulative, link_named("probit"), 13001, 5, false);
     loss(LossKind::softmax, Link::logit, 32001, 5, false);
     shares_and_information(Link::logit, 13001);
 }
