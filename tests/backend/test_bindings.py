@@ -53,6 +53,9 @@ def calls(rows, width):
         ("shares", ["logit", free, np.ones(2), latent[0], 1], [3]),
         ("information", ["logit", free, latent[0], weights, 1], [1]),
         ("tails", ["probit", latent[0], 1], [1]),
+        ("log_mass", ["loglog", latent[0], latent[0] + weights, weights, np.int64(3), 1], []),
+        ("row_likelihood", ["cauchit", free - latent.T, shares, weights, 1], []),
+        ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], []),
         ("matrix_product", [1.0, X, square, 0.0, np.zeros(X.shape), 1], []),
         ("weighted_gram", [X, weights, 1], [0]),
         ("solve_lower", [np.linalg.cholesky(square), X.T.copy(), 1], [1]),
@@ -66,7 +69,8 @@ each_call = pytest.mark.parametrize("index", range(len(NAMES)), ids=NAMES)
 
 def test_no_binding_is_left_out():
     public = {name for name in dir(core) if not name.startswith("_")}
-    assert public - set(NAMES) == {"active_isa", "compiler", "runnable_isas", "select_isa"}
+    without_arrays = {"active_isa", "compiler", "link_names", "runnable_isas", "select_isa"}
+    assert public - set(NAMES) == without_arrays
 
 
 def spoilt(array, free_length):
@@ -131,6 +135,7 @@ def loss(target=RANKS, parameters=1, kind="cumulative", link="logit"):
         (lambda: core.cholesky(FROZEN, 1), "not writeable"),
         (lambda: core.solve_lower(np.eye(2), FROZEN, 1), "not writeable"),
         (lambda: core.matrix_product(1.0, FROZEN, FROZEN, 0.0, FROZEN, 1), "not writeable"),
+        (lambda: core.log_mass("logit", ONES[0], ONES[0], None, 4, 1), "from 0 to 3"),
         (lambda: core.select_isa("sse9"), "cannot run here"),
     ],
 )
