@@ -3,7 +3,7 @@
 import hashlib
 import json
 import struct
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,10 @@ def split(raw):
     return raw[24:end], raw[end:-32]
 
 
+def version_of(raw):
+    return struct.unpack_from("<I", raw, 8)[0]
+
+
 def seal(header, data=b"", version=1):
     """A file with the right sizes and checksum, whatever it holds."""
     body = MAGIC + struct.pack("<IIQ", version, len(header), len(data)) + header + data
@@ -45,7 +49,7 @@ def unpack(raw):
     return json.loads(header, object_hook=arrays)
 
 
-def repack(document):
+def repack(document, version=1):
     data = bytearray()
 
     def describe(array):
@@ -53,7 +57,7 @@ def repack(document):
         data.extend(array.tobytes())
         return {"array": array.dtype.name, "shape": array.shape, "offset": offset}
 
-    return seal(json.dumps(document, default=describe).encode(), bytes(data))
+    return seal(json.dumps(document, default=describe).encode(), bytes(data), version)
 
 
 def rewrite(path, raw):
@@ -67,6 +71,7 @@ def only(item):
 
 
 def _kernel_scores(part, X):
+    part = part | part["kernel"]["function"] | part["inputs"]["inputs"]
     if part["knots"] is not None:
         X = np.transpose([np.interp(x, *line) for x, line in zip(X.T, part["knots"], strict=True)])
     u, z, gamma = (X - part["shift"]) * part["scale"], part["centres"], part["gamma"]
@@ -81,16 +86,16 @@ def _kernel_scores(part, X):
         "matern52": (1 + b + b**2 / 3) * np.exp(-b),
         "polynomial": (gamma * z @ u.T + part["coef0"]) ** part["degree"],
     }
-    return part["coef"] @ values[part["function"]]
+    return part["coef"] @ values[part["profile"]]
 
 
 def evaluate(item, X):
     """A predictor's shares, or a latent's scores."""
     kind, part = only(item)
     if kind == "constant":
-        return np.tile(part["shares"], (len(X), 1))
-    if kind == "blend":
-        pairs = zip(part["weights"], part["members"], strict=True)
+        return np.tile(part["mean"], (len(X), 1))
+    if kind in ("blend", "latent_blend"):
+        pairs = zip(part["weights"], part["members"]["tuple"], strict=True)
         return sum(weight * evaluate(member, X) for weight, member in pairs)
     if kind == "linear":
         return part["coef"] @ (X - part["centre"]).T
@@ -108,6 +113,21 @@ def expected_of(name):
     record = json.loads(FILES[name].with_suffix(".json").read_text())
     names = record["feature_names"]
     return record, pd.DataFrame(record["X"], columns=names) if names else np.array(record["X"])
+
+
+def raw_frame(rows=120):
+    """Numbers with gaps, few and many levels, and dates; and labels that depend on them."""
+    rng = np.random.default_rng(0)
+    dose, site = rng.normal(size=rows), rng.integers(15, size=rows)
+    frame = pd.DataFrame(
+        {
+            "dose": np.where(rng.random(rows) < 0.1, np.nan, dose),
+            "array": rng.choice(["a", "b", None], rows),
+            "site": [f"s{at}" for at in site],
+            "day": [f"2024-01-{1 + at % 28:02}" for at in range(rows)],
+        }
+    )
+    return frame, np.digitize(dose + site / 2 + rng.logistic(size=rows), [2, 5])
 
 
 def through_file(model, folder):
@@ -135,7 +155,11 @@ def assert_same(actual, expected, where="model"):
     elif isinstance(expected, list | tuple):
         for at, pair in enumerate(zip(actual, expected, strict=True)):
             assert_same(*pair, f"{where}[{at}]")
-    elif isinstance(expected, BaseEstimator) or is_dataclass(expected) or _splits(expected):
+    elif is_dataclass(expected):
+        for field in fields(expected):
+            pair = getattr(actual, field.name), getattr(expected, field.name)
+            assert_same(*pair, f"{where}.{field.name}")
+    elif isinstance(expected, BaseEstimator) or _splits(expected):
         assert_same(vars(actual), vars(expected), where)
     else:
         assert repr(actual) == repr(expected), where

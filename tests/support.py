@@ -15,7 +15,7 @@ import sklearn
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
 
 import popm
@@ -52,7 +52,7 @@ def _discover():
     for module in (popm, popm.baselines):
         for name in module.__all__:
             kind = getattr(module, name)
-            if isinstance(kind, type) and issubclass(kind, BaseEstimator):
+            if hasattr(kind, "predict"):
                 settings = {key: _QUICK[key] for key in kind().get_params() if key in _QUICK}
                 found[name] = kind(**settings)
     found["landmarks"] = popm.KernelProportionalOdds(n_components=8, random_state=0)

@@ -4,8 +4,10 @@ from importlib import import_module as _import_module
 from types import ModuleType as _ModuleType
 
 from ._backend.native import show_config
+from ._data import DataWarning
 from ._estimators.auto import AutoMembership
 from ._estimators.classifier import OrdinalClassifier
+from ._estimators.encoder import FrameEncoder
 from ._estimators.generalized import KernelGeneralizedOdds
 from ._estimators.kernel import KernelProportionalOdds
 from ._estimators.kernel_cv import KernelProportionalOddsCV
@@ -16,6 +18,8 @@ from ._version import __version__
 
 __all__ = [
     "AutoMembership",
+    "DataWarning",
+    "FrameEncoder",
     "KernelGeneralizedOdds",
     "KernelProportionalOdds",
     "KernelProportionalOddsCV",

@@ -11,7 +11,7 @@ from copy import deepcopy
 
 import numpy as np
 import pytest
-from model_files import FILES, expected_of, repack, rewrite, seal, split, unpack
+from model_files import FILES, expected_of, repack, rewrite, seal, split, unpack, version_of
 from support import assert_valid_shares, shares_of
 
 import popm
@@ -77,7 +77,7 @@ def mutate_document(raw, rng):
             holder[str(name)] = holder.pop(key) if rng.random() < 0.5 else deepcopy(donor[name])
         else:
             holder[key] = deepcopy(rng.choice(NUMBERS + ODDITIES))
-    return repack(document)
+    return repack(document, version_of(raw))
 
 
 def mutate_bytes(raw, rng):
@@ -88,7 +88,7 @@ def mutate_bytes(raw, rng):
         else:
             at = rng.randrange(len(header))
             header[at : at + rng.randrange(3)] = rng.choice(TOKENS)
-    return seal(bytes(header), bytes(data))
+    return seal(bytes(header), bytes(data), version_of(raw))
 
 
 def outcome(path, rows):

@@ -19,7 +19,7 @@ from sklearn.base import clone
 from support import assert_close, make, one_warning, problem
 
 import popm
-from popm._io.settings import SPLITTERS
+from popm._io.values import SPLITTERS
 from popm.baselines import MeanMembership
 
 X, Y = problem(12, 2, 3)
@@ -134,8 +134,7 @@ def test_parameters_keep_their_types(tuned, values, tmp_path):
 
 @pytest.mark.parametrize("name", SPLITTERS)
 def test_each_splitter_comes_back_with_all_its_arguments(tuned, name, tmp_path):
-    kind, names = SPLITTERS[name]
-    assert set(names) == set(inspect.signature(kind).parameters)
+    kind, names = SPLITTERS[name], inspect.signature(SPLITTERS[name]).parameters
     required = {"p": 2, "n_groups": 2, "test_fold": RANKS}
     model = with_setting(tuned, cv=kind(**{n: required[n] for n in names if n in required}))
     assert_same(through_file(model, tmp_path), model)

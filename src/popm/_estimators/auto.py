@@ -96,6 +96,8 @@ class AutoMembership(MembershipEstimator):
 
     scoring: str
     monotone: bool
+    best_score_: float
+    chosen_: list[dict[str, Any]]
     random_state: Any
     memory_budget_mb: float
     verbose: bool

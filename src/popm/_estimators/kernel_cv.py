@@ -69,6 +69,7 @@ class KernelProportionalOddsCV(OrderedKernelEstimator):
     gammas: Any
     cv: Any
     alpha_: float
+    best_score_: float
     gamma_: float | None
     cv_results_: dict[str, Any]
 

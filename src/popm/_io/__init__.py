@@ -24,14 +24,15 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     Parameters
     ----------
     model : fitted estimator
-        Any of popm's, except `popm.baselines.MembershipForest`.
+        Any of popm's but `popm.baselines.MembershipForest`, or a ``Pipeline`` of them.
     path : str or path
         By custom it ends in ``.popm``.
 
     Raises
     ------
     TypeError
-        For a forest, a pipeline, a subclass, or classes of a type that files cannot hold.
+        For a forest, a subclass, another library's step, a result of `popm.clm`, or classes of a
+        type that files cannot hold.
     sklearn.exceptions.NotFittedError
 
     Warns
@@ -48,12 +49,12 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     popm.load(pathlib.Path(folder, "model.popm")).predict([[1.0]]).round(2)
     array([[0.3, 0.7]])
     """
-    from .estimators import read_estimator, write_estimator  # the baselines are slow to import
+    from .schema import read_model, write_estimator  # the baselines are slow to import
 
     name, notes = _path(path), list[str]()
     try:
         document = write_estimator(model, notes)
-        read_estimator(Node(document, "model"))  # so that no file is written that would not load
+        read_model(Node(document, "model"))  # so that no file is written that would not load
         pieces = pack(document)
     except Invalid as error:
         raise ValueError(
@@ -92,11 +93,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     popm.load(pathlib.Path(folder, "model.popm"))
     ProportionalOdds(link='probit')
     """
-    from .estimators import read_estimator
+    from .migrations import migrated
+    from .schema import read_model
 
     name = _path(path)
     try:
-        return read_estimator(Node(read_document(name), "model"))
+        return read_model(migrated(*read_document(name)))
     except Invalid as error:
         raise ValueError(
             f"{name!r} is damaged: {error}. Get another copy, or save the model again"

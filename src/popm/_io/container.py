@@ -19,7 +19,7 @@ from .._version import __version__
 from .nodes import Invalid, Node
 
 MAGIC = b"\x89POPM\r\n\x1a"
-VERSION = 1
+VERSION = 2
 DTYPES = (
     "bool",
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -27,7 +27,7 @@ DTYPES = (
 )
 MOST_AXES = 4
 MOST_HEADER_BYTES = 2**25
-_MOST_DEPTH = 48
+_MOST_DEPTH = 64
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of header, bytes of arrays
 _CHECKSUM_BYTES = 32
 
@@ -65,11 +65,12 @@ def pack(document: Any) -> list[Any]:
             f"this model's names and settings take {len(header):,} bytes, over a model file's "
             f"limit of {MOST_HEADER_BYTES:,}; use shorter feature names, or fit on an array"
         )
+    Node(None, "it").require(depth(header) <= _MOST_DEPTH, "nest less deeply")
     pieces = [_PREAMBLE.pack(MAGIC, VERSION, len(header), sum(map(len, blocks))), header, *blocks]
     return [*pieces, _checksum(pieces)]
 
 
-def _depth(header: bytes) -> int:
+def depth(header: bytes) -> int:
     """How deeply brackets nest outside strings, found without recursion."""
     codes = np.frombuffer(header.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
     folded = codes[~np.logical_xor.accumulate(codes == ord('"'))] | 32  # [ and ] become { and }
@@ -83,7 +84,7 @@ class _Header:
     def __init__(self, text: bytes, size: int) -> None:
         self.arrays: list[Array] = []
         self._size, self._end = size, 0
-        if _depth(text) > _MOST_DEPTH:
+        if depth(text) > _MOST_DEPTH:
             raise Invalid(f"its header nests more than {_MOST_DEPTH} deep")
         with Node(None, "its header").building("JSON in ASCII"):
             self.document = json.loads(
@@ -150,8 +151,8 @@ def _read_preamble(file: BinaryIO, path: str) -> tuple[bytes, int, int]:
     return preamble, header_bytes, array_bytes
 
 
-def read_document(path: str) -> Any:
-    """The document in a file whose sizes and checksum are right."""
+def read_document(path: str) -> tuple[int, Any]:
+    """The version and the document of a file whose sizes and checksum are right."""
     if not stat.S_ISREG(os.stat(path).st_mode):  # opening a pipe could wait for ever
         raise ValueError(f"{path!r} is not an ordinary file; pass one that popm.save wrote")
     with open(path, "rb") as file:
@@ -170,4 +171,4 @@ def read_document(path: str) -> Any:
             array.byteswap(inplace=True)
     writer, model = Node(header.document, "header").record("writer", "model")
     writer.text()
-    return model.value
+    return _PREAMBLE.unpack(preamble)[1], model.value

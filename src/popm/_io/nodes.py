@@ -4,7 +4,7 @@ import math
 import reprlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ class Unsavable(TypeError):
 
 @dataclass(frozen=True)
 class Node:
-    """A JSON value or an array, and its place in the document for messages."""
+    """A JSON value, an array or what was made of them, and its place for messages."""
 
     value: Any
     where: str
@@ -34,36 +34,45 @@ class Node:
             raise Invalid(f"{self.where} must {wording}")
 
     def __getitem__(self, key: str) -> "Node":
-        self.require(type(self.value) is dict and key in self.value, f"have the field {key!r}")
-        return Node(self.value[key], f"{self.where}.{key}")
+        held = vars(self.value) if is_dataclass(self.value) else self.value
+        self.require(type(held) is dict and key in held, f"have the field {key!r}")
+        return Node(held[key], f"{self.where}.{key}")
+
+    def fields(self, known: Collection[str] | None = None) -> dict[str, "Node"]:
+        """An object's fields, which must be among the `known`."""
+        self.require(type(self.value) is dict, "be an object")
+        if known is not None and (unknown := self.value.keys() - known):
+            raise Invalid(f"{self.where} has the unknown field {reprlib.repr(min(unknown))}")
+        return {key: self[key] for key in self.value}
 
     def record(self, *keys: str) -> list["Node"]:
         """The fields of an object that has just these."""
-        fields = [self[key] for key in keys]
-        self.require(type(self.value) is dict, "be an object")
-        for key in sorted(self.value.keys() - keys)[:1]:
-            raise Invalid(f"{self.where} has the unknown field {reprlib.repr(key)}")
-        return fields
+        self.fields(keys)
+        return [self[key] for key in keys]
+
+    @property
+    def tag(self) -> str | None:
+        """The name of an object's only field."""
+        return next(iter(self.value)) if type(self.value) is dict and len(self.value) == 1 else None
 
     def tagged(self, tags: Collection[str]) -> tuple[str, "Node"]:
-        """The name and the content of an object's only field."""
-        single = type(self.value) is dict and len(self.value) == 1
-        self.require(single, "be an object with one field, which names its type")
-        (tag,) = self.value
+        tag = self.tag
+        if tag is None:
+            raise Invalid(f"{self.where} must be an object with one field, which names its type")
         self.require(tag in tags, f"be of a type that belongs here, not {reprlib.repr(tag)}")
         return tag, self[tag]
 
     def items(self, count: int | None = None) -> list["Node"]:
-        self.require(type(self.value) is list, "be a list")
+        self.require(type(self.value) in (list, tuple), "be a list")
         self.require(count in (None, len(self.value)), f"have {count} items")
         return [Node(item, f"{self.where}[{at}]") for at, item in enumerate(self.value)]
 
-    def flag(self) -> bool:
-        self.require(type(self.value) is bool, "be true or false")
-        return self.value
+    def item(self, at: int, count: int) -> "Node":
+        return self.items(count)[at]
 
-    def text(self, *choices: str) -> str:
+    def text(self, *choices: str, longest: float = math.inf) -> str:
         self.require(type(self.value) is str, "be text")
+        self.require(len(self.value) <= longest, f"have at most {longest} characters")
         self.require(not choices or self.value in choices, f"be one of {', '.join(choices)}")
         return self.value
 
@@ -83,19 +92,16 @@ class Node:
         self.require(self.number() > 0, "be above 0")
         return self.number()
 
-    def any_array(self) -> Array:
-        self.require(type(self.value) is np.ndarray, "be an array")
-        return self.value
-
-    def array(self, *shape: int | None, dtype: str = "float64", finite: bool = True) -> Array:
+    def array(self, *shape: int | None, dtype: str = "float64") -> Array:
         """None in `shape` allows any length."""
-        array = self.any_array()
+        array = self.value
+        self.require(type(array) is np.ndarray, "be an array")
         self.require(array.dtype == dtype, f"have dtype {dtype}, not {array.dtype}")
         fits = array.ndim == len(shape) and all(
             wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
         )
         self.require(fits, f"have shape {shape}, not {array.shape}".replace("None", "any"))
-        self.require(not finite or np.isfinite(array).all(), "be finite")
+        self.require(np.isfinite(array).all(), "be finite")
         return array
 
     @contextmanager

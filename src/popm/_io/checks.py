@@ -1,0 +1,189 @@
+"""What the pieces of a fit must agree on. Whatever passes here is fit for the native core."""
+
+from typing import Any
+
+import numpy as np
+
+from .._data.parameters import LINKS
+from .._predictors.heads import OrderedHead, SoftmaxHead, SortedHead
+from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent
+from .._predictors.models import Blend, LatentModel
+from ..baselines._mean import ConstantModel
+from .nodes import Invalid, Node
+
+_PROFILES = ("rbf", "laplacian", "matern32", "matern52", "polynomial")
+_MOST_CLASSES = 1000
+# Subtracting a finite score from a cut of this size cannot overflow.
+_LARGEST_CUT = 1e290
+
+
+def _shares(node: Node, count: int | None) -> int:
+    shares = node.array(count)
+    within = ((shares >= 0) & (shares <= 1)).all()
+    node.require(within and abs(shares.sum() - 1) <= 1e-12, "be shares that sum to 1")
+    return len(shares)
+
+
+def _cuts(node: Node, count: int) -> Any:
+    node.require((abs(node.array(count)) <= _LARGEST_CUT).all(), f"be at most {_LARGEST_CUT}")
+    return node.value
+
+
+def _head(node: Node, classes: int) -> int:
+    """How many latent scores the head takes."""
+    match node.value:
+        case SoftmaxHead():
+            return len(_cuts(node["offsets"], classes))
+        case SortedHead():
+            return len(_cuts(node["thresholds"], classes - 1))
+        case OrderedHead():
+            node["link"].text(*LINKS)
+            cuts, gaps = _cuts(node["thresholds"], classes - 1), _cuts(node["gaps"], classes - 2)
+            node["thresholds"].require((np.diff(cuts) >= 0).all(), "not fall")
+            agree = abs(np.diff(cuts) - gaps) <= 1e-14 * (abs(cuts[1:]) + abs(cuts[:-1])) + 1e-300
+            node["gaps"].require(
+                (agree & (gaps >= 0)).all(), "be the differences of the thresholds"
+            )
+            return 1
+    raise Invalid(f"{node.where} must be a head")
+
+
+def _kernel(node: Node, features: int, scores: int) -> None:
+    kernel, inputs = node["kernel"], node["inputs"]
+    kernel["profile"].text(*_PROFILES)
+    kernel["gamma"].positive()
+    kernel["degree"].integer(1, 100)
+    kernel["coef0"].number(0)
+    inputs["shift"].array(features)
+    inputs["scale"].require((inputs["scale"].array(features) >= 0).all(), "not be negative")
+    if inputs["knots"].value is not None:
+        knots = inputs["knots"].array(features, 2, None)
+        rising = knots.size and (knots[:, 0, 1:] >= knots[:, 0, :-1]).all()
+        inputs["knots"].require(rising, "be in rising order")
+    if inputs["matrix"].value is not None:
+        features = inputs["matrix"].array(features, None).shape[1]
+    node["coef"].array(scores, len(node["centres"].array(None, features)))
+
+
+def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False) -> None:
+    """`outputs` counts a latent's scores, or else the classes that are not empty."""
+    match node.value, is_latent:
+        case (Blend(), False) | (LatentBlend(), True):
+            for member in node["members"].items(_shares(node["weights"], None)):
+                _predictor(member, features, outputs, is_latent)
+        case ConstantModel(), False:
+            _shares(node["mean"], outputs)
+        case LatentModel(), False:
+            _predictor(node["latent"], features, _head(node["head"], outputs), True)
+        case LinearLatent(), True:
+            node["centre"].array(features)
+            node["coef"].array(outputs, features)
+        case KernelLatent(), True:
+            _kernel(node, features, outputs)
+        case _:
+            raise Invalid(f"{node.where} must be of a type that belongs here")
+
+
+def _classes(node: Node) -> None:
+    classes = node.value
+    fits = classes.ndim == 1 and 2 <= len(classes) <= _MOST_CLASSES
+    node.require(fits and classes.dtype.kind in "biufO", f"list 2 to {_MOST_CLASSES} classes")
+    node.require(len(set(classes.tolist())) == len(classes), "name each class once")
+
+
+def _support(node: Node, latent: Any) -> None:
+    has_centres = isinstance(latent, KernelLatent)
+    support = node.array(len(latent.centres) if has_centres else None, dtype="int64")
+    distinct = len(np.unique(support)) == len(support)
+    node.require(distinct and (support >= 0).all(), "be distinct row numbers")
+    if not has_centres:  # a precomputed kernel, with a feature for each training row
+        node.require((support < len(latent.centre)).all(), "lie below n_features")
+        unused = np.delete(latent.coef, support, axis=1)
+        node.require(not unused.any() and not latent.centre.any(), "agree with the predictor")
+
+
+def _search(node: Node, fit: dict[str, Any]) -> None:
+    points = node["params"].value
+    node.require(all(len(column) == len(points) for column in node.value.values()), "be a table")
+    chosen = {name: fit[f"{name}_"] for name in points[0]}
+    node.require(chosen in points, "include the chosen settings")
+    ranks = node["rank_test_score"].array(None, dtype="int32")
+    within = ((ranks >= 1) & (ranks <= len(ranks))).all()
+    Node(ranks, f"{node.where} ranks").require(within, f"lie from 1 to {len(ranks)}")
+    best = node["mean_test_score"].array(None).max()
+    node["mean_test_score"].require(best == fit["best_score_"], "reach best_score")
+
+
+def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
+    match name:
+        case "classes_":
+            _classes(node)
+        case "order_":
+            _classes(node)
+            inner = fit["estimator_"]
+            node.require(not hasattr(inner, "predict_proba"), "go with a membership estimator")
+            node.require(
+                node.value.tolist() == inner.classes_.tolist(), "be the estimator's classes"
+            )
+        case "_present":
+            present = node.array(len(fit["classes_"]), dtype="bool")
+            node.require(present.sum() >= 2, "mark at least two classes")
+        case "n_features_in_":
+            node.integer(1)
+        case "feature_names_in_":
+            for item in Node(node.value.tolist(), node.where.removesuffix("_in")).items(
+                fit["n_features_in_"]
+            ):
+                item.text()
+        case "_model":
+            _predictor(node, fit["n_features_in_"], int(fit["_present"].sum()))
+        case "support_":
+            _support(node, fit["_model"].latent)
+        case "_separated":
+            node.require(
+                not (node.value and fit["converged_"]), "be false for a fit that converged"
+            )
+        case "_shared_part":
+            node.number(0, 1)
+        case "feature_relevances_" if node.array(None).any():  # all 0 if no feature varies
+            _shares(node, fit["n_features_in_"])
+        case "gamma_" if node.value is not None:
+            node.require(
+                node.value == fit["_model"].latent.kernel.gamma, "agree with the predictor"
+            )
+        case "cv_results_":
+            _search(node, fit)
+        case "chosen_":
+            weights = getattr(fit["_model"], "latent", fit["_model"]).weights
+            for member, weight in zip(node.items(len(weights)), weights, strict=True):
+                member["weight"].require(
+                    member["weight"].value == weight, "agree with the predictor"
+                )
+
+
+def check_fit(fit: Node) -> None:
+    first = ["classes_", "_present", "n_features_in_", "feature_names_in_", "_model", "gamma_"]
+    for name in sorted(fit.value, key=lambda name: [*first, name].index(name)):
+        node = Node(fit.value[name], f"{fit.where}.{name.strip('_')}")
+        with node.building("agree with the other fields"):
+            _check(name, node, fit.value)
+
+
+def check_derived(kind: Any, fit: Node) -> dict[str, Any]:
+    """The derived attributes. Those that `fit` holds already must agree with them."""
+    with fit.building("whole"), np.errstate(all="ignore"):
+        derived, slack = kind._derived(fit.value), 0.0
+        if "coef_" in derived:  # the last digits of coef . centre depend on the machine
+            model = fit.value["_model"]
+            size = abs(derived["coef_"] * model.latent.centre).sum()
+            fit.require(size < 1e305, "not overflow")
+            slack = 1e-10 * (size + abs(model.head.thresholds).max())
+        for name in derived.keys() & fit.value.keys():
+            ours, theirs = np.asarray(derived[name]), np.asarray(fit.value[name])
+            agrees = ours.shape == theirs.shape and (
+                np.allclose(ours, theirs, 0, slack * (name == "thresholds_"), equal_nan=True)
+                if ours.dtype.kind == "f"
+                else ours.tolist() == theirs.tolist()
+            )
+            Node(None, f"{fit.where}.{name.strip('_')}").require(agrees, "agree with the predictor")
+    return derived

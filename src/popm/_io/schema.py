@@ -1,0 +1,284 @@
+"""Estimators in a file. Parameters come from the constructor, and a fit from the annotations.
+
+The names here, and the fields of the parts that they name, are promised to every saved file.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import fields
+from functools import cache
+from inspect import signature
+from types import NoneType, UnionType
+from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import check_parameters
+from .._data.encoding import columns, layout, terms
+from .._estimators.auto import AutoMembership
+from .._estimators.classifier import OrdinalClassifier
+from .._estimators.encoder import FrameEncoder
+from .._estimators.generalized import KernelGeneralizedOdds
+from .._estimators.kernel import KernelProportionalOdds
+from .._estimators.kernel_cv import KernelProportionalOddsCV
+from .._estimators.linear import ProportionalOdds
+from .._predictors import heads, kernel, latent, models
+from ..baselines import KernelMultinomialLogit, MeanMembership, MembershipForest
+from ..baselines._mean import ConstantModel
+from .checks import check_derived, check_fit
+from .container import MOST_HEADER_BYTES, depth, dump
+from .nodes import Invalid, Node, Unsavable
+from .values import read_setting, write_setting
+
+KINDS: dict[str, Any] = {
+    "proportional_odds": ProportionalOdds,
+    "kernel_proportional_odds": KernelProportionalOdds,
+    "kernel_proportional_odds_cv": KernelProportionalOddsCV,
+    "kernel_generalized_odds": KernelGeneralizedOdds,
+    "kernel_multinomial_logit": KernelMultinomialLogit,
+    "auto_membership": AutoMembership,
+    "mean_membership": MeanMembership,
+    "ordinal_classifier": OrdinalClassifier,
+    "frame_encoder": FrameEncoder,
+    "pipeline": Pipeline,
+}
+PARTS: dict[str, Any] = {
+    "scored": models.LatentModel,
+    "blend": models.Blend,
+    "constant": ConstantModel,
+    "linear": latent.LinearLatent,
+    "kernel": latent.KernelLatent,
+    "latent_blend": latent.LatentBlend,
+    "function": kernel.Kernel,
+    "inputs": kernel.InputMap,
+    "ordered": heads.OrderedHead,
+    "sorted": heads.SortedHead,
+    "softmax": heads.SoftmaxHead,
+    "encoding": layout.Encoding,
+    "output": layout.Output,
+    "column": columns.Column,
+    "term": terms.Term,
+    "factor": terms.Factor,
+}
+_TAGS = {kind: tag for tag, kind in (KINDS | PARTS).items()}
+# Any other attribute's field is its name without the underscores at its ends.
+_FIELDS = {
+    "_model": "predictor",
+    "n_features_in_": "n_features",
+    "feature_names_in_": "feature_names",
+    "n_iter_": "iterations",
+}
+_OUTPUT = "_sklearn_output_config"  # what `set_output` sets
+# The parameters that prediction reads. Any other is kept as it was, and checked by the next fit.
+_PREDICTING = ("n_threads", "rule", "monotone")
+# One parameter must leave room in the header for the others.
+_MOST_BYTES, _MOST_DEPTH = MOST_HEADER_BYTES // 8, 24
+
+_hints = cache(get_type_hints)
+
+
+def _attributes(kind: Any) -> dict[str, str]:
+    """The names of an estimator's fitted attributes, by their field in a file."""
+    hints = _hints(kind)
+    names = [n for n in hints if "_" in (n[0], n[-1]) and get_origin(hints[n]) is not ClassVar]
+    return {_FIELDS.get(name, name.strip("_")): name for name in names}
+
+
+def _conforms(value: Any, hint: Any) -> bool:
+    """Whether a value has the annotated type. Protocols are left to `checks`."""
+    kind, inner = get_origin(hint) or hint, get_args(hint)
+    if kind in (Union, UnionType):
+        return any(_conforms(value, choice) for choice in inner)
+    if kind is list or (kind is tuple and inner[1:] == (...,)):
+        return type(value) is kind and all(_conforms(item, inner[0]) for item in value)
+    if kind in (float, int):
+        return isinstance(value, kind | int | np.integer) and not isinstance(value, bool)
+    if kind is bool:
+        return isinstance(value, bool | np.bool_)
+    return kind not in (NoneType, str, tuple, dict, np.ndarray, *_TAGS) or isinstance(value, kind)
+
+
+def _write(value: Any, notes: list[str]) -> Any:
+    kind = type(value)
+    if kind in PARTS.values():
+        return {_TAGS[kind]: {f.name: _write(getattr(value, f.name), notes) for f in fields(kind)}}
+    if kind is dict:
+        return {"mapping": [_write([*pair], notes) for pair in value.items()]}
+    if kind in (list, tuple):
+        items = [_write(item, notes) for item in value]
+        return items if kind is list else {"tuple": items}
+    return write_estimator(value, notes) if hasattr(value, "get_params") else write_setting(value)
+
+
+def _read_part(kind: Any, node: Node) -> Any:
+    given = node.fields([field.name for field in fields(kind)])
+    values = {name: _read(field, _hints(kind)[name]) for name, field in given.items()}
+    for name, value in values.items():
+        if type(value) is np.ndarray and value.dtype.kind == "f":
+            given[name].array(*value.shape)
+        elif type(value) is float:
+            given[name].number()
+    with node.building("consistent"):
+        part = kind(**values)
+        if hasattr(part, "check"):
+            part.check()
+    return part
+
+
+def _read(node: Node, hint: Any = Any) -> Any:
+    tag, value = node.tag, node.value
+    if tag in KINDS:
+        value = _read_estimator(node)
+    elif tag in PARTS:
+        value = _read_part(PARTS[tag], node[tag])
+    elif tag == "mapping":
+        with node.building("pairs"):
+            value = dict(map(_read, node[tag].items()))
+    elif tag == "tuple":
+        value = tuple(map(_read, node[tag].items()))
+    else:
+        value = list(map(_read, node.items())) if type(value) is list else read_setting(node)
+    node.require(_conforms(value, hint), f"not be of type {type(value).__name__}")
+    return value
+
+
+def _kind_of(model: Any) -> Any:
+    kind, name = type(model), type(model).__name__
+    if kind in KINDS.values():
+        return kind
+    if kind is MembershipForest:
+        raise TypeError(
+            "a MembershipForest cannot be saved in a model file, since its trees are "
+            "scikit-learn's own objects. Use AutoMembership, which can be; or store the forest "
+            "with skops, or with joblib.dump if only trusted files will be loaded"
+        )
+    if kind.__module__.startswith("popm._formula"):
+        raise TypeError(
+            "a result of popm.clm holds a formula, which is code, and a model file holds none; "
+            "store it with pickle, and load only files that you trust"
+        )
+    if parent := next((parent for parent in kind.__mro__ if parent in _TAGS), None):
+        raise TypeError(
+            f"this is a {name}, a subclass of {parent.__name__}, and a model file cannot hold its "
+            f"code; save a plain {parent.__name__}, or use joblib.dump"
+        )
+    raise TypeError(
+        f"a model file holds popm's own estimators and pipelines of them, not {name}. From a "
+        "search, save best_estimator_; or store it all with joblib.dump"
+    )
+
+
+def _as_it_is_or_listed(value: Any) -> Iterator[Any]:
+    yield value
+    # Such as a Series. With no length it may be an iterator, which must not be used up.
+    if hasattr(value, "__len__") and not isinstance(value, str | bytes | set | frozenset | dict):
+        with suppress(TypeError):
+            yield list(value)
+
+
+def _write_parameter(name: str, value: Any, notes: list[str]) -> Any:
+    """Never fails: what cannot be kept as it is gets a note."""
+    kind = type(value).__name__
+    if hasattr(value, "get_params"):
+        with suppress(TypeError):
+            return write_estimator(value, notes, fitted=False)
+    for form in () if hasattr(value, "get_params") else _as_it_is_or_listed(value):
+        with suppress(Unsavable, Invalid, RecursionError):
+            written = write_setting(form)
+            if len(text := dump(written)[0]) <= _MOST_BYTES and depth(text) <= _MOST_DEPTH:
+                read_setting(Node(written, name))
+                if form is not value:
+                    notes.append(f"{name} is saved as a list of its items, not as a {kind}")
+                return written
+    notes.append(
+        f"{name} is not saved, since a model file cannot hold this {kind}. Predictions are not "
+        f"affected; to fit the loaded model again, first call set_params({name}=...)"
+    )
+    return {"not_saved": kind}
+
+
+def _write_fit(model: Any, notes: list[str]) -> dict[str, Any]:
+    state = vars(model)
+    derived, fit = check_derived(type(model), Node(state, "model")), {}
+    for field, name in _attributes(type(model)).items():
+        if name in state and name not in derived:
+            try:
+                fit[field] = _write(state[name], notes)
+            except Unsavable as error:
+                raise TypeError(
+                    f"a model file cannot hold {field} of type {error}; name the classes by "
+                    "numbers, words, dates or intervals, and fit again"
+                ) from None
+    known = {*_attributes(type(model)).values(), *derived, *model.get_params(deep=False), _OUTPUT}
+    if others := sorted(state.keys() - known):
+        notes.append(
+            f"these attributes of {type(model).__name__} are not saved: {', '.join(others)}. "
+            "Set them again after loading"
+        )
+    return fit
+
+
+def write_estimator(model: Any, notes: list[str], fitted: bool = True) -> dict[str, Any]:
+    """An estimator's document. `notes` gains a sentence for each thing left out."""
+    kind, given = _kind_of(model), model.get_params(deep=False)
+    parameters = {k: _write_parameter(k, v, notes) for k, v in given.items() if k != "steps"}
+    fit = None
+    if kind is Pipeline:  # its steps are its fit
+        parameters["steps"] = [
+            {
+                "tuple": [
+                    name,
+                    step if step in (None, "passthrough") else write_estimator(step, notes, fitted),
+                ]
+            }
+            for name, step in model.steps
+        ]
+    elif fitted:
+        check_is_fitted(model, msg="this %(name)s is not fitted yet; call fit before saving it")
+        fit = _write_fit(model, notes)
+    elif vars(model).keys() - {*given, _OUTPUT}:
+        notes.append(
+            "only the parameters of estimator are saved, not its own fit or other attributes. The "
+            "classifier predicts with estimator_, which is saved whole"
+        )
+    output = {"output": _write(vars(model)[_OUTPUT], notes)} if _OUTPUT in vars(model) else {}
+    return {_TAGS[kind]: {"parameters": parameters, "fit": fit, **output}}
+
+
+def read_model(node: Node) -> Any:
+    """The fitted estimator that a file is about."""
+    model = _read_estimator(node)
+    with node.building("fitted"):
+        check_is_fitted(model)
+    return model
+
+
+def _read_estimator(node: Node) -> Any:
+    tag, content = node.tagged(KINDS)
+    kind, parameters, fit = KINDS[tag], content["parameters"], content["fit"]
+    state = {k: _read(field) for k, field in parameters.fields(signature(kind).parameters).items()}
+    with parameters.building("valid"):
+        check_parameters({name: state[name] for name in _PREDICTING if name in state})
+        if kind is Pipeline:
+            for name, step in state["steps"]:
+                fits = type(step) in KINDS.values() or step in (None, "passthrough")
+                parameters.require(fits and type(name) is str, "name each step, and be popm's own")
+            return Pipeline(**state)
+    if output := content.fields(["parameters", "fit", "output"]).get("output"):
+        state[_OUTPUT] = _read(output, dict)
+    if fit.value is not None:
+        names, hints = _attributes(kind), _hints(kind)
+        for field, value in fit.fields(names).items():
+            state[names[field]] = _read(value, hints.get(names[field], Any))
+    with content.building("whole"):
+        state = kind._upgraded(state)
+    if fit.value is not None:
+        check_fit(Node(state, fit.where))
+        state |= check_derived(kind, Node(state, fit.where))
+        for field, name in names.items():
+            fit.require(name in state or field == "feature_names", f"have the field {field!r}")
+    model = kind.__new__(kind)
+    vars(model).update(state)
+    return model
