@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
+from .._backend.native import core
+
+LINKS = tuple(core.link_names())
 KERNELS = (
     "rbf",
     "linear",
@@ -85,6 +87,7 @@ _RULES = {
     "standardize": FLAG,
     "tol": POSITIVE,
     "verbose": FLAG | integer(0),
+    "weighting": one_of("rows", "votes", "auto"),
 }
 
 

@@ -1,6 +1,7 @@
 """What all membership estimators share: reading input, keeping state, and predicting."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial, wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -10,15 +11,20 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from .._backend import native
 from .._data import check_names, check_parameters, read_features, warn
 from .._data import dask as _dask
+from .._data.messages import quietly
 from .._data.parameters import Rule
 from .._data.rows import Dataset, read_dataset
 from .._data.tables import is_lazy
 from .._optimize.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import LatentModel, Model
+from .._tuning.weighting import estimate, weighted
 from .._typing import Array, Table
 from ..metrics import maec_scorer
 from .state import Estimator, State
+
+# Small beside the noise in the shares of a million votes.
+_PILOT_TOL = 1e-4
 
 
 def _shares(model: Model, present: Array, X: Any) -> Array:
@@ -64,6 +70,7 @@ class MembershipEstimator(Estimator):
     classes: Any
     classes_: Array
     n_features_in_: int
+    feature_names_in_: Array
     _model: Model
     _present: Array
     _takes_sparse: ClassVar[bool] = False
@@ -80,12 +87,15 @@ class MembershipEstimator(Estimator):
         ----------
         X : table of shape (n, features)
         Y : table of shape (n, K), or n labels
-            Shares, percents or counts, lowest class first. Each row is divided by its total and
-            counts once.
+            Shares, percents or counts, lowest class first. Each row is divided by its total, and
+            counts as `weighting` says: by default, once.
         sample_weight : array of shape (n,), optional
             A weight of 2 equals a repeated row. Pass row totals to make each vote count.
         """
         return self._fit_by(self._fit, X, Y, sample_weight)
+
+    def _fit_weighted(self, fit: Callable[[Dataset], State], data: Dataset) -> State:
+        return fit(data)
 
     def _fit_by(
         self, fit: Callable[[Dataset], State], X: Table, Y: Table, sample_weight: Table
@@ -94,7 +104,7 @@ class MembershipEstimator(Estimator):
         with native.fitting(getattr(self, "n_threads", None)):
             read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight))) else read_dataset
             data = read(X, Y, sample_weight, self.classes, self._takes_sparse)
-            fitted = fit(data)
+            fitted = self._fit_weighted(fit, data)
         fitted |= {
             "classes_": data.classes,
             "n_features_in_": data.rows.n_features,
@@ -152,15 +162,51 @@ class MembershipEstimator(Estimator):
         return tags
 
 
-class SolvedEstimator(MembershipEstimator):
+class WeightedEstimator(MembershipEstimator):
+    """An estimator that takes `weighting`."""
+
+    weighting: str = "rows"
+    precision_: float | None
+
+    def _fit_weighted(self, fit: Callable[[Dataset], State], data: Dataset) -> State:
+        precision = None
+        if self.weighting == "auto":
+            with quietly():  # the fit itself gives any warning that is due
+                precision = self._estimate_precision(data)
+        return {"precision_": precision} | fit(weighted(data, self.weighting, precision))
+
+    def _estimate_precision(self, data: Dataset) -> float | None:
+        raise NotImplementedError
+
+    @classmethod
+    def _upgraded(cls, state: State) -> State:
+        added = {"precision_": None} if "_model" in state else {}
+        return super()._upgraded(added | state)
+
+
+class SolvedEstimator(WeightedEstimator):
     """An estimator that is fitted by the solver."""
 
     tol: float
     max_iter: int
     verbose: bool
+    n_iter_: int
+    converged_: bool
 
     def _control(self) -> Control:
         return Control(self.tol, self.max_iter, bool(self.verbose))
+
+    def _pilot(self, data: Dataset) -> Model:
+        """A rough fit, whose errors show the precision. A tuned model fits one setting here."""
+        rough = copy(self)
+        rough.tol, rough.verbose = max(self.tol, _PILOT_TOL), False
+        return rough._fit(data)["_model"]
+
+    def _estimate_precision(self, data: Dataset) -> float | None:
+        kernel = getattr(self, "kernel", None)
+        parameters = None if kernel else data.rows.n_features + len(data.mass) - 1
+        whole = getattr(data.rows, "block", None) if kernel == "precomputed" else None
+        return estimate(data, self._pilot, parameters, whole)
 
     def _report(self, solution: Solution) -> State:
         if not solution.converged:

@@ -34,7 +34,7 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
         change, and fit again.
     kernel, gamma, degree, coef0, n_components, random_state, memory_budget_mb
         As for `KernelProportionalOdds`.
-    classes, standardize, tol, max_iter, n_threads, verbose
+    weighting, classes, standardize, tol, max_iter, n_threads, verbose
         As for `ProportionalOdds`.
 
     Attributes
@@ -43,7 +43,7 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
         Each feature's share of the squared distance. They sum to 1, and are equal when isotropic.
     dual_coef_ : array of shape (thresholds, centres)
         Of ``g + d_k``, for the thresholds between classes that are not empty.
-    support_, thresholds_, classes_, n_iter_, converged_
+    support_, thresholds_, classes_, n_iter_, converged_, precision_
         As for `KernelProportionalOdds`.
 
     Examples
@@ -79,6 +79,7 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
         n_components: int | str | None = "auto",
         random_state: Any = None,
         memory_budget_mb: float = 512,
+        weighting: str = "rows",
         classes: Any = None,
         standardize: bool = True,
         tol: float = 1e-6,

@@ -55,7 +55,7 @@ class KernelProportionalOdds(OrderedKernelEstimator):
     memory_budget_mb : float, default=512
         Kernel values against the landmarks are kept if they fit this many MiB (on Dask, for each
         worker). Otherwise each pass recomputes them.
-    classes, standardize, tol, max_iter, n_threads, verbose
+    weighting, classes, standardize, tol, max_iter, n_threads, verbose
         As for `ProportionalOdds`. The kernel sees standardised features unless
         ``standardize=False``.
 
@@ -68,6 +68,8 @@ class KernelProportionalOdds(OrderedKernelEstimator):
     classes_ : array of shape (K,)
     n_iter_ : int
     converged_ : bool
+    precision_ : float or None
+        As for `ProportionalOdds`, but from predictions for rows that were left out.
 
     Examples
     --------
@@ -92,6 +94,7 @@ class KernelProportionalOdds(OrderedKernelEstimator):
         link: str = "logit",
         random_state: Any = None,
         memory_budget_mb: float = 512,
+        weighting: str = "rows",
         classes: Any = None,
         standardize: bool = True,
         tol: float = 1e-6,

@@ -31,6 +31,7 @@ class KernelEstimator(SolvedEstimator):
     memory_budget_mb: float
     random_state: Any
     standardize: bool
+    support_: Array
 
     def _space(self, data: Dataset, gamma: float | None) -> Space:
         rows = data.rows

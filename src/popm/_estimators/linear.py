@@ -31,6 +31,9 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         The penalty ``alpha / 2 * |w|^2`` is added to the loss summed over rows.
     link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
         The distribution F, named as in R's ``ordinal``.
+    weighting : {"rows", "votes", "auto"}, default="rows"
+        How much a row of counts weighs: once, once a vote, or by the information that it holds
+        at the estimated precision. Weights have mean 1. With `sample_weight`, "auto" is "rows".
     classes : list, optional
         The classes from lowest to highest. Word labels need it; it also reorders a frame's columns.
     standardize : bool, default=True
@@ -51,6 +54,9 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
     classes_ : array of shape (K,)
     n_iter_ : int
     converged_ : bool
+    precision_ : float or None
+        With ``weighting="auto"``, the paper's s: a row's shares are Dirichlet(s * prediction).
+        Infinite if counts spread no more than votes must; None for labels.
 
     Examples
     --------
@@ -74,6 +80,7 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         *,
         alpha: float = 0.0,
         link: str = "logit",
+        weighting: str = "rows",
         classes: Any = None,
         standardize: bool = True,
         tol: float = 1e-6,

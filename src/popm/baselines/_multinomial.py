@@ -23,7 +23,7 @@ class KernelMultinomialLogit(KernelEstimator):
         The penalty is ``alpha / 2`` times the sum of ``|g_k|^2``. Intercepts are not penalised.
     kernel, gamma, degree, coef0, n_components, random_state, memory_budget_mb
         As for `popm.KernelProportionalOdds`.
-    classes, standardize, tol, max_iter, n_threads, verbose
+    weighting, classes, standardize, tol, max_iter, n_threads, verbose
         As for `popm.ProportionalOdds`.
 
     Attributes
@@ -31,7 +31,7 @@ class KernelMultinomialLogit(KernelEstimator):
     dual_coef_ : array of shape (K, centres)
     intercept_ : array of shape (K,)
         Minus infinity for an empty class.
-    support_, classes_, n_iter_, converged_
+    support_, classes_, n_iter_, converged_, precision_
         As for `popm.KernelProportionalOdds`.
 
     Examples
@@ -59,6 +59,7 @@ class KernelMultinomialLogit(KernelEstimator):
         n_components: int | str | None = "auto",
         random_state: Any = None,
         memory_budget_mb: float = 512,
+        weighting: str = "rows",
         classes: Any = None,
         standardize: bool = True,
         tol: float = 1e-6,

@@ -1,0 +1,110 @@
+"""How much a row of counts weighs: once, once a vote, or by the information that it holds."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._data import DataWarning, warn
+from .._data.rows import Block, Dataset
+from .._data.target import as_shares
+from .._families.precision import effective_votes, estimate_precision
+from .._predictors.models import Model
+from .._typing import Array
+
+Pilot = Callable[[Dataset], Model]
+
+# These many rows give s to about 1%. Left-out predictions cost a fit a fold, so take fewer: 3%.
+_FITTED_ROWS, LEFT_OUT_ROWS = 20_000, 3000
+_FOLDS = 5
+# Between counting rows and counting votes, so that the first pilot is never far off.
+_FIRST_GUESS = 10.0
+# Weights and s depend on each other. Efficiency is flat in the weights, so a tenth is close enough.
+_SETTLED, _MOST_ROUNDS = 0.1, 5
+
+
+def _information(block: Block, precision: float, mean: float = 1.0) -> Array:
+    # A row of weight 0 may have no votes.
+    totals = np.maximum(block.extras["totals"], 1)
+    return block.full_weights() * effective_votes(totals, precision) / mean
+
+
+def _total_information(block: Block, precision: float) -> tuple[float]:
+    return (float(_information(block, precision).sum()),)
+
+
+def weighted_at(data: Dataset, precision: float) -> Dataset:
+    """Rows of counts weighed by their effective votes. The total stays, and so does alpha."""
+    mean = data.rows.sum(_total_information, precision)[0] / data.rows.extent.weight
+    return data.reweighted(_information, precision, mean)
+
+
+def weighted(data: Dataset, weighting: str, precision: float | None) -> Dataset:
+    """The rows as a fit with this `weighting` and this estimate of s sees them."""
+    if weighting == "votes" and data.kind == "shares":
+        warn(
+            "weighting='votes' needs counts, but Y holds shares or percents, so each row counts "
+            "once. Pass the counts, or the numbers of votes as sample_weight with weighting='rows'",
+            DataWarning,
+        )
+    if data.kind == "counts" and weighting == "votes":
+        return weighted_at(data, math.inf)
+    if data.kind == "counts" and weighting == "auto" and precision and not data.weighted:
+        return weighted_at(data, precision)
+    return data
+
+
+def _left_out(data: Dataset, sample: Block, pilot: Pilot, whole: Block | None) -> Array:
+    folds = np.random.default_rng(0).permutation(len(sample)) % _FOLDS
+    predicted = np.empty((len(sample), len(data.mass)))
+    for fold in range(_FOLDS):
+        train = sample.take(folds != fold)
+        if whole is not None:
+            weights = np.zeros(len(whole))
+            weights[sample.full_index()[folds != fold]] = train.full_weights()
+            train = replace(whole, weights=weights)
+        predicted[folds == fold] = pilot(data.part(train)).shares(sample.X[folds == fold])
+    return predicted
+
+
+def estimate(
+    data: Dataset, pilot: Pilot, parameters: int | None, whole: Block | None = None
+) -> float | None:
+    """s, or None where the rows cannot show it: labels, or too few rows with several votes.
+
+    `pilot` fits some rows roughly. If it has few enough `parameters`, its errors on those rows
+    serve; otherwise rows are left out in turn. A pilot that needs every row, as a precomputed
+    kernel does, gets `whole` with weights of 0.
+    """
+    if data.kind == "labels":
+        return None
+    (rows, _), classes = data.rows.extent, len(data.mass)
+    used = (parameters or math.inf) / (min(rows, _FITTED_ROWS) * (classes - 1))
+    in_sample = used <= 0.25  # beyond that, degrees of freedom are too rough a correction
+    sample = data.rows.sample(_FITTED_ROWS if in_sample else LEFT_OUT_ROWS)
+    # The loss is a sum, so with weights of the usual size alpha keeps its strength for each row.
+    given = sample.full_weights() * len(sample) / rows
+    totals, observed = sample.extras.get("totals"), as_shares(sample.target, classes)
+    telling = observed.max(axis=1) < 1 if totals is None else totals > 1
+    if telling.sum() < _FOLDS:
+        return None
+    precision = _FIRST_GUESS
+    for _ in range(_MOST_ROUNDS if in_sample else 2):
+        block = replace(sample, weights=given)
+        if totals is not None and not data.weighted:
+            information = _information(block, precision)
+            block = replace(block, weights=information * given.sum() / information.sum())
+        if in_sample:
+            predicted = pilot(data.part(block)).shares(sample.X)
+        else:
+            predicted = _left_out(data, block, pilot, whole)
+        inflation = 1 / (1 - used) if in_sample else 1.0
+        before = precision
+        precision = estimate_precision(observed, predicted, given, totals, inflation)
+        if totals is None or data.weighted:
+            break
+        change = effective_votes(totals, precision) / effective_votes(totals, before)
+        if change.max() < (1 + _SETTLED) * change.min():
+            break
+    return precision
