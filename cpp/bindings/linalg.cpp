@@ -29,6 +29,20 @@ void bind_blas(py::module_& m) {
                  [&](const Team& team) { weighted_gram(team, blas, rows, by_row, data); });
         return out;
     });
+    m.def("standardised_gram", [](const Array& X, const Array& shift, const Array& scale,
+                                  const Array& weights, bool rough, int threads) {
+        const Matrix rows = matrix(X, "X");
+        const double* centre = dense(shift, "shift", {rows.cols});
+        const double* unit = dense(scale, "scale", {rows.cols});
+        const double* by_row = dense(weights, "weights", {rows.rows});
+        Doubles out({rows.cols, rows.cols});
+        double* data = out.mutable_data();
+        const Blas& blas = scipy_blas();
+        released(for_blas(threads), [&](const Team& team) {
+            standardised_gram(team, blas, rows, centre, unit, by_row, rough, data);
+        });
+        return out;
+    });
     m.def("solve_lower", [](const Array& L, Array B, int threads) {
         dense(B, "B", {kAny, kAny});
         const Index order = B.shape(0), cols = B.shape(1);
@@ -51,23 +65,23 @@ void bind_blas(py::module_& m) {
 
 Preconditioner make_preconditioner(const Array& gram, const Array& cross, const Array& inner,
                                    const Array& own, const Maybe& mixing, const Maybe& rotation,
-                                   const Array& strengths, const Array& penalty, const Array& tail,
-                                   double weight, int threads) {
+                                   const Array& strengths, const Array& penalty,
+                                   const Array& diagonal, double weight, int threads) {
     HessianBlocks H{};
     H.strengths = dense(strengths, "strengths", {kAny});
     H.penalty = dense(penalty, "penalty", {kAny});
     H.own = dense(own, "own", {kAny, kAny});
-    H.functions = strengths.size(), H.head = penalty.size(), H.parameters = own.shape(0);
+    H.functions = strengths.size(), H.coupled = penalty.size(), H.parameters = own.shape(0);
     require(H.parameters >= 1 && own.shape(1) == H.parameters, "own", "must be square");
     require(mixing ? rotation && H.functions >= 1 : H.functions == 1, "mixing", "does not fit");
     H.followers = mixing ? 1 : H.parameters;
-    H.gram = dense(gram, "gram", {H.head, H.head});
-    H.cross = dense(cross, "cross", {H.followers, H.head});
+    H.gram = dense(gram, "gram", {H.coupled, H.coupled});
+    H.cross = dense(cross, "cross", {H.followers, H.coupled});
     H.inner = dense(inner, "inner", {H.followers, H.followers});
     H.mixing = mixing ? dense(*mixing, "mixing", {H.parameters, H.functions}) : nullptr;
     H.rotation = mixing ? dense(*rotation, "rotation", {H.functions, H.functions}) : nullptr;
-    H.tail = dense(tail, "tail", {H.functions, kAny});
-    H.size = H.head + tail.shape(1), H.weight = weight;
+    H.diagonal = dense(diagonal, "diagonal", {H.functions, kAny});
+    H.size = H.coupled + diagonal.shape(1), H.weight = weight;
     const Blas& blas = scipy_blas();
     return released(for_blas(threads), [&](const Team& t) { return Preconditioner(t, blas, H); });
 }

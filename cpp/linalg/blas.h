@@ -26,6 +26,11 @@ void matrix_product(const Team&, const Blas&, double scale, const Matrix& A, con
 // out = X' diag(weights) X, for weights >= 0.
 void weighted_gram(const Team&, const Blas&, const Matrix& X, const double* weights, double* out);
 
+// The same for (X - shift) * scale, where X may be float32 and shift and scale may be null.
+// `rough` multiplies in float32, which takes half the time.
+void standardised_gram(const Team&, const Blas&, const Matrix& X, const double* shift,
+                       const double* scale, const double* weights, bool rough, double* out);
+
 // B = inverse(L) B, for a lower triangular L. Both are by rows.
 void solve_lower(const Team&, const Blas&, const double* L, Index order, double* B, Index cols);
 

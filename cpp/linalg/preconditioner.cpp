@@ -39,10 +39,10 @@ Preconditioner::Preconditioner(const Team& team, const Blas& blas, const Hessian
     : blas_(blas),
       functions_(H.functions),
       size_(H.size),
-      head_(H.head),
+      coupled_(H.coupled),
       parameters_(H.parameters),
       unit_(std::sqrt(H.weight)),
-      follow_(H.cross, H.cross + H.followers * H.head) {
+      follow_(H.cross, H.cross + H.followers * H.coupled) {
     const double floor = kFloor * H.weight;
     const Values inner =
         damped_factor(team, blas, H.followers, 1, H.inner, H.inner, nullptr, floor);
@@ -53,26 +53,26 @@ Preconditioner::Preconditioner(const Team& team, const Blas& blas, const Hessian
         rotation_.assign(H.rotation, H.rotation + functions_ * functions_);
     }
 
-    Values schur(H.gram, H.gram + head_ * head_), column(H.followers);
-    solve_lower(team, blas, inner.data(), H.followers, follow_.data(), head_);
-    const Matrix half{follow_.data(), H.followers, head_, head_, 1, false};
-    const Matrix transposed{follow_.data(), head_, H.followers, 1, head_, false};
-    matrix_product(team, blas, -1.0, transposed, half, 1.0, schur.data(), head_);
-    for (Index c = 0; c < head_; ++c) {
-        for (Index r = 0; r < H.followers; ++r) column[r] = follow_[r * head_ + c];
+    Values schur(H.gram, H.gram + coupled_ * coupled_), column(H.followers);
+    solve_lower(team, blas, inner.data(), H.followers, follow_.data(), coupled_);
+    const Matrix half{follow_.data(), H.followers, coupled_, coupled_, 1, false};
+    const Matrix transposed{follow_.data(), coupled_, H.followers, 1, coupled_, false};
+    matrix_product(team, blas, -1.0, transposed, half, 1.0, schur.data(), coupled_);
+    for (Index c = 0; c < coupled_; ++c) {
+        for (Index r = 0; r < H.followers; ++r) column[r] = follow_[r * coupled_ + c];
         solve(inner, H.followers, true, column.data());
-        for (Index r = 0; r < H.followers; ++r) follow_[r * head_ + c] = column[r];
+        for (Index r = 0; r < H.followers; ++r) follow_[r * coupled_ + c] = column[r];
     }
 
     for (Index j = 0; j < functions_; ++j) {
         if (j == 0 || H.strengths[j] != H.strengths[j - 1]) {
-            factors_.push_back(damped_factor(team, blas, head_, H.strengths[j], schur.data(),
+            factors_.push_back(damped_factor(team, blas, coupled_, H.strengths[j], schur.data(),
                                              H.gram, H.penalty, floor));
         }
         factor_of_.push_back(factors_.size() - 1);
     }
-    tail_.assign(H.tail, H.tail + functions_ * (size_ - head_));
-    for (double& value : tail_) value = 1.0 / std::sqrt(value + floor);
+    diagonal_.assign(H.diagonal, H.diagonal + functions_ * (size_ - coupled_));
+    for (double& value : diagonal_) value = 1.0 / std::sqrt(value + floor);
 }
 
 void Preconditioner::solve(const Values& factor, Index order, bool transposed,
@@ -85,22 +85,22 @@ void Preconditioner::solve(const Values& factor, Index order, bool transposed,
 
 void Preconditioner::rotate(double* coef, bool transposed) const {
     if (rotation_.empty()) return;
-    Values rotated(functions_ * head_);
+    Values rotated(functions_ * coupled_);
     for (Index j = 0; j < functions_; ++j) {
         for (Index k = 0; k < functions_; ++k) {
             const double weight = rotation_[transposed ? k * functions_ + j : j * functions_ + k];
-            add_scaled(weight, coef + k * size_, head_, rotated.data() + j * head_);
+            add_scaled(weight, coef + k * size_, coupled_, rotated.data() + j * coupled_);
         }
     }
     for (Index j = 0; j < functions_; ++j) {
-        std::copy_n(rotated.data() + j * head_, head_, coef + j * size_);
+        std::copy_n(rotated.data() + j * coupled_, coupled_, coef + j * size_);
     }
 }
 
-void Preconditioner::scale_tail(double* coef) const {
-    const double* scale = tail_.data();
+void Preconditioner::scale_uncoupled(double* coef) const {
+    const double* scale = diagonal_.data();
     for (Index j = 0; j < functions_; ++j) {
-        for (Index c = head_; c < size_; ++c) coef[j * size_ + c] *= *scale++;
+        for (Index c = coupled_; c < size_; ++c) coef[j * size_ + c] *= *scale++;
     }
 }
 
@@ -108,13 +108,13 @@ void Preconditioner::step(const double* u, double scale, const double* origin, d
     for (Index i = 0; i < dimension(); ++i) out[i] = scale * unit_ * u[i];
     double* parameters = out + functions_ * size_;
     for (Index j = 0; j < functions_; ++j)
-        solve(factors_[factor_of_[j]], head_, true, out + j * size_);
+        solve(factors_[factor_of_[j]], coupled_, true, out + j * size_);
     rotate(out, false);
-    scale_tail(out);
+    scale_uncoupled(out);
     solve(own_, parameters_, true, parameters);
     const auto followed = [&](Index follower, Index function) {
-        const double* row = follow_.data() + follower * head_;
-        return std::inner_product(row, row + head_, out + function * size_, 0.0);
+        const double* row = follow_.data() + follower * coupled_;
+        return std::inner_product(row, row + coupled_, out + function * size_, 0.0);
     };
     if (mixing_.empty()) {
         for (Index k = 0; k < parameters_; ++k) parameters[k] += followed(k, 0);
@@ -133,21 +133,21 @@ void Preconditioner::pull_back(const double* gradient, double scale, double* out
     double* parameters = out + functions_ * size_;
     if (mixing_.empty()) {
         for (Index k = 0; k < parameters_; ++k) {
-            add_scaled(parameters[k], follow_.data() + k * head_, head_, out);
+            add_scaled(parameters[k], follow_.data() + k * coupled_, coupled_, out);
         }
     } else {
         for (Index j = 0; j < functions_; ++j) {
             double shift = 0.0;
             for (Index k = 0; k < parameters_; ++k)
                 shift += mixing_[k * functions_ + j] * parameters[k];
-            add_scaled(shift, follow_.data(), head_, out + j * size_);
+            add_scaled(shift, follow_.data(), coupled_, out + j * size_);
         }
     }
     solve(own_, parameters_, false, parameters);
-    scale_tail(out);
+    scale_uncoupled(out);
     rotate(out, true);
     for (Index j = 0; j < functions_; ++j)
-        solve(factors_[factor_of_[j]], head_, false, out + j * size_);
+        solve(factors_[factor_of_[j]], coupled_, false, out + j * size_);
 }
 
 }  // namespace popm

@@ -12,19 +12,19 @@
 
 namespace popm {
 
-// All matrices are by rows. The first `head` of a function's `size` coefficients are coupled.
+// All matrices are by rows. The first `coupled` of a function's `size` coefficients are coupled.
 struct HessianBlocks {
-    Index functions, size, head, parameters;
+    Index functions, size, coupled, parameters;
     Index followers;          // `parameters` for one function; 1, a common shift, for several
-    const double* gram;       // head x head
-    const double* cross;      // followers x head
+    const double* gram;       // coupled x coupled
+    const double* cross;      // followers x coupled
     const double* inner;      // followers x followers
     const double* own;        // parameters x parameters
     const double* mixing;     // parameters x functions; null for one function
     const double* rotation;   // functions x functions, eigenvectors by column; null likewise
     const double* strengths;  // their eigenvalues. Equal neighbours share a factor
-    const double* penalty;    // head
-    const double* tail;       // functions x (size - head) curvatures, with their penalty
+    const double* penalty;    // coupled
+    const double* diagonal;   // functions x (size - coupled) curvatures, with their penalty
     double weight;            // the objective is divided by this
 };
 
@@ -44,14 +44,14 @@ class Preconditioner {
 
     void solve(const Values& factor, Index order, bool transposed, double* vector) const;
     void rotate(double* coef, bool transposed) const;
-    void scale_tail(double* coef) const;
+    void scale_uncoupled(double* coef) const;
 
     const Blas& blas_;
-    Index functions_, size_, head_, parameters_;
+    Index functions_, size_, coupled_, parameters_;
     double unit_;
     std::vector<Values> factors_;
     std::vector<std::size_t> factor_of_;
-    Values own_, follow_, mixing_, rotation_, tail_;
+    Values own_, follow_, mixing_, rotation_, diagonal_;
 };
 
 }  // namespace popm

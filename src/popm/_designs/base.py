@@ -1,14 +1,16 @@
-"""What every design answers, and the parts that they share."""
+"""What every design answers, and the parts that they share.
 
+A design turns coefficients into latent scores on the training rows. It never changes once built.
+"""
+
+import math
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, Protocol
 
 from .._backend.linalg import times_columns, times_rows
 from .._backend.native import core, threads
 from .._data.rows import Block
-from .._families.base import Loss
+from .._families.base import Curvature, Loss
 from .._predictors.latent import Latent
 from .._typing import Array
 
@@ -17,16 +19,36 @@ Evaluation = tuple[float, Array, Array]
 
 
 class Hessian(NamedTuple):
-    """A loss's `Curvature`, summed over rows against the design's leading coordinates.
+    """The summed loss's second derivatives, without the penalty.
 
-    Any further coordinates are taken as uncoupled, with curvature `tail`.
+    With features Z, one latent score Z w, the loss's parameters t and its `Curvature` c, they are
+
+        [[gram,   -cross'],      gram  = Z' diag(c.rows) Z
+         [-cross,  inner ]]      cross = c.cross Z
+
+    by (w, t). With several scores, the block for their coefficients is taken as the Kronecker
+    product of ``coupling / inner`` and `gram`.
+
+    `gram` may cover only the first coefficients, or none. The block for the others is taken as
+    ``diag(diagonal) + low_rank' low_rank``, and as uncoupled from the rest.
     """
 
     gram: Array
     cross: Array
     inner: Array
     coupling: Array
-    tail: Any = 0.0
+    diagonal: Any = 0.0
+    low_rank: Array | None = None
+
+
+class Coordinates(Protocol):
+    """A linear map T from the solver's variables to moves of a point."""
+
+    def step(self, u: Array, scale: float, origin: Array, /) -> Array:
+        """``origin + scale * T u``."""
+
+    def pull_back(self, gradient: Array, scale: float, /) -> Array:
+        """``scale * T' gradient``."""
 
 
 class Design(ABC):
@@ -44,8 +66,8 @@ class Design(ABC):
         """An estimate that is good enough to precondition with."""
 
     @abstractmethod
-    def reach(self, alpha: float) -> float:
-        """How far a prediction can move per unit of preconditioned distance.
+    def sensitivity(self, alpha: float) -> float:
+        """The most that a predicted share moves per unit of preconditioned distance.
 
         `alpha` is per unit of weight.
         """
@@ -54,9 +76,20 @@ class Design(ABC):
     def latent(self, coef: Array, loss: Loss) -> Latent:
         """The fitted scores, for new rows."""
 
-    def rebase(self, coef: Array, budget: int, slow: bool) -> Array:
-        """Get ready for `budget` evaluations. A design that changes returns `coef` anew."""
-        return coef
+    def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple["Design", Array]:
+        """The design for the solver's next round, and the same functions in its terms.
+
+        It may spend more on its Hessian, going by the last one and by whether that round was slow.
+        """
+        return self, coef
+
+    def dimension(self, budget: int) -> int:
+        """How many variables the solver has for each function in `budget` evaluations."""
+        return self.size
+
+    def coordinates(self, preconditioner: Coordinates, functions: int, budget: int) -> Coordinates:
+        """From a map onto those variables to one onto coefficients. Parameters pass through."""
+        return preconditioner
 
     def _penalised(self, loss: Evaluation, coef: Array, alpha: float) -> Evaluation:
         if not alpha:
@@ -83,24 +116,38 @@ def evaluate_stored(
     return core.loss_of_features(bound, core.Features(block.X, shift), coef, threads())
 
 
-def hessian_of(
-    features: Array, block: Block, latent: Array, loss: Loss, parameters: Array
-) -> Hessian:
-    """The Hessian on `block`, whose float64 `features` are given."""
-    rows, cross, inner, coupling = loss.curvature(
-        block.target, block.full_weights(), latent, parameters
-    )
-    gram = core.weighted_gram(features, rows, threads())
-    return Hessian(gram, times_columns(cross, features), inner, coupling)
+def curvature_on(block: Block, latent: Array, loss: Loss, parameters: Array) -> Curvature:
+    return loss.curvature(block.target, block.full_weights(), latent, parameters)
+
+
+def hessian_of(features: Array, curvature: Curvature) -> Hessian:
+    """The Hessian on rows whose float64 `features` are given."""
+    gram = core.weighted_gram(features, curvature.rows, threads())
+    cross = times_columns(curvature.cross, features)
+    return Hessian(gram, cross, curvature.inner, curvature.coupling)
 
 
 def hessian_at(
     features: Array, block: Block, coef: Array, loss: Loss, parameters: Array
 ) -> Hessian:
-    return hessian_of(features, block, mixed(loss, times_rows(coef, features)), loss, parameters)
+    latent = mixed(loss, times_rows(coef, features))
+    return hessian_of(features, curvature_on(block, latent, loss, parameters))
 
 
-def kernel_reach(largest_diagonal: float, alpha: float) -> float:
-    # The penalty alone bounds the change in g(x). A share moves at most a quarter as far, and the
-    # error is spread over many directions, of which one row sees few.
-    return max(15.0, float(np.sqrt(largest_diagonal / alpha)) / 8)
+def linear_sensitivity(size: int) -> float:
+    """For `size` coefficients that the data determine. The promise of `tol` rests on this.
+
+    A typical row's score moves by the root of size / curvature, where curvature is about 0.1 to
+    0.3, and a share moves a quarter as far: under ``sqrt(size)``. Twice that covers rows far from
+    the centre, and the constant covers the thresholds.
+    """
+    return 6 + 2 * math.sqrt(size)
+
+
+def kernel_sensitivity(largest_diagonal: float, alpha: float) -> float:
+    """The penalty alone bounds the move of g(x), by the root of k(x, x) / alpha.
+
+    A share moves a quarter as far, and one row sees under half of an error that is spread over many
+    directions. A heavy penalty leaves the thresholds and a few directions, as in a linear model.
+    """
+    return max(linear_sensitivity(20), math.sqrt(largest_diagonal / alpha) / 8)

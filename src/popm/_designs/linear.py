@@ -1,10 +1,11 @@
-"""The linear design, on dense rows. Coordinates are standardised coefficients."""
+"""The linear design, on dense or sparse rows. Its coefficients are on standardised features."""
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._backend.native import core, threads
@@ -13,84 +14,82 @@ from .._families.base import Loss
 from .._predictors.kernel import InputMap
 from .._predictors.latent import LinearLatent
 from .._typing import Array
-from .base import Design, Evaluation, Hessian, evaluate_stored, hessian_at, mixed, unmixed
-from .scaling import dense_moments, standardizer
+from . import dense, sparse
+from .base import Design, Evaluation, Hessian, curvature_on, linear_sensitivity, mixed, unmixed
+from .scaling import standardizer
 
 # Beyond this many features a full Hessian costs more than it saves.
 WIDE = 1500
 # An eigenvalue of the correlation matrix below this, relative to the largest, is rounding.
 _COLLINEAR = 1e-13
+# Rows whose curvature, with a value for each threshold, is held at once.
+_CHUNK = 2**15
 
 
-class DenseFeatures:
-    """What the linear design needs from one block of rows. `sparse.py` has the other kind."""
+def algebra(X: Any) -> Any:
+    return sparse if issparse(X) else dense
 
-    moments = staticmethod(dense_moments)
 
-    @staticmethod
-    def evaluate(
-        block: Block, coef: Array, loss: Loss, parameters: Array, shift: Array
-    ) -> tuple[Any, ...]:
-        return evaluate_stored(block, coef, loss, parameters, shift)
+def _evaluate(block: Block, *arguments: Any) -> Evaluation:
+    return algebra(block.X).evaluate(block, *arguments)
 
-    @staticmethod
-    def correlate(block: Block, latent: LinearLatent) -> tuple[Any, ...]:
-        """The centred features times the weighted latent scores."""
-        values, features = (
-            latent(block.X) * block.full_weights(),
-            core.Features(block.X, latent.centre),
-        )
-        return (core.multiply_transposed(features, values, threads())[0],)
 
-    @staticmethod
-    def covariance(block: Block, inputs: InputMap) -> tuple[Any, ...]:
-        total = np.zeros((block.X.shape[1],) * 2)
-        for part in _chunks(block):
-            total += core.weighted_gram(inputs(part.X), part.full_weights(), threads())
-        return (total,)
+def _moments(block: Block, shift: Array) -> tuple[Array, ...]:
+    return algebra(block.X).moments(block, shift)
 
-    @staticmethod
-    def hessian(
-        block: Block, inputs: InputMap, coef: Array, loss: Loss, parameters: Array
-    ) -> tuple[Any, ...]:
+
+def _correlate(block: Block, latent: LinearLatent) -> tuple[Array]:
+    values = latent(block.X) * block.full_weights()
+    return (algebra(block.X).transposed(block.X, values, latent.centre)[0],)
+
+
+def _covariance(block: Block, inputs: InputMap) -> tuple[Array]:
+    return (algebra(block.X).gram(block.X, block.full_weights(), inputs),)
+
+
+def _hessian(
+    block: Block, inputs: InputMap, latent: LinearLatent, loss: Loss, parameters: Array
+) -> tuple[Any, ...]:
+    if len(block) > _CHUNK:
         total: tuple[Any, ...] = (0.0,) * 4
-        for part in _chunks(block):
-            terms = hessian_at(inputs(part.X), part, coef, loss, parameters)
-            total = tuple(a + b for a, b in zip(total, terms, strict=False))
+        for at in range(0, len(block), _CHUNK):
+            terms = _hessian(block.take(slice(at, at + _CHUNK)), inputs, latent, loss, parameters)
+            total = tuple(a + b for a, b in zip(total, terms, strict=True))
         return total
-
-
-def _chunks(block: Block) -> list[Block]:
-    """Slices small enough to standardise in a copy."""
-    step = max(2**19 // block.X.shape[1], 4096)
-    return [block.take(slice(start, start + step)) for start in range(0, len(block), step)]
+    X = block.X
+    rows, cross, inner, coupling = curvature_on(block, latent(X), loss, parameters)
+    cross = algebra(X).transposed(X, np.ascontiguousarray(cross), inputs.shift) * inputs.scale
+    return algebra(X).gram(X, rows, inputs), cross, inner, coupling
 
 
 def _diagonal_hessian(
-    block: Block, features: Any, latent: LinearLatent, loss: Loss, parameters: Array
+    block: Block, latent: LinearLatent, loss: Loss, parameters: Array
 ) -> tuple[Any, ...]:
-    curvature = loss.curvature(block.target, block.full_weights(), latent(block.X), parameters)
-    first, second = features.moments(replace(block, weights=curvature.rows), latent.centre)
-    return first, second, curvature.inner, curvature.coupling
+    curvature = curvature_on(block, latent(block.X), loss, parameters)
+    first, second = _moments(replace(block, weights=curvature.rows), latent.centre)
+    return curvature.rows.sum(), first, second, curvature.inner, curvature.coupling
 
 
 class LinearDesign(Design):
-    """With `unpenalised`, coordinates span only the directions that the data can tell apart.
+    """With `unpenalised`, coefficients span only the directions that the data can tell apart.
 
     That makes the solution the one of minimum norm.
     """
 
-    def __init__(
-        self, rows: Rows, *, standardize: bool, unpenalised: bool, features: Any = DenseFeatures
-    ) -> None:
-        self._rows, self._features, self._unpenalised = rows, features, unpenalised
-        self.inputs = standardizer(rows, features.moments)
+    def __init__(self, rows: Rows, *, standardize: bool, unpenalised: bool) -> None:
+        width, self._compaction = rows.n_features, None
+        if isinstance(rows, LocalRows) and issparse(rows.block.X):
+            block, self._compaction = sparse.compacted(rows.block)
+            rows = LocalRows(block)
+        self._rows, self._unpenalised = rows, unpenalised
+        self.inputs = standardizer(rows, _moments)
         self.size = count = rows.n_features
         scale = self.inputs.scale
         self.penalty = 1.0 if standardize else np.where(scale > 0, scale * scale, 1.0)
         self.is_wide = count > WIDE
         self._basis: Array | None = None
-        self.is_unique = not unpenalised or (count < rows.extent.rows and bool(scale.all()))
+        self._sample, self.covariance = rows, np.zeros((0, 0))
+        self.is_unique = not unpenalised or np.count_nonzero(scale) == width < rows.extent.rows
         if self.is_wide:
             self.is_unique = self.is_unique and not (unpenalised and self._finds_null_vector())
             return
@@ -108,7 +107,7 @@ class LinearDesign(Design):
 
         def correlate(vector: Array) -> Array:
             latent = LinearLatent(self.inputs.shift, (vector * scale)[None])
-            return self._rows.sum(self._features.correlate, latent)[0] * scale / weight
+            return self._rows.sum(_correlate, latent)[0] * scale / weight
 
         probe = np.random.default_rng(0).standard_normal(self.size)
         operator = LinearOperator((self.size, self.size), correlate, dtype=np.float64)
@@ -133,7 +132,7 @@ class LinearDesign(Design):
         return rows, self._covariance(rows) if self._unpenalised else np.zeros((0, 0))
 
     def _covariance(self, rows: Rows) -> Array:
-        return rows.sum(self._features.covariance, self.inputs)[0] / self._rows.extent.weight
+        return rows.sum(_covariance, self.inputs)[0] / self._rows.extent.weight
 
     @staticmethod
     def _null_space(covariance: Array) -> Array:
@@ -143,18 +142,17 @@ class LinearDesign(Design):
         values, vectors = linalg.eigh(covariance)
         return vectors[:, values <= _COLLINEAR * values[-1]]
 
-    def _expanded(self, coef: Array) -> Array:
-        return coef if self._basis is None else coef @ self._basis
+    def _raw(self, coef: Array, loss: Loss) -> Array:
+        """Each latent score's coefficients on the centred features."""
+        return mixed(loss, coef if self._basis is None else coef @ self._basis) * self.inputs.scale
 
     def latent(self, coef: Array, loss: Loss) -> LinearLatent:
-        return LinearLatent(
-            self.inputs.shift, mixed(loss, self._expanded(coef)) * self.inputs.scale
-        )
+        latent = LinearLatent(self.inputs.shift, self._raw(coef, loss))
+        return latent if self._compaction is None else self._compaction.restored(latent)
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        raw = mixed(loss, self._expanded(coef)) * self.inputs.scale
         value, d_raw, d_parameters = self._rows.sum(
-            self._features.evaluate, raw, loss, parameters, self.inputs.shift
+            _evaluate, self._raw(coef, loss), loss, parameters, self.inputs.shift
         )
         d_coef = unmixed(loss, d_raw * self.inputs.scale)
         if self._basis is not None:
@@ -173,8 +171,9 @@ class LinearDesign(Design):
             unit = loss.curvature(np.zeros(1), weight, mixed(loss, coef[:, :1]), parameters)
             cross = np.zeros((len(unit.inner), self.size))
             return Hessian(unit.rows[0] * self.covariance, cross, unit.inner, unit.coupling)
+        latent = LinearLatent(self.inputs.shift, self._raw(coef, loss))
         gram, cross, inner, coupling = self._sample.sum(
-            self._features.hessian, self.inputs, self._expanded(coef), loss, parameters
+            _hessian, self.inputs, latent, loss, parameters
         )
         if self._basis is not None:
             gram, cross = self._basis @ gram @ self._basis.T, cross @ self._basis.T
@@ -183,12 +182,13 @@ class LinearDesign(Design):
     def column_curvature(
         self, coef: Array, loss: Loss, parameters: Array
     ) -> tuple[Array, Array, Array]:
-        """Each coordinate's own curvature, then the `inner` and `coupling` of a Hessian."""
-        first, second, inner, coupling = self._rows.sum(
-            _diagonal_hessian, self._features, self.latent(coef, loss), loss, parameters
+        """Each coefficient's own curvature, then the `inner` and `coupling` of a Hessian."""
+        latent = LinearLatent(self.inputs.shift, self._raw(coef, loss))
+        total, first, second, inner, coupling = self._rows.sum(
+            _diagonal_hessian, latent, loss, parameters
         )
-        centred = np.maximum(second - first * first / (inner[0, 0] + 1e-300), 0)
+        centred = np.maximum(second - first * first / (total + 1e-300), 0)
         return centred * self.inputs.scale**2, inner, coupling
 
-    def reach(self, alpha: float) -> float:
-        return 6 + 2 * float(np.sqrt(self.size))
+    def sensitivity(self, alpha: float) -> float:
+        return linear_sensitivity(self.size)

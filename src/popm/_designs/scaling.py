@@ -4,16 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._backend.native import core, threads
 from .._data.rows import Block, LocalRows, Rows
 from .._predictors.kernel import InputMap
 from .._typing import Array
+from . import dense
 
 Moments = Callable[[Block, Array], tuple[Array, ...]]
-
-
-def dense_moments(block: Block, shift: Array) -> tuple[Array, ...]:
-    return tuple(core.moments(block.X, shift, block.weights, threads()))
 
 
 def _first_guess(rows: Rows) -> Array:
@@ -25,7 +21,7 @@ def _first_guess(rows: Rows) -> Array:
     return np.array(row[0] if isinstance(row, np.ndarray) else row.T @ np.ones(1), np.float64)
 
 
-def standardizer(rows: Rows, moments: Moments = dense_moments) -> InputMap:
+def standardizer(rows: Rows, moments: Moments = dense.moments) -> InputMap:
     """The map to mean 0 and variance 1. A constant feature gets scale 0, so it is ignored."""
     mean = _first_guess(rows)
     with np.errstate(all="ignore"):

@@ -1,9 +1,10 @@
 """Sparse rows for the linear design. Centring is done in the algebra, so X stays sparse."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._backend.native import core, threads
 from .._data.rows import Block
@@ -11,77 +12,74 @@ from .._families.base import Loss
 from .._predictors.kernel import InputMap
 from .._predictors.latent import LinearLatent
 from .._typing import Array
-from .base import mixed
+from .base import Evaluation
+
+# A column with zeros in more of the weight than this has a mean within ten times its spread, so
+# the algebra cancels little. Fuller columns, such as timestamps, are centred beforehand.
+_FEW_ZEROS = 0.01
+# Rounding in a sum of weights, relative to their total.
+_WEIGHT_NOISE = 1e-13
+
+
+@dataclass(frozen=True)
+class Compaction:
+    """Which of `width` columns `compacted` has kept, and what it has subtracted from them."""
+
+    width: int
+    columns: Array
+    moved: Array
+
+    def restored(self, latent: LinearLatent) -> LinearLatent:
+        centre, coef = np.zeros(self.width), np.zeros((len(latent.coef), self.width))
+        centre[self.columns], coef[:, self.columns] = latent.centre + self.moved, latent.coef
+        return LinearLatent(centre, coef)
+
+
+def compacted(block: Block) -> tuple[Block, Compaction]:
+    """Without rows of weight 0 and empty columns, and with nearly full columns moved towards 0."""
+    if block.weights is not None and not block.weights.all():
+        block = block.take(np.flatnonzero(block.weights))
+    X, weights, width = block.X, block.full_weights(), block.X.shape[1]
+    used = np.zeros(width, dtype=bool)
+    used[X.indices if X.nnz else 0] = True
+    columns = np.flatnonzero(used)
+    if len(columns) < width:
+        places = np.empty(width, dtype=X.indices.dtype)
+        places[columns] = np.arange(len(columns))
+        X = csr_array((X.data, places[X.indices], X.indptr), shape=(len(block), len(columns)))
+    filled = weights @ _with_values(X, np.ones(X.nnz))
+    full, moved = filled > (1 - _FEW_ZEROS) * weights.sum(), np.zeros(len(columns))
+    if full.any():
+        moved[full] = (weights @ X)[full] / filled[full]
+        X = X - csr_array(np.ones((len(block), 1))) @ csr_array(moved[None])
+    return replace(block, X=X), Compaction(width, columns, moved)
 
 
 def _with_values(X: Any, values: Array) -> Any:
     return type(X)((values, X.indices, X.indptr), shape=X.shape)
 
 
-def centre_full_columns(block: Block) -> tuple[Block, Array]:
-    """Move columns that have no zeros towards 0, and say by how much.
-
-    Only such a column can have a mean so far beyond its spread that the algebra would cancel.
-    """
-    X = block.X
-    full = np.bincount(X.indices, minlength=X.shape[1]) == X.shape[0]
-    moved = np.zeros(X.shape[1])
-    if not full.any():
-        return block, moved
-    moved = full * (X[[int(block.full_weights().argmax())]].T @ np.ones(1))
-    return replace(block, X=_with_values(X, X.data - moved[X.indices])), moved
+def moments(block: Block, shift: Array) -> tuple[Array, ...]:
+    X, weights = block.X, block.full_weights()
+    centred = X.data - shift[X.indices]
+    at_zero = weights.sum() - weights @ _with_values(X, np.ones_like(centred))
+    at_zero[at_zero < _WEIGHT_NOISE * weights.sum()] = 0
+    first = weights @ _with_values(X, centred) - at_zero * shift
+    return first, weights @ _with_values(X, centred * centred) + at_zero * shift * shift
 
 
-class SparseFeatures:
-    """The sparse twin of `DenseFeatures`."""
-
-    @staticmethod
-    def moments(block: Block, shift: Array) -> tuple[Array, ...]:
-        X, weights = block.X, block.full_weights()
-        centred = X.data - shift[X.indices]
-        at_zero = weights.sum() - weights @ _with_values(X, np.ones_like(centred))
-        at_zero[at_zero < 1e-13 * weights.sum()] = 0
-        first = weights @ _with_values(X, centred) - at_zero * shift
-        return first, weights @ _with_values(X, centred * centred) + at_zero * shift * shift
-
-    @staticmethod
-    def evaluate(
-        block: Block, coef: Array, loss: Loss, parameters: Array, shift: Array
-    ) -> tuple[Any, ...]:
-        bound = loss.bind(block.target, block.weights, parameters)
-        latent = LinearLatent(shift, coef)(block.X)
-        value, d_latent, d_parameters, _ = core.loss_of_latent(bound, latent, threads())
-        return value, _centred_product(d_latent, block.X, shift), d_parameters
-
-    @staticmethod
-    def correlate(block: Block, latent: LinearLatent) -> tuple[Any, ...]:
-        return (
-            _centred_product(latent(block.X) * block.full_weights(), block.X, latent.centre)[0],
-        )
-
-    @staticmethod
-    def covariance(block: Block, inputs: InputMap) -> tuple[Any, ...]:
-        return (_gram(block.X, block.full_weights(), inputs),)
-
-    @staticmethod
-    def hessian(
-        block: Block, inputs: InputMap, coef: Array, loss: Loss, parameters: Array
-    ) -> tuple[Any, ...]:
-        latent = LinearLatent(inputs.shift, mixed(loss, coef) * inputs.scale)(block.X)
-        rows, cross, inner, coupling = loss.curvature(
-            block.target, block.full_weights(), latent, parameters
-        )
-        cross = _centred_product(cross, block.X, inputs.shift) * inputs.scale
-        return _gram(block.X, rows, inputs), cross, inner, coupling
+def evaluate(block: Block, coef: Array, loss: Loss, parameters: Array, shift: Array) -> Evaluation:
+    bound = loss.bind(block.target, block.weights, parameters)
+    latent = LinearLatent(shift, coef)(block.X)
+    value, d_latent, d_parameters, _ = core.loss_of_latent(bound, latent, threads())
+    return value, transposed(block.X, d_latent, shift), d_parameters
 
 
-def _centred_product(values: Array, X: Any, shift: Array) -> Array:
+def transposed(X: Any, values: Array, shift: Array) -> Array:
     return values @ X - np.outer(values.sum(axis=1), shift)
 
 
-def _gram(X: Any, weights: Array, inputs: InputMap) -> Array:
-    entries = (X.T @ _with_values(X, X.data * np.repeat(weights, np.diff(X.indptr)))).tocoo()
-    gram = np.zeros(entries.shape)
-    gram[entries.row, entries.col] = entries.data
+def gram(X: Any, weights: Array, inputs: InputMap, rough: bool = False) -> Array:
+    products = (X.T @ _with_values(X, X.data * np.repeat(weights, np.diff(X.indptr)))).toarray("C")
     half = np.outer(weights @ X - weights.sum() * inputs.shift / 2, inputs.shift)
-    return (gram - half - half.T) * np.outer(inputs.scale, inputs.scale)
+    return (products - half - half.T) * np.outer(inputs.scale, inputs.scale)

@@ -9,8 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data import warn
 from .._data.parameters import NOT_NEGATIVE, Rule
 from .._data.rows import Dataset, LocalRows
-from .._designs.linear import DenseFeatures, LinearDesign
-from .._designs.sparse import SparseFeatures, centre_full_columns
+from .._designs.linear import LinearDesign
 from .._families.cumulative import CumulativeLoss
 from .._optimize.objective import Objective
 from .._optimize.separation import is_separated
@@ -91,13 +90,7 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         self._keep(locals())
 
     def _fit(self, data: Dataset) -> dict[str, Any]:
-        rows, features, moved = data.rows, DenseFeatures, 0.0  # type: Any, Any, Any
-        if isinstance(rows, LocalRows) and issparse(rows.block.X):
-            block, moved = centre_full_columns(rows.block)
-            rows, features = LocalRows(block), SparseFeatures
-        design = LinearDesign(
-            rows, standardize=self.standardize, unpenalised=self.alpha == 0, features=features
-        )
+        design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
         objective = Objective(design, CumulativeLoss(self.link), self.alpha, data)
         solution = objective.solve(self._control())
         separated = self.alpha == 0 and is_separated(objective, design, solution)
@@ -114,12 +107,9 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
                 ConvergenceWarning,
             )
         report = self._report(replace(solution, converged=solution.converged or separated))
-        head = CumulativeLoss(self.link).head(solution.parameters)
-        coef = design.latent(solution.coef, objective.loss).coef
-        centre = design.inputs.shift + moved
         return report | {
             "converged_": solution.converged and not separated,
-            "_model": LatentModel(LinearLatent(centre, coef), head),
+            "_model": objective.model(solution),
             "_separated": separated,
         }
 

@@ -1,19 +1,28 @@
 """Objective = design x loss x penalty, and the one path by which every model is fitted."""
 
+import math
 import time
 from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.rows import Dataset
-from .._designs.base import Design, Hessian
+from .._data.rows import Block, Dataset
+from .._designs.base import Coordinates, Design, Hessian, linear_sensitivity
 from .._families.base import Loss, function_count
 from .._families.per_threshold import ThresholdLoss
 from .._predictors.models import LatentModel
 from .._typing import Array
 from .preconditioner import preconditioner
-from .solver import Coordinates, minimize
+from .solver import Outcome, minimize
+
+# At the default tol, this keeps the solver's tolerance above the gradient's own rounding.
+_MOST_SENSITIVITY = 1e4
+# Light rows are checked if they may be this many times more sensitive than the design allows for.
+# Its bound has about that much to spare.
+_SPARE = 3
+# Rows on which that check is made. Half of a sample is drawn without regard to weight.
+_CHECKED_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -29,21 +38,29 @@ class Control:
     on_average: bool = False
 
 
+# Enough for a start: it only has to be in the right valley.
+_ROUGH_TOL = 1e-2
+
+
 @dataclass(frozen=True)
 class Solution:
+    """`coef` belongs to `design`, and `hessian` is the last that the solver worked with."""
+
     coef: Array
     parameters: Array
     value: float
     iterations: int
     converged: bool
     error: float  # roughly, the most that a prediction may be off
+    design: Design
+    hessian: Hessian
 
 
 class _Progress:
     """Prints the first iteration, then one every second or so."""
 
-    def __init__(self, weight: float, reach: float) -> None:
-        self._weight, self._reach = weight, reach
+    def __init__(self, weight: float, sensitivity: float) -> None:
+        self._weight, self._sensitivity = weight, sensitivity
         self._start, self._next = time.monotonic(), 0.0
 
     def __call__(self, iterations: int, value: float, error: float, last: bool = False) -> None:
@@ -52,78 +69,155 @@ class _Progress:
             self._next = elapsed + 1
             print(
                 f"popm: {'stopped at ' * last}iteration {iterations}, objective "
-                f"{value * self._weight:.10g}, error {error * self._reach:.1e}, {elapsed:.1f} s",
+                f"{value * self._weight:.10g}, error {error * self._sensitivity:.1e}, "
+                f"{elapsed:.1f} s",
                 flush=True,
             )
 
 
 class Objective:
-    """The summed loss plus ``alpha / 2`` times the squared norm, per unit of weight."""
+    """The summed loss plus ``alpha / 2`` times the squared norm, per unit of weight.
+
+    A point is the coefficients, function by function, and then the loss's parameters.
+    """
 
     def __init__(self, design: Design, loss: Loss, alpha: float, data: Dataset) -> None:
-        self.design, self.loss, self.alpha = design, loss, float(alpha)
-        self.weight = data.rows.extent.weight
-        self._given: Hessian | None = None
-        self.may_flatten = alpha == 0
-        self._start = loss.start(data.mass)
-        self._functions = function_count(loss)
+        self.design, self.loss, self.alpha, self.data = design, loss, float(alpha), data
+        self.weight, self.functions = data.rows.extent.weight, function_count(loss)
 
-    def _unpack(self, point: Array) -> tuple[Array, Array]:
-        split = len(point) - len(self._start)
-        return point[:split].reshape(self._functions, split // self._functions), point[split:]
+    def on(self, design: Design) -> "Objective":
+        other = copy(self)
+        other.design = design
+        return other
+
+    def unpack(self, point: Array) -> tuple[Array, Array]:
+        split = self.functions * self.design.size
+        return point[:split].reshape(self.functions, self.design.size), point[split:]
 
     def evaluate(self, point: Array) -> tuple[float, Array]:
-        coef, parameters = self._unpack(point)
+        coef, parameters = self.unpack(point)
         value, d_coef, d_parameters = self.design.evaluate(coef, self.loss, parameters, self.alpha)
         gradient = np.concatenate((d_coef.ravel(), d_parameters))
         gradient /= self.weight
         return value / self.weight, gradient
 
-    def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Coordinates]:
-        coef, parameters = self._unpack(point)
-        rebased = self.design.rebase(coef, budget, slow)
-        if rebased is not coef:
-            point = np.concatenate([rebased.ravel(), parameters])
-        self.hessian = self._given or self.design.hessian(rebased, self.loss, parameters)
-        self._given = None
-        size, penalty = self.design.size, self.alpha * self.design.penalty
-        return point, preconditioner(self.hessian, self.loss.mixing, penalty, size, self.weight)
+    def coordinates(self, hessian: Hessian, budget: int) -> Coordinates:
+        """Those in which `hessian` and the penalty are the identity, for `budget` gradients."""
+        penalty, size = self.alpha * self.design.penalty, self.design.dimension(budget)
+        whitened = preconditioner(hessian, self.loss.mixing, penalty, size, self.weight)
+        return self.design.coordinates(whitened, self.functions, budget)
 
     def solve(
         self, control: Control, start: Solution | None = None, hessian: Hessian | None = None
     ) -> Solution:
-        """Minimise, from the marginal shares or from `start`, a solution on the same design.
+        """Minimise, from the marginal shares or from `start`, a solution on the same features.
 
         `hessian`, from near the start, saves making the first one.
         """
-        self._given = hessian
         if start is None and isinstance(self.loss, ThresholdLoss) and self.loss.absolute:
             # This loss is not convex, so it starts from the log-loss fit.
-            convex = copy(self)
-            convex.loss = replace(self.loss, absolute=False)
-            start = convex.solve(replace(control, tol=1e-2, on_average=True))
+            convex = Objective(self.design, replace(self.loss, absolute=False), self.alpha, self.data)
+            start = convex.solve(replace(control, tol=_ROUGH_TOL, on_average=True), None, hessian)
+            hessian = None
+        objective = self
         if start is None:
-            point = np.concatenate([np.zeros(self._functions * self.design.size), self._start])
+            coef, parameters = np.zeros(self.functions * self.design.size), None
         else:
-            point = np.concatenate([start.coef.ravel(), start.parameters])
-        # The cap keeps the tolerance above the gradient's own rounding.
-        reach = 1.0 if control.on_average else min(self.design.reach(self.alpha / self.weight), 1e4)
-        progress = _Progress(self.weight, reach) if control.verbose else None
+            coef, parameters = start.coef.ravel(), start.parameters
+            if start.design.size != self.design.size:  # that solve refined the design
+                objective = self.on(start.design)
+        parameters = self.loss.start(self.data.mass) if parameters is None else parameters
+        point = np.concatenate([coef, parameters])
         with np.errstate(over="ignore", invalid="ignore"):  # the solver rejects such trial steps
-            end = minimize(
-                self,
-                point,
-                tolerance=control.tol / reach,
-                max_iter=control.max_iter,
-                report=progress,
-            )
-        if progress:
-            progress(end.iterations, end.value, end.error, last=True)
-        coef, parameters = self._unpack(end.point)
-        return Solution(
-            coef, parameters, end.value, end.iterations, end.converged, end.error * reach
-        )
+            solution = _Descent(objective, point, hessian).run(control)
+        self.hessian = solution.hessian
+        return solution
 
     def model(self, solution: Solution) -> LatentModel:
-        latent = self.design.latent(solution.coef, self.loss)
+        latent = solution.design.latent(solution.coef, self.loss)
         return LatentModel(latent, self.loss.head(solution.parameters.copy()))
+
+
+def _inverse_weight(block: Block) -> tuple[float]:
+    if block.weights is None:
+        return (float(len(block)),)
+    return (float((1 / block.weights[block.weights > 0]).sum()),)
+
+
+class _Descent:
+    """One minimisation, and all that changes in it: the design's refinement, and the Hessian."""
+
+    def __init__(self, objective: Objective, start: Array, hessian: Hessian | None) -> None:
+        self._objective, self._start, self._rounds = objective, start, 0
+        self._hessian = hessian or self._hessian_at(start)
+        self.may_flatten = objective.alpha == 0
+
+    def _hessian_at(self, point: Array) -> Hessian:
+        coef, parameters = self._objective.unpack(point)
+        return self._objective.design.hessian(coef, self._objective.loss, parameters)
+
+    def evaluate(self, point: Array) -> tuple[float, Array]:
+        return self._objective.evaluate(point)
+
+    def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Coordinates]:
+        if self._rounds:
+            coef, parameters = self._objective.unpack(point)
+            design, refined = self._objective.design.refined(coef, self._hessian, slow)
+            if design is not self._objective.design:
+                self._objective = self._objective.on(design)
+            if refined is not coef:
+                point = np.concatenate([refined.ravel(), parameters])
+            self._hessian = self._hessian_at(point)
+        self._rounds += 1
+        return point, self._objective.coordinates(self._hessian, budget)
+
+    def run(self, control: Control) -> Solution:
+        objective, sensitivity = self._objective, 1.0
+        if not control.on_average:
+            bound = objective.design.sensitivity(objective.alpha / objective.weight)
+            sensitivity = min(bound, _MOST_SENSITIVITY)
+        progress = _Progress(objective.weight, sensitivity) if control.verbose else None
+        end = minimize(
+            self,
+            self._start,
+            tolerance=control.tol / sensitivity,
+            max_iter=control.max_iter,
+            report=progress,
+        )
+        if not control.on_average and self._light_sensitivity() > _SPARE * sensitivity:
+            end, sensitivity = self._polished(end, sensitivity, control)
+        if progress:
+            progress(end.iterations, end.value, end.error, last=True)
+        return self._solution(end, sensitivity)
+
+    def _solution(self, end: Outcome, sensitivity: float) -> Solution:
+        coef, parameters = self._objective.unpack(end.point)
+        report = end.value, end.iterations, end.converged, end.error * sensitivity
+        return Solution(coef, parameters, *report, self._objective.design, self._hessian)
+
+    def _light_sensitivity(self) -> float:
+        """That of rows which alone determine a direction, and are light beside the mean weight."""
+        rows = self._objective.data.rows
+        unevenness = rows.sum(_inverse_weight)[0] * rows.extent.weight / rows.extent.rows**2
+        return linear_sensitivity(1) * math.sqrt(unevenness)
+
+    def _polished(self, end: Outcome, sensitivity: float, control: Control) -> tuple[Outcome, float]:
+        """Go on until one more Newton step would move no sampled prediction by `control.tol`.
+
+        The solver's distance is a weighted mean, so a few heavy rows can hide the others' error.
+        """
+        X = self._objective.data.rows.sample(_CHECKED_ROWS).X
+        while end.converged:
+            coordinates = self._objective.coordinates(self._hessian_at(end.point), 1)
+            slope = coordinates.pull_back(self.evaluate(end.point)[1], 1.0)
+            further = replace(end, point=coordinates.step(slope, -1.0, end.point))
+            models = (self._objective.model(self._solution(at, 1.0)) for at in (end, further))
+            moved = float(abs(np.subtract(*(model.shares(X) for model in models))).max())
+            if moved <= control.tol / _SPARE:
+                break
+            sensitivity = _SPARE**2 * moved / math.sqrt(slope @ slope)
+            left = control.max_iter - end.iterations
+            more = minimize(self, end.point, tolerance=control.tol / sensitivity, max_iter=left)
+            converged = more.converged and more.iterations > 0
+            end = replace(more, iterations=end.iterations + more.iterations, converged=converged)
+        return end, sensitivity

@@ -15,10 +15,10 @@ def preconditioner(
     hessian: Hessian, mixing: Array | None, penalty: Any, size: int, weight: float
 ) -> core.Preconditioner:
     """For the summed loss plus ``sum(penalty * coef**2) / 2``, all over `weight`."""
-    gram, cross, inner, coupling, tail = hessian
-    head, penalty = len(gram), np.full(size, penalty)
+    gram, cross, inner, coupling, diagonal, _ = hessian
+    coupled, penalty = len(gram), np.full(size, penalty)
     if mixing is None:
-        own, rotation, strengths, tails = inner, None, _ONE, (penalty[head:] + tail)[None]
+        own, rotation, strengths, diagonals = inner, None, _ONE, (penalty[coupled:] + diagonal)[None]
     else:
         # Softmax offsets can all move together at no cost; the outer product pins that.
         trace = coupling.trace() + 1e-300
@@ -29,7 +29,7 @@ def preconditioner(
         strengths, rotation = np.maximum(strengths, 1e-12), np.ascontiguousarray(rotation)
         # Functions of about equal strength share a factor.
         strengths = strengths[-1] * 2 ** np.round(np.log2(strengths / strengths[-1]))
-        tails = between.diagonal()[:, None] * tail + penalty[head:]
+        diagonals = between.diagonal()[:, None] * diagonal + penalty[coupled:]
     return core.Preconditioner(
         gram,
         cross,
@@ -38,8 +38,8 @@ def preconditioner(
         mixing,
         rotation,
         strengths,
-        penalty[:head],
-        tails,
+        penalty[:coupled],
+        diagonals,
         weight,
         threads(),
     )

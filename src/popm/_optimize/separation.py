@@ -24,7 +24,7 @@ def is_separated(objective: Objective, design: LinearDesign, solution: Solution)
         return bool((curvature[design.inputs.scale > 0] < _FLAT * objective.weight).any())
     if not design.size:
         return False
-    gram, cross, inner, *_ = objective.hessian
+    gram, cross, inner, *_ = solution.hessian
     # How the thresholds move with the coefficients, to stay optimal.
     size = np.sqrt(inner.diagonal()) + 1e-150
     follow = (

@@ -13,19 +13,27 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
 
+from .._designs.base import Coordinates
 from .._typing import Array
 
-_FIRST_BUDGET = 15
-_LATER_BUDGETS = (70, 90, 120)
+# Evaluations in each round. The first only has to get near enough for a better Hessian; later ones
+# are long, since a new round forgets the curvature that L-BFGS-B has learned.
+_BUDGETS = (15, 70, 90, 120)
+# Rounds in a row without progress, after which rounding has won.
+_IDLE_ROUNDS = 3
 # Rounding in a sum over rows, relative to its value.
 _VALUE_NOISE = 1e-11
-
-
-class Coordinates(Protocol):
-    """A linear change of variables, and its transpose."""
-
-    def step(self, u: Array, scale: float, origin: Array, /) -> Array: ...
-    def pull_back(self, gradient: Array, scale: float, /) -> Array: ...
+# L-BFGS-B's longest memory. More saves no iterations, and its own work grows with the square.
+_MEMORY = 30
+# A step that overflows meets a wall this high, so that the line search backs off.
+_WALL = 1e6
+# The error is scaled up by the least curvature of this many steps, down to a floor for rounding.
+_RECENT, _LEAST_CURVATURE = 4, 1e-4
+# Where curvature has fallen below this share of the Hessian's, a round cannot confirm convergence.
+_TRUSTED = 0.01
+# The first round ends early once the error has fallen to this share, since a new Hessian is then
+# nearly the last; but not while each evaluation still cuts the error to the second share.
+_NEAR, _BRISK = 0.03, 0.3
 
 
 class Problem(Protocol):
@@ -51,7 +59,7 @@ class _Stop(Exception):
     pass
 
 
-class _Round:
+class Round:
     """The function that scipy sees during one round, and the best point it has asked for.
 
     Lengths are in units of the first gradient, since L-BFGS-B's first step has length 1.
@@ -67,24 +75,28 @@ class _Round:
         self._u, self._level = np.zeros(len(slope)), 0.0
         self._slope = slope / (self.first_error or 1.0)
         self._curvatures = [1.0]
-        self._last_slope: Array | None = None
         self.evaluations = self.iterations = 0
 
-    def run(self, stop: Callable[["_Round"], bool]) -> None:
-        self._stop, memory = stop, min(30, 4 + len(self._u) // 3)
+    def run(self, stop: Callable[["Round"], bool]) -> None:
+        """Iterate until `stop` says so, which it is asked after each evaluation."""
+        level, slope = 0.0, self._slope
+        started = False
+
+        def value(u: Array) -> float:
+            nonlocal level, slope, started
+            if started:  # scipy asks for the start first, which is known
+                level, slope = self._visit(u)
+                if stop(self):
+                    raise _Stop
+            started = True
+            return level
+
+        memory = min(_MEMORY, 4 + len(self._u) // 3)
         with suppress(_Stop):
-            fmin_l_bfgs_b(
-                self._value, self._u, self._gradient, m=memory, factr=0, pgtol=0, maxls=30
-            )
-        del self._stop  # it refers back to this round, and a cycle would keep the design alive
+            fmin_l_bfgs_b(value, self._u, lambda _: slope, m=memory, factr=0, pgtol=0, maxls=30)
 
-    def _gradient(self, _: Array) -> Array | None:
-        return self._last_slope  # scipy asks for it straight after the value
-
-    def _value(self, u: Array) -> float:
-        if self._last_slope is None:  # scipy asks for the start first, which is known
-            self._last_slope = self._slope
-            return 0.0
+    def _visit(self, u: Array) -> tuple[float, Array]:
+        """The value and the gradient to give scipy at `u`."""
         unit = self.first_error
         point = self._coordinates.step(u, unit, self._origin)
         value, gradient = at = self._problem.evaluate(point)
@@ -98,28 +110,25 @@ class _Round:
             rise = (before + after) / 2
         level = self._level + rise
         if not math.isfinite(level + after):
-            level, slope = 1e6, 1e6 * move
+            level, slope = _WALL, _WALL * move
         elif rise < 0:
             self.point, self.at = point, at
             self._u, self._level, self._slope = u.copy(), level, slope
             self.iterations += 1
             self._curvatures.append((after - before) / float(move.dot(move)))
             self.error = unit * math.sqrt(float(slope.dot(slope)) / self.flatness)
-        if self._stop(self):
-            raise _Stop
         # A huge rise would make the line search collapse, so rises are compressed.
-        self._last_slope = slope / (1 + level) if level > 0 else slope
-        return math.log1p(level) if level > 0 else level
+        return (math.log1p(level), slope / (1 + level)) if level > 0 else (level, slope)
 
     @property
     def flatness(self) -> float:
         """The least curvature along recent steps. Where it is low, the gradient understates."""
-        return min(1.0, max(1e-4, min(self._curvatures[-4:])))
+        return min(1.0, max(_LEAST_CURVATURE, min(self._curvatures[-_RECENT:])))
 
     def has_gone_stale(self) -> bool:
         """Whether the fit has neared its optimum, but too slowly to go on as it is."""
         gain = self.error / self.first_error
-        return 0.3**self.evaluations < gain < 0.03
+        return _BRISK**self.evaluations < gain < _NEAR
 
 
 def minimize(
@@ -135,7 +144,7 @@ def minimize(
     iterations = rounds = idle_rounds = 0
     slow = False
 
-    def stop(now: _Round) -> bool:
+    def stop(now: Round) -> bool:
         if report:
             report(iterations + now.iterations, now.at[0], now.error)
         return (
@@ -146,11 +155,11 @@ def minimize(
         )
 
     while True:
-        budget = _LATER_BUDGETS[min(rounds, len(_LATER_BUDGETS)) - 1] if rounds else _FIRST_BUDGET
+        budget = _BUDGETS[min(rounds, len(_BUDGETS) - 1)]
         prepared, coordinates = problem.prepare(point, budget + 1, slow)
         if at is None or prepared is not point:
             at = problem.evaluate(prepared)
-        now = _Round(problem, coordinates, prepared, at)
+        now = Round(problem, coordinates, prepared, at)
         if not math.isfinite(now.error):
             raise ValueError("the fit met numbers too large to work with; rescale X")
         fresh = now.error <= tolerance or iterations >= max_iter
@@ -159,9 +168,9 @@ def minimize(
         progress = at[0] - now.at[0] > _VALUE_NOISE * abs(at[0]) or now.error < now.first_error / 2
         idle_rounds = 0 if progress else idle_rounds + 1
         point, at, iterations = now.point, now.at, iterations + now.iterations
-        trusted = not problem.may_flatten and now.flatness > 0.01
+        trusted = not problem.may_flatten and now.flatness > _TRUSTED
         converged = now.error <= tolerance and (fresh or trusted)
-        if converged or fresh or idle_rounds == 3:
+        if converged or fresh or idle_rounds == _IDLE_ROUNDS:
             return Outcome(point, at[0], iterations, converged, now.error)
         # Slow means that another round like this one would not finish.
         slow = (

@@ -6,14 +6,16 @@ from typing import Any
 from ..._backend.memory import require_memory
 from ..._data.parameters import random_generator
 from ..._data.rows import Rows
-from .exact import ExactDesign, exact_bytes
+from .exact import FactoredDesign, exact_bytes, exact_design
 from .gram import Space
 from .landmarks import LandmarkDesign, PoolDesign, landmark_bytes, pool_size
 
+# Up to here an exact fit takes about as long as one on landmarks.
 AUTO_EXACT_ROWS = 5000
+# Within 0.2% of the exact model's MAEC on the real tables (docs/scale.md).
 AUTO_LANDMARKS = 1000
 
-KernelDesign = ExactDesign | PoolDesign
+KernelDesign = FactoredDesign | PoolDesign
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Sizing:
         landmarks = self.landmarks(space, count, functions)
         if landmarks is None:
             block = rows.sample(count)
-            return ExactDesign(space.gram(block), block, alpha)
+            return exact_design(space.gram(block), block, alpha)
         rng = random_generator(self.random_state)
         if pool_size(count, landmarks) >= count:
             return PoolDesign(space, rows.sample(count), landmarks, rng)

@@ -19,7 +19,7 @@ from ..base import (
     Hessian,
     evaluate_stored,
     hessian_at,
-    kernel_reach,
+    kernel_sensitivity,
     mixed,
     unmixed,
 )
@@ -87,15 +87,15 @@ class PoolDesign(Design):
         return np.array([solve_upper(self._triangle, row) for row in coef])
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        whitened = Block(self.features, self.pool.target, self.pool.weights)
+        whitened = replace(self.pool, X=self.features)
         value, d_coef, d_parameters = evaluate_stored(whitened, mixed(loss, coef), loss, parameters)
         return self._penalised((value, unmixed(loss, d_coef), d_parameters), coef, alpha)
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
         return hessian_at(self.features, self.pool, coef, loss, parameters)
 
-    def reach(self, alpha: float) -> float:
-        return kernel_reach(self._cholesky.largest, alpha)
+    def sensitivity(self, alpha: float) -> float:
+        return kernel_sensitivity(self._cholesky.largest, alpha)
 
     def latent(self, coef: Array, loss: Loss) -> Latent:
         return self._gram.latent(self._cholesky.pivots, mixed(loss, self._dual(coef)))

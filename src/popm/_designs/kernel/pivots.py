@@ -1,5 +1,8 @@
 """Randomly pivoted Cholesky: a few rows whose kernel functions span nearly all the others."""
 
+from copy import copy, deepcopy
+from typing import Self
+
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
@@ -8,6 +11,19 @@ from ..._backend.native import core, threads
 from ..._typing import Array
 from .gram import Gram
 
+EPSILON = float(np.finfo(np.float64).eps)
+# A residual within this many roundings of the largest diagonal entry is taken for rounding.
+ROUNDINGS = 1e3
+# Curvature below this share of the penalty's does not shape a fit.
+NEGLIGIBLE = 0.01
+# Dual coefficients grow as the inverse of the least pivot. This leaves predictions six digits.
+_LEAST_PIVOT = 1e-10
+# A pivot further than this below the largest residual would magnify rounding.
+_PIVOT_RANGE = 1e-4
+# A kernel matrix may miss being semi-definite by this share of its diagonal, as one does that was
+# written out to four digits.
+_SLACK = 1e-3
+# Candidates drawn at a time: enough for matrix products to run at speed.
 _BLOCK = 96
 # Up to this many rows, all are candidates at once and no draw is needed.
 ALL_AT_ONCE = 200
@@ -28,32 +44,43 @@ class PivotedCholesky:
     """
 
     def __init__(self, gram: Gram, weights: Array, random_state: np.random.Generator | int) -> None:
-        self._gram, self._weights, self._random_state = gram, weights, random_state
+        self.gram, self._weights, self._random_state = gram, weights, random_state
         self.residual = gram.diagonal.copy()
         self.largest = float(self.residual.max())
         self.factor = self._room = np.zeros((0, len(weights)))
         self.pivots = np.zeros(0, dtype=np.intp)
         self._check_residual()
 
-    def grow(self, rank: int, cutoff: float, spare: int = 0) -> None:
-        """Add pivots up to `rank`, while any residual is above `cutoff`. Leave room for `spare`."""
-        cutoff = max(cutoff, max(1e-10, 1e3 * self._gram.rounding) * self.largest)
+    def copy(self, room: int) -> Self:
+        """A factor that can grow while this one stays as it is, with memory for `room` pivots."""
+        other = copy(self)
+        other.residual, other._random_state = self.residual.copy(), deepcopy(self._random_state)
+        other._move(max(room, len(self.factor)))
+        return other
+
+    def _move(self, room: int) -> None:
+        rank, count = self.factor.shape
+        self._room = np.empty((room, count))
+        self._room[:rank] = self.factor
+        self.factor = self._room[:rank]
+
+    def grow(self, rank: int, cutoff: float) -> None:
+        """Add pivots up to `rank`, while any residual is above `cutoff`."""
+        cutoff = max(cutoff, max(_LEAST_PIVOT, ROUNDINGS * self.gram.rounding) * self.largest)
         done, count = self.factor.shape
         rank = min(rank, count)
         if rank <= done or self.residual.max() <= cutoff:
             return
         if rank > len(self._room):
-            self._room = np.empty((max(rank, spare), count))
-            self._room[:done] = self.factor
+            self._move(rank)
         factor = self._room
         while done < rank and (top := self.residual.max()) > cutoff:
             candidates = self._draw(rank - done, cutoff)
             known = factor[:done, candidates]
-            square = self._gram.square(candidates)
+            square = self.gram.square(candidates)
             if done:
                 square -= product(known.T, known)
-            # A pivot far below the largest residual would magnify rounding.
-            floor = cutoff if len(candidates) == count else max(cutoff, 1e-4 * top)
+            floor = cutoff if len(candidates) == count else max(cutoff, _PIVOT_RANGE * top)
             upper, order, taken, _ = dpstrf(square.T, tol=floor, overwrite_a=True)
             taken = min(taken, rank - done)
             if not taken:
@@ -63,7 +90,7 @@ class PivotedCholesky:
             if len(candidates) == count:  # LAPACK has factorised all rows already
                 new[:, order] = np.triu(upper[:taken])
             else:
-                new[:] = self._gram.rows(candidates[order[:taken]])
+                new[:] = self.gram.rows(candidates[order[:taken]])
                 if done:
                     earlier = known.T[order[:taken]]
                     core.matrix_product(-1.0, earlier, factor[:done], 1.0, new, threads())
@@ -77,7 +104,7 @@ class PivotedCholesky:
         self._check_residual()
 
     def _check_residual(self) -> None:
-        if self.residual.min() < -1e-3 * abs(self.largest):
+        if self.residual.min() < -_SLACK * abs(self.largest):
             raise not_a_kernel()
 
     def _draw(self, wanted: int, cutoff: float) -> Array:
