@@ -14,7 +14,6 @@ struct Blas {
     void (*dtrsm)(char*, char*, char*, char*, int*, int*, double*, double*, int*, double*, int*);
     void (*dpotrf)(char*, int*, double*, int*, int*);
     void (*dtrsv)(char*, char*, char*, int*, double*, int*, double*, int*);
-    void (*dtrmm)(char*, char*, char*, char*, int*, int*, double*, double*, int*, double*, int*);
     void (*dsymv)(char*, int*, double*, double*, int*, double*, int*, double*, double*, int*);
     void (*ssyrk)(char*, char*, int*, int*, float*, float*, int*, float*, float*, int*);
 };

@@ -3,19 +3,16 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data import warn
 from .._data.parameters import NOT_NEGATIVE, Rule
-from .._data.rows import Dataset, LocalRows
+from .._data.rows import Dataset
 from .._designs.linear import LinearDesign
 from .._families.cumulative import CumulativeLoss
 from .._optimize.objective import Objective
 from .._optimize.separation import is_separated
 from .._predictors.heads import with_empty_classes
-from .._predictors.latent import LinearLatent
-from .._predictors.models import LatentModel
 from .._typing import Array
 from .base import HasLatent, SolvedEstimator
 from .state import State
@@ -50,6 +47,9 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
     coef_ : array of shape (features,)
         A positive coefficient means higher classes, as in R and statsmodels.
     thresholds_ : array of shape (K - 1,)
+    precision_ : float or None
+        With ``weighting="auto"``, the paper's s: rows' shares are Dirichlet(s * prediction).
+        Infinite if counts spread no more than votes must; None for labels.
     classes_ : array of shape (K,)
     n_iter_ : int
     converged_ : bool

@@ -36,6 +36,7 @@ class Control:
     max_iter: int
     verbose: bool = False
     on_average: bool = False
+    deadline: float = math.inf  # by time.monotonic
 
 
 # Enough for a start: it only has to be in the right valley.
@@ -116,7 +117,9 @@ class Objective:
         """
         if start is None and isinstance(self.loss, ThresholdLoss) and self.loss.absolute:
             # This loss is not convex, so it starts from the log-loss fit.
-            convex = Objective(self.design, replace(self.loss, absolute=False), self.alpha, self.data)
+            convex = Objective(
+                self.design, replace(self.loss, absolute=False), self.alpha, self.data
+            )
             start = convex.solve(replace(control, tol=_ROUGH_TOL, on_average=True), None, hessian)
             hessian = None
         objective = self
@@ -182,6 +185,7 @@ class _Descent:
             self._start,
             tolerance=control.tol / sensitivity,
             max_iter=control.max_iter,
+            deadline=control.deadline,
             report=progress,
         )
         if not control.on_average and self._light_sensitivity() > _SPARE * sensitivity:
@@ -201,7 +205,9 @@ class _Descent:
         unevenness = rows.sum(_inverse_weight)[0] * rows.extent.weight / rows.extent.rows**2
         return linear_sensitivity(1) * math.sqrt(unevenness)
 
-    def _polished(self, end: Outcome, sensitivity: float, control: Control) -> tuple[Outcome, float]:
+    def _polished(
+        self, end: Outcome, sensitivity: float, control: Control
+    ) -> tuple[Outcome, float]:
         """Go on until one more Newton step would move no sampled prediction by `control.tol`.
 
         The solver's distance is a weighted mean, so a few heavy rows can hide the others' error.
@@ -216,8 +222,13 @@ class _Descent:
             if moved <= control.tol / _SPARE:
                 break
             sensitivity = _SPARE**2 * moved / math.sqrt(slope @ slope)
-            left = control.max_iter - end.iterations
-            more = minimize(self, end.point, tolerance=control.tol / sensitivity, max_iter=left)
+            more = minimize(
+                self,
+                end.point,
+                tolerance=control.tol / sensitivity,
+                max_iter=control.max_iter - end.iterations,
+                deadline=control.deadline,
+            )
             converged = more.converged and more.iterations > 0
             end = replace(more, iterations=end.iterations + more.iterations, converged=converged)
         return end, sensitivity

@@ -18,7 +18,12 @@ def preconditioner(
     gram, cross, inner, coupling, diagonal, _ = hessian
     coupled, penalty = len(gram), np.full(size, penalty)
     if mixing is None:
-        own, rotation, strengths, diagonals = inner, None, _ONE, (penalty[coupled:] + diagonal)[None]
+        own, rotation, strengths, diagonals = (
+            inner,
+            None,
+            _ONE,
+            (penalty[coupled:] + diagonal)[None],
+        )
     else:
         # Softmax offsets can all move together at no cost; the outer product pins that.
         trace = coupling.trace() + 1e-300

@@ -5,6 +5,7 @@ the distance to the optimum, so convergence is judged from that alone.
 """
 
 import math
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -137,9 +138,13 @@ def minimize(
     *,
     tolerance: float,
     max_iter: int,
+    deadline: float = math.inf,
     report: Callable[[int, float, float], None] | None = None,
 ) -> Outcome:
-    """Minimise until the preconditioned gradient is shorter than `tolerance`."""
+    """Minimise until the preconditioned gradient is shorter than `tolerance`.
+
+    `deadline` is a value of `time.monotonic` after which no further step is tried.
+    """
     at: tuple[float, Array] | None = None
     iterations = rounds = idle_rounds = 0
     slow = False
@@ -151,6 +156,7 @@ def minimize(
             now.error <= tolerance
             or now.evaluations >= budget
             or iterations + now.iterations >= max_iter
+            or time.monotonic() > deadline
             or (rounds == 0 and now.has_gone_stale())
         )
 
@@ -170,7 +176,7 @@ def minimize(
         point, at, iterations = now.point, now.at, iterations + now.iterations
         trusted = not problem.may_flatten and now.flatness > _TRUSTED
         converged = now.error <= tolerance and (fresh or trusted)
-        if converged or fresh or idle_rounds == _IDLE_ROUNDS:
+        if converged or fresh or idle_rounds == _IDLE_ROUNDS or time.monotonic() > deadline:
             return Outcome(point, at[0], iterations, converged, now.error)
         # Slow means that another round like this one would not finish.
         slow = (

@@ -40,7 +40,12 @@ class SplitKernel:
     def parts(self, coef: Array) -> tuple[Array, Array, Array, Array]:
         """Views of w, a, ``E a`` and the values, each with one row a function."""
         rank, rows = self.factor.shape
-        return coef[:, :rank], coef[:, rank : -2 * rows], coef[:, -2 * rows : -rows], coef[:, -rows:]
+        return (
+            coef[:, :rank],
+            coef[:, rank : -2 * rows],
+            coef[:, -2 * rows : -rows],
+            coef[:, -rows:],
+        )
 
 
 class GradientSpan:
@@ -78,7 +83,9 @@ class GradientSpan:
     def pull_back(self, gradient: Array, scale: float, /) -> Array:
         functions, rank = self._shape[0], len(self._kernel.factor)
         end = functions * self._kernel.size
-        by_pivots, _, by_image, by_values = self._kernel.parts(gradient[:end].reshape(functions, -1))
+        by_pivots, _, by_image, by_values = self._kernel.parts(
+            gradient[:end].reshape(functions, -1)
+        )
         along, through_factor = self._extend(by_image + by_values, by_values)
         slopes = np.zeros(self._shape)
         slopes[:, :rank], slopes[:, rank : rank + self._used] = by_pivots + through_factor, along
@@ -97,7 +104,9 @@ class GradientSpan:
         new -= ((images @ new[:, :, None]).swapaxes(1, 2) @ duals)[:, 0]
         both = np.concatenate([new, others])
         products, explained = core.round_trip(kernel.factor, both, len(new), threads())
-        image = core.multiply_packed(kernel.packed, new, threads()) + kernel.jitter * new - explained
+        image = (
+            core.multiply_packed(kernel.packed, new, threads()) + kernel.jitter * new - explained
+        )
         squares, lengths = np.einsum("ji,ji->j", new, image), np.einsum("ji,ji->j", new, new)
         if (squares < -kernel.jitter * lengths).any():
             raise not_a_kernel()
