@@ -5,6 +5,21 @@
 namespace popm::bindings {
 namespace {
 
+Doubles gram_of_rows(const Array& X, const Array& weights, int threads, const Maybe& shift,
+                     const Maybe& scale, bool rough) {
+    const Matrix rows = matrix(X, "X");
+    const double* centre = optional(shift, "shift", rows.cols);
+    const double* unit = optional(scale, "scale", rows.cols);
+    const double* by_row = dense(weights, "weights", {rows.rows});
+    Doubles out({rows.cols, rows.cols});
+    double* data = out.mutable_data();
+    const Blas& blas = scipy_blas();
+    released(for_blas(threads), [&](const Team& team) {
+        standardised_gram(team, blas, rows, centre, unit, by_row, rough, data);
+    });
+    return out;
+}
+
 void bind_blas(py::module_& m) {
     m.def("matrix_product",
           [](double scale, const Array& A, const Array& B, double keep, Array out, int threads) {
@@ -19,30 +34,9 @@ void bind_blas(py::module_& m) {
                   matrix_product(team, blas, scale, a, b, keep, data, c.row_step);
               });
           });
-    m.def("weighted_gram", [](const Array& X, const Array& weights, int threads) {
-        const Matrix rows = matrix(X, "X", false);
-        const double* by_row = dense(weights, "weights", {rows.rows});
-        Doubles out({rows.cols, rows.cols});
-        double* data = out.mutable_data();
-        const Blas& blas = scipy_blas();
-        released(for_blas(threads),
-                 [&](const Team& team) { weighted_gram(team, blas, rows, by_row, data); });
-        return out;
-    });
-    m.def("standardised_gram", [](const Array& X, const Array& shift, const Array& scale,
-                                  const Array& weights, bool rough, int threads) {
-        const Matrix rows = matrix(X, "X");
-        const double* centre = dense(shift, "shift", {rows.cols});
-        const double* unit = dense(scale, "scale", {rows.cols});
-        const double* by_row = dense(weights, "weights", {rows.rows});
-        Doubles out({rows.cols, rows.cols});
-        double* data = out.mutable_data();
-        const Blas& blas = scipy_blas();
-        released(for_blas(threads), [&](const Team& team) {
-            standardised_gram(team, blas, rows, centre, unit, by_row, rough, data);
-        });
-        return out;
-    });
+    using namespace py::literals;
+    m.def("weighted_gram", &gram_of_rows, "X"_a, "weights"_a, "threads"_a, "shift"_a = py::none(),
+          "scale"_a = py::none(), "rough"_a = false);
     m.def("solve_lower", [](const Array& L, Array B, int threads) {
         dense(B, "B", {kAny, kAny});
         const Index order = B.shape(0), cols = B.shape(1);

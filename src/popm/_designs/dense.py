@@ -24,4 +24,4 @@ def transposed(X: Array, values: Array, shift: Array) -> Array:
 
 def gram(X: Array, weights: Array, inputs: InputMap, rough: bool = False) -> Array:
     """The weighted products of the standardised features. `rough` makes them in float32."""
-    return core.standardised_gram(X, inputs.shift, inputs.scale, weights, rough, threads())
+    return core.weighted_gram(X, weights, threads(), inputs.shift, inputs.scale, rough)
