@@ -55,7 +55,7 @@ def calls(rows, width):
         ("tails", ["probit", latent[0], 1], [1]),
         ("log_mass", ["loglog", latent[0], latent[0] + weights, weights, np.int64(3), 1], []),
         ("row_likelihood", ["cauchit", free - latent.T, shares, weights, 1], []),
-        ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], []),
+        ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], [1]),
         ("matrix_product", [1.0, X, square, 0.0, np.zeros(X.shape), 1], []),
         ("weighted_gram", [X, weights, 1], [0]),
         ("solve_lower", [np.linalg.cholesky(square), X.T.copy(), 1], [1]),
