@@ -147,7 +147,10 @@ class CutModel:
         With `sums`, a sparse (groups, n) matrix, it is ``sums @ scores``, which is never wider
         in memory than its result.
         """
-        slope = at.chain_rows(gradient)
+        return self.spread(at.chain_rows(gradient), sums)
+
+    def spread(self, slope: Predictors, sums: Matrix = None) -> Array:
+        """Like `scores`, from each row's derivatives in the predictors."""
         steps = slope.thresholds @ self.basis
         blocks = [(steps, np.ones(self.rows)), *((steps, column) for column in self.nominal.T)]
         blocks.append((self.location, slope.latent))

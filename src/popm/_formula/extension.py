@@ -13,6 +13,7 @@ class RandomPart(NamedTuple):
     mean: Array
     sd: Array
     mean_variance: Array  # of the estimate of `mean`, given the parameters
+    slopes: Array | None = None  # (n, parameters): how `mean` moves with the point
 
 
 class Extension:
@@ -21,8 +22,9 @@ class Extension:
     # Words for the heading of the summary, such as "random effects by Laplace's approximation".
     title: str = ""
     notes: tuple[str, ...] = ()
-    # The data's columns that `random_part` reads.
+    # The data's columns that `random_part` always reads, and those it reads for "known" alone.
     columns: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
     has_random_effects: bool = False
 
     def blocks(self, fit: Any) -> list[tuple[str, Table]]:

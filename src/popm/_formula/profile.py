@@ -6,6 +6,8 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
+from .fitting import Fitted
+
 # Each try goes twice as far, so a side is open if the likelihood is still high 2**12 errors away.
 _DOUBLINGS = 12
 
@@ -40,3 +42,34 @@ def profile_bounds(
         return limit
 
     return bound(-1, limits[0]), bound(1, limits[1])
+
+
+def profile_interval(fitted: Fitted, index: int, level: float) -> tuple[float, float]:
+    """Of one location or scale effect. Errors not from the model rescale the deviance."""
+    errors, bread, _ = fitted.uncertainty
+    model, likelihood, top = fitted.model, fitted.likelihood, fitted.point
+    held = np.arange(len(top)) == index
+    normal = float(ndtri((1 + level) / 2))
+    se = float(np.sqrt(bread[index, index]))
+    infinite = fitted.infinite[index]
+    inflation = 1.0
+    if errors.kind != "model":
+        inflation = errors.matrix[index, index] / se**2 * (fitted.quantile(level) / normal) ** 2
+        inflation = np.nan if infinite else inflation
+    if not np.isfinite(se * inflation):
+        return np.nan, np.nan
+    # The others follow along their regression on this one, which leaves each refit little to do.
+    follow = held if infinite else bread[index] / bread[index, index]
+
+    def deviance(value: float) -> float:
+        for direction in (follow, held):
+            start = top + (value - top[index]) * direction
+            if np.isfinite(likelihood.evaluate(model, start)[0]):
+                return (
+                    2
+                    * (likelihood.maximise(model, start, held).loss - fitted.optimum.loss)
+                    / inflation
+                )
+        return np.inf
+
+    return profile_bounds(deviance, float(top[index]), se * inflation**0.5, level)

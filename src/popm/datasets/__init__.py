@@ -1,11 +1,13 @@
-"""Three small published tables, and simulators of the paper's models."""
+"""Small published tables, and simulators of the paper's models."""
 
 from ._simulators import make_paper_problem, simulate_ordinal, simulate_unordered
-from ._tables import load_housing, load_pneumo, load_wine
+from ._tables import load_housing, load_pneumo, load_soup, load_strawberry, load_wine
 
 __all__ = [
     "load_housing",
     "load_pneumo",
+    "load_soup",
+    "load_strawberry",
     "load_wine",
     "make_paper_problem",
     "simulate_ordinal",

@@ -1,5 +1,6 @@
 """The tables that come with the package."""
 
+import csv
 from importlib.resources import files
 from typing import Any
 
@@ -35,6 +36,24 @@ warm crush, and contact between juice and skins. `groups` holds each row's judge
 
 Collected by Randall (1989). Taken from the R package ordinal (GPL-2 or later).
 """
+_SOUP = """\
+Telling a test soup from a reference
+
+1,847 ratings by 185 respondents, from 1 (sure that it is the reference) to 6 (sure that it is not).
+PROD says whether the soup was the reference or a test product, PRODID which of six it was, and DAY
+on which of two days it was tasted. SOUPTYPE (the kind usually eaten), GENDER and LOCATION describe
+the respondent, RESP, whom `groups` holds.
+
+Collected by Unilever Research. Taken from the R package ordinal (GPL-2 or later).
+"""
+_STRAWBERRY = """\
+Red core disease in strawberries
+
+48 plots: the crosses of three male and four female parents, in four blocks. The target counts each
+plot's nine or ten plants by rising damage: C1, C2, C3.
+
+Collected by Jansen (1990). Taken from the R package agridat (MIT).
+"""
 
 
 def _read(name: str) -> tuple[list[str], Array]:
@@ -55,15 +74,49 @@ def _counts(name: str, description: str) -> Bunch:
     )
 
 
-def _deliver(table: Bunch, return_X_y: bool, as_frame: bool) -> Any:
+def _text_columns(name: str) -> dict[str, Array]:
+    header, *rows = csv.reader(
+        files(__package__).joinpath(f"{name}.csv").read_text("ascii").splitlines()
+    )
+    columns = dict(zip(header, np.array(rows).T, strict=True))
+    return {
+        key: text.astype(np.int64) if text[0].isdigit() else text for key, text in columns.items()
+    }
+
+
+def _analysis(
+    name: str, factors: list[str], target: list[str], groups: str, description: str
+) -> tuple[Bunch, dict[str, Array]]:
+    """A table with text columns: its factors as indicators, and the columns as they are."""
+    columns = _text_columns(name)
+    indicators = {
+        f"{factor}_{level}": columns[factor] == level
+        for factor in factors
+        for level in np.unique(columns[factor])[1:]
+    }
+    values = np.column_stack([columns[column] for column in target]).squeeze()
+    table = Bunch(
+        data=np.column_stack(list(indicators.values())).astype(float),
+        target=values,
+        groups=np.unique(columns[groups], return_inverse=True)[1].astype(np.int64) + 1,
+        feature_names=list(indicators),
+        classes=target if target[1:] else np.unique(values).tolist(),
+        DESCR=description,
+    )
+    return table, columns
+
+
+def _deliver(
+    table: Bunch, columns: dict[str, Array] | None, return_X_y: bool, as_frame: bool
+) -> Any:
     check_parameters(
         {"return_X_y": return_X_y, "as_frame": as_frame}, return_X_y=FLAG, as_frame=FLAG
     )
     if as_frame:
-        try:
-            import pandas
-        except ImportError as error:
-            raise ImportError("as_frame=True needs pandas; install it, or take arrays") from error
+        import pandas
+
+        if columns is not None:
+            table.frame = pandas.DataFrame(columns)
         table.data = pandas.DataFrame(table.data, columns=table.feature_names)
         if table.target.ndim == 2:
             table.target = pandas.DataFrame(table.target, columns=table.classes)
@@ -96,7 +149,7 @@ def load_pneumo(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> miners.classes, miners.target[-1].tolist()
     (['normal', 'mild', 'severe'], [4, 2, 5])
     """
-    return _deliver(_counts("pneumo", _PNEUMO), return_X_y, as_frame)
+    return _deliver(_counts("pneumo", _PNEUMO), None, return_X_y, as_frame)
 
 
 def load_housing(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -111,14 +164,15 @@ def load_housing(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> X.shape, Y.shape
     ((24, 6), (24, 3))
     """
-    return _deliver(_counts("housing", _HOUSING), return_X_y, as_frame)
+    return _deliver(_counts("housing", _HOUSING), None, return_X_y, as_frame)
 
 
 def load_wine(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     """Ratings of the bitterness of wine, one label a row, from Randall (1989).
 
     There are 72 rows, 2 features and 5 classes. Options and result are as for `load_pneumo`, and
-    the result's `groups` says which of nine judges gave each rating.
+    the result's `groups` says which of nine judges gave each rating. With `as_frame`, its `frame`
+    is the whole table with its text columns, ready for `popm.clm`.
 
     Examples
     --------
@@ -127,14 +181,37 @@ def load_wine(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> wine.feature_names, wine.target[:4].tolist()
     (['temp_warm', 'contact_yes'], [2, 3, 3, 4])
     """
-    columns, values = _read("wine")
-    judges, ratings = values[:, 2].astype(np.int64), values[:, 3].astype(np.int64)
-    table = Bunch(
-        data=values[:, :2].copy(),
-        target=ratings,
-        groups=judges,
-        feature_names=columns[:2],
-        classes=np.unique(ratings).tolist(),
-        DESCR=_WINE,
-    )
-    return _deliver(table, return_X_y, as_frame)
+    wine = _analysis("wine", ["temp", "contact"], ["rating"], "judge", _WINE)
+    return _deliver(*wine, return_X_y, as_frame)
+
+
+def load_soup(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
+    """Ratings of how surely a soup differs from a reference, from Unilever Research.
+
+    There are 1,847 labels in 6 classes, by 185 respondents. Options and result are as for
+    `load_wine`.
+
+    Examples
+    --------
+    >>> from popm.datasets import load_soup
+    >>> load_soup(as_frame=True).frame.columns.tolist()
+    ['RESP', 'PROD', 'PRODID', 'SURENESS', 'DAY', 'SOUPTYPE', 'GENDER', 'LOCATION']
+    """
+    factors = ["PROD", "DAY", "SOUPTYPE", "GENDER", "LOCATION"]
+    return _deliver(*_analysis("soup", factors, ["SURENESS"], "RESP", _SOUP), return_X_y, as_frame)
+
+
+def load_strawberry(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
+    """Counts of strawberry plants by damage from red core disease, from Jansen (1990).
+
+    There are 48 plots and 3 classes. Options and result are as for `load_wine`.
+
+    Examples
+    --------
+    >>> from popm.datasets import load_strawberry
+    >>> load_strawberry(as_frame=True).frame.loc[0].tolist()[:3]
+    ['P1', 'P5', 'B1']
+    """
+    factors, classes = ["male", "female", "block"], ["C1", "C2", "C3"]
+    plots = _analysis("strawberry", factors, classes, "plot", _STRAWBERRY)
+    return _deliver(*plots, return_X_y, as_frame)

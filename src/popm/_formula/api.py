@@ -1,0 +1,254 @@
+"""`clm` and `anova`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
+
+from .._backend import native
+from .._data import check_parameters, warn
+from .._data.messages import listing
+from .._data.parameters import FLAG, NONE, Rule, integer, one_of
+from .._optimize.multinomial import Multinomial
+from .._typing import Array, Table
+from .comparisons import sequence
+from .covariance import KINDS, Request
+from .design import Formulas, learn_design
+from .extension import Extension
+from .fitting import Fitted, Sample, fit_model
+from .frame import (
+    column_names,
+    describe_gaps,
+    doubt_levels,
+    find_gaps,
+    is_factor,
+    keep_rows,
+    open_table,
+    read_frame,
+)
+from .language import columns_in, decode, parse, right_side, sides
+from .response import read_response
+from .result import CumulativeLinkFit
+from .sampling import Roles, read_sampling, read_weights
+from .summary import aliasing_notes
+from .thresholds import STRUCTURES, threshold_basis
+
+_COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
+_CLUSTERS = _COLUMN | Rule(
+    "a list of one or two names",
+    lambda v: (
+        isinstance(v, list | tuple) and all(map(_COLUMN.holds, v)) and 0 < len(set(v)) == len(v) < 3
+    ),
+)
+_RULES = {
+    "thresholds": one_of(*STRUCTURES),
+    "counts": NONE | FLAG,
+    "weights": _COLUMN,
+    "survey_weights": _COLUMN,
+    "strata": _COLUMN,
+    "offset": _COLUMN,
+    "clusters": _CLUSTERS,
+    "covariance": one_of(*KINDS),
+    "missing": one_of("raise", "drop"),
+    "quadrature": integer(1),
+    "family": one_of("multinomial", "dirichlet"),
+    "n_resamples": integer(2),
+}
+
+
+def clm(
+    formula: str,
+    data: Table,
+    *,
+    link: str = "logit",
+    classes: Table = None,
+    scale: str | None = None,
+    nominal: str | None = None,
+    thresholds: str = "flexible",
+    counts: bool | None = None,
+    weights: str | None = None,
+    survey_weights: str | None = None,
+    strata: str | None = None,
+    clusters: str | Sequence[str] | None = None,
+    offset: str | None = None,
+    covariance: str = "auto",
+    missing: str = "raise",
+    quadrature: int = 1,
+    family: str = "multinomial",
+    n_resamples: int = 1000,
+    random_state: Any = 0,
+    n_threads: int | None = None,
+    verbose: bool = False,
+) -> CumulativeLinkFit:
+    """Fit a cumulative link model to the columns of a frame, by maximum likelihood.
+
+    The share of the classes up to k is, with R's signs,
+    ``F((threshold_k + nominal_k - location - offset - random effects) / exp(scale))``.
+
+    Parameters
+    ----------
+    formula : str
+        On the left one column of labels, or a column for each class, lowest first:
+        ``"low + mid + high ~ x"``. On the right formulaic's language, and random effects such as
+        ``(1 | judge)``. Put a name with spaces or signs in backticks. A formula is run as Python,
+        so take none from a stranger; names and levels in the data are never run.
+    data : pandas, polars or Arrow table, or dict of columns
+        Text and categories are factors. The first level is the reference.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
+    classes : list, optional
+        From lowest to highest. Word labels need it, unless they are an ordered category.
+    scale, nominal : str, optional
+        One-sided formulas, such as ``"~ group"``: terms that change the spread of the latent
+        score, and terms that move each threshold by its own amount.
+    thresholds : {"flexible", "symmetric", "equidistant"}, default="flexible"
+    counts : bool, optional
+        Whether every vote in the class columns counts, or each row once. By default whole
+        numbers are counts, unless every row sums to about 100.
+    weights : str, optional
+        A column that says how many times each row was seen.
+    survey_weights, strata : str, optional
+        Columns of a survey's design. `clusters` then names its primary sampling units.
+    clusters : str or list of two, optional
+        Rows with the same value may be dependent.
+    offset : str, optional
+        A column that is added to the latent score.
+    covariance : {"auto", "model", "robust", "jackknife", "bootstrap"}, default="auto"
+        "auto" is "model" for independent labels, random effects and the Dirichlet family.
+        Otherwise it is "robust", the sandwich, or outside surveys "jackknife" if units are few.
+    missing : {"raise", "drop"}, default="raise"
+        What to do with rows that have gaps. `dropped` on the result lists them.
+    quadrature : int, default=1
+        Adaptive Gauss-Hermite points for one scalar random term. 1 is Laplace's approximation.
+    family : {"multinomial", "dirichlet"}, default="multinomial"
+        "dirichlet" lets rows of counts or shares scatter about the model, with a fitted precision.
+    n_resamples : int, default=1000
+    random_state : int or generator, default=0
+        These two are for the bootstrap.
+    n_threads : int, optional
+    verbose : bool, default=False
+
+    Returns
+    -------
+    CumulativeLinkFit
+
+    Examples
+    --------
+    >>> import popm
+    >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+    >>> fit.coef.round(2).to_dict()
+    {'temp[T.warm]': 2.5, 'contact[T.yes]': 1.53}
+    """
+    check_parameters(locals(), **_RULES)
+    grouped = (clusters,) if isinstance(clusters, str) else tuple(clusters or ())
+    roles = Roles(weights, survey_weights, strata, grouped)
+    if covariance == "model" and (grouped or roles.is_survey):
+        raise ValueError(
+            "covariance='model' ignores clusters, strata and survey weights; use 'auto'"
+        )
+    table = open_table(data)
+    left, right = sides(formula)
+    random_terms: list[Any] = []
+    reserved = [*left, *roles.columns, *filter(None, [offset])]
+    reserved += [name for term in random_terms for name in term.columns]
+    others = [name for name in column_names(table) if name not in reserved]
+    texts = right, right_side(scale, "scale"), right_side(nominal, "nominal")
+    formulas = Formulas(*(list(parse(text, others)) for text in texts))
+    terms = [term for part in formulas for term in part]
+    if both := [name for name in columns_in(terms) if name in left]:
+        raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
+
+    whole = read_frame(table, [*reserved, *columns_in(terms)])
+    used, dropped, notes = _usable_rows(whole, left, roles, missing)
+    frame = keep_rows(whole, used, left)
+    for name in dict.fromkeys(decode(factor.expr) for term in terms for factor in term.factors):
+        if name in frame and is_factor(frame[name]):
+            doubt_levels(name, frame[name].cat.categories)
+    with native.fitting(n_threads):
+        sampling = read_sampling(whole, used, roles)
+        response = read_response(
+            frame, left, classes, counts, sampling.weights, thresholds != "flexible"
+        )
+        likelihood = Multinomial(link, response.target, sampling.weights)
+        prefers_model = sampling.is_plain and response.one_vote_a_row
+        request = Request(covariance, n_resamples, random_state)
+        sample = Sample(frame, whole.index[used], response, sampling, request, prefers_model)
+        basis, names = threshold_basis(thresholds, response.classes[response.fitted])
+        design, model = learn_design(formulas, frame, basis, names, offset)
+        fitted = fit_model(sample, design, model, likelihood, verbose)
+        convergence = fitted.convergence()
+        extension = Extension()
+    _warn_of(fitted, convergence.problems)
+    notes += [*aliasing_notes(fitted), *convergence.problems, *fitted.errors.notes]
+    options = {"scale": scale, "nominal": nominal, "offset": offset}
+    wording = [" ".join(formula.split()), *(f"{k} {v}" for k, v in options.items() if v)]
+    wording += [f"{thresholds} thresholds"] * (thresholds != "flexible")
+    return CumulativeLinkFit(
+        ", ".join(wording), convergence, dropped, fitted, extension, tuple(notes), n_threads
+    )
+
+
+def _usable_rows(
+    whole: pd.DataFrame, left: list[str], roles: Roles, missing: str
+) -> tuple[Array, pd.Index, list[str]]:
+    """The rows to fit, the labels of those dropped for gaps, and notes on what was left out."""
+    gaps, notes = find_gaps(whole), []
+    if len(left) > 1 and missing == "drop" and (empty := (whole[left] == 0).all(axis=1)).any():
+        gaps[" + ".join(left)] = empty.to_numpy()
+    if gaps and missing == "raise":
+        raise ValueError(
+            f"the data has gaps: {describe_gaps(gaps, whole.index)}; fill them, or pass "
+            "missing='drop'"
+        )
+    used = ~np.any([np.zeros(len(whole), dtype=bool), *gaps.values()], axis=0)
+    dropped = whole.index[~used]
+    if not used.any():
+        raise ValueError(
+            f"the data has no complete rows. {describe_gaps(gaps, whole.index)}".strip()
+        )
+    if gaps:
+        notes.append(
+            f"{len(dropped):,} rows were dropped for gaps, {listing(dropped, 8)}: "
+            + ", ".join(f"{rows.sum():,} in {name!r}" for name, rows in gaps.items())
+        )
+    weights = read_weights(whole[used] if gaps else whole, roles)
+    if weights is not None and not weights.all():
+        used[used] = weights > 0
+        notes.append(f"{(weights == 0).sum():,} rows of weight 0 were left out")
+    return used, dropped, notes
+
+
+def _warn_of(fitted: Fitted, problems: tuple[str, ...]) -> None:
+    for problem in problems:
+        warn(problem, ConvergenceWarning)
+    if np.isnan(fitted.errors.matrix).any():
+        warn(fitted.errors.notes[0])
+
+
+def anova(*fits: CumulativeLinkFit) -> pd.DataFrame:
+    """Test nested models of the same rows, each against the next smaller.
+
+    Parameters
+    ----------
+    *fits : results of `clm`
+        Two or more, in any order. The largest one's errors choose the test: the likelihood ratio
+        if they are model-based, and otherwise Rao and Scott's F.
+
+    Returns
+    -------
+    DataFrame
+        A row a model, with the columns parameters, df, log_likelihood, aic, statistic and p.
+
+    Examples
+    --------
+    >>> import popm
+    >>> wine = popm.datasets.load_wine(as_frame=True).frame
+    >>> small, large = (popm.clm(f"rating ~ {terms}", wine) for terms in ("temp", "temp + contact"))
+    >>> popm.anova(small, large)["p"].round(4).tolist()
+    [nan, 0.0009]
+    """
+    if len(fits) < 2 or not all(isinstance(fit, CumulativeLinkFit) for fit in fits):
+        raise TypeError("anova compares two or more results of clm; for one, use fit.drop1()")
+    with native.fitting(fits[0]._threads):
+        return sequence([fit._fitted for fit in fits], [fit.formula for fit in fits])

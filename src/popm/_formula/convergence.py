@@ -1,0 +1,66 @@
+"""Whether a fit reached a finite maximum, and if not, which terms are the cause."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from .._backend.native import core, threads
+from .._designs.cuts import CutModel
+from .._typing import Array
+from .nesting import overlap
+
+# The curvature of a direction that moves the cuts by 1 (root mean square), below which it is flat.
+# That is a standard error of 100 on the latent scale.
+_FLAT = 1e-4
+# A squared Wald statistic. It falls to 0 under separation, whereas an outlier in a column makes
+# its direction look flat but leaves the evidence for it.
+_NO_EVIDENCE = 1e-5
+# The variance given to a flat direction, so that whatever depends on it shows no precision.
+UNBOUNDED = 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """How a fit ended. It prints as a few sentences.
+
+    `error` is the distance left to the maximum, in standard errors. `separated` names the terms
+    with no finite estimate. `crossed` counts the rows whose thresholds are out of order.
+    """
+
+    converged: bool
+    iterations: int
+    error: float
+    separated: tuple[str, ...]
+    crossed: int
+    problems: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        state = "Converged" if self.converged else "No finite maximum reached"
+        lines = [f"{state} in {self.iterations} iterations, {self.error:.0e} errors from the top."]
+        return "\n".join(lines + [f"Note: {problem}." for problem in self.problems])
+
+
+def flat_directions(model: CutModel, information: Array, point: Array) -> tuple[Array, Array]:
+    """Directions in which the likelihood has no maximum, and what must be added to invert it.
+
+    `information` is for rows of mean weight 1. The second result has a column for each
+    direction too, and its outer product is the addition.
+    """
+    size = model.size
+    none = np.zeros((len(point), 0))
+    gram = overlap(model, model)
+    unit = np.sqrt(gram.diagonal())[:, None]
+    gram, curvature = gram / unit / unit.T, information[:size, :size] / unit / unit.T
+    if core.cholesky(curvature - _FLAT * gram, threads()):
+        return none, none
+    gram.flat[:: size + 1] += 1e-13
+    values, vectors = linalg.eigh(curvature, gram, subset_by_value=(-_FLAT, _FLAT))
+    duals = gram @ vectors * unit
+    flat = abs(values) * (point[:size] @ duals) ** 2 < _NO_EVIDENCE
+    own = ((0, len(point) - size), (0, 0))
+    return np.pad((vectors / unit)[:, flat], own), np.pad(duals[:, flat], own)
+
+
+def crossed_rows(thresholds: Array) -> Array:
+    return (np.diff(thresholds) < 0).any(axis=1)

@@ -1,0 +1,147 @@
+"""The summary of a fit: what was fitted to which rows, the estimates, and what to be wary of."""
+
+from dataclasses import dataclass
+from html import escape
+from textwrap import wrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.messages import listing
+from .._typing import Array
+from ..inference._report import Report
+from .fitting import Fitted
+
+_TITLES = {
+    "location": "Location",
+    "scale": "Scale (log of the latent spread)",
+    "nominal": "Nominal (added to a threshold)",
+    "thresholds": "Thresholds",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Block(Report):
+    title: str
+    frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+    def _heading(self) -> list[str]:
+        return [self.title]
+
+    def _table(self) -> tuple[list[str], dict[str, Array]]:
+        names = [
+            " ".join(map(str, key)) if type(key) is tuple else str(key) for key in self.frame.index
+        ]
+        return names, {str(name): values.to_numpy(float) for name, values in self.frame.items()}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """It prints as text, shows as HTML in a notebook, and has `to_frame` and `to_html`."""
+
+    heading: tuple[str, ...]
+    tables: dict[str, pd.DataFrame]
+    notes: tuple[str, ...]
+
+    def to_frame(self) -> pd.DataFrame:
+        """All estimates, indexed by name. The column `part` says where each belongs."""
+        parts = [frame.assign(part=part) for part, frame in self.tables.items()]
+        frame = pd.concat([part.set_axis(part.index.to_flat_index()) for part in parts])
+        return frame[[*frame.columns.drop("part"), "part"]].rename_axis("term")
+
+    def _blocks(self) -> list[_Block]:
+        last = list(self.tables)[-1]
+        return [
+            _Block(_TITLES.get(part, part), frame, self.notes if part == last else ())
+            for part, frame in self.tables.items()
+        ]
+
+    def __repr__(self) -> str:
+        heading = [line for text in self.heading for line in wrap(text, 96, subsequent_indent="  ")]
+        blocks = [repr(block).replace("\n\n", "\n", 1) for block in self._blocks()]
+        return "\n\n".join(["\n".join(heading), *blocks])
+
+    def to_html(self) -> str:
+        """The heading, the tables and the notes as a piece of HTML."""
+        blocks = "\n".join(block.to_html() for block in self._blocks())
+        return f"<div><p>{'<br>'.join(map(escape, self.heading))}</p>\n{blocks}</div>"
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+
+def summarise(fit: Any, level: float) -> Summary:
+    fitted, extension = fit._fitted, fit._extension
+    errors, link = fitted.errors, fitted.likelihood.link
+    tables = {}
+    for part, (values, se) in {
+        "location": (fit.coef, fit.coef_se),
+        "scale": (fit.scale.add_prefix("scale."), fit.scale_se.add_prefix("scale.")),
+        "nominal": (fit.nominal, fit.nominal_se),
+        "thresholds": (
+            fit.parameters[: len(fitted.design.basis_names)],
+            fit.parameter_se[: len(fitted.design.basis_names)],
+        ),
+    }.items():
+        if len(values):
+            tables[part] = _estimates(fitted, values, se, level, part)
+    tables |= dict(extension.blocks(fit))
+    reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
+    figures = f"Log likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
+        figures += f", dispersion {fit.dispersion:.3g}"
+    heading = (
+        f"Cumulative {link} model{', ' * bool(extension.title)}{extension.title}: {fit.formula}",
+        f"Rows: {_counting(fitted)}",
+        f"Errors: {errors.wording}{reference}. Intervals: {100 * level:g}%",
+        figures,
+    )
+    return Summary(heading, tables, (*fit._notes, *extension.notes))
+
+
+def _estimates(
+    fitted: Fitted, values: pd.Series, se: pd.Series, level: float, part: str
+) -> pd.DataFrame:
+    reach = fitted.quantile(level) * se.to_numpy()
+    table = pd.DataFrame(
+        {"estimate": values, "se": se.to_numpy(), "lower": values - reach, "upper": values + reach}
+    )
+    if part != "thresholds":
+        statistic = table["estimate"] / table["se"]
+        table["z" if np.isinf(fitted.errors.df) else "t"] = statistic
+        table["p"] = fitted.p_value(statistic.to_numpy())
+    # With a scale effect, an odds ratio would hold only where the scale is 1.
+    if part == "location" and fitted.likelihood.link == "logit" and not fitted.design.scale.names:
+        with np.errstate(over="ignore"):
+            odds = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
+        table[["odds_ratio", "or_lower", "or_upper"]] = odds
+    return table
+
+
+def _counting(fitted: Fitted) -> str:
+    sample = fitted.sample
+    response, roles = sample.response, sample.sampling.roles
+    text = (
+        f"{len(sample.index):,} "
+        + {
+            "labels": "labels",
+            "counts": f"rows of counts, whose {response.totals.sum():,.10g} votes each count",
+            "shares": "rows of shares, each counted once",
+        }[response.kind]
+    )
+    if roles.weights is not None:
+        how = "repeated" if sample.sampling.repeats else "weighted"
+        text += f", {how} by {roles.weights!r} to a total of {sample.sizes.sum():,.10g}"
+    if roles.survey_weights is not None:
+        text += f", with the survey weights {roles.survey_weights!r} scaled to a mean of 1"
+    return text
+
+
+def aliasing_notes(fitted: Fitted) -> list[str]:
+    return [
+        f"the {name} columns {listing(part.aliased)} are aliased with others, and were dropped"
+        for name, part in fitted.design.parts.items()
+        if part.aliased
+    ]

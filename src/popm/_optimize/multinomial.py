@@ -1,0 +1,45 @@
+"""The likelihood of independent votes, for any model of the cuts."""
+
+import numpy as np
+
+from .._designs.cuts import CutModel, Matrix, Predictors
+from .._families.base import marginal_thresholds
+from .._families.cuts import RowLikelihood, row_likelihood
+from .._typing import Array
+from .likelihood import Likelihood
+
+
+class Multinomial(Likelihood):
+    def _rows(self, at: Predictors) -> RowLikelihood:
+        return row_likelihood(self.link, at.cuts(), self.target, self.weights)
+
+    def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
+        at = model.predictors(point)
+        rows = self._rows(at)
+        return -float(rows.value.sum()), -model.pull_back(at.chain(rows.gradient))
+
+    def information(self, model: CutModel, point: Array) -> Array:
+        at = model.predictors(point)
+        rows = self._rows(at)
+        return -model.information(at, rows.gradient, rows.diagonal, rows.beside)
+
+    def scores(self, model: CutModel, point: Array, sums: Matrix = None) -> Array:
+        at = model.predictors(point)
+        return -model.scores(at, row_likelihood(self.link, at.cuts(), self.target).gradient, sums)
+
+    def marginal(self, model: CutModel) -> Array:
+        """A point with no effects, whose thresholds fit the classes' totals."""
+        mass = class_mass(self.target, self.weights, len(model.basis) + 1)
+        # Structured thresholds allow an empty class, which still needs room between its cuts.
+        thresholds = marginal_thresholds(self.link, np.where(mass > 0, mass, mass.sum() / 100))
+        if model.offset is not None:
+            thresholds = thresholds + model.offset.mean()
+        point = np.zeros(model.size)
+        point[: model.basis.shape[1]] = np.linalg.lstsq(model.basis, thresholds, rcond=None)[0]
+        return point
+
+
+def class_mass(target: Array, weights: Array | None, classes: int) -> Array:
+    if target.ndim == 1:
+        return np.bincount(target, weights, minlength=classes).astype(float)
+    return target.sum(axis=0) if weights is None else weights @ target
