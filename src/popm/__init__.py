@@ -1,7 +1,8 @@
 """Ordinal regression where each target is a distribution over ordered classes."""
 
 from importlib import import_module as _import_module
-from types import ModuleType as _ModuleType
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import Any as _Any
 
 from ._backend.native import show_config
 from ._data import DataWarning
@@ -16,6 +17,9 @@ from ._io import load, save
 from ._released import keep_module_names as _keep_module_names
 from ._version import __version__
 
+if _TYPE_CHECKING:
+    from ._formula import anova, clm
+
 __all__ = [
     "AutoMembership",
     "DataWarning",
@@ -26,6 +30,8 @@ __all__ = [
     "OrdinalClassifier",
     "ProportionalOdds",
     "__version__",
+    "anova",
+    "clm",
     "load",
     "save",
     "show_config",
@@ -49,7 +55,9 @@ _SUBMODULES = (
 )
 
 
-def __getattr__(name: str) -> _ModuleType:
+def __getattr__(name: str) -> _Any:
+    if name in ("anova", "clm"):
+        return getattr(_import_module("._formula", __name__), name)
     if name in _SUBMODULES:
         return _import_module(f".{name}", __name__)
     raise AttributeError(f"module 'popm' has no attribute {name!r}")
