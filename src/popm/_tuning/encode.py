@@ -216,7 +216,8 @@ def _effect_outputs(chosen: Chosen, effects: Array) -> tuple[Output, ...]:
     for at in range(len(COMPONENTS)):
         terms = np.flatnonzero(chosen.matters[:, at]).tolist()
         taught = [term for term in terms if effects[term, :, at].any()]
-        outputs += [Output("effect", (term,), at) for term in taught]
-        if taught and len(terms) > 1:
+        own = [term for term in taught if term < chosen.categories]
+        outputs += [Output("effect", (term,), at) for term in own]
+        if taught and terms != own[:1]:
             outputs.append(Output("effect", tuple(terms), at))
     return tuple(outputs)

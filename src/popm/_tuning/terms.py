@@ -40,6 +40,7 @@ class Chosen:
     matters: Array
     design: Crossed
     variances: Array
+    categories: int
 
 
 def z_scores(codes: Array, residuals: Array, weights: Array) -> Array:
@@ -132,4 +133,4 @@ def choose_terms(
         kept += [Grouping.of(factors, coded) for _, factors in scored]
         matters += [z > _OTHER_BAR for z, _ in scored]
         design, fit = _fit(kept, X, Y, weights, rng, fit)
-    return Chosen(kept, np.array(matters), design, fit.variances) if kept else None
+    return Chosen(kept, np.array(matters), design, fit.variances, len(taken)) if kept else None
