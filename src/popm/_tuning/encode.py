@@ -9,11 +9,11 @@ from sklearn.utils.extmath import randomized_svd
 from .._data.encoding import Encoding, Frame
 from .._data.encoding.columns import FEW_LEVELS, Column, learn_column
 from .._data.encoding.layout import COMPONENTS, Output
-from .._data.encoding.terms import Term, mix, row_keys
+from .._data.encoding.terms import Term
 from .._data.features import check_has_rows
-from .._data.labels import factorize, read_labels
 from .._data.target import check_lengths
 from .._typing import Array, Table
+from .copies import deal, find_copies, group_codes
 from .effects import Crossed
 from .terms import Chosen, choose_terms
 
@@ -22,8 +22,6 @@ FOLDS = 10
 _COVARIATES = 64
 # Standard deviations at which a covariate is cut off, so that no outlier steers the adjustment.
 _FAR = 4.0
-# Labels of repeated features are copies if this share of them agree. Fresh votes agree far less.
-_AGREEMENT = 0.9
 
 
 @dataclass(frozen=True)
@@ -87,9 +85,12 @@ def fit_encoding(
     weights = np.ones(len(frame)) if weights is None else weights
     used, rng = weights > 0, np.random.default_rng(seed)
     plain, coded = _plain(frame, used)
-    group_codes = None if groups is None else _group_codes(groups, len(frame))
-    copies = _copies(coded, target, used, group_codes)
-    units = copies if group_codes is None else group_codes
+    units = None if groups is None else group_codes(groups, len(frame))
+    copies = find_copies(coded, target, used, units)
+    if sum(column.is_used for column in plain.columns) == 1:
+        # A lone column is all that tells items apart, so its repeats are evidence, not copies.
+        copies = np.arange(len(frame))
+    units = copies if units is None else units
 
     # Copies count as one row, with their weights added.
     _, first, places = np.unique(copies[used], return_index=True, return_inverse=True)
@@ -104,8 +105,7 @@ def fit_encoding(
 
     every_place = np.full(len(frame), -1)
     every_place[used] = places
-    _, unit_places = np.unique(units[rows], return_inverse=True)
-    folds = rng.permutation(unit_places.max() + 1)[unit_places] % FOLDS
+    folds = deal(units[rows], FOLDS, rng)
     cross_fit = _CrossFit(chosen.design, Y, chosen.variances, folds, every_place)
     effects = cross_fit.effects(np.zeros(0, dtype=np.intp))
     outputs = plain.outputs + _effect_outputs(chosen, effects)
@@ -139,29 +139,6 @@ def _plain(frame: Frame, used: Array) -> tuple[Encoding, Array]:
             gaps[missing.tobytes()] = (*gaps.get(missing.tobytes(), ()), at)
     outputs += [Output("gaps", together) for together in gaps.values()]
     return Encoding(tuple(columns), frame.names is not None, (), tuple(outputs)), coded
-
-
-def _group_codes(groups: Table, rows: int) -> Array:
-    labels = read_labels(groups, "groups")
-    check_lengths(rows, len(labels), "groups")
-    return factorize(labels)[1]
-
-
-def _copies(coded: Array, target: Array, used: Array, groups: Array | None) -> Array:
-    """A number for each row, which it shares with its copies alone.
-
-    Equal rows are copies, unless they can be fresh votes that happen to agree: where other rows of
-    equal features disagree, or where the features are no more than the name of the item.
-    """
-    features = row_keys([*coded.T] if groups is None else [*coded.T, groups.astype(np.float64)])
-    whole = features
-    for column in target.reshape(len(target), -1).T:
-        whole = mix(whole, column.round(12).astype(np.float64))
-    items, distinct = (len(np.unique(keys[used])) for keys in (features, whole))
-    are_votes = used.sum() - distinct < _AGREEMENT * (used.sum() - items)
-    if distinct == used.sum() or are_votes or np.count_nonzero(coded.any(axis=0)) < 2:
-        return np.arange(len(coded))
-    return np.unique(whole, return_inverse=True)[1]
 
 
 def _covariates(matrix: Array, weights: Array) -> Array:

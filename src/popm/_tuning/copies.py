@@ -1,0 +1,58 @@
+"""Rows that must share a fold: those of one group, and copies of one row."""
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .._data.encoding.terms import mix
+from .._data.labels import factorize, read_labels
+from .._data.target import check_lengths
+from .._typing import Array, Table
+
+# Repeats are copies if this share of them agree in the target. Fresh votes agree far less.
+_AGREEMENT = 0.9
+# Values hashed at a time, so that they stay in cache.
+_CHUNK = 2**15
+
+
+def group_codes(groups: Table, rows: int) -> Array:
+    labels = read_labels(groups, "groups")
+    check_lengths(rows, len(labels), "groups")
+    return factorize(labels)[1]
+
+
+def _hashed(values: Array) -> Array:
+    """0 for a zero, so that a sparse matrix hashes as its dense form does."""
+    zero = np.zeros(1, dtype=np.uint64)
+    return mix(zero, values.astype(np.float64, copy=False)) - mix(zero, np.zeros(1))
+
+
+def _row_hashes(X: Any) -> Array:
+    odd = mix(np.zeros(1, dtype=np.uint64), np.arange(X.shape[1], dtype=np.float64)) | np.uint64(1)
+    if issparse(X):
+        return csr_array((_hashed(X.data), X.indices, X.indptr), X.shape) @ odd
+    step = max(1, _CHUNK // X.shape[1])
+    return np.concatenate([_hashed(X[at : at + step]) @ odd for at in range(0, len(X), step)])
+
+
+def find_copies(X: Any, target: Array, used: Array, groups: Array | None = None) -> Array:
+    """A number for each row, which it shares with its copies in the same group alone.
+
+    Equal rows are copies, unless they can be fresh votes that happen to agree: where other `used`
+    rows of equal features disagree. The numbers do not depend on the order of the rows.
+    """
+    features = _row_hashes(X)
+    if groups is not None:
+        features = mix(features, groups.astype(np.float64))
+    whole = mix(features, np.zeros(1)) + _row_hashes(target.reshape(len(target), -1).round(12))
+    items, distinct = (len(np.unique(keys[used])) for keys in (features, whole))
+    if used.sum() - distinct < _AGREEMENT * (used.sum() - items):
+        return whole.argsort(kind="stable").argsort()
+    return np.unique(whole, return_inverse=True)[1]
+
+
+def deal(units: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Each row's fold, with equal `units` together."""
+    distinct, places = np.unique(units, return_inverse=True)
+    return rng.permutation(len(distinct))[places] % folds
