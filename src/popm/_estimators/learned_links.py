@@ -1,0 +1,123 @@
+"""The paper's model with free links (equation 12 and Proposition 4.1)."""
+
+from typing import Any, ClassVar
+
+from .._data.parameters import POSITIVE, Rule, one_of
+from .._data.rows import Dataset
+from .._designs.base import Design
+from .._designs.linear import LinearDesign
+from .._families.cumulative import CumulativeLoss
+from .._optimize.curves import MOST_CLASSES, learn_links
+from .._optimize.objective import Objective
+from .._typing import Array
+from .base import HasLatent
+from .kernel_base import KernelEstimator, dual_coef
+from .state import State
+
+
+class LearnedLinks(KernelEstimator, HasLatent):
+    """Cumulative shares ``h_k(g(x))``: one latent score g, and a falling curve for each threshold.
+
+    The score and the curves are fitted together, starting from logistic links, which are kept
+    unless the data show bends. Any two predictions are ordered by stochastic dominance.
+
+    Parameters
+    ----------
+    kernel : str, default="linear"
+        The kind of score, as for `KernelProportionalOdds`. A linear score has a coefficient for
+        each feature, so it is exact at any size and takes no landmarks.
+    alpha : float, default=0.1
+        The penalty ``alpha / 2 * |g|^2`` is added to the loss summed over rows. It must be above 0.
+    smoothing : "auto" or float, default="auto"
+        The strength of the pull towards logistic links. "auto" chooses it from the data.
+    tol : float, default=1e-4
+        How close predicted shares should be to the optimum's.
+    gamma, degree, coef0, n_components, random_state, memory_budget_mb
+        As for `KernelProportionalOdds`.
+    weighting, classes, standardize, max_iter, n_threads, verbose
+        As for `ProportionalOdds`.
+
+    Attributes
+    ----------
+    smoothing_ : float
+        Infinite if the links stayed logistic.
+    coef_ : array of shape (features,)
+        For a linear score, which is ``X @ coef_``. Positive means higher classes.
+    dual_coef_, support_ : arrays of shape (centres,)
+        For any other kernel, as for `KernelProportionalOdds`.
+    precision_ : float or None
+        As for `ProportionalOdds`.
+    classes_ : array of shape (K,)
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from popm import LearnedLinks
+    >>> x = np.linspace(-3, 3, 200)
+    >>> low = 0.2 + 0.6 / (1 + np.exp(4 * x))  # levels off short of 0 and 1
+    >>> model = LearnedLinks().fit(x[:, None], np.column_stack([low, 1 - low]))
+    >>> model.predict([[-2.0], [2.0]]).round(1)
+    array([[0.8, 0.2],
+           [0.2, 0.8]])
+    """
+
+    alpha: float
+    gamma: float | None
+    smoothing: float | str
+    smoothing_: float
+    coef_: Array
+    dual_coef_: Array
+    _rules: ClassVar[dict[str, Rule]] = {"smoothing": one_of("auto") | POSITIVE}
+
+    def __init__(
+        self,
+        *,
+        kernel: str = "linear",
+        alpha: float = 0.1,
+        smoothing: float | str = "auto",
+        gamma: float | None = None,
+        degree: int = 3,
+        coef0: float = 1.0,
+        n_components: int | str | None = "auto",
+        random_state: Any = None,
+        memory_budget_mb: float = 512,
+        weighting: str = "rows",
+        classes: Any = None,
+        standardize: bool = True,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _fit(self, data: Dataset) -> State:
+        if len(data.mass) > MOST_CLASSES:
+            raise ValueError(
+                f"LearnedLinks takes at most {MOST_CLASSES} classes, but Y has {len(data.mass):,}; "
+                "merge neighbouring classes, or use ProportionalOdds"
+            )
+        design: Design
+        fitted: State = {}
+        if self.kernel == "linear":
+            design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=False)
+        else:
+            design = self._sizing().design(self._space(data, self.gamma), data.rows, self.alpha)
+            fitted["support_"] = design.support
+        logistic, control = Objective(design, CumulativeLoss(), self.alpha, data), self._control()
+        smoothing = None if isinstance(self.smoothing, str) else float(self.smoothing)
+        fit = learn_links(logistic, logistic.solve(control), data, control, smoothing)
+        fitted |= {"_model": fit.model, "smoothing_": fit.smoothing}
+        return self._report(fit.solution) | fitted
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        if "support_" in fit:
+            return {"dual_coef_": dual_coef(fit["_model"], fit["support_"])[0]}
+        return {"coef_": fit["_model"].latent.coef[0].copy()}
+
+    def _latent_terms(self) -> tuple[float, float]:
+        centre = self._fitted()[0].latent.centre if hasattr(self, "coef_") else None
+        return 1.0, 0.0 if centre is None else float(self.coef_ @ centre)
