@@ -105,3 +105,20 @@ def weighted_gram(
     scale: _Array | None = None,
     rough: bool = False,
 ) -> _Array: ...
+def curve_loss(
+    target: _Array, weights: _Array | None, origin: float, step: float, coefficients: _Array, /
+) -> Loss: ...
+def curve_cuts(
+    origin: float, step: float, coefficients: _Array, latent: _Array, threads: int, /
+) -> _Array: ...
+def dirichlet_rows(
+    link: str,
+    cuts: _Array,
+    target: _Array,
+    weights: _Array | None,
+    log_precision: float,
+    counts: bool,
+    zero_below: float,
+    threads: int,
+    /,
+) -> _Array: ...

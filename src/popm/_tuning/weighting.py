@@ -19,7 +19,7 @@ Pilot = Callable[[Dataset], Model]
 _FITTED_ROWS, LEFT_OUT_ROWS = 20_000, 3000
 _FOLDS = 5
 # Between counting rows and counting votes, so that the first pilot is never far off.
-_FIRST_GUESS = 10.0
+FIRST_GUESS = 10.0
 # Weights and s depend on each other. Efficiency is flat in the weights, so a tenth is close enough.
 _SETTLED, _MOST_ROUNDS = 0.1, 5
 
@@ -40,19 +40,29 @@ def weighted_at(data: Dataset, precision: float) -> Dataset:
     return data.reweighted(_information, precision, mean)
 
 
-def weighted(data: Dataset, weighting: str, precision: float | None) -> Dataset:
-    """The rows as a fit with this `weighting` and this estimate of s sees them."""
+def precision_in_use(data: Dataset, weighting: str, precision: float | None) -> float | None:
+    """The s that rows are weighed at, given this estimate of it. None if each counts once."""
+    if data.kind != "counts" or weighting == "rows":
+        return None
+    if weighting == "votes":
+        return math.inf
+    return None if data.weighted else precision or None
+
+
+def check_weighting(data: Dataset, weighting: str) -> None:
     if weighting == "votes" and data.kind == "shares":
         warn(
             "weighting='votes' needs counts, but Y holds shares or percents, so each row counts "
             "once. Pass the counts, or the numbers of votes as sample_weight with weighting='rows'",
             DataWarning,
         )
-    if data.kind == "counts" and weighting == "votes":
-        return weighted_at(data, math.inf)
-    if data.kind == "counts" and weighting == "auto" and precision and not data.weighted:
-        return weighted_at(data, precision)
-    return data
+
+
+def weighted(data: Dataset, weighting: str, precision: float | None) -> Dataset:
+    """The rows as a fit with this `weighting` and this estimate of s sees them."""
+    check_weighting(data, weighting)
+    precision = precision_in_use(data, weighting, precision)
+    return data if precision is None else weighted_at(data, precision)
 
 
 def _left_out(data: Dataset, sample: Block, pilot: Pilot, whole: Block | None) -> Array:
@@ -89,7 +99,7 @@ def estimate(
     telling = observed.max(axis=1) < 1 if totals is None else totals > 1
     if telling.sum() < _FOLDS:
         return None
-    precision = _FIRST_GUESS
+    precision = FIRST_GUESS
     for _ in range(_MOST_ROUNDS if in_sample else 2):
         block = replace(sample, weights=given)
         if totals is not None and not data.weighted:
