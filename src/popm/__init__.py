@@ -13,6 +13,7 @@ from ._estimators.generalized import KernelGeneralizedOdds
 from ._estimators.kernel import KernelProportionalOdds
 from ._estimators.kernel_cv import KernelProportionalOddsCV
 from ._estimators.linear import ProportionalOdds
+from ._estimators.linear_cv import ProportionalOddsCV
 from ._io import load, save
 from ._released import keep_module_names as _keep_module_names
 from ._version import __version__
@@ -29,6 +30,7 @@ __all__ = [
     "KernelProportionalOddsCV",
     "OrdinalClassifier",
     "ProportionalOdds",
+    "ProportionalOddsCV",
     "__version__",
     "anova",
     "clm",

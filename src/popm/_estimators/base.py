@@ -98,12 +98,19 @@ class MembershipEstimator(Estimator):
         return fit(data)
 
     def _fit_by(
-        self, fit: Callable[[Dataset], State], X: Table, Y: Table, sample_weight: Table
+        self,
+        fit: Callable[[Dataset], State],
+        X: Table,
+        Y: Table,
+        sample_weight: Table,
+        **tables: Table,
     ) -> Self:
+        """Each of `tables` that is given, such as `groups`, joins the rows' `extras`."""
+        tables = {name: table for name, table in tables.items() if table is not None}
         check_parameters(vars(self), **self._rules)
         with native.fitting(getattr(self, "n_threads", None)):
             read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight))) else read_dataset
-            data = read(X, Y, sample_weight, self.classes, self._takes_sparse)
+            data = read(X, Y, sample_weight, self.classes, self._takes_sparse, **tables)
             fitted = self._fit_weighted(fit, data)
         fitted |= {
             "classes_": data.classes,

@@ -24,6 +24,7 @@ from .._estimators.generalized import KernelGeneralizedOdds
 from .._estimators.kernel import KernelProportionalOdds
 from .._estimators.kernel_cv import KernelProportionalOddsCV
 from .._estimators.linear import ProportionalOdds
+from .._estimators.linear_cv import ProportionalOddsCV
 from .._predictors import heads, kernel, latent, models
 from ..baselines import KernelMultinomialLogit, MeanMembership, MembershipForest
 from ..baselines._mean import ConstantModel
@@ -41,6 +42,7 @@ KINDS: dict[str, Any] = {
     "auto_membership": AutoMembership,
     "mean_membership": MeanMembership,
     "ordinal_classifier": OrdinalClassifier,
+    "proportional_odds_cv": ProportionalOddsCV,
     "frame_encoder": FrameEncoder,
     "pipeline": Pipeline,
 }
