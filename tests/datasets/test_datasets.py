@@ -1,7 +1,5 @@
 """The bundled tables and the simulators."""
 
-import sys
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -28,6 +26,13 @@ def first(X):
         (datasets.load_pneumo, (8, 1), {"normal": 289, "mild": 38, "severe": 44}, "Ashford"),
         (datasets.load_housing, (24, 6), {"Low": 567, "Medium": 446, "High": 668}, "Madsen"),
         (datasets.load_wine, (72, 2), {1: 5, 2: 22, 3: 26, 4: 12, 5: 7}, "Randall"),
+        (datasets.load_strawberry, (48, 8), {"C1": 116, "C2": 155, "C3": 202}, "Jansen"),
+        (
+            datasets.load_soup,
+            (1847, 7),
+            {1: 228, 2: 260, 3: 115, 4: 98, 5: 277, 6: 869},
+            "Unilever",
+        ),
     ],
 )
 def test_tables_have_their_published_totals_and_credit(load, shape, totals, author):
@@ -47,10 +52,19 @@ def test_each_judge_tasted_eight_wines():
     assert np.bincount(datasets.load_wine().groups).tolist() == [0] + [8] * 9
 
 
-def test_frames_without_pandas_are_refused(monkeypatch):
-    monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(ImportError, match="as_frame=True needs pandas"):
-        datasets.load_wine(as_frame=True)
+@pytest.mark.parametrize(
+    ("load", "factor", "level", "groups", "target"),
+    [
+        (datasets.load_wine, "temp", "warm", "judge", "rating"),
+        (datasets.load_soup, "PROD", "Test", "RESP", "SURENESS"),
+        (datasets.load_strawberry, "male", "P2", "plot", ["C1", "C2", "C3"]),
+    ],
+)
+def test_the_frame_has_the_text_behind_the_arrays(load, factor, level, groups, target):
+    table = load(as_frame=True)
+    assert_array_equal(table.frame[factor] == level, table.data[f"{factor}_{level}"])
+    assert_array_equal(table.frame[target], table.target)
+    assert (table.frame.groupby(table.groups)[groups].nunique() == 1).all()
 
 
 @pytest.mark.parametrize("precision", [0.7, 5, 100])
