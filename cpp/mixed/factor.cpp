@@ -1,0 +1,282 @@
+#include "factor.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace popm::mixed {
+namespace {
+
+// Newton's method goes on from an unfinished solve, so this limit only bounds the wait.
+constexpr int kMostGradientSteps = 300;
+
+}  // namespace
+
+double dot(const double* a, const double* b, Index count) {
+    double sums[4] = {};
+    Index i = 0;
+    for (; i + 4 <= count; i += 4) {
+        for (Index k = 0; k < 4; ++k) sums[k] += a[i + k] * b[i + k];
+    }
+    for (; i < count; ++i) sums[0] += a[i] * b[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+Factor::Factor(const Blas& blas, const Pattern& pattern)
+    : pattern_(pattern),
+      values_(pattern.index.size()),
+      inverse_(pattern.index.size()),
+      weights_(pattern.rows + pattern.sparse),
+      dense_(blas, pattern.components),
+      diagonal_(pattern.tail_size() + 1),
+      variances_(pattern.tail_size()),
+      preconditioned_(pattern.tail_size()) {}
+
+// Adds an element's weight * v v' to its heads' columns, and to the diagonal of S.
+inline void Factor::spread(double weight, Index first, Index tail, Index end, double* diagonal) {
+    const Entry *up = pattern_.up.data(), *index = pattern_.index.data();
+    double* values = values_.data();
+    for (Index b = first; b < end; ++b) {
+        const double scaled = weight * values[b];
+        for (Index a = first, at = b; a < std::min(b + 1, tail); ++a) {
+            at = up[at];
+            values[at] += scaled * values[a];
+        }
+        if (b >= tail) diagonal[index[b] - pattern_.sparse] += scaled * values[b];
+    }
+}
+
+bool Factor::eliminate(const Team& team, bool clip) {
+    const Pattern& p = pattern_;
+    const Index m = p.tail_size();
+    inverse_is_current_ = false;
+    // The last sum counts the pivots that are not positive.
+    sum_tasks(team, p.job(3.0 * p.width), m + 1, diagonal_.data(),
+              [&](Index task, double*, double* diagonal) {
+                  const Pattern::Run& run = p.runs[task];
+                  for (Index j = run.first_column; j < run.end_column; ++j) {
+                      const Pattern::Column& column = p.columns[j];
+                      values_[column.diagonal] = 1.0;
+                      for (Index e = column.diagonal + 1; e < column.end; ++e) values_[e] = 0.0;
+                  }
+                  p.with_shape([&](auto width, auto heads) {
+                      for (Index i = run.first_row; i < run.end_row; ++i) {
+                          if (clip) weights_[i] = std::max(weights_[i], 0.0);
+                          const Index first = i * width;
+                          spread(weights_[i], first, first + heads, first + width, diagonal);
+                      }
+                  });
+                  for (Index j = run.first_column; j < run.end_column; ++j) {
+                      const Pattern::Column& column = p.columns[j];
+                      const double pivot = values_[column.diagonal], inverse = 1.0 / pivot;
+                      diagonal[m] += !(pivot > 0.0);
+                      for (Index e = column.diagonal + 1; e < column.end; ++e)
+                          values_[e] *= inverse;
+                      weights_[p.rows + j] = -pivot;
+                      spread(-pivot, column.diagonal + 1, column.tail, column.end, diagonal);
+                  }
+              });
+    bool positive = diagonal_[m] == 0.0;
+    for (Index c = 0; c < m; ++c) positive &= (diagonal_[c] += 1.0) > 0.0;
+    return positive;
+}
+
+// The last inverse, scaled to today's diagonal. Before there is one, the diagonal alone.
+void Factor::precondition(const Team& team, const double* x, double* out) {
+    const Index m = pattern_.tail_size();
+    if (!has_inverse_) {
+        for (Index c = 0; c < m; ++c) out[c] = x[c] / diagonal_[c];
+        return;
+    }
+    Vector scales(m), scaled(m);
+    for (Index c = 0; c < m; ++c) {
+        scales[c] = std::sqrt(inverted_diagonal_[c] / diagonal_[c]);
+        scaled[c] = scales[c] * x[c];
+    }
+    dense_.negated_product(team, scaled.data(), out);
+    for (Index c = 0; c < m; ++c) out[c] *= scales[c];
+}
+
+void Factor::schur_product(const Team& team, const Vector& x, Vector& out) {
+    const Pattern& p = pattern_;
+    const Index m = p.tail_size(), sparse = p.sparse;
+    const Entry* index = p.index.data();
+    const double *values = values_.data(), *in = x.data();
+    sum_tasks(team, p.job(2.0 * p.width), m, out.data(), [&](Index task, double*, double* sums) {
+        const auto add = [=](double weight, Index tail, Index end) {
+            double along = 0.0;
+            for (Index e = tail; e < end; ++e) along += values[e] * in[index[e] - sparse];
+            along *= weight;
+            for (Index e = tail; e < end; ++e) sums[index[e] - sparse] += along * values[e];
+        };
+        const Pattern::Run& run = p.runs[task];
+        p.with_shape([&](auto width, auto heads) {
+            for (Index i = run.first_row; i < run.end_row; ++i) {
+                add(weights_[i], i * width + heads, (i + 1) * width);
+            }
+        });
+        for (Index j = run.first_column; j < run.end_column; ++j) {
+            add(weights_[p.rows + j], p.columns[j].tail, p.columns[j].end);
+        }
+    });
+    for (Index c = 0; c < m; ++c) out[c] += x[c];
+}
+
+void Factor::solve_tail(const Team& team, double* x, double tolerance) {
+    const Index m = pattern_.tail_size();
+    Vector& z = preconditioned_;
+    Vector residual(x, x + m), direction = z, product(m);
+    double norm = dot(residual.data(), z.data(), m);
+    std::copy(z.begin(), z.end(), x);
+    if (inverse_is_current_ || norm <= tolerance * tolerance) return;
+    for (int step = 0; step < kMostGradientSteps && norm > tolerance * tolerance; ++step) {
+        schur_product(team, direction, product);
+        const double curvature = dot(direction.data(), product.data(), m);
+        if (!(curvature > 0.0)) return;  // x so far still leads downhill
+        const double length = norm / curvature, before = norm;
+        for (Index c = 0; c < m; ++c) {
+            x[c] = (step ? x[c] : 0.0) + length * direction[c];
+            residual[c] -= length * product[c];
+        }
+        precondition(team, residual.data(), z.data());
+        norm = dot(residual.data(), z.data(), m);
+        for (Index c = 0; c < m; ++c) direction[c] = z[c] + norm / before * direction[c];
+        if (team.poll && m > 2048) team.poll();
+    }
+}
+
+double Factor::forward(const Team& team, Vector& x) {
+    const Pattern& p = pattern_;
+    const Index m = p.tail_size(), sparse = p.sparse;
+    Vector total(m + 1);
+    sum_tasks(team, p.job(0.7 * p.width), m + 1, total.data(),
+              [&](Index task, double*, double* sums) {
+                  for (Index j = p.runs[task].first_column; j < p.runs[task].end_column; ++j) {
+                      const auto [diagonal, tail, end] = p.columns[j];
+                      const double own = x[j];
+                      for (Index e = diagonal + 1; e < tail; ++e) x[p.index[e]] -= values_[e] * own;
+                      for (Index e = tail; e < end; ++e)
+                          sums[p.index[e] - sparse] -= values_[e] * own;
+                      x[j] = own / values_[diagonal];
+                      sums[m] += own * x[j];
+                  }
+              });
+    double* tail = x.data() + sparse;
+    for (Index c = 0; c < m; ++c) tail[c] += total[c];
+    precondition(team, tail, preconditioned_.data());
+    return std::sqrt(total[m] + std::abs(dot(tail, preconditioned_.data(), m)));
+}
+
+void Factor::backward(const Team& team, Vector& x, double tolerance) {
+    const Pattern& p = pattern_;
+    solve_tail(team, x.data() + p.sparse, tolerance);
+    run_tasks(team, p.job(0.7 * p.width), [&](Index task, double*) {
+        for (Index j = p.runs[task].end_column - 1; j >= p.runs[task].first_column; --j) {
+            double sum = 0.0;
+            for (Index e = p.columns[j].diagonal + 1; e < p.columns[j].end; ++e) {
+                sum += values_[e] * x[p.index[e]];
+            }
+            x[j] -= sum;
+        }
+    });
+}
+
+// Each row of S is summed by one task, and stays in the level 1 cache meanwhile.
+void Factor::assemble(const Team& team) {
+    const Pattern& p = pattern_;
+    const Runs runs(p.tail_size(), 16, 256);
+    const Entry* index = p.index.data();
+    const double* values = values_.data();
+    run_tasks(team, {runs.count, 10.0 * p.users.size()}, [&](Index task, double*) {
+        double* S = dense_.data();
+        for (Index c = runs.begin(task); c < runs.end(task); ++c) {
+            const Index row = dense_.offset(c), shifted = row - p.sparse;
+            std::fill(S + (row + dense_.first(c)), S + (row + c), 0.0);
+            S[row + c] = diagonal_[c];
+            for (Index u = p.first_user[c]; u < p.first_user[c + 1]; ++u) {
+                const auto [element, tail, entry] = p.users[u];
+                const double scaled = weights_[element] * values[entry];
+                for (Index e = tail; e < entry; ++e) S[shifted + index[e]] += scaled * values[e];
+            }
+        }
+    });
+}
+
+// Sets an element's entries of `inverse_` to inverse(H) v, from its heads' columns and from S.
+inline void Factor::gather(Index first, Index tail, Index end, bool rough) {
+    const Entry *up = pattern_.up.data(), *index = pattern_.index.data();
+    const double *values = values_.data(), *negated = dense_.data();
+    double* y = inverse_.data();
+    for (Index b = first; b < end; ++b) {
+        const double own = values[b];
+        double sum = 0.0;
+        Index at = b;
+        for (Index a = first; a < std::min(b, tail); ++a) {
+            at = up[at];
+            sum += y[at] * values[a];
+            y[a] += y[at] * own;
+        }
+        if (b < tail) {
+            sum += y[up[at]] * own;
+        } else {
+            const Index c = index[b] - pattern_.sparse, row = dense_.offset(c) - pattern_.sparse;
+            for (Index a = tail; !rough && a < b; ++a) {
+                const double entry = negated[row + index[a]];
+                sum -= entry * values[a];
+                y[a] -= entry * own;
+            }
+            sum += variances_[c] * own;
+        }
+        y[b] = sum;
+    }
+}
+
+double Factor::invert(const Team& team, bool rough) {
+    const Pattern& p = pattern_;
+    double log_det = 0.0;
+    if (!rough) {
+        has_inverse_ = false;
+        assemble(team);
+        log_det = dense_.sweep(team);
+        if (std::isnan(log_det)) return log_det;
+        has_inverse_ = inverse_is_current_ = true;
+        inverted_diagonal_ = diagonal_;
+    }
+    for (Index c = 0; c < p.tail_size(); ++c) {
+        variances_[c] = rough ? 1.0 / diagonal_[c] : -dense_.data()[dense_.offset(c) + c];
+        if (rough) log_det += std::log(diagonal_[c]);
+    }
+    double sparse_part = 0.0;
+    sum_tasks(team, p.job(10.0 * p.width), 1, &sparse_part, [&](Index task, double*, double* sum) {
+        const Pattern::Run& run = p.runs[task];
+        for (Index j = run.end_column - 1; j >= run.first_column; --j) {  // Takahashi's recurrence
+            const auto [diagonal, tail, end] = p.columns[j];
+            gather(diagonal + 1, tail, end, rough);
+            double variance = 1.0 / values_[diagonal];
+            for (Index e = diagonal + 1; e < end; ++e) {
+                variance += values_[e] * inverse_[e];
+                inverse_[e] = -inverse_[e];
+            }
+            inverse_[diagonal] = variance;
+            *sum += std::log(values_[diagonal]);
+        }
+        p.with_shape([&](auto width, auto heads) {
+            for (Index i = run.first_row; i < run.end_row; ++i) {
+                gather(i * width, i * width + heads, (i + 1) * width, rough);
+            }
+        });
+    });
+    return log_det + sparse_part;
+}
+
+double Factor::covariance(Index i, Index j) const {
+    const Pattern& p = pattern_;
+    if (j >= p.sparse) {
+        const Index c = i - p.sparse, d = j - p.sparse;
+        return d < dense_.first(c) ? 0.0 : -dense_.data()[dense_.offset(c) + d];
+    }
+    const Entry *first = p.index.data(), *end = first + p.columns[j].end;
+    const Entry* found = std::lower_bound(first + p.columns[j].diagonal, end, i);
+    return found < end && *found == i ? inverse_[found - first] : 0.0;
+}
+
+}  // namespace popm::mixed

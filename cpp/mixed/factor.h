@@ -1,0 +1,59 @@
+// H = I + A' W A as L diag(D, S) L': solves with it, its determinant, and those entries of its
+// inverse that rows touch. See pattern.h for the layout.
+#pragma once
+
+#include "blocks.h"
+#include "pattern.h"
+
+namespace popm::mixed {
+
+using Vector = std::vector<double>;
+
+class Factor {
+  public:
+    Factor(const Blas&, const Pattern&);
+
+    // The caller fills these: A by rows, and W.
+    double* rows() { return values_.data(); }
+    double* weights() { return weights_.data(); }
+
+    // Eliminates the sparse columns, with negative weights as 0 if `clip`. False if H turns out
+    // not to be positive definite.
+    bool eliminate(const Team&, bool clip);
+
+    // The two halves of x = inverse(H) x. The first returns about sqrt(x' inverse(H) x), and the
+    // second leaves an error of about `tolerance` in that norm. S is not formed for this: conjugate
+    // gradients solve with it, preconditioned by the last inverse that `invert` made.
+    double forward(const Team&, Vector& x);
+    void backward(const Team&, Vector& x, double tolerance);
+
+    // Returns log det H, or NaN if H is not positive definite, and finds the inverse's entries.
+    // If `rough`, S counts as its diagonal, which spares the dense work.
+    double invert(const Team&, bool rough);
+
+    // After `invert`: inverse(H) a for each row a of A, at that row's own columns.
+    double* row_solutions() { return inverse_.data(); }
+    // After `invert`: the entry of inverse(H) between two effects i >= j that share a row.
+    double covariance(Index i, Index j) const;
+
+  private:
+    void spread(double weight, Index first, Index tail, Index end, double* diagonal);
+    void gather(Index first, Index tail, Index end, bool rough);
+    void assemble(const Team&);
+    void precondition(const Team&, const double* x, double* out);
+    void schur_product(const Team&, const Vector& x, Vector& out);
+    void solve_tail(const Team&, double* x, double tolerance);
+
+    const Pattern& pattern_;
+    Vector values_, inverse_;  // by entry
+    Vector weights_;           // by element: W for a row, minus the pivot for a column
+    DenseBlocks dense_;
+    Vector diagonal_, inverted_diagonal_;  // of S: now, and when it was last inverted
+    Vector variances_;                     // the diagonal of inverse(S)
+    Vector preconditioned_;                // what `forward` leaves for `backward`
+    bool has_inverse_ = false, inverse_is_current_ = false;
+};
+
+double dot(const double* a, const double* b, Index count);
+
+}  // namespace popm::mixed

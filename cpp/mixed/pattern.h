@@ -1,0 +1,70 @@
+// Where the entries of H = I + A' W A and of its factor lie.
+//
+// Each row of A has `width` entries, in ascending columns. The first `heads` belong to terms that
+// nest, finest first. Their columns come before all others and are eliminated sparsely. The rest,
+// the tail, is left with a Schur complement S that is dense within each connected component.
+//
+// A row of A and an eliminated column of the factor both add a multiple of v v' to what remains.
+// So both are kept alike, as elements: the rows first, then the sparse columns.
+#pragma once
+
+#include <type_traits>
+
+#include "../runtime/threads.h"
+
+namespace popm::mixed {
+
+using Entry = std::int32_t;
+
+struct Pattern {
+    // `columns` is rows x width. Rows and sparse columns must be sorted by the coarsest head.
+    Pattern(const std::int32_t* columns, Index rows, Index width, Index heads);
+
+    Index rows, width, heads;
+    Index sparse, size;  // columns: those eliminated sparsely, and all
+
+    std::vector<Entry> index;  // each entry's column
+    std::vector<Entry> up;     // the entry with the same index in the element's first head
+
+    // A sparse column holds its diagonal, then heads, then tail entries.
+    struct Column {
+        Entry diagonal, tail, end;
+    };
+    std::vector<Column> columns;
+
+    // Rows and sparse columns that share no head with any other run's. One task takes a run.
+    struct Run {
+        Index first_row, end_row, first_column, end_column;
+    };
+    std::vector<Run> runs;
+
+    // The elements that touch tail column `sparse + c` are users[first_user[c]] onwards.
+    struct User {
+        Entry element, tail, entry;
+    };
+    std::vector<User> users;
+    std::vector<Entry> first_user;
+
+    std::vector<Index> components;  // bounds of the diagonal blocks of S
+
+    Index tail_size() const { return size - sparse; }
+    Job job(double nanoseconds_a_row, Index scratch = 0) const {
+        return {static_cast<Index>(runs.size()), nanoseconds_a_row * rows, scratch};
+    }
+
+    // Calls work(width, heads), with constants for the commonest shapes so that loops unroll.
+    template <class Work>
+    void with_shape(Work work) const {
+        using One = std::integral_constant<Index, 1>;
+        if (width == 1) return work(One{}, One{});
+        if (width == 2 && heads == 1) return work(std::integral_constant<Index, 2>{}, One{});
+        work(width, heads);
+    }
+
+  private:
+    void find_fill();
+    void cut_runs();
+    void list_users();
+};
+
+}  // namespace popm::mixed

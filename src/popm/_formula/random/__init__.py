@@ -1,0 +1,1 @@
+"""Random terms in formulas, such as (1 + x | group): reading them, and reporting their fit."""

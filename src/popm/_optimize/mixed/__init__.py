@@ -1,0 +1,1 @@
+"""The likelihood of a cumulative model with random effects, and its maximum."""
