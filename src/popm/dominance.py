@@ -10,12 +10,17 @@ import numpy as np
 
 from ._backend.memory import require_memory
 from ._data import check_features, check_parameters, check_target
+from ._data.frames import column_labels, is_frame
 from ._data.parameters import FLAG, NOT_NEGATIVE
-from ._data.tables import as_array, is_frame
+from ._data.tables import as_array
 from ._typing import Array, Table
+from .metrics._inputs import check_same_classes
 from .metrics._order import ROUNDING, compare_curves, curves_of, pair_blocks
 
 __all__ = ["dominates", "from_cumulative", "is_monotone", "pairwise_dominates", "to_cumulative"]
+
+# How far a running sum of shares may stray, in float32 and in float64.
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 1e-6, 1e-9
 
 
 def _as_table(Y: Table, name: str) -> tuple[Table, bool]:
@@ -38,6 +43,7 @@ def _read_both(Y1: Table, Y2: Table) -> tuple[Array, Array, bool]:
         )
     first = check_target(Y1, name="Y1")
     second = check_target(Y2, first.classes if is_frame(Y1) else None, "Y2", fitted=True)
+    check_same_classes(Y1=column_labels(Y1), Y2=column_labels(Y2))
     return curves_of(first.values), curves_of(second.values), single1 and single2
 
 
@@ -68,14 +74,17 @@ def from_cumulative(cumulative: Table) -> Array:
     """
     table, single = _as_table(cumulative, "cumulative")
     values = check_features(table, "cumulative")[0]
-    slack = 1e-6 if values.dtype == np.float32 else 1e-9
+    slack = _SINGLE_ROUNDING if values.dtype == np.float32 else _DOUBLE_ROUNDING
     values = values / np.where(values[:, -1:] > 10, 100.0, 1.0)
-    for row in np.flatnonzero(abs(values[:, -1] - 1) > 1e-6)[:1]:
+    short = abs(values[:, -1] - 1) > _SINGLE_ROUNDING
+    if short.any():
         raise ValueError(
-            f"cumulative row {row} does not end in 1 or 100; include the last class's column"
+            f"cumulative row {short.argmax()} does not end in 1 or 100; include the last "
+            "class's column"
         )
     shares = np.diff(values, axis=1, prepend=0)
-    for row, column in np.argwhere(shares < -slack)[:1]:
+    if (shares < -slack).any():
+        row, column = np.argwhere(shares < -slack)[0]
         raise ValueError(
             f"cumulative falls in row {row}, column {column}; each row must rise from 0 or more"
         )

@@ -164,7 +164,7 @@ def test_every_kind_of_missing_value_is_found(table, column):
     ids=["text", "category", "date", "polars text", "polars category"],
 )
 def test_columns_that_are_not_numbers_are_named(estimator, table):
-    with pytest.raises((TypeError, ValueError), match=r"X column 'b' .*ColumnTransformer"):
+    with pytest.raises((TypeError, ValueError), match=r"X column 'b' .*FrameEncoder"):
         estimator.fit(table, RANKS)
 
 

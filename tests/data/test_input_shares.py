@@ -64,7 +64,7 @@ def test_cumulative_rows_are_refused(membership, total):
 def test_one_row_among_thousands_decides_the_verdict(row):
     features, shares = problem(3000)
     rising = shares.cumsum(axis=1)
-    rising[row] = shares[row] * rising[0].sum()
+    rising[row] = np.sort(shares[row])[::-1] * rising[0].sum()
     with one_warning("a class may be missing"):  # and no longer cumulative
         ProportionalOdds().fit(features, rising)
     shares[row] *= 0.9

@@ -6,9 +6,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.ensemble import VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from support import assert_close, labelled, one_warning
@@ -77,6 +78,39 @@ def test_auc_does_not_depend_on_the_names_of_the_classes():
     auc = get_scorer("roc_auc_ovr")
     expected = auc(OrdinalClassifier(LINEAR).fit(X, RANKS), X, RANKS)
     assert_close(auc(OrdinalClassifier(LINEAR, classes=WORDS).fit(X, LABELS), X, LABELS), expected)
+
+
+@pytest.mark.parametrize("order", [WORDS, [1, 2, 3], [5, 0.5, 2], [2, 0, 1]], ids=str)
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_cross_val_predict_equals_fits_by_hand(order, method):
+    model, y = OrdinalClassifier(LINEAR, classes=order), np.take(order, RANKS)
+    found = cross_val_predict(model, X, y, cv=KFold(2), method=method)
+    for train, test in KFold(2).split(X):
+        assert_array_equal(found[test], getattr(model.fit(X[train], y[train]), method)(X[test]))
+
+
+def test_an_ensemble_that_encodes_labels():
+    model = OrdinalClassifier(LINEAR, classes=WORDS)
+    voting = VotingClassifier([("only", model)], voting="soft").fit(X, LABELS)
+    assert_close(voting.predict_proba(X), model.fit(X, LABELS).predict_proba(X))
+
+
+def test_encoded_labels_are_never_guessed_at():
+    model, options = OrdinalClassifier(LINEAR, classes=WORDS), {"method": "predict_proba"}
+    for call in (model.fit, lambda *data: cross_val_predict(model, *data)):
+        with pytest.raises(ValueError, match="not in classes"):
+            call(X, RANKS)
+    with pytest.raises(ValueError, match="list just the classes that y has"):
+        cross_val_predict(model.set_params(classes=["awful", *WORDS]), X, LABELS, **options)
+    y = pd.Series(pd.Categorical(LABELS, WORDS, ordered=True))
+    with pytest.warns(UserWarning, match="hides their own order"):
+        cross_val_predict(OrdinalClassifier(LINEAR), X, y, **options)
+
+
+def test_weights_reach_the_last_step_of_a_pipeline():
+    inner, weights = make_pipeline(StandardScaler(), make_pipeline(LINEAR)), 1.0 + 3 * RANKS
+    found = OrdinalClassifier(inner).fit(X, RANKS, weights).predict_proba(X)
+    assert_close(found, ProportionalOdds().fit(X, RANKS, weights).predict(X))
 
 
 def test_dask_input():

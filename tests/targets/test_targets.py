@@ -152,7 +152,7 @@ def test_two_spellings_of_an_item(library):
 def test_a_row_of_totals(library):
     table = {"id": [*"abcde", "Total"] * 2, "vote": [1] * 6 + [2] * 6}
     counts = [1, 2, 3, 4, 5, 15, 0, 1, 0, 1, 7, 9]
-    with one_warning(r"'Total' \(table row 5\) has the counts of all the others"):
+    with one_warning(r"'Total' \(table row 5\) has the counts of other items"):
         from_long(library.DataFrame(table | {"n": counts}), item="id", label="vote", count="n")
 
 

@@ -7,22 +7,32 @@ blocks of a worker that is lost.
 
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from .._backend import native
 from .._typing import Array, Table
 from . import read_features
-from .features import check_has_rows, check_shape, feature_names
+from .features import check_shape, feature_names
+from .frames import is_lazy
+from .partitions import (
+    aligned,
+    as_dask_array,
+    check_same_order,
+    in_memory,
+    index_differences,
+    known_lengths,
+    row_blocks,
+    run,
+    task,
+)
 from .rows import Block, Dataset, Extent, extent_of, read_extras, sample_block, with_weights
 from .rows import read_dataset as read_in_memory
-from .tables import is_lazy, realigned
+from .tables import realigned
 from .target import (
     agree,
-    check_lengths,
     check_target_shape,
     check_total_weight,
     check_weights_shape,
@@ -32,19 +42,7 @@ from .target import (
     read_weights,
 )
 
-_FAN_IN = 8
-
-
-def _run(function: Callable[..., Any], n_threads: int | None, *blocks: Any) -> Any:
-    with native.fitting(n_threads or 1):  # Dask runs tasks side by side already
-        return realigned(function)(*realigned(blocks))
-
-
-def _task(function: Callable[..., Any], *blocks: Any) -> Any:
-    """A delayed ``function(*blocks)``. Other arguments go in `function`, out of Dask's sight."""
-    import dask
-
-    return dask.delayed(_run, pure=False)(function, None, *blocks)
+_FAN_IN = 8  # sums that one task adds up
 
 
 def _apply(function: Callable[..., Any], args: tuple[Any, ...], arrays: tuple[Any, ...]) -> Any:
@@ -88,7 +86,7 @@ class DaskRows:
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
         terms = self._each(function, args)
         while len(terms) > 1:
-            terms = [_task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
+            terms = [task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
         return realigned(terms[0].compute())
 
     def map(self, function: Callable[..., Block], *args: Any) -> "DaskRows":
@@ -104,7 +102,7 @@ class DaskRows:
     def _each(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         # The block is each task's only dependency, so the task goes to the worker that holds it.
         bound = partial(_apply, function, args)
-        return [_task(bound, block) for block in self._blocks]
+        return [task(bound, block) for block in self._blocks]
 
     def sample(self, size: int) -> Block:
         import dask
@@ -112,7 +110,7 @@ class DaskRows:
         befores = accumulate(self._extents, lambda a, b: Extent(*_add(a, b)), initial=Extent(0, 0))
         parts = dask.compute(
             *(
-                _task(partial(_apply, sample_block, (size, before, self.extent)), block)
+                task(partial(_apply, sample_block, (size, before, self.extent)), block)
                 for block, before in zip(self._blocks, befores, strict=False)
             )
         )
@@ -123,74 +121,6 @@ class DaskRows:
             np.concatenate([p.index + at for p, at in zip(parts, self._starts, strict=True)]),
             {name: np.concatenate([p.extras[name] for p in parts]) for name in parts[0].extras},
         )
-
-
-def _row_blocks(table: Table) -> list[Any]:
-    """Delayed blocks of whole rows."""
-    if hasattr(table, "chunks"):
-        if table.ndim == 2 and table.numblocks[1] > 1:
-            table = table.rechunk({1: -1})
-        return list(table.to_delayed().ravel())
-    return list(table.to_delayed())
-
-
-def _lengths(table: Table, blocks: list[Any]) -> list[int]:
-    import dask
-
-    if hasattr(table, "chunks") and not np.isnan(table.chunks[0]).any():
-        return list(table.chunks[0])
-    return list(dask.compute(*(_task(len, block) for block in blocks)))
-
-
-def _slice(table: Table, start: int, stop: int) -> Table:
-    return table.iloc[start:stop] if hasattr(table, "iloc") else table[start:stop]
-
-
-def _join(ranges: list[tuple[int, int]], *blocks: Table) -> Table:
-    pieces = [_slice(block, *span) for block, span in zip(blocks, ranges, strict=True)]
-    if len(pieces) == 1:
-        return pieces[0]
-    if hasattr(pieces[0], "iloc"):
-        import pandas
-
-        return pandas.concat(pieces)
-    return np.concatenate(pieces)
-
-
-def _cut(blocks: list[Any], lengths: list[int], bounds: list[int]) -> list[Any]:
-    """The same rows, in blocks that start at `bounds`."""
-    ends = np.cumsum(lengths)
-    starts, cut = ends - lengths, []
-    for low, high in pairwise(bounds):
-        first, last = np.searchsorted(ends, low, "right"), np.searchsorted(starts, high)
-        used = [i for i in range(first, last) if lengths[i]]
-        ranges = [(max(low - starts[i], 0), high - starts[i]) for i in used]
-        cut.append(_task(partial(_join, ranges), *(blocks[i] for i in used)))
-    return cut
-
-
-def _aligned(X: Table, others: dict[str, Table]) -> tuple[list[tuple[Any, ...]], list[int]]:
-    """Blocks of X with the same rows of the others, and where each starts. None is empty."""
-    import dask
-
-    blocks = _row_blocks(X)
-    lengths = _lengths(X, blocks)
-    bounds = sorted({0, *accumulate(lengths)})
-    check_has_rows((bounds[-1], X.shape[1]), "X")
-    columns = [[block for block, length in zip(blocks, lengths, strict=True) if length]]
-    for name, table in others.items():
-        if is_lazy(table):
-            blocks = _row_blocks(table)
-            lengths = _lengths(table, blocks)
-            check_lengths(bounds[-1], sum(lengths), name)
-            columns.append(_cut(blocks, lengths, bounds))
-        elif table is None or np.isscalar(table):
-            columns.append([table] * (len(bounds) - 1))
-        else:
-            check_lengths(bounds[-1], len(table), name)
-            pieces = [_slice(table, *span) for span in pairwise(bounds)]
-            columns.append([dask.delayed(piece, pure=False, traverse=False) for piece in pieces])
-    return list(zip(*columns, strict=True)), bounds[:-1]
 
 
 def _or_fault(stage: int, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -206,6 +136,8 @@ class _Fault(Exception):
 
 def _read(start: int, names: list[str], X: Table, Y: Table, weights: Table, *tables: Table) -> Any:
     """A block's validated parts, or its fault: a value, so that the first can be chosen."""
+    named = dict(zip(names, tables, strict=True))
+    differences = index_differences(X, Y=Y, sample_weight=weights, **named)
     try:
         values, _ = _or_fault(0, read_features, X, offset=start)
         part = _or_fault(1, read_part, Y, "Y", start)
@@ -213,11 +145,11 @@ def _read(start: int, names: list[str], X: Table, Y: Table, weights: Table, *tab
             weights = _or_fault(2, read_weights, weights, len(values), start)
     except _Fault as fault:
         return _Fault(*fault.args)
-    return values, part, weights, read_extras(dict(zip(names, tables, strict=True)), len(values))
+    return values, part, weights, read_extras(named, len(values)), differences
 
 
 def _encode(classes: Array, places: Array | None, counts: bool, start: int, read: Any) -> Any:
-    values, part, weights, extras = read
+    values, part, weights, extras, _ = read
     if counts:
         extras = extras | {"totals": part.totals}
     try:
@@ -239,7 +171,7 @@ def _inspect(describe: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
     def safely(block: Any) -> Any:
         return block if isinstance(block, _Fault) else describe(block)
 
-    results = dask.compute(*(_task(safely, block) for block in blocks))
+    results = dask.compute(*(task(safely, block) for block in blocks))
     if faults := [result.args for result in results if isinstance(result, _Fault)]:
         raise min(faults, key=lambda fault: fault[0])[1]
     return list(results)
@@ -274,23 +206,26 @@ def read_dataset(
     import dask
 
     if not is_lazy(X):
-        Y, sample_weight, *rest = dask.compute(Y, sample_weight, *tables.values(), traverse=False)
+        Y, sample_weight, *rest = in_memory(Y=Y, sample_weight=sample_weight, **tables)
         tables = dict(zip(tables, rest, strict=True))
         return read_in_memory(X, Y, sample_weight, classes, sparse, **tables)
     names, n_features = describe(X)
     check_target_shape(_shape(Y), "Y")
     check_weights_shape(_shape(sample_weight))
-    parts, starts = _aligned(X, {"Y": Y, "sample_weight": sample_weight, **tables})
+    parts, starts = aligned(X, Y=Y, sample_weight=sample_weight, **tables)
     read = [
-        _task(partial(_read, at, list(tables)), *part)
+        task(partial(_read, at, list(tables)), *part)
         for at, part in zip(starts, parts, strict=True)
     ]
     read = list(dask.persist(*read))
-    summaries = _inspect(lambda block: block[1].summary, read)
+    del parts  # the caller's own blocks may go, now that they are read
+    reports = _inspect(lambda block: (block[1].summary, block[-1]), read)
+    summaries = [summary for summary, _ in reports]
+    check_same_order([differences for _, differences in reports])
     classes, places = agree(summaries, classes)
     kind = kind_of(summaries)
     blocks = [
-        _task(partial(_encode, classes, places, kind == "counts", at), r)
+        task(partial(_encode, classes, places, kind == "counts", at), r)
         for at, r in zip(starts, read, strict=True)
     ]
     blocks = list(dask.persist(*blocks))
@@ -313,16 +248,14 @@ def _predict_block(
 def predict(function: Callable[[Any], Array], X: Table, n_threads: int | None) -> Any:
     """A Dask array of `function` on each block. Nothing is computed yet."""
     import dask
-    import dask.array
 
-    blocks = _row_blocks(X)
-    lengths = list(X.chunks[0]) if hasattr(X, "chunks") else [np.nan] * len(blocks)
+    blocks = row_blocks(X)
+    lengths = known_lengths(X) or [np.nan] * len(blocks)
     meta = function(np.zeros((0, describe(X)[1])))
     shared = dask.delayed(partial(_predict_block, function), pure=False, traverse=False)
     results = []
     starts = accumulate(lengths, initial=0)
-    for index, (block, length, start) in enumerate(zip(blocks, lengths, starts, strict=False)):
+    for index, (block, start) in enumerate(zip(blocks, starts, strict=False)):
         first = None if np.isnan(start) else int(start)
-        result = dask.delayed(_run, pure=False)(shared, n_threads, first, index, block)
-        results.append(dask.array.from_delayed(result, (length, *meta.shape[1:]), meta=meta))
-    return dask.array.concatenate(results, allow_unknown_chunksizes=True)
+        results.append(dask.delayed(run, pure=False)(shared, n_threads, first, index, block))
+    return as_dask_array(results, lengths, meta.shape[1:], meta)

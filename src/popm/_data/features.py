@@ -7,10 +7,15 @@ from scipy.sparse import csr_array, issparse
 
 from .._backend.native import core, threads
 from .._typing import Array, Table
-from .messages import listing, warn
-from .tables import as_floats, column_name, for_core, is_from
+from .frames import index_of
+from .messages import doubt, listing
+from .tables import as_floats, column_name, for_core
 
-_REMEDY = "encode it as numbers first, for example with sklearn.compose.ColumnTransformer"
+_ENCODERS = "popm.FrameEncoder in a pipeline, or AutoMembership, which has it built in"
+_REMEDY = f"to encode it as numbers, use {_ENCODERS}"
+# Rows that are scanned at once, so that no check copies a large table.
+_SCAN_ROWS = 256
+_ASYMMETRY = 1e-5  # of the largest entry: above float32's rounding
 
 
 def read_features(
@@ -23,7 +28,8 @@ def read_features(
     if issparse(X):
         if not sparse:
             raise TypeError(
-                f"{name} is sparse, which only ProportionalOdds takes; use {name}.toarray()"
+                f"{name} is sparse, which only the linear models and AutoMembership take; use "
+                f"{name}.toarray()"
             )
         values = _read_sparse(X, name)
         if fitted is not None:
@@ -38,8 +44,10 @@ def read_features(
     # A sum is not finite if any term is not, and needs no copy of X.
     sums = core.moments(values, None, None, threads())[0]
     if np.count_nonzero(np.isfinite(sums)) < len(sums):  # quicker than all() on few features
-        for start in range(0, len(values), 4096):
-            for row, column in np.argwhere(~np.isfinite(values[start : start + 4096]))[:1]:
+        for start in range(0, len(values), _SCAN_ROWS):
+            bad = ~np.isfinite(values[start : start + _SCAN_ROWS])
+            if bad.any():
+                row, column = np.argwhere(bad)[0]
                 where = f"row {start + row + offset}, {column_name(columns, column)}"
                 raise _not_finite(name, values[start + row, column], where)
     return values, names
@@ -77,8 +85,10 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
 
 
 def _not_finite(name: str, value: float, where: str) -> ValueError:
-    kind = "NaN" if np.isnan(value) else "an infinite value"
-    return ValueError(f"{name} has {kind} in {where}; drop the row or impute the value")
+    if not np.isnan(value):
+        return ValueError(f"{name} has an infinite value in {where}; drop the row or correct it")
+    fill = f"fill its gaps with {_ENCODERS}" if name == "X" else "correct it"
+    return ValueError(f"{name} has NaN in {where}; drop the row, or {fill}")
 
 
 def _read_sparse(X: Any, name: str) -> Any:
@@ -89,7 +99,9 @@ def _read_sparse(X: Any, name: str) -> Any:
     if not values.has_canonical_format:
         values = values.copy()
         values.sum_duplicates()
-    for at in np.flatnonzero(~np.isfinite(values.data))[:1]:
+    bad = ~np.isfinite(values.data)
+    if bad.any():
+        at = bad.argmax()
         row = np.searchsorted(values.indptr, at, side="right") - 1
         raise _not_finite(name, values.data[at], f"row {row}, column {values.indices[at]}")
     return values
@@ -113,9 +125,9 @@ def check_names(estimator: Any, names: Array | None, count: int) -> None:
             "features as input; pass the columns that it was fitted on"
         )
     if fitted is not None and names is None:
-        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
+        doubt(f"X does not have valid feature names, but {owner} was fitted with feature names")
     if fitted is None and names is not None:
-        warn(f"X has feature names, but {owner} was fitted without feature names")
+        doubt(f"X has feature names, but {owner} was fitted without feature names")
 
 
 _MISSING = "seen at fit time, yet now missing"
@@ -128,10 +140,12 @@ def check_kernel_matrix(K: Array) -> None:
             f"with kernel='precomputed', X must be the square kernel matrix of the training rows, "
             f"but has shape {K.shape}"
         )
-    limit = 1e-5 * max(abs(K.diagonal()).max(), abs(K[0]).max())
-    for start in range(0, len(K), 256):
-        end = start + 256
-        for row, column in np.argwhere(abs(K[start:end, :end] - K[:end, start:end].T) > limit)[:1]:
+    limit = _ASYMMETRY * max(abs(K.diagonal()).max(), abs(K[0]).max())
+    for start in range(0, len(K), _SCAN_ROWS):
+        end = start + _SCAN_ROWS
+        bad = abs(K[start:end, :end] - K[:end, start:end].T) > limit
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
             raise ValueError(
                 f"with kernel='precomputed', X must be symmetric, but row {start + row}, column "
                 f"{column} differs from its mirror image; pass the kernel matrix of the rows"
@@ -140,14 +154,16 @@ def check_kernel_matrix(K: Array) -> None:
 
 def check_same_order(**tables: Table) -> None:
     """Warn if pandas inputs have the same row labels in different orders."""
-    indexed = [
-        (n, t.index) for n, t in tables.items() if is_from(t, "pandas", "DataFrame", "Series")
-    ]
+    indexed = [(name, index) for name in tables if (index := index_of(tables[name])) is not None]
     for name, index in indexed[1:]:
         first_name, first = indexed[0]
         if not index.equals(first) and index.isin(first).all() and first.isin(index).all():
-            warn(
-                f"{first_name} and {name} have the same index labels in different orders; rows are "
-                f"matched by position. To match by label, pass {name}.loc[{first_name}.index]"
-            )
+            warn_of_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
             return
+
+
+def warn_of_order(first: str, second: str, remedy: str) -> None:
+    doubt(
+        f"{first} and {second} have the same index labels in different orders; rows are matched "
+        f"by position. To match by label, {remedy}"
+    )

@@ -6,12 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Table
+from .frames import ordered_categories
 from .messages import listing, show
-from .tables import as_array, is_from
+from .names import check_codes
+from .tables import as_array
 
 MOST_CLASSES = 1000
 # More distinct values than this need a reason to be taken for classes.
 _FEW = 25
+# Labels are continuous if this share of the rows have one of their own.
+_MOSTLY_UNIQUE = 0.9
+_FINEST_STEP = 0.25  # of a scale of scores: quarter points
+_COUNTING_PAYS = 1000  # rows, from which counting labels is quicker than sorting them
 
 
 def class_array(classes: Any) -> Array:
@@ -47,11 +53,9 @@ def check_class_count(count: int, name: str) -> None:
 
 
 def declared_order(column: Table) -> Array | None:
-    """The order that an ordered pandas Categorical or a polars Enum carries."""
-    dtype = getattr(column, "dtype", None)
-    if is_from(dtype, "polars", "Enum") or getattr(dtype, "ordered", False):
-        return class_array(dtype.categories.to_list())  # type: ignore[union-attr]
-    return None
+    """The order that a column of ordered categories carries."""
+    categories = ordered_categories(column)
+    return None if categories is None else class_array(categories)
 
 
 def is_missing(value: Any) -> bool:
@@ -91,8 +95,7 @@ def factorize(labels: Array) -> tuple[Array, Array]:
         places: dict[Any, int] = {}
         codes = np.array([places.setdefault(label, len(places)) for label in labels], np.int32)
         return class_array(places), codes
-    if len(labels) > 1000 and labels.dtype.kind != "b":
-        # Counting beats sorting, for the usual small whole numbers.
+    if len(labels) > _COUNTING_PAYS and labels.dtype.kind != "b":
         low, high = labels.min(), labels.max()
         if low > -(2**30) and high < 2**30 and int(high) - int(low) < 10 * MOST_CLASSES:
             codes = labels.astype(np.int32)
@@ -113,14 +116,17 @@ def natural_order(distinct: Array, rows: int, name: str) -> Array:
             "classes=[lowest, ..., highest], an ordered pandas Categorical or a polars Enum"
         )
     count = len(distinct)
-    on_grid = distinct.dtype.kind != "f" or bool((distinct % 0.25 == 0).all())
-    if (count > _FEW and count > 0.9 * rows) or not (on_grid or count <= min(_FEW, rows / 2)):
+    on_grid = distinct.dtype.kind != "f" or bool((distinct % _FINEST_STEP == 0).all())
+    if (count > _FEW and count > _MOSTLY_UNIQUE * rows) or not (
+        on_grid or count <= min(_FEW, rows / 2)
+    ):
         check_class_count(count if on_grid else 0, name)
         raise ValueError(
             f"{name} looks continuous ({count:,} distinct values in {rows:,} rows); cut it into "
             "classes, use popm.targets.from_scores, or pass classes=[...] if these are classes"
         )
     check_class_count(count, name)
+    check_codes(distinct.tolist(), rows, name)
     return distinct.astype(distinct.dtype.newbyteorder("="))
 
 

@@ -11,6 +11,10 @@ from . import check_features, check_same_order, check_target, check_weights
 from .tables import as_array
 from .target import Kind, check_lengths, check_mass
 
+# A sample's offsets step by this, so that no period in the order of the rows lines up with them.
+_GOLDEN_RATIO = 0.6180339887498949
+_TRACE = 1e-9  # of all the mass: enough to keep a class's thresholds finite
+
 
 @dataclass(frozen=True)
 class Block:
@@ -85,9 +89,8 @@ def sample_block(block: Block, size: int, before: Extent, whole: Extent) -> Bloc
             return replace(block, index=np.arange(len(block)))
         index = np.flatnonzero(weights)
         return replace(block.take(index), index=index)
-    # Golden-ratio offsets: no period in the order of the rows can line up with them.
     steps = np.arange(size)
-    marks = (steps + ((steps + 1) * 0.6180339887498949) % 1) / size
+    marks = (steps + ((steps + 1) * _GOLDEN_RATIO) % 1) / size
     if weights is None:
         hits = (marks * whole.rows).astype(np.intp) - before.rows
     else:
@@ -174,7 +177,7 @@ class Dataset:
     def part(self, block: Block) -> "Dataset":
         """Some of these rows, for tuning. A class that they lack keeps a trace of mass."""
         (mass,) = class_mass(block, len(self.mass))
-        return replace(self, rows=LocalRows(block), mass=np.maximum(mass, 1e-9 * mass.sum()))
+        return replace(self, rows=LocalRows(block), mass=np.maximum(mass, _TRACE * mass.sum()))
 
 
 def read_extras(tables: Mapping[str, Table], rows: int) -> dict[str, Array]:

@@ -1,4 +1,4 @@
-"""Turns lists, arrays and frames into arrays of numbers. pandas and polars are never imported."""
+"""Turns lists, arrays and frames into arrays of numbers."""
 
 import sys
 from dataclasses import fields, is_dataclass, replace
@@ -8,24 +8,16 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Table
+from .frames import (
+    column_labels,
+    frame_columns,
+    is_category,
+    is_frame,  # noqa: F401
+    is_from,
+    is_lazy,  # noqa: F401
+    with_gaps,
+)
 from .messages import show
-
-
-def is_from(value: Any, library: str, *names: str) -> bool:
-    module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, n) for n in names))
-
-
-def is_frame(value: Any) -> bool:
-    return is_from(value, "pandas", "DataFrame") or is_from(value, "polars", "DataFrame")
-
-
-def is_lazy(value: Any) -> bool:
-    return hasattr(value, "__dask_graph__")
-
-
-def frame_columns(frame: Table) -> list[Any]:
-    return [c for _, c in frame.items()] if hasattr(frame, "iloc") else frame.get_columns()
 
 
 def column_name(names: list[Any] | None, column: int) -> str:
@@ -36,10 +28,8 @@ def as_array(values: Table, name: str) -> Array:
     """Any array-like as an array, with missing values as NaN or None."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
-    if is_from(values, "pandas", "Series", "Index", "Categorical") and values.isna().any():
-        labels = np.array(values.astype(object), dtype=object)
-        labels[np.asarray(values.isna())] = None
-        return labels
+    if (gappy := with_gaps(values)) is not None:
+        return gappy
     if is_from(values, "polars", "LazyFrame"):
         raise TypeError(f"{name} is a polars LazyFrame; call .collect() on it first")
     try:
@@ -89,7 +79,7 @@ def as_floats(
     """A native float64 or float32 array, and a frame's column names. Copies only if it must."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values, None
-    names = list(values.columns) if is_frame(values) else None
+    names = column_labels(values)
     if names is None:
         array = as_array(values, name)
         columns = None if array.dtype.kind in "biuf" or not array.size else _columns_of(array)
@@ -102,7 +92,7 @@ def as_floats(
         numbers = np.empty((len(columns), array.size // max(len(columns), 1)))
         for index, column in enumerate(columns):
             where = f"{name} {column_name(names, index)}" if array.ndim == 2 else name
-            if str(column.dtype).lower().startswith(("categor", "enum")):
+            if is_category(column):
                 raise TypeError(f"{where} is a category, not a number; {remedy}")
             numbers[index] = _column_as_floats(as_array(column, name), where, remedy, offset)
         array = numbers.T.reshape(array.shape)

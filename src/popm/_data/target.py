@@ -11,12 +11,17 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._typing import Array, Table
+from .frames import frame_columns, is_frame, library_of
 from .labels import check_classes, declared_order, factorize, natural_order, ranks, read_labels
-from .messages import listing, warn
+from .messages import doubt, listing
+from .names import check_names_of_classes
 from .shares import Totals, are_counts, arrange_columns, judge_totals, place_columns, read_shares
-from .tables import as_array, as_floats, frame_columns, is_frame
+from .tables import as_array, as_floats
 
 Kind = Literal["labels", "counts", "shares"]
+
+_EXTREME_WEIGHT = 1e150  # its square is still a float
+_NO_MASS = 1e-200  # of the whole: a class this rare would underflow in the likelihood
 
 
 @dataclass(frozen=True)
@@ -69,10 +74,11 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> Part:
         raise ValueError(f"this requires y to be passed, but the target y is None; pass {name}")
     if issparse(Y):
         raise TypeError(f"{name} is sparse; use {name}.toarray()")
-    if not hasattr(Y, "shape"):
+    if not hasattr(Y, "shape") and not library_of(Y):
         Y = as_array(Y, name)
-    check_target_shape(Y.shape, name)
-    if len(Y.shape) == 2 and Y.shape[1] > 1:
+    shape = Y.shape if hasattr(Y, "shape") else (len(Y),)  # an Arrow column has none
+    check_target_shape(shape, name)
+    if len(shape) == 2 and shape[1] > 1:
         shares, totals, columns, ranges = read_shares(Y, name, offset)
         return Part(shares, Summary(*shares.shape, columns=columns, totals=ranges), totals)
     column = frame_columns(Y)[0] if is_frame(Y) else Y
@@ -88,7 +94,7 @@ def agree(
     filled = [summary for summary in summaries if summary.rows] or summaries
     first = filled[0]
     if first.totals is not None:
-        judge_totals([summary.totals for summary in filled if summary.totals], name)
+        judge_totals([summary.totals for summary in filled if summary.totals], first.columns, name)
         return arrange_columns(first.columns, first.width, given, name, fitted=fitted)
     if given is not None:
         return given, None
@@ -97,10 +103,17 @@ def agree(
             raise ValueError(
                 f"the blocks of {name} give their categories different orders; pass classes=[...]"
             )
-        return check_classes(first.order), None
+        return check_declared(first.order, name), None
     seen = [summary.distinct for summary in filled if summary.distinct is not None]
     distinct = seen[0] if len(seen) == 1 else factorize(np.concatenate(seen))[0]
     return natural_order(distinct, sum(summary.rows for summary in filled), name), None
+
+
+def check_declared(order: Array, name: str) -> Array:
+    """The classes that a column's ordered categories stand for."""
+    classes = check_classes(order)
+    check_names_of_classes(classes.tolist(), name, "categories")
+    return classes
 
 
 def kind_of(summaries: list[Summary]) -> Kind:
@@ -162,7 +175,7 @@ def read_weights(weights: Table, rows: int, offset: int = 0) -> Array:
 def check_total_weight(total: float) -> None:
     if total == 0:
         raise ValueError("every sample_weight is zero; give some rows a positive weight")
-    if not 1e-150 < total < 1e150:
+    if not 1 / _EXTREME_WEIGHT < total < _EXTREME_WEIGHT:
         raise ValueError(f"sample_weight sums to {total:.3g}, too extreme to use; rescale it")
 
 
@@ -179,14 +192,14 @@ def check_mass(mass: Array, rows: int, classes: Array) -> Array:
     """Which classes have any weight. `rows` counts the rows with weight."""
     if rows < 2:
         raise ValueError(f"a fit needs at least 2 rows with weight, but there is {rows} sample")
-    present = mass > 1e-200 * mass.sum()
+    present = mass > _NO_MASS * mass.sum()
     if present.sum() < 2:
         raise ValueError(
             f"Y has only one class with any share, {listing(classes[present])}; a fit needs rows "
             "from at least two"
         )
     if not present.all():
-        warn(
+        doubt(
             f"Y has empty classes, {listing(classes[~present])}: no row has a share in them. They "
             "keep their columns and are predicted as 0"
         )

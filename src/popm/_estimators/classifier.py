@@ -1,22 +1,27 @@
 """A scikit-learn classifier around any membership estimator."""
 
+import sys
+from types import FrameType
 from typing import Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.exceptions import DataConversionWarning
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import check_parameters, check_weights, warn
+from .._data.frames import is_lazy
 from .._data.labels import check_classes
-from .._data.messages import listing
-from .._data.tables import is_lazy
+from .._data.messages import doubt, listing
+from .._data.partitions import in_memory, persisted
 from .._data.target import Part, agree, check_lengths, read_part
 from .._predictors.heads import cumulate
 from .._typing import Array, Table
-from ..metrics._inputs import in_memory
 from ..metrics._losses import average
+from ..metrics._scorers import read_scored
 from .kernel import KernelProportionalOdds
 from .state import Estimator, State
 
@@ -25,6 +30,56 @@ def class_settings(estimator: Any) -> dict[str, Any]:
     """Each `classes` parameter of an estimator, or of those inside a pipeline or a search."""
     settings = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
     return {name: value for name, value in settings.items() if name.split("__")[-1] == "classes"}
+
+
+def weight_argument(estimator: Any) -> str:
+    """The argument of `fit` by which weights reach the last step of any pipeline inside."""
+    if get_config()["enable_metadata_routing"]:
+        return "sample_weight"
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weight_argument(last)}"
+    is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+    return weight_argument(estimator.estimator) if is_search else "sample_weight"
+
+
+def _encoding_callers() -> list[FrameType]:
+    """The calls under way that replace labels by their places in sorted order before `fit`.
+
+    `cross_val_predict` does so for probabilities, and the ensembles always. Nothing in the
+    arguments tells those places from a user's own ranks, which must not be read in sorted order.
+    """
+    callers, frame = [], sys._getframe().f_back
+    while frame:
+        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        predicts = module.startswith("sklearn.") and function.endswith("_predict")
+        if module.startswith("sklearn.ensemble") or (
+            predicts and frame.f_locals.get("method", "predict") != "predict"
+        ):
+            callers.append(frame)
+        frame = frame.f_back
+    return callers
+
+
+def _as_encoded(order: Array | None, labels: Array) -> Array | None:
+    """`order` in the terms of `labels`, if scikit-learn has encoded them."""
+    callers = _encoding_callers() if labels.dtype.kind in "iu" else []
+    if order is None:
+        words = [getattr(caller.f_locals.get("le"), "classes_", labels) for caller in callers]
+        if any(known.dtype.kind in "OU" for known in words):
+            doubt(
+                "scikit-learn has numbered the labels of y in alphabetical order, which hides "
+                "their own order; pass classes=[lowest, ..., highest] to OrdinalClassifier"
+            )
+        return None
+    if not callers or set(labels.tolist()) <= set(order.tolist()) or labels.min() < 0:
+        return order
+    if labels.max() != len(order) - 1:
+        raise ValueError(
+            f"scikit-learn has numbered the labels of y {listing(labels)}, which do not match the "
+            f"classes {listing(order)}; list just the classes that y has, and use stratified folds"
+        )
+    return np.searchsorted(_sorted(order), order)
 
 
 def _read_labels(y: Table) -> Part:
@@ -63,7 +118,7 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
         Or a pipeline or search around one. By default ``KernelProportionalOdds(random_state=0)``.
     classes : list, optional
         The classes from lowest to highest. Word labels need it, unless `estimator` has it or y is
-        an ordered category.
+        an ordered category. Under `cross_val_predict`, which hides that order, they always do.
     rule : {"mode", "median"}, default="mode"
         Which class `predict` gives. The mode is right most often, and the median is nearest on
         average.
@@ -118,8 +173,11 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
                 f"estimator must be a membership estimator, such as ProportionalOdds(), or a "
                 f"pipeline or search around one; got {inner!r}"
             )
-        (y,) = in_memory(y)
-        order, _ = agree([_read_labels(y).summary], self._given_order(settings), "y")
+        X, y, sample_weight = persisted(X=X, y=y, sample_weight=sample_weight)
+        (y,) = in_memory(y=y)
+        summary = _read_labels(y).summary
+        given = _as_encoded(self._given_order(settings), np.asarray(summary.distinct))
+        order, _ = agree([summary], given, "y")
         _sorted(order)  # refused before the fit, not after it
         if np.asarray(y).ndim == 2:
             warn(
@@ -127,7 +185,9 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
                 DataConversionWarning,
             )
         inner = clone(inner).set_params(**dict.fromkeys(settings, order.tolist()))
-        inner.fit(X, y, **({} if sample_weight is None else {"sample_weight": sample_weight}))
+        inner.fit(
+            X, y, **({} if sample_weight is None else {weight_argument(inner): sample_weight})
+        )
         self._replace_fit({"estimator_": inner, "order_": order})
         return self
 
@@ -156,7 +216,7 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         """Accuracy, as for any classifier. `popm.metrics.maec_scorer` also heeds the order."""
         # scikit-learn's own would take half stars for a continuous target.
-        predicted, y, sample_weight = in_memory(self.predict(X), y, sample_weight)
+        y, predicted, sample_weight = read_scored(X, y, self.predict(X), sample_weight)
         part = _read_labels(y)
         check_lengths(len(predicted), len(part.values), "y")
         distinct = np.asarray(part.summary.distinct)

@@ -1,25 +1,24 @@
 """Scores several estimators on the same folds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral
 from time import perf_counter
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.base import clone
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 
 from .._data import check_parameters, check_same_order, check_weights
+from .._data.frames import is_lazy, library_of, take_rows
 from .._data.parameters import NONE, Rule, integer
-from .._data.tables import is_lazy
-from .._data.target import Summary, agree, check_lengths, read_part
-from .._estimators.classifier import class_settings
+from .._data.target import agree, check_lengths, read_part
+from .._estimators.classifier import class_settings, weight_argument
 from .._typing import Array, Table
 from ..metrics import maec_scorer
 from ..metrics._scorers import Scorer
@@ -96,36 +95,35 @@ def _folds(cv: Any, X: Table, Y: Table, groups: Table, random_state: int | None)
     return folds
 
 
-def _with_classes(estimator: Any, summary: Summary, classes: Any) -> Any:
+def _with_classes(estimator: Any, order: Callable[[], list[Any]]) -> Any:
     """A copy that knows every class, so that a fold which lacks one is scored like the rest."""
     estimator, settings = clone(estimator), class_settings(estimator)
     if not settings or any(value is not None for value in settings.values()):
         return estimator
-    if classes is None and summary.distinct is None:
-        return estimator
-    return estimator.set_params(**dict.fromkeys(settings, agree([summary], classes)[0].tolist()))
+    return estimator.set_params(**dict.fromkeys(settings, order()))
 
 
-def _weight_argument(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline) and not get_config()["enable_metadata_routing"]:
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_argument(last)}"
-    return "sample_weight"
+def _take(table: Table, rows: Array) -> Table:
+    return (
+        take_rows(table, np.asarray(rows))
+        if library_of(table) and not hasattr(table, "iloc")
+        else _safe_indexing(table, rows)
+    )
 
 
 def _run_fold(
     where: str, estimator: Any, scorer: Any, X: Table, Y: Table, weights: Any, fold: Any
 ) -> tuple[float, float]:
     def take(rows: Array, weight_name: str) -> tuple[Table, Table, dict[str, Array]]:
-        features = _safe_indexing(X, rows)
+        features = _take(X, rows)
         if get_tags(estimator).input_tags.pairwise:
             features = np.asarray(features)[:, train]
         weighting = {} if weights is None else {weight_name: weights[rows]}
-        return features, _safe_indexing(Y, rows), weighting
+        return features, _take(Y, rows), weighting
 
     train, test = fold
     try:
-        features, target, weighting = take(train, _weight_argument(estimator))
+        features, target, weighting = take(train, weight_argument(estimator))
         start = perf_counter()
         model = clone(estimator).fit(features, target, **weighting)
         seconds = perf_counter() - start
@@ -196,7 +194,8 @@ def compare(
     check_same_order(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
     X, Y, groups = indexable(X, Y, groups)
     folds, scorer = _folds(cv, X, Y, groups, random_state), get_scorer(scoring)
-    prepared = {name: _with_classes(model, summary, classes) for name, model in estimators.items()}
+    order = cache(lambda: agree([summary], classes)[0].tolist())  # any doubt is raised once
+    prepared = {name: _with_classes(model, order) for name, model in estimators.items()}
     results = Parallel(n_jobs=n_jobs)(
         delayed(_run_fold)(f"{name!r} on fold {number}", model, scorer, X, Y, weights, fold)
         for name, model in prepared.items()

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from .._data import Target, check_features, check_same_order, check_target, check_weights
+from .._data.frames import is_category
+from .._data.partitions import in_memory
 from .._data.tables import as_array
 from .._data.target import check_lengths
 from .._typing import Array, Table
-from ._inputs import in_memory, read_pair
+from ._inputs import read_pair
 from ._order import curves_of, pair_blocks
 
 
@@ -88,13 +90,15 @@ def concordance_index(
     >>> concordance_index([1, 1, 2, 2], [0.1, 0.4, 0.3, 0.9])
     0.75
     """
-    Y_true, Y_pred, sample_weight = in_memory(Y_true, Y_pred, sample_weight)
+    Y_true, Y_pred, sample_weight = in_memory(
+        Y_true=Y_true, Y_pred=Y_pred, sample_weight=sample_weight
+    )
     given = as_array(Y_pred, "Y_pred")
     if given.ndim == 2 and given.shape[1] > 1:
         true, predicted = read_pair(Y_true, Y_pred, classes)
         scores = expected_rank(predicted.values)
     else:
-        if getattr(getattr(Y_pred, "dtype", None), "categories", None) is not None:
+        if is_category(Y_pred):
             raise TypeError("Y_pred is a category; pass latent scores or shares")
         check_same_order(Y_true=Y_true, Y_pred=Y_pred)
         true = check_target(Y_true, classes, "Y_true")

@@ -8,8 +8,9 @@ from scipy.special import xlogy
 
 from .._data import check_parameters, check_weights
 from .._data.parameters import FLAG
+from .._data.partitions import in_memory
 from .._typing import Array, Table
-from ._inputs import in_memory, read_pair
+from ._inputs import read_pair
 
 RowLoss = Callable[[Array, Array], Array]
 
@@ -47,8 +48,11 @@ def _measure(
     check_parameters({"per_row": per_row}, per_row=FLAG)
     if per_row and sample_weight is not None:
         raise ValueError("sample_weight applies to the mean only; leave it out with per_row=True")
-    Y_true, Y_pred, sample_weight = in_memory(Y_true, Y_pred, sample_weight)
-    true, predicted = read_pair(Y_true, Y_pred, classes)
+    Y_true, Y_pred, sample_weight = in_memory(
+        Y_true=Y_true, Y_pred=Y_pred, sample_weight=sample_weight
+    )
+    counts_steps = loss in (maec_rows, ranked_probability_rows)
+    true, predicted = read_pair(Y_true, Y_pred, classes, counts_steps=counts_steps)
     values = loss(true.shares(), predicted.shares())
     return values if per_row else average(values, check_weights(sample_weight, len(values)))
 
@@ -74,7 +78,7 @@ def maec(
     sample_weight : array of shape (n,), optional
     classes : list, optional
         The classes from lowest to highest. Labels need it when they are words of unknown order, or
-        are set against unnamed columns and leave a class out.
+        leave a class out. It also says what unnamed columns of `Y_pred` stand for.
     per_row : bool, default=False
         Return each row's value instead of the mean.
 

@@ -9,12 +9,13 @@ from sklearn.utils.metadata_routing import MetadataRequest
 from .._data import Target, check_same_order, check_target, check_weights
 from .._data.labels import declared_order, ranks
 from .._data.messages import listing
+from .._data.partitions import in_memory, row_labels
 from .._data.shares import place_columns
-from .._data.target import check_lengths
+from .._data.target import check_declared, check_lengths
 from .._typing import Array, Table
 from . import _losses
 from ._concordance import concordance, expected_rank
-from ._inputs import in_memory, read_pair
+from ._inputs import read_pair
 
 
 def _innermost(estimator: Any) -> Any:
@@ -26,15 +27,25 @@ def _innermost(estimator: Any) -> Any:
 
 def _class_order(classifier: Any, Y: Table) -> Array:
     """A classifier's columns are sorted, which for words is not their order."""
-    for order in (getattr(_innermost(classifier), "order_", None), declared_order(Y)):
-        if order is not None:
-            return order
+    if (order := getattr(_innermost(classifier), "order_", None)) is not None:
+        return order
+    if (order := declared_order(Y)) is not None:
+        return check_declared(order, "Y")
     if classifier.classes_.dtype.kind not in "biuf":
         raise ValueError(
             f"the order of the estimator's classes, {listing(classifier.classes_)}, is unknown; "
             "give Y as an ordered pandas Categorical or as numbers, or use OrdinalClassifier"
         )
     return np.sort(classifier.classes_)
+
+
+def read_scored(X: Table, Y: Table, predicted: Table, sample_weight: Table) -> list[Table]:
+    """The last three in memory, with a warning if their rows seem not to match those of X."""
+    index, *tables = in_memory(
+        X=row_labels(X), Y=Y, predictions=predicted, sample_weight=sample_weight
+    )
+    check_same_order(X=X if index is None else index, Y=tables[0], sample_weight=tables[2])
+    return tables
 
 
 def _read(estimator: Any, Y: Table, predicted: Table, is_classifier: bool) -> tuple[Target, Array]:
@@ -70,8 +81,7 @@ class Scorer:
     def __call__(self, estimator: Any, X: Table, Y: Table, sample_weight: Table = None) -> float:
         is_classifier = hasattr(estimator, "predict_proba")
         predicted = estimator.predict_proba(X) if is_classifier else estimator.predict(X)
-        check_same_order(X=X, Y=Y, sample_weight=sample_weight)
-        Y, predicted, sample_weight = in_memory(Y, predicted, sample_weight)
+        Y, predicted, sample_weight = read_scored(X, Y, predicted, sample_weight)
         true, shares = _read(estimator, Y, predicted, is_classifier)
         weights = check_weights(sample_weight, len(shares))
         if self.loss is None:

@@ -5,11 +5,22 @@ from typing import Any
 import numpy as np
 
 from .._backend.memory import require_memory
-from .._data import check_target, warn
-from .._data.frames import index_of, library_of, require_in_memory, take_rows
+from .._data import check_target
+from .._data.frames import (
+    column_labels,
+    frame_columns,
+    index_of,
+    is_frame,
+    library_of,
+    require_in_memory,
+    take_columns,
+    take_rows,
+    to_list,
+)
 from .._data.labels import check_classes, factorize
-from .._data.messages import show
-from .._data.tables import as_array, as_floats, is_frame
+from .._data.messages import doubt, show
+from .._data.shares import check_columns_are_classes, find_row_of_totals, read_shares
+from .._data.tables import as_array, as_floats
 from .._typing import Array, Table
 from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
 
@@ -28,7 +39,7 @@ def from_long(
 
     Parameters
     ----------
-    table : pandas or polars frame
+    table : pandas, polars or Arrow frame
     item : column name, or a list of them
         What was voted on. Rows with the same item and label are added up.
     label : column name
@@ -62,7 +73,9 @@ def from_long(
     drop = drops(unmatched)
     require_in_memory(table=table, features=features)
     if not is_frame(table):
-        raise TypeError(f"table must be a pandas or polars frame, not {type(table).__name__}")
+        raise TypeError(
+            f"table must be a pandas, polars or Arrow frame, not {type(table).__name__}"
+        )
     item = column_names(table, item, "item")
     ranks, order = _read_labels(table, label, classes, item)
     codes, first = _group(table, item, "table")
@@ -70,7 +83,7 @@ def from_long(
     require_memory(24.0 * size, "the table of counts", "check item and label")
     cells = np.bincount(codes * len(order) + ranks, _read_counts(table, count), size)
     counts = cells.reshape(len(first), len(order)).astype(np.float64)
-    items = take_rows(table[item], first)
+    items = take_rows(take_columns(table, item), first)
     keys = _keys(items)
     if is_frame(features):
         X, rows = _join(features, table, item, keys, first, drop)
@@ -84,11 +97,14 @@ def from_long(
             f"counts are 0; {_OR_DROP}"
         )
     rows = rows[voted]
-    for at in _totals_rows(counts, rows) if count is not None else ():
-        warn(
-            f"the item {_named(keys[at])} (table row {first[at]}) has the counts of all the others "
-            "added up; if it is a row of totals, drop it"
-        )
+    if count is not None and len(rows) and len(order) > 1:
+        summary = [read_shares(counts[rows], "table")[-1]]
+        if (row := find_row_of_totals(summary)) is not None:
+            doubt(
+                f"the item {_named(keys[rows[row]])} (table row {first[rows[row]]}) has the counts "
+                "of other items added up; if it is a row of totals, drop it"
+            )
+        check_columns_are_classes(summary, order.tolist(), "Y")
     items = take_rows(items, rows)
     X = None if X is None else take_rows(X, np.flatnonzero(voted))
     if library_of(table) == "pandas":
@@ -109,7 +125,7 @@ def _one_column(table: Table, name: Any, argument: str) -> tuple[Table, str]:
 
 def _read_labels(table: Table, label: Any, classes: Any, item: list[Any]) -> tuple[Array, Array]:
     column, where = _one_column(table, label, "label")
-    if column.name in item:
+    if column_names(table, label, "label")[0] in item:
         raise ValueError(f"{where} is both the label and part of item; remove it from item")
     if classes is not None:
         refuse_text_for_numbers(as_array(column, where), check_classes(classes), where)
@@ -122,18 +138,14 @@ def _read_counts(table: Table, count: Any) -> Array | None:
         return None
     column, where = _one_column(table, count, "count")
     counts = as_floats(column, where, "convert it to plain numbers")[0].astype(np.float64)
-    for row in np.flatnonzero(~np.isfinite(counts) | (counts < 0))[:1]:
+    bad = ~np.isfinite(counts) | (counts < 0)
+    if bad.any():
+        row = bad.argmax()
         raise ValueError(
             f"{where} has {counts[row]:g} in row {row}; a count must be finite and not negative, "
             "so correct it (0 for no votes) or drop the row"
         )
     return counts
-
-
-def _totals_rows(counts: Array, rows: Array) -> Array:
-    """Among very few items, such a match could be chance."""
-    matches = np.isclose(2 * counts[rows], counts[rows].sum(axis=0), rtol=1e-9).all(axis=1)
-    return rows[matches & (len(rows) > 5)]
 
 
 def _codes(column: Table) -> tuple[Array, Array]:
@@ -172,7 +184,7 @@ def _warn_of_spellings(distinct: Array, codes: Array, where: str) -> None:
     seen: dict[str, int] = {}
     for place, value in enumerate(distinct if distinct.dtype == object else ()):
         if (other := seen.setdefault(_plain(value), place)) != place:
-            warn(
+            doubt(
                 f"{where} has both {show(distinct[other])} and {show(value)} (row "
                 f"{(codes == place).argmax()}), which are counted as different items; if they are "
                 "the same, spell them alike"
@@ -181,7 +193,7 @@ def _warn_of_spellings(distinct: Array, codes: Array, where: str) -> None:
 
 
 def _keys(items: Table) -> list[tuple[Any, ...]]:
-    return list(zip(*(items[name].to_list() for name in items.columns), strict=True))
+    return list(zip(*map(to_list, frame_columns(items)), strict=True))
 
 
 def _named(key: tuple[Any, ...]) -> str:
@@ -197,13 +209,15 @@ def _constant(table: Table, features: Any, codes: Array, first: Array, keys: lis
     names = column_names(table, features, "features")
     for name in names:
         values = _codes(table[name])[1]
-        for row in np.flatnonzero(values != values[first[codes]])[:1]:
+        differs = values != values[first[codes]]
+        if differs.any():
+            row = differs.argmax()
             raise ValueError(
                 f"the feature {show(name)} differs between table rows {first[codes[row]]} and "
                 f"{row}, both of the item {_named(keys[codes[row]])}; correct it, or add the "
                 "column to item"
             )
-    return take_rows(table[names], first)
+    return take_rows(take_columns(table, names), first)
 
 
 def _join(
@@ -218,9 +232,11 @@ def _join(
     column_names(features, item, "item", "features")
     if not len(features):
         raise ValueError("features has no rows; give it one row an item")
-    own = _keys(features[item])
+    own = _keys(take_columns(features, item))
     codes, firsts = _group(features, item, "features")
-    for row in np.flatnonzero(firsts[codes] != np.arange(len(codes)))[:1]:
+    repeated = firsts[codes] != np.arange(len(codes))
+    if repeated.any():
+        row = repeated.argmax()
         raise ValueError(
             f"features has the item {_named(own[row])} in both rows {firsts[codes[row]]} and "
             f"{row}; keep one row an item"
@@ -235,9 +251,10 @@ def _join(
                 f"the item {_named(keys[place])} (table row {first[place]}) has no row in "
                 "features; " + (f"did you mean {_named(twin)}?" if twin else _OR_DROP)
             )
-    for row in np.flatnonzero(rows < 0)[: 0 if drop else 1]:
+    if not drop and (rows < 0).any():
+        row = rows.argmin()
         raise ValueError(
             f"the item {_named(own[row])} (features row {row}) has no votes in table; {_OR_DROP}"
         )
-    others = [name for name in features.columns if name not in item]
-    return take_rows(features[others], np.flatnonzero(rows >= 0)), rows[rows >= 0]
+    others = [name for name in column_labels(features) or () if name not in item]
+    return take_rows(take_columns(features, others), np.flatnonzero(rows >= 0)), rows[rows >= 0]

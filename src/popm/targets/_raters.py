@@ -1,19 +1,36 @@
 """Votes from a wide table: one row an item, one column a rater."""
 
+import re
 from dataclasses import replace
+from statistics import median_low
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from .._data import check_same_order
-from .._data.frames import index_of, library_of, require_in_memory, take_rows
+from .._data.frames import (
+    column_labels,
+    index_of,
+    is_frame,
+    library_of,
+    require_in_memory,
+    take_columns,
+    take_rows,
+)
 from .._data.labels import check_classes, declared_order
-from .._data.messages import listing
-from .._data.tables import as_array, column_name, is_frame
-from .._data.target import Part, agree, check_lengths, encode, read_part
+from .._data.messages import doubt, listing
+from .._data.nonanswers import words_of
+from .._data.tables import as_array, as_floats, column_name
+from .._data.target import Part, agree, check_declared, check_lengths, encode, read_part
 from .._typing import Array, Table
 from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
+
+_IDENTIFIER = re.compile(r"\b(id|item|index|unnamed)\b")
+# With fewer items than this, a rater may well give each another label.
+_FEW_ITEMS = 4
+# No rater's votes all lie this many widths of the scale away from the others'.
+_SCALES_AWAY = 3
 
 
 def from_raters(
@@ -72,10 +89,10 @@ def _split(table: Table, raters: Any, features: Any) -> tuple[dict[str, Table], 
     named = features is not None and not issparse(features) and np.ndim(features) < 2
     if is_frame(table):
         taken = column_names(table, features, "features") if named else []
-        rest = [name for name in table.columns if name not in taken]
+        rest = [name for name in column_labels(table) or () if name not in taken]
         names = column_names(table, rest if raters is None else raters, "raters")
         columns = {column_name(names, at): table[name] for at, name in enumerate(names)}
-        X = table[taken] if named else features
+        X = take_columns(table, taken) if named else features
     else:
         if named or raters is not None:
             raise TypeError("columns can be named only in a frame; pass just the raters as table")
@@ -110,6 +127,8 @@ def _count(columns: dict[str, Table], classes: Array | None) -> tuple[Array, Arr
         parts[where] = replace(part, summary=replace(part.summary, rows=int((~gaps).sum()))), gaps
     if not parts:
         raise ValueError("table has no votes at all; check raters")
+    if classes is None:
+        _check_raters({where: part for where, (part, _) in parts.items()})
     order = agree([part.summary for part, _ in parts.values()], classes, "table")[0]
     counts = np.zeros((len(gaps), len(order)))
     for where, (part, gaps) in parts.items():
@@ -130,4 +149,39 @@ def _declared(columns: dict[str, Table]) -> Array | None:
                 f"{listing(first)}; pass classes=[lowest, ..., highest]"
             )
         first = order
-    return first
+    return None if first is None else check_declared(first, "table")
+
+
+def _check_raters(parts: dict[str, Part]) -> None:
+    """Warn of columns of numbers that are not votes, such as an item number or a sum."""
+    labels = {where: np.asarray(part.summary.distinct) for where, part in parts.items()}
+    if len({seen.dtype == object for seen in labels.values()}) > 1:
+        for where, seen in labels.items():
+            remedy = "other columns hold numbers, so correct it or leave it out with raters=[...]"
+            as_floats(seen[parts[where].values], where, remedy)
+    if len(labels) < 2 or any(seen.dtype == object for seen in labels.values()):
+        return
+    usual = median_low(map(len, labels.values()))
+    for where, seen in labels.items():
+        others = [other for key, other in labels.items() if key != where]
+        typical = np.concatenate([other for other in others if len(other) <= usual] or others)
+        if _is_no_rater(where, parts[where], seen, typical.astype(float)):
+            doubt(
+                f"{where} has values from {seen[0]} to {seen[-1]} and looks like an item number or "
+                "a feature, but is counted as a rater; name the raters with raters=[...], or "
+                "pass classes=[...] if these are votes"
+            )
+
+
+def _is_no_rater(where: str, part: Part, seen: Array, typical: Array) -> bool:
+    """Whether a column with the distinct labels `seen` is unlike the votes of typical raters."""
+    low, high, votes = typical.min(), typical.max(), seen[part.values]
+    outside = ((votes < low) | (votes > high)).mean()
+    each_once = len(seen) == part.summary.rows >= _FEW_ITEMS
+    if each_once and (
+        _IDENTIFIER.search(words_of(where)) or (outside and (np.diff(votes) == 1).all())
+    ):
+        return True
+    varied = each_once or len(seen) > 2 * max(len(np.unique(typical)), 2)
+    far = max(seen[0] - high, low - seen[-1]) > _SCALES_AWAY * max(high - low, 2)
+    return far or (varied and outside > 0.5)

@@ -6,7 +6,8 @@ import numpy as np
 
 from .._data.frames import frame_like, require_in_memory
 from .._data.labels import check_class_count, check_classes, class_array
-from .._data.messages import listing
+from .._data.messages import doubt, listing
+from .._data.nonanswers import no_answer_codes
 from .._data.tables import as_floats
 from .._typing import Table
 
@@ -28,7 +29,7 @@ def from_scores(scores: Table, centres: Any, *, classes: Any = None) -> Table:
     Returns
     -------
     table of shape (n, K)
-        A frame, with the same index, if `scores` is from pandas or polars. Otherwise an array.
+        A frame, with the same index, if `scores` is a frame's column. Otherwise an array.
 
     Examples
     --------
@@ -44,7 +45,8 @@ def from_scores(scores: Table, centres: Any, *, classes: Any = None) -> Table:
     if values.ndim not in (1, 2) or values.shape[1:] not in ((), (1,)):
         raise ValueError(f"scores must be one number a row, but has shape {values.shape}")
     values = values.ravel()
-    for row in np.flatnonzero(~np.isfinite(values))[:1]:
+    if not np.isfinite(values).all():
+        row = np.isfinite(values).argmin()
         raise ValueError(f"scores has {values[row]} in row {row}; drop that row")
     peaks = as_floats(centres, "centres", remedy)[0].astype(np.float64)
     if peaks.ndim != 1 or len(peaks) < 2:
@@ -55,6 +57,13 @@ def from_scores(scores: Table, centres: Any, *, classes: Any = None) -> Table:
     names = class_array(centres) if classes is None else check_classes(classes)
     if len(names) != len(peaks):
         raise ValueError(f"classes has {len(names)} names, but there are {len(peaks)} centres")
+    if ((values < peaks[0]) | (values > peaks[-1])).any():
+        known = np.unique(np.append(values, peaks)).tolist()
+        if codes := [code for code in no_answer_codes(known) if not peaks[0] <= code <= peaks[-1]]:
+            doubt(
+                f"scores has {listing(codes)}, which seem to mean no answer but are put in an "
+                "outer class; drop those rows, or clip scores to the outer centres to keep them"
+            )
     values = values.clip(peaks[0], peaks[-1])
     upper = np.searchsorted(peaks, values).clip(1)
     part = (values - peaks[upper - 1]) / (peaks[upper] - peaks[upper - 1])

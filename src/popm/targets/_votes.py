@@ -1,13 +1,12 @@
 """What both readers of votes share: their result, and the reading of columns and labels."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from .._data import check_parameters
-from .._data.frames import library_of, make_frame
+from .._data.frames import column_labels, library_of, make_frame, make_series
 from .._data.labels import is_missing, near_match
 from .._data.messages import listing, show
 from .._data.parameters import one_of
@@ -54,11 +53,7 @@ def assemble(
         raise ValueError("no row is left that has votes; check the labels and the items")
     totals = counts.sum(axis=1)
     Y = make_frame(library, counts / totals[:, None], classes.tolist(), index)
-    if library == "pandas":
-        totals = import_module(library).Series(totals, index=index, name="total")
-    elif library == "polars":
-        totals = import_module(library).Series("total", totals)
-    return Votes(X, Y, totals, classes.tolist(), items)
+    return Votes(X, Y, make_series(library, totals, "total", index), classes.tolist(), items)
 
 
 def drops(unmatched: str) -> bool:
@@ -69,7 +64,7 @@ def drops(unmatched: str) -> bool:
 def column_names(table: Table, names: Any, argument: str, owner: str = "table") -> list[Any]:
     """One name or several, as a list of columns that `table` has exactly once."""
     listed = [names] if isinstance(names, str) or not np.iterable(names) else list(names)
-    known = list(table.columns)
+    known = column_labels(table) or []
     if not listed or len(set(listed)) < len(listed):
         raise ValueError(f"{argument} must name one or more columns, each once; got {listed!r}")
     for name in listed:

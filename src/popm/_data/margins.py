@@ -1,0 +1,187 @@
+"""Finds sums in a table of votes: columns and rows of totals, and cumulative counts.
+
+A sum that holds in every row holds in the column sums too. So those are searched, which costs next
+to nothing, and a match is then confirmed on a few of the rows.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from .nonanswers import words_of
+
+_PROBE_ROWS = 64
+# The first or the last group's subtotal is looked for this far from its end of the table.
+_LONGEST_GROUP = 1000
+# Weighted counts are rounded apart from their totals. Smaller counts than 1 / these must be exact.
+_COLUMN_TOLERANCE, _ROW_TOLERANCE = 1e-2, 1e-3
+# A count of c matches a sum by chance about once in c + 1 times. A match must beat these odds.
+_LOG_ODDS = np.log(500)
+# Fewer different rows than this can show any pattern.
+_FEW_ROWS = 3
+
+_TOTAL = re.compile(r"((\w+ )*(sub)?totals?( \w+)*|all|overall|sum|n|count|base|margin)")
+_CUMULATIVE = re.compile(r"cum|[<>]=|[≤≥]|\+$|at.(least|most)|up.to|or.(more|less|better|worse)")
+
+
+@dataclass(frozen=True)
+class Margins:
+    """What a block of rows says about sums. Its size does not grow with the rows."""
+
+    rows: int
+    sums: Array
+    probe: Array  # rows from all over the block
+    largest: Array  # the row with the largest total
+    largest_at: int
+    subtotal_at: int | None
+    rises: bool  # in every row
+    falls: bool
+
+
+def margins_of(values: Array, shares: Array, totals: Array, offset: int = 0) -> Margins:
+    """`values` is the table as given, which equals `shares` times `totals`."""
+    sums, at = totals @ shares, int(totals.argmax())
+    probe = np.array(values[:: -(-len(values) // _PROBE_ROWS)], np.float64)
+    listed = sums.tolist()
+    rises = listed == sorted(listed) and _never_fall(probe) and _never_fall(values)
+    falls = listed[::-1] == sorted(listed) and all(_never_fall(v[:, ::-1]) for v in (probe, values))
+    subtotal = _subtotal(values, totals)
+    if subtotal is None and (subtotal := _subtotal(values[::-1], totals[::-1])) is not None:
+        subtotal = len(values) - 1 - subtotal
+    subtotal = None if subtotal is None else subtotal + offset
+    largest = values[at].astype(np.float64)
+    return Margins(len(values), sums, probe, largest, at + offset, subtotal, rises, falls)
+
+
+def _never_fall(values: Array) -> bool:
+    return bool((values[:, 1:] >= values[:, :-1]).all())
+
+
+def _is_sum(row: Array, sums: Array, terms: int) -> bool:
+    """Whether `row` equals `sums`, of so many other rows, and not by chance."""
+    if terms < 2 or abs(row - sums).max() > _ROW_TOLERANCE * row.max():
+        return False
+    return terms >= 5 or np.log1p(row).sum() > _LOG_ODDS
+
+
+def _subtotal(values: Array, totals: Array) -> int | None:
+    """The first row that is the sum of all before it."""
+    totals = totals[:_LONGEST_GROUP]
+    for row in (totals.cumsum() == 2 * totals).nonzero()[0].tolist():
+        if row > 1 and _is_sum(values[row], values[:row].sum(axis=0), row):
+            return row
+    return None
+
+
+def row_of_totals(parts: Sequence[Margins]) -> int | None:
+    """A row that adds up all the others, or else a run of them at an end of a block."""
+    top = max(parts, key=lambda part: part.largest.sum())
+    others = sum(part.sums for part in parts) - top.largest
+    if _is_sum(top.largest, others, sum(part.rows for part in parts) - 1):
+        return top.largest_at
+    return next((part.subtotal_at for part in parts if part.subtotal_at is not None), None)
+
+
+def row_called_total(index: Any, shares: Array) -> int | None:
+    """The first or last row, if a pandas `index` calls it a total and it is a mean of the rest.
+
+    A margin of percents sums to 100 like any other row, so only its name gives it away.
+    """
+    if index is None or index.dtype.kind != "O" or len(index) < _FEW_ROWS:
+        return None
+    for row in (len(index) - 1, 0):
+        label = index[row][0] if isinstance(index[row], tuple) else index[row]
+        if words_of(label) != "n" and _TOTAL.fullmatch(words_of(label)):
+            others = np.delete(shares, row, axis=0)
+            if ((others.min(axis=0) <= shares[row]) & (shares[row] <= others.max(axis=0))).all():
+                return row
+    return None
+
+
+def _different_rows(parts: Sequence[Margins]) -> Array:
+    """The probes, without rows that repeat the shares of another."""
+    probe = np.concatenate([part.probe for part in parts])
+    shares = (probe / probe.sum(axis=1, keepdims=True)).round(9)
+    return probe[np.unique(shares, axis=0, return_index=True)[1]]
+
+
+def _summands(sums: list[float], column: int) -> Iterator[list[int]]:
+    """Columns whose sums add up to that of `column`: all the others, or a run beside it."""
+    low, high = sums[column] * (1 - _COLUMN_TOLERANCE), sums[column] * (1 + _COLUMN_TOLERANCE)
+    if low <= sum(sums) - sums[column] <= high:
+        yield [other for other in range(len(sums)) if other != column]
+    for side in (range(column - 1, -1, -1), range(column + 1, len(sums))):
+        running = 0.0
+        for count, other in enumerate(side, 1):
+            running += sums[other]
+            if running > high:
+                break
+            if running >= low:
+                yield list(side[:count])
+
+
+def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int | None:
+    """A column that adds up others, gives the base of percents, or is called a total."""
+    sums, rows = sum(part.sums for part in parts).tolist(), sum(part.rows for part in parts)  # type: ignore[union-attr]
+    whole = sum(sums)
+    for column, own in enumerate(sums):
+        for terms in _summands(sums, column):
+            if sum(sums[term] > 0 for term in terms) > 1 and _adds_up(parts, column, terms):
+                return column
+        for unit in (1, 100):
+            if abs((whole - own) / rows / unit - 1) < _COLUMN_TOLERANCE / 2 and _is_base(
+                parts, column, unit
+            ):
+                return column
+    # A total may count votes that the table leaves out. "All" may also be an honest class.
+    column = sums.index(max(sums))
+    if names is not None and rows >= _FEW_ROWS and _TOTAL.fullmatch(words_of(names[column])):
+        probe = _different_rows(parts)
+        if (2 * probe[:, column] >= (1 - 10 * _COLUMN_TOLERANCE) * probe.sum(axis=1)).all():
+            return column
+    return None
+
+
+def _adds_up(parts: Sequence[Margins], column: int, terms: list[int]) -> bool:
+    for part in parts:
+        total = part.probe[:, column]
+        if (abs(part.probe[:, terms].sum(axis=1) - total) > _COLUMN_TOLERANCE * total).any():
+            return False
+    totals = _different_rows(parts)[:, column]
+    return len(totals) >= _FEW_ROWS and np.log1p(totals).sum() > _LOG_ODDS
+
+
+def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
+    """Whether the other columns are shares or rounded percents, which this one spoils."""
+    probe = _different_rows(parts)
+    whole, slack = probe.sum(axis=1), 3 * _COLUMN_TOLERANCE * unit
+    rest = whole - probe[:, column]
+    spoils = (probe[:, column] > slack).all() and np.ptp(rest) <= np.ptp(whole) + 1e-9
+    if unit == 1 and abs(whole / 100 - 1).max() < _COLUMN_TOLERANCE:  # a class of 99 percent
+        return False
+    return len(probe) >= _FEW_ROWS and spoils and bool((abs(rest - unit) <= slack).all())
+
+
+def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
+    """Whether rows look like running totals, from the lowest class or from the highest."""
+    rises = all(part.rises for part in parts)
+    if not (rises or all(part.falls for part in parts)):
+        return False
+    probe = _different_rows(parts)[:, :: 1 if rises else -1]
+    rows, width = probe.shape
+    if sum(bool(_CUMULATIVE.search(str(name).casefold())) for name in names or ()) >= max(
+        width - 1, 2
+    ):
+        return True
+    few_votes = (probe % 1 == 0).all() and np.log1p(probe[:, -1]).sum() < _LOG_ODDS
+    if rows < _FEW_ROWS or few_votes:
+        return False
+    if np.ptp(probe[:, -1]) == 0 and np.ptp(probe.sum(axis=1)) > 0:  # the same total in each row
+        return rows * (width - 1) >= 6
+    # Honest counts often fall, as for severities, or rise ever faster, as for stars.
+    steps = np.diff(probe, axis=1, prepend=0)
+    return rises and rows * (width - 2) >= 6 and (steps[:, -1] < steps.max(axis=1)).mean() > 0.25
