@@ -122,3 +122,35 @@ def dirichlet_rows(
     threads: int,
     /,
 ) -> _Array: ...
+
+class Marginal:
+    def __init__(
+        self,
+        link: str,
+        columns: _Array,
+        heads: int,
+        slopes: _Array,
+        sources: _Array,
+        labels: _Array,
+        weights: _Array,
+        source_rows: int,
+        classes: int,
+        /,
+    ) -> None: ...
+    def evaluate(
+        self,
+        thresholds: _Array,
+        latent: _Array,
+        log_scale: _Array | None,
+        factor: _Array,
+        nodes: _Array,
+        weights: _Array,
+        rough: bool,
+        threads: int,
+        /,
+    ) -> tuple[float, tuple[Any, ...]]: ...
+    def curvature(
+        self, thresholds: _Array, latent: _Array, log_scale: _Array | None, threads: int, /
+    ) -> tuple[Any, ...]: ...
+    def covariances(self, left: _Array, right: _Array, /) -> _Array: ...
+    def mode(self) -> _Array: ...
