@@ -1,6 +1,8 @@
 // Losses, links and thresholds.
 #include "likelihood.h"
 
+#include "../likelihood/linear.h"
+
 namespace popm::bindings {
 namespace {
 
@@ -135,7 +137,57 @@ void bind_links(py::module_& m) {
     });
 }
 
-const Subject kLossSubject(bind_losses), kShareSubject(bind_shares), kLinkSubject(bind_links);
+LinearModel linear_model(const std::string& link, const Array& X, const Array& centre,
+                         const Array& scale, const Array& nominal, const Maybe& offset,
+                         const Array& target, const Maybe& weights, Index classes) {
+    const Matrix features = matrix(X, "X");
+    const LinearModel model{link_named(link),
+                            features,
+                            dense(centre, "centre", {features.cols}),
+                            dense(scale, "scale", {features.cols}),
+                            matrix(nominal, "nominal", false),
+                            optional(offset, "offset", features.rows),
+                            targets_of(target, weights, classes)};
+    require(model.nominal.rows == features.rows && model.targets.rows == features.rows, "X",
+            "must have as many rows as the nominal columns and the targets");
+    return model;
+}
+
+void bind_linear(py::module_& m) {
+    using py::keep_alive;
+    py::class_<LinearModel>(m, "LinearModel")
+        .def(py::init(&linear_model), keep_alive<1, 3>(), keep_alive<1, 4>(), keep_alive<1, 5>(),
+             keep_alive<1, 6>(), keep_alive<1, 7>(), keep_alive<1, 8>(), keep_alive<1, 9>());
+    m.def("linear_derivatives", [](const LinearModel& model, const Array& point,
+                                   const Maybe& meat_weights, bool by_row, int threads) {
+        const Index rows = model.X.rows;
+        Doubles by_step({model.steps(), by_row ? rows : 0});
+        std::fill_n(by_step.mutable_data(), by_step.size(), 0.0);
+        const LinearPass pass{model, dense(point, "point", {model.size()}), 2,
+                              optional(meat_weights, "meat_weights", rows),
+                              by_row ? by_step.mutable_data() : nullptr};
+        Doubles sums(pass.sums());
+        double* data = sums.mutable_data();
+        released(threads, [&](const Team& team) { pass.on_team(team, data); });
+        return py::make_tuple(sums, by_step);
+    });
+    m.def("linear_refits", [](const LinearModel& model, const Array& start, const Array& reach,
+                              const Array& weights, int threads) {
+        const double* from = dense(start, "start", {model.size()});
+        const double* most = dense(reach, "reach", {model.size()});
+        const double* drawn = dense(weights, "weights", {kAny, model.X.rows});
+        const Index draws = weights.shape(0);
+        Doubles out({draws, model.size() + 1});
+        double* data = out.mutable_data();
+        released(threads, [&](const Team& team) {
+            linear_refits(team, model, from, most, drawn, draws, data);
+        });
+        return out;
+    });
+}
+
+const Subject kLossSubject(bind_losses), kShareSubject(bind_shares), kLinkSubject(bind_links),
+    kLinearSubject(bind_linear);
 
 }  // namespace
 }  // namespace popm::bindings

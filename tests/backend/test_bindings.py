@@ -24,6 +24,9 @@ def calls(rows, width):
     strengths = np.ones(2), vector**2, np.ones((2, 2))
     side = min(rows, 1500)
     packed = rng.random(side * (side + 1) // 2)
+    design = ["probit", X, vector, np.full(width, 0.1), shares[:, :2].copy(), weights]
+    linear = core.LinearModel(*design, labels, weights, 4)
+    point = np.r_[np.zeros(1 + width), 1, 0, 0, 1, 0, 0]
     return [
         ("Features", [X, vector], []),
         ("Features", [X, vector, vector, Z, "rbf", 1.0, 0.0, 1], []),
@@ -35,6 +38,7 @@ def calls(rows, width):
             [8],
         ),
         ("Preconditioner", [*shared, np.ones((3, 2)), np.eye(2), *strengths, 1.0, 1], [8]),
+        ("LinearModel", [*design, shares, weights, 4], [4]),
         ("elementary", ["exp", vector], [1]),
         ("ordered_thresholds", [free], [0]),
         ("tabulate", [kernel, "full", False, 1], []),
@@ -56,6 +60,8 @@ def calls(rows, width):
         ("log_mass", ["loglog", latent[0], latent[0] + weights, weights, np.int64(3), 1], []),
         ("row_likelihood", ["cauchit", free - latent.T, shares, weights, 1], []),
         ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], [1]),
+        ("linear_derivatives", [linear, point, weights, True, 1], []),
+        ("linear_refits", [linear, point, np.ones(len(point)), rng.random((2, rows)), 1], []),
         ("matrix_product", [1.0, X, square, 0.0, np.zeros(X.shape), 1], []),
         ("weighted_gram", [X, weights, 1], [0]),
         ("solve_lower", [np.linalg.cholesky(square), X.T.copy(), 1], [1]),

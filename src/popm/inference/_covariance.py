@@ -1,18 +1,26 @@
 """Three covariances of a linear model's estimate, with what a reader must know about each."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from .._typing import Array
 from ._fit import Fit
-from ._likelihood import inverse, maximise
-from ._units import Units
+from ._units import are_votes
 
-# With fewer units than this, or than five a parameter, errors that rest on their spread run low.
-_FEW = 30
+# With fewer units than this, or than this many a parameter, errors that rest on their spread run
+# low; benchmarks/coverage.py shows by how much.
+_FEW, _FEW_A_PARAMETER = 30, 5
+# A leverage of 1, to rounding.
 _WHOLE = 1 - 1e-8
+# Along a direction that one unit decides, the meat is only what the fit's tolerance leaves. So
+# leverages are worked out only if some direction has less than this share of the usual meat.
+_LITTLE_MEAT = 1e-3
+# An eigenvalue below this share of the largest is rounding.
+_SINGULAR = 1e-14
+# Weights drawn at a time, 16 MiB of them.
+_DRAWN = 2**21
 
 
 class Covariance(NamedTuple):
@@ -22,8 +30,38 @@ class Covariance(NamedTuple):
     notes: list[str]
 
 
+def inverse(matrix: Array, sizes: Array | None = None) -> Array | None:
+    """None unless the matrix is positive definite beyond rounding.
+
+    `sizes` is the diagonal of what it was computed from, if that is larger than its own.
+    """
+    scale = 1 / np.sqrt(np.maximum(abs(matrix.diagonal() if sizes is None else sizes), 1e-300))
+    values, vectors = linalg.eigh(matrix * scale * scale[:, None])
+    vectors = vectors * scale[:, None]
+    return (vectors / values) @ vectors.T if values[0] > _SINGULAR * max(values[-1], 1) else None
+
+
+def as_votes(fit: Fit, setting: str) -> str:
+    """How to get a result that takes every vote as independent."""
+    steps = ["leave out clusters"] * (fit.units.noun == "clusters")
+    if not are_votes(fit.likelihood):
+        steps.append("pass each row's number of votes as sample_weight, to fit and here,")
+    return f"if all votes are independent, {' and '.join([*steps, f'use {setting}'])}"
+
+
+def misjudged_votes(fit: Fit, repeats: bool | None) -> list[str]:
+    """A note for results that rest on the likelihood alone, where the weights are no votes."""
+    denied = repeats is False and (fit.likelihood.weights != 1).any()
+    if are_votes(fit.likelihood) and not denied:
+        return []
+    return [
+        "the likelihood takes each unit of weight for one independent vote, but these are not "
+        "whole votes, so it misjudges their information; prefer 'robust'"
+    ]
+
+
 def estimate(
-    fit: Fit, kind: str, units: Units, resamples: int, generator: np.random.Generator
+    fit: Fit, kind: str, repeats: bool | None, resamples: int, generator: np.random.Generator
 ) -> Covariance:
     if flaw := fit.flaw():
         return Covariance(None, [flaw])
@@ -31,17 +69,16 @@ def estimate(
     if bread is None:
         return Covariance(None, ["features are nearly collinear; drop some of them"])
     if kind == "model":
-        return Covariance(bread, [] if fit.is_votes() else [NOT_VOTES])
+        return Covariance(bread, misjudged_votes(fit, repeats))
     # The scores sum to 0, and with no more rows than slopes the fit passes through every row.
-    if units.count <= max(fit.basis.shape[1] + 1, 2):
-        reason = f"{units} are too few to show their own spread; for votes use covariance='model'"
-        return Covariance(None, [reason])
-    notes = _cautions(fit, units)
+    if fit.units.count <= max(fit.basis.shape[1] + 1, 2):
+        remedy = as_votes(fit, "covariance='model'")
+        return Covariance(None, [f"{fit.units} are too few to show their own spread; {remedy}"])
+    notes = _cautions(fit)
     if kind == "robust":
-        meat = units.meat(fit.likelihood.scores(fit.at.by_step))
-        return Covariance(bread @ meat @ bread, notes)
-    draws = [_refit(fit, units.resample(generator)) for _ in range(resamples)]
-    good = [draw for draw in draws if draw is not None]
+        return Covariance(bread @ fit.at.meat @ bread, notes)
+    draws = _bootstrap(fit, resamples, generator)
+    good = draws[~np.isnan(draws[:, 0])]
     failed = (
         f"{resamples - len(good)} of {resamples} resamples had no finite estimate (an empty "
         "class, separation or a constant feature)"
@@ -53,43 +90,40 @@ def estimate(
     return Covariance(np.atleast_2d(np.cov(good, rowvar=False)), notes)
 
 
-NOT_VOTES = (
-    "the likelihood takes each unit of weight for one independent vote, but these are not whole "
-    "votes, so it misjudges their information; prefer 'robust'"
-)
+def _bootstrap(fit: Fit, resamples: int, generator: np.random.Generator) -> Array:
+    """The estimate for each draw of as many units, with replacement."""
+    units, reach, points = fit.units, fit.likelihood.reach(), []
+    batch, chances = max(_DRAWN // len(units.codes), 1), units.copies / units.copies.sum()
+    for done in range(0, resamples, batch):
+        copies = generator.multinomial(units.count, chances, min(batch, resamples - done))
+        points.append(fit.likelihood.refit(fit.point, units.row_weights(copies), reach)[1])
+    return np.vstack(points)
 
 
-def _cautions(fit: Fit, units: Units) -> list[str]:
-    notes = []
-    if units.count < max(_FEW, 5 * len(fit.point)):
+def _cautions(fit: Fit) -> list[str]:
+    notes, units = [], fit.units
+    if units.count < max(_FEW, _FEW_A_PARAMETER * len(fit.point)):
         notes.append(
             f"with only {units} for {len(fit.point)} parameters, errors tend to be too small"
         )
-    # A unit with a leverage of 1 is fitted exactly in some direction, and shows no spread there.
-    frame = np.linalg.qr(fit.likelihood.first)[0]
+    if (row := _deciding_row(fit)) is not None:
+        who = "the cluster of " * (units.noun == "clusters")
+        notes.append(
+            f"{who}row {row} alone decides a coefficient, whose error is therefore far too small"
+        )
+    return notes
+
+
+def _deciding_row(fit: Fit) -> int | None:
+    """A row of a unit with a leverage of 1, which is fitted exactly and so shows no spread."""
+    units, first = fit.units, np.ix_(*[range(1 + fit.basis.shape[1])] * 2)
+    ratios = linalg.eigvalsh(fit.at.meat[first], fit.at.information[first])
+    if ratios[0] > _LITTLE_MEAT * max(ratios[-1], units.weights.mean()):
+        return None
+    frame = np.linalg.qr(np.column_stack([np.ones(len(units.codes)), fit.likelihood.standard]))[0]
     bound = np.bincount(units.codes, (frame**2).sum(axis=1))
     for unit in np.flatnonzero((bound > _WHOLE) & (units.copies == 1)):
         rows = units.codes == unit
         if np.linalg.norm(frame[rows], 2) > _WHOLE:
-            who = "the cluster of " * (units.noun == "clusters")
-            notes.append(
-                f"{who}row {np.flatnonzero(fit.kept)[rows][0]} alone decides a coefficient, whose "
-                "error is therefore far too small"
-            )
-            break
-    return notes
-
-
-def _refit(fit: Fit, weights: Array) -> Array | None:
-    whole, rows = fit.likelihood, weights > 0
-    shares = whole.shares[rows]
-    if not shares.any(axis=0).all():
-        return None
-    part = replace(
-        whole,
-        first=whole.first[rows],
-        later=whole.later[rows],
-        shares=shares,
-        weights=weights[rows],
-    )
-    return maximise(part, fit.point)
+            return int(np.flatnonzero(fit.kept)[rows.argmax()])
+    return None

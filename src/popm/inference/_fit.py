@@ -1,6 +1,6 @@
 """A fitted linear model joined again to its data, in coordinates that are safe to invert."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,38 @@ from scipy import linalg
 from scipy.sparse import issparse
 
 from .._backend.memory import require_memory
-from .._data import read_features
-from .._data.messages import listing
-from .._data.rows import Block, LocalRows
+from .._data import (
+    DataWarning,
+    check_parameters,
+    check_same_order,
+    check_target,
+    check_weights,
+    read_features,
+    warn,
+)
+from .._data.frames import require_in_memory
+from .._data.messages import listing, quietly
+from .._data.parameters import FLAG, NONE
+from .._data.rows import Block, Dataset, LocalRows
 from .._data.tables import for_core
+from .._data.target import check_lengths
 from .._designs.scaling import standardizer
 from .._estimators.linear import ProportionalOdds
+from .._optimize.newton import Derivatives, LinearLikelihood
+from .._tuning.weighting import weighted
 from .._typing import Array, Table
-from ._likelihood import Derivatives, Likelihood
+from ._units import Units, are_labels, cluster_units, doubt_about_repeats, row_units
 from ._wrapped import Wrapped, unwrap
 
+# Directions of the features whose variance is below this share of the largest are rounding.
 _COLLINEAR = 1e-13
+# Collinear features make the information singular too, so above this ratio of its eigenvalues
+# there is no need to look for them.
+_WELL_POSED = 1e-8
+# A direction has a part in a feature if its entry for that feature is above this.
+_INVOLVED = 1e-6
+# The mean gradient that rounding, and a fit stopped by separation, may leave.
+_ROUNDING_LEAVES, _SEPARATION_LEAVES = 1e-7, 1e-3
 _OTHER_DATA = (
     "X, Y and sample_weight are not the data that the model was fitted on: {}. Pass the same "
     "three as to fit, or fit the model again"
@@ -33,11 +54,11 @@ class Fit:
     classes: Array
     names: list[str]
     kept: Array  # which of the caller's rows these are
-    standard: Array  # the features, standardised
-    scale: Array  # 1 / SD, or 0 for a constant
-    basis: Array  # the directions of `standard` that the data tell apart
+    features: LinearLikelihood  # with every feature. A constant one has a scale of 0
+    basis: Array  # the directions of the standardised features that the data tell apart
     null: Array  # the others
-    likelihood: Likelihood
+    likelihood: LinearLikelihood  # with the features along `basis`
+    units: Units
     point: Array
     at: Derivatives
 
@@ -54,34 +75,27 @@ class Fit:
                 "coefficients are infinite; drop those features, or merge classes"
             )
         if not self.model.converged_:
-            return "the fit did not converge; raise max_iter"
+            return "the fit did not converge; raise max_iter or tol"
         return None
 
     def to_user(self) -> tuple[Array, Array]:
         """The map from `point` to `coef_` and the thresholds, and which the data determine."""
         features, rank = self.basis.shape
-        cuts = len(self.point) - rank
+        cuts, scale, origin = len(self.point) - rank, self.features.scale, self.features.centre
         jacobian = np.zeros((features + cuts, rank + cuts))
-        jacobian[:features, 1 : rank + 1] = self.scale[:, None] * self.basis
+        jacobian[:features, 1 : rank + 1] = scale[:, None] * self.basis
         jacobian[features:, [0, *range(rank + 1, rank + cuts)]] = np.tri(cuts)
-        origin = self.model._fitted()[0].latent.centre
         jacobian[features:] += origin @ jacobian[:features]
-        free = (abs(self.null) > 1e-6).any(axis=1)
-        offset = (origin * self.scale)[free]
-        drifts = (abs(offset @ self.null[free]) > 1e-6 * (1 + abs(offset).sum())).any()
-        return jacobian, np.append(~free & (self.scale > 0), np.full(cuts, not drifts))
-
-    def is_votes(self) -> bool:
-        """Whether the shares times the weights are whole numbers."""
-        votes = self.likelihood.shares * self.likelihood.weights[:, None]
-        return bool(np.allclose(votes, np.rint(votes), rtol=1e-9, atol=1e-6) and votes.max() > 0.5)
-
-    def is_labels(self) -> bool:
-        """Whether each row is one label, given a whole number of times."""
-        return self.is_votes() and bool((self.likelihood.shares.max(axis=1) == 1).all())
+        free = (abs(self.null) > _INVOLVED).any(axis=1)
+        offset = (origin * scale)[free]
+        drifts = (abs(offset @ self.null[free]) > _INVOLVED * (1 + abs(offset).sum())).any()
+        return jacobian, np.append(~free & (scale > 0), np.full(cuts, not drifts))
 
 
-def read_fit(model: Any, X: Table, Y: Table, sample_weight: Table) -> Fit:
+def read_fit(
+    model: Any, X: Table, Y: Table, sample_weight: Table, clusters: Table, repeats: bool | None
+) -> Fit:
+    check_parameters({"repeats": repeats}, repeats=NONE | FLAG)
     wrapped = unwrap(model)
     model = wrapped.estimator
     if not isinstance(model, ProportionalOdds):
@@ -89,44 +103,80 @@ def read_fit(model: Any, X: Table, Y: Table, sample_weight: Table) -> Fit:
             f"model must be a ProportionalOdds, since {type(model).__name__} has no coefficient "
             "for each feature; DirichletIntervals and ConformalBands serve any estimator"
         )
-    values, _ = read_features(wrapped.features(X), sparse=True, fitted=model)
-    block = wrapped.observed(values, X, Y, sample_weight)
-    (rows, features), classes = values.shape, len(wrapped.classes)
-    require_memory(
-        8.0 * (rows * (6 * features + 16 * classes) + 8 * (features + classes) ** 2),
-        f"inference on {rows:,} rows of {features:,} features",
-        "use fewer features, or merge equal rows into counts",
-    )
-    kept = block.full_weights() > 0
-    block = block.take(np.flatnonzero(kept))
+    block, kept = _read_rows(wrapped, X, Y, sample_weight)
     fitted, present = model._fitted()
-    weights = block.full_weights()
-    mass = weights @ block.target / weights.sum()
-    if (differ := (mass > 1e-200) != present).any():
-        reason = f"the classes {listing(wrapped.classes[differ])} are empty in only one of them"
-        raise ValueError(_OTHER_DATA.format(reason))
+    scale, weights = standardizer(LocalRows(block)).scale, block.full_weights()
+    features = LinearLikelihood(
+        fitted.head.link,
+        block.X,
+        fitted.latent.centre,
+        scale,
+        block.target,
+        int(present.sum()),
+        weights,
+        np.empty((len(block), 0)),
+    )
+    guessed = clusters is None and repeats is None and are_labels(features)
+    if clusters is None:
+        units = row_units(kept, weights, bool(repeats or guessed))
+    else:
+        units = cluster_units(clusters, X, kept, weights)
 
-    dense = for_core(block.X.toarray() if issparse(block.X) else block.X)
-    scale = standardizer(LocalRows(Block(dense, block.target, block.weights))).scale
-    standard = (dense - fitted.latent.centre) * scale
-    basis, null = _directions(standard, weights, scale > 0)
-    ones = np.ones((len(standard), 1))
-    first = np.hstack([ones, -standard @ basis])
-    likelihood = Likelihood(fitted.head.link, first, ones, block.target[:, present], weights)
     coef = fitted.latent.coef[0] / np.where(scale > 0, scale, 1.0)
-    point = np.concatenate([fitted.head.thresholds[:1], coef @ basis, fitted.head.gaps])
-    for row in np.flatnonzero(kept)[likelihood.impossible(point)[:1]]:
-        raise ValueError(
-            f"Y row {row} has a share in a class that the model gives none, to within 1e-290; pass "
-            "the data that it was fitted on, check that row, or use a link with heavier tails"
-        )
-    names = _names(wrapped, features)
-    at = likelihood.derivatives(point)
+    likelihood, basis, null = features, np.eye(len(scale)), np.empty((len(scale), 0))
+    point = np.concatenate([fitted.head.thresholds[:1], coef, fitted.head.gaps])
+    at = units.derivatives(likelihood, point)
+    if not _is_well_posed(at.information[: 1 + len(scale), : 1 + len(scale)]):
+        basis, null = _directions(features.standard, weights, scale > 0)
+        rank = basis.shape[1]
+        turned = features.standard @ basis
+        likelihood = replace(features, X=turned, centre=np.zeros(rank), scale=np.ones(rank))
+        point = np.concatenate([point[:1], coef @ basis, fitted.head.gaps])
+        at = units.derivatives(likelihood, point)
+    names = _names(wrapped, len(scale))
     fit = Fit(
-        model, wrapped.classes, names, kept, standard, scale, basis, null, likelihood, point, at
+        model, wrapped.classes, names, kept, features, basis, null, likelihood, units, point, at
     )
     _check_optimum(fit, coef)
+    if guessed and (doubt := doubt_about_repeats(block.X, block.target, weights)):
+        warn(doubt, DataWarning)
     return fit
+
+
+def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> tuple[Block, Array]:
+    """The rows with weight, dense and weighted as the fit saw them, and which those are."""
+    model, classes = wrapped.estimator, wrapped.classes
+    values, _ = read_features(wrapped.features(X), sparse=True, fitted=model)
+    require_in_memory(Y=Y, sample_weight=sample_weight)
+    (rows, width), target = values.shape, check_target(Y, classes, fitted=True)
+    check_lengths(rows, len(target.values), "Y")
+    weights = check_weights(sample_weight, rows)
+    check_same_order(X=X, Y=Y, sample_weight=sample_weight)
+    require_memory(
+        8.0 * (rows * (3 * width + 2 * len(classes)) + 12 * (width + len(classes)) ** 2),
+        f"inference on {rows:,} rows of {width:,} features",
+        "use fewer features",
+    )
+    extras = {} if target.totals is None else {"totals": target.totals}
+    local = LocalRows(Block(values, target.values, weights, extras=extras))
+    with quietly():  # the fit has said all that there is to say of empty classes and weights
+        data: Any = Dataset.of(local, classes, None, target.kind, weights is not None)
+        data = weighted(data, model.weighting, model.precision_)
+    if (differ := data.present != model._present).any():
+        reason = f"the classes {listing(classes[differ])} are empty in only one of them"
+        raise ValueError(_OTHER_DATA.format(reason))
+    block = data.rows.block
+    kept = block.full_weights() > 0
+    if not kept.all():
+        block = block.take(kept)
+    return replace(block, X=for_core(block.X.toarray() if issparse(block.X) else block.X)), kept
+
+
+def _is_well_posed(information: Array) -> bool:
+    if not np.isfinite(information).all():
+        return False
+    values = np.linalg.eigvalsh(information)
+    return bool(values[0] > _WELL_POSED * values[-1])
 
 
 def _directions(standard: Array, weights: Array, varies: Array) -> tuple[Array, Array]:
@@ -144,14 +194,15 @@ def _check_optimum(fit: Fit, coef: Array) -> None:
     model = fit.model
     if not (model.converged_ or model._separated):
         return
-    penalty = model.alpha * (np.ones(len(coef)) if model.standardize else fit.scale**2)
+    penalty = model.alpha * (np.ones(len(coef)) if model.standardize else fit.features.scale**2)
     gradient, curvature = fit.at.gradient.copy(), abs(fit.at.information.diagonal())
     slopes = slice(1, fit.basis.shape[1] + 1)
     gradient[slopes] -= (penalty * coef) @ fit.basis
     curvature[slopes] += penalty @ fit.basis**2
     total = fit.likelihood.weights.sum()
     left = abs(gradient) / total / np.sqrt(np.maximum(curvature / total, 1))
-    if left.max() > max(3 * model.tol, 1e-7 if model.converged_ else 1e-3):
+    allowed = max(3 * model.tol, _ROUNDING_LEAVES if model.converged_ else _SEPARATION_LEAVES)
+    if not left.max() <= allowed:
         raise ValueError(_OTHER_DATA.format("its estimates are not the best for them"))
 
 

@@ -1,6 +1,6 @@
 """Tests of whether each feature has the same slope at every threshold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,12 @@ from .._data import check_parameters
 from .._data.frames import library_of
 from .._data.messages import listing
 from .._data.parameters import one_of
+from .._optimize.newton import Derivatives
 from .._typing import Array, Table
-from ._covariance import NOT_VOTES
+from ._covariance import as_votes, inverse, misjudged_votes
 from ._fit import Fit, read_fit
-from ._likelihood import Likelihood, inverse, maximise
 from ._report import Report
-from ._units import Units, read_units
+from ._units import are_labels
 
 # A statistic, NaN if there is none, and a remark on it.
 Outcome = tuple[float, str | None]
@@ -99,31 +99,30 @@ def proportional_odds_test(
     if method == "likelihood-ratio" and clusters is not None:
         raise ValueError("method='likelihood-ratio' ignores clusters; use method='robust'")
     with native.fitting(None):
-        fit = read_fit(model, X, Y, sample_weight)
+        fit = read_fit(model, X, Y, sample_weight, clusters, repeats)
         if flaw := fit.flaw():
             raise ValueError(f"this model cannot be tested: {flaw}")
-        gaps = fit.likelihood.shares.shape[1] - 2
+        gaps = fit.likelihood.classes - 2
         if not gaps:
             raise ValueError("Y has shares in only two classes, so there is nothing to test")
-        units = read_units(fit, X, clusters, repeats)
         if method == "auto":
-            votes = clusters is None and fit.is_labels() and (units.weights == 1).all()
-            method = "likelihood-ratio" if votes else "robust"
-        freed = [fit.standard[:, [at]] for at in range(len(fit.names))]
-        freed.append(fit.standard @ fit.basis)
-        outcomes = [_test(fit, columns, units if method == "robust" else None) for columns in freed]
+            votes = clusters is None and are_labels(fit.likelihood)
+            method = "likelihood-ratio" if votes and (fit.units.weights == 1).all() else "robust"
+        reach = None if method == "robust" else fit.likelihood.reach()
+        freed = [column[:, None] for column in np.ascontiguousarray(fit.features.standard.T)]
+        outcomes = [_test(fit, columns, reach) for columns in (*freed, fit.likelihood.standard)]
 
-    notes = [] if method == "robust" or fit.is_votes() else [NOT_VOTES]
+    notes = [] if method == "robust" else misjudged_votes(fit, repeats)
     terms = [*fit.names, "(overall)"]
     for remark in dict.fromkeys(remark for _, remark in outcomes if remark):
         about = [term for term, (_, own) in zip(terms, outcomes, strict=True) if own == remark]
         notes.append(f"for {listing(about)} {remark}")
-    name = f"robust score test over {units}" if method == "robust" else "likelihood ratio"
+    name = f"robust score test over {fit.units}" if method == "robust" else "likelihood ratio"
     return ProportionalOddsTest(
         features=fit.names,
         method=method,
         statistic=np.array([statistic for statistic, _ in outcomes[:-1]]),
-        df=gaps * (fit.scale > 0),
+        df=gaps * (fit.features.scale > 0),
         overall_statistic=outcomes[-1][0],
         overall_df=gaps * fit.basis.shape[1],
         notes=tuple(notes),
@@ -132,52 +131,46 @@ def proportional_odds_test(
     )
 
 
-def _test(fit: Fit, columns: Array, units: Units | None) -> Outcome:
-    """Free the slopes of `columns`, starting from the parallel fit."""
+def _test(fit: Fit, columns: Array, reach: Array | None) -> Outcome:
+    """Free the slopes of `columns`: by a refit or, without its `reach`, by the robust score."""
     if not columns.any():
         return np.nan, "there is no slope to test, as the feature is constant"
-    split, width = fit.likelihood.first.shape[1], columns.shape[1]
-    gaps = fit.point[split:]
-    size = len(fit.point) + len(gaps) * width
-    if units is not None and units.count <= 2 * (size - len(fit.point)) + split:
-        return np.nan, f"{units} are too few; for votes use method='likelihood-ratio'"
+    wider, point, new = fit.likelihood.freed(columns, fit.point)
+    if reach is None and fit.units.count <= 2 * new.sum() + 1 + fit.basis.shape[1]:
+        return np.nan, f"{fit.units} are too few; " + as_votes(fit, "method='likelihood-ratio'")
+    clusters = len(fit.units.copies) if fit.units.noun == "clusters" else 0
     require_memory(
-        8.0 * size * (6 * size + (0 if units is None else 4 * len(columns))),
-        f"a test with {size:,} parameters",
-        "use fewer features, or merge classes",
+        8.0 * len(point) * (8 * len(point) + 2 * clusters),
+        f"a test with {len(point):,} parameters",
+        "use fewer features",
     )
-    wider = replace(fit.likelihood, later=np.hstack([fit.likelihood.later, columns]))
-    point = np.append(fit.point[:split], np.pad(gaps[:, None], ((0, 0), (0, width))))
-    if units is None:
-        return _likelihood_ratio(wider, point)
-    extra = np.append(np.zeros(split, bool), np.tile(np.arange(width + 1) > 0, len(gaps)))
-    return _robust_score(wider, point, extra, units)
-
-
-def _likelihood_ratio(wider: Likelihood, point: Array) -> Outcome:
-    best = maximise(wider, point)
-    if best is None:
+    # Merging the classes helps only if three of them are left.
+    merge = "; merge classes" * (wider.classes > 3)
+    if reach is None:
+        statistic = _robust_score(fit.units.derivatives(wider, point), new)
+        flat = f"the scores vary too little to estimate their variance{merge}"
+        return statistic, flat if np.isnan(statistic) else None
+    (value,), (best,) = wider.refit(point, wider.weights[None], reach)
+    if np.isnan(value):
         return np.nan, (
             "the fit with a slope for each threshold did not converge, usually because a class is "
-            "empty at one end of a feature; merge classes"
+            f"empty at one end of a feature{merge}"
         )
-    crossing = (wider.steps(best)[:, 1:] < 0).any()
-    return max(2 * (wider.value(best) - wider.value(point)), 0.0), (
+    later = best[1 + fit.basis.shape[1] :].reshape(wider.classes - 2, -1)
+    crossing = (later[:, :1] + later[:, 1:] @ columns.T).min() < 0
+    return max(2 * (value - fit.at.value), 0.0), (
         "the freed curves cross within the data, so p is only a rough guide" if crossing else None
     )
 
 
-def _robust_score(wider: Likelihood, point: Array, extra: Array, units: Units) -> Outcome:
-    """Boos's generalised score statistic for the `extra` parameters being 0."""
-    at = wider.derivatives(point)
-    scores = wider.scores(at.by_step)
-    bread = inverse(at.information[np.ix_(~extra, ~extra)])
-    if bread is not None:
-        # Take out what fitting the other parameters has already absorbed.
-        absorbed = bread @ at.information[np.ix_(~extra, extra)]
-        efficient = scores[:, extra] - scores[:, ~extra] @ absorbed
-        precision = inverse(units.meat(efficient))
-        if precision is not None:
-            total = wider.weights @ efficient
-            return float(total @ precision @ total), None
-    return np.nan, "the scores vary too little to estimate their variance; merge classes"
+def _robust_score(at: Derivatives, new: Array) -> float:
+    """Boos's generalised score statistic for the `new` parameters being 0."""
+    bread = inverse(at.information[np.ix_(~new, ~new)])
+    if bread is None:
+        return np.nan
+    # Take out of the scores what fitting the other parameters has already absorbed.
+    efficient = np.eye(len(new))[:, new]
+    efficient[~new] = -bread @ at.information[np.ix_(~new, new)]
+    precision = inverse(efficient.T @ at.meat @ efficient, at.meat.diagonal()[new])
+    total = at.gradient @ efficient
+    return np.nan if precision is None else float(total @ precision @ total)

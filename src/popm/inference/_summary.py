@@ -16,7 +16,6 @@ from .._typing import Array, Table
 from ._covariance import estimate
 from ._fit import read_fit
 from ._report import Report
-from ._units import read_units
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,8 +38,8 @@ class Summary(Report):
     _library: str | None
 
     def _interval(self, estimates: Array, errors: Array) -> Array:
-        reach = ndtri((1 + self.level) / 2) * errors
-        return np.column_stack([estimates - reach, estimates + reach])
+        half = ndtri((1 + self.level) / 2) * errors
+        return np.column_stack([estimates - half, estimates + half])
 
     def _odds(self, values: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -130,7 +129,9 @@ def summarize(
     repeats : bool, optional
         Without `clusters`, whether a row of weight 3 is three units (True) or one unit that counts
         three times as much (False). By default True only for labels with whole-number weights, so
-        a row of counts weighted by its total is one unit.
+        a row of counts weighted by its total is one unit. Survey weights can be whole numbers too,
+        so a `DataWarning` asks you to choose where that would at least double the errors, unless
+        the rows are plainly a table of frequencies.
     level : float, default=0.95
         Of the intervals, which are the estimate plus or minus a normal quantile times the error.
     n_resamples : int, default=1000
@@ -165,9 +166,9 @@ def summarize(
     if covariance == "model" and clusters is not None:
         raise ValueError("covariance='model' ignores clusters; use 'robust' or 'bootstrap'")
     with native.fitting(None):
-        fit = read_fit(model, X, Y, sample_weight)
-        units = read_units(fit, X, clusters, repeats)
-        inner, notes = estimate(fit, covariance, units, n_resamples, random_generator(random_state))
+        fit = read_fit(model, X, Y, sample_weight, clusters, repeats)
+        generator = random_generator(random_state)
+        inner, notes = estimate(fit, covariance, repeats, n_resamples, generator)
     jacobian, known = fit.to_user()
     count = len(fit.names)
     matrix = np.full((len(known), len(known)), np.nan)
@@ -191,9 +192,9 @@ def summarize(
     weights = fit.likelihood.weights
     total = "" if (weights == 1).all() else f" of total weight {weights.sum():,.10g}"
     methods = {
-        "robust": f"robust (sandwich, HC0) over {units}",
+        "robust": f"robust (sandwich, HC0) over {fit.units}",
         "model": "model-based (observed information)",
-        "bootstrap": f"bootstrap, {n_resamples:,} resamples of {units}",
+        "bootstrap": f"bootstrap, {n_resamples:,} resamples of {fit.units}",
     }
     return Summary(
         features=fit.names,

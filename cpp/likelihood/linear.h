@@ -1,0 +1,51 @@
+// The log likelihood of a linear model with its observed information, and Newton's method on it.
+//
+// A row's cuts are running sums of steps. The first step is a - x . b - offset, for
+// x = (X - centre) * scale. Each later one, the width of a class, is c_k + z . d_k for nominal
+// columns z. A point lists a, b, then c_k, d_k for each k. With cuts as coordinates, a narrow class
+// would make the information singular.
+#pragma once
+
+#include "../runtime/threads.h"
+
+namespace popm {
+
+struct LinearModel {
+    Link link;
+    Matrix X;
+    const double *centre, *scale;
+    Matrix nominal;        // may have no columns
+    const double* offset;  // may be null
+    Targets targets;
+
+    Index first_size() const { return X.cols + 1; }
+    Index later_size() const { return nominal.cols + 1; }
+    Index steps() const { return targets.classes - 1; }
+    Index size() const { return first_size() + (steps() - 1) * later_size(); }
+};
+
+// One pass over the rows that have weight. Its sums are the value; the gradient; from order 2, the
+// information; and with `meat_weights`, the sum of those times each row's gradient's outer product.
+struct LinearPass {
+    const LinearModel& model;
+    const double* point;
+    int order;
+    const double* meat_weights = nullptr;
+    double* by_step = nullptr;  // if not null, [k * rows + i] gets row i's derivative by step k
+
+    Index sums() const;
+    Index scratch() const;
+    double nanoseconds() const;
+
+    void on_team(const Team&, double* sums) const;
+    // The same on the calling thread alone, without allocating.
+    void alone(double* scratch, double* sums) const;
+};
+
+// Maximises from `start` once for each row of `weights`, which stand in for the targets' own.
+// Each row of `out` gets the value and then the point, or NaN where there is no finite maximum.
+// `reach` is the most that each coordinate moves any cut.
+void linear_refits(const Team&, const LinearModel&, const double* start, const double* reach,
+                   const double* weights, Index draws, double* out);
+
+}  // namespace popm
