@@ -1,15 +1,16 @@
 // Compiles every kernel at POPM_LANES lanes and exports them as one constant table.
 #pragma once
 
+#include "../kernels/curves.h"
 #include "../kernels/gram.h"
 #include "../kernels/losses.h"
 #include "../kernels/products.h"
 #include "../kernels/symmetric.h"
 
-#define POPM_TABLE(isa)                                                                  \
-    namespace popm {                                                                     \
-    extern const KernelTable isa##_table;                                                \
-    const KernelTable isa##_table = {                                                    \
-        #isa,      kPanel, gram,     product<true>, product<false>, symmetric, moments,  \
-        link_name, tails,  log_mass, any_loss,      elementary,     nullptr,   nullptr}; \
+#define POPM_TABLE(isa)                                                                      \
+    namespace popm {                                                                         \
+    extern const KernelTable isa##_table;                                                    \
+    const KernelTable isa##_table = {                                                        \
+        #isa,      kPanel, gram,     product<true>, product<false>, symmetric,  moments,     \
+        link_name, tails,  log_mass, any_loss,      elementary,     curve_cuts, curve_loss}; \
     }

@@ -19,9 +19,11 @@ def calls(rows, width):
     plain, kernel = core.Features(X, vector), core.Features(X, None, None, Z, "rbf", 0.01, 0.0, 1)
     loss = core.Loss("cumulative", "logit", shares, weights, free, 0.0)
     probit = core.Loss("cumulative", "probit", labels, weights, free, 0.0)
+    curves = free[:, None] - np.arange(7.0) ** 2 / 9
     hessian = square, np.zeros((3, width)), np.eye(3), np.eye(3)
     shared = square, np.zeros((1, width)), np.eye(1), np.eye(3)
     strengths = np.ones(2), vector**2, np.ones((2, 2))
+    group = np.zeros(rows, dtype=np.int32)
     side = min(rows, 1500)
     packed = rng.random(side * (side + 1) // 2)
     design = ["probit", X, vector, np.full(width, 0.1), shares[:, :2].copy(), weights]
@@ -39,6 +41,8 @@ def calls(rows, width):
         ),
         ("Preconditioner", [*shared, np.ones((3, 2)), np.eye(2), *strengths, 1.0, 1], [8]),
         ("LinearModel", [*design, shares, weights, 4], [4]),
+        ("curve_loss", [shares, weights, -1.0, 0.5, curves], [4]),
+        ("Marginal", ["logit", group[:, None], 1, latent.T, group, labels, weights, rows, 4], []),
         ("elementary", ["exp", vector], [1]),
         ("ordered_thresholds", [free], [0]),
         ("tabulate", [kernel, "full", False, 1], []),
@@ -62,6 +66,9 @@ def calls(rows, width):
         ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], [1]),
         ("linear_derivatives", [linear, point, weights, True, 1], []),
         ("linear_refits", [linear, point, np.ones(len(point)), rng.random((2, rows)), 1], []),
+        ("dirichlet_rows", ["probit", free - latent.T, shares, weights, 2.0, False, 0.01, 1], []),
+        ("curve_cuts", [-1.0, 0.5, curves, latent[0], 1], [2, 3]),
+        ("loss_of_latent", [core.curve_loss(labels, None, -1.0, 0.5, curves), latent, 1], []),
         ("matrix_product", [1.0, X, square, 0.0, np.zeros(X.shape), 1], []),
         ("weighted_gram", [X, weights, 1], [0]),
         ("solve_lower", [np.linalg.cholesky(square), X.T.copy(), 1], [1]),

@@ -54,7 +54,34 @@ class SoftmaxHead:
         return np.ascontiguousarray(softmax(latent.T - self.offsets, axis=1))
 
 
-Head = OrderedHead | SortedHead | SoftmaxHead
+@dataclass(frozen=True)
+class CurveHead:
+    """Learned links: the logit of each cumulative share is a falling spline of one latent score.
+
+    A curve has a row of cubic B-spline `coefficients`, on knots `step` apart from `origin`, and is
+    straight beyond them. Where curves cross they are sorted, and then they still fall.
+    """
+
+    origin: float
+    step: float
+    coefficients: Array
+
+    def cuts(self, latent: Array) -> Array:
+        """Values and slopes at n scores, unsorted, of shape (2, curves, n)."""
+        near = latent.clip(-1e200, 1e200)  # an infinite distance times a slope of 0 is no number
+        return core.curve_cuts(self.origin, self.step, self.coefficients, near, threads())
+
+    def __call__(self, latent: Array) -> Array:
+        return between("logit", np.sort(self.cuts(latent[0])[0].T, axis=1))
+
+    def check(self) -> None:
+        if self.coefficients.ndim != 2 or self.coefficients.shape[1] < 4 or self.step < 1e-50:
+            raise ValueError("curves must have rows of four or more coefficients, on spaced knots")
+        if (np.diff(self.coefficients) > 0).any():
+            raise ValueError("curves must fall")
+
+
+Head = OrderedHead | SortedHead | SoftmaxHead | CurveHead
 
 
 def cumulate(shares: Array) -> Array:

@@ -5,7 +5,7 @@ from textwrap import wrap
 
 import numpy as np
 
-from .._data.frames import any_library, make_frame
+from .._data.frames import make_frame, with_row_names
 from .._typing import Array, Table
 
 
@@ -35,13 +35,10 @@ class Report:
         raise NotImplementedError
 
     def to_frame(self) -> Table:
-        """The table, in pandas with the terms as index, or in polars if X was."""
+        """The table, in pandas with the terms as index, or in X's library if it has no index."""
         terms, columns = self._table()
-        library = any_library(self._library)
-        frame = make_frame(library, np.column_stack(list(columns.values())), columns, terms)
-        if library == "pandas":
-            return frame.rename_axis("term")
-        return type(frame)({"term": terms}).hstack(frame)
+        values = np.column_stack(list(columns.values()))
+        return with_row_names(make_frame(self._library or "pandas", values, columns), "term", terms)
 
     def _cells(self) -> list[list[str]]:
         terms, columns = self._table()
