@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from model_files import assert_same, through_file
 from sklearn import model_selection as sk
 from sklearn.base import clone
-from support import assert_close, make, one_warning, problem
+from support import allowing, assert_close, make, one_warning, problem
 
 import popm
 from popm._io.values import SPLITTERS
@@ -91,7 +91,8 @@ def test_classes_found_in_labels_keep_their_types(y, tmp_path):
     "columns", [pd.MultiIndex.from_product([["votes"], [1, 2, 3]]), [1.0, 2.0, np.nan]], ids=str
 )
 def test_classes_found_in_columns_keep_their_types(columns, tmp_path):
-    model = MeanMembership().fit(X, pd.DataFrame(Y, columns=columns))
+    with allowing("no answer"):
+        model = MeanMembership().fit(X, pd.DataFrame(Y, columns=columns))
     assert_same(through_file(model, tmp_path), model)
 
 

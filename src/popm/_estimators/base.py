@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from .._backend import native
 from .._data import check_names, check_parameters, read_features, warn
 from .._data import dask as _dask
+from .._data.frames import is_lazy
 from .._data.messages import quietly
 from .._data.parameters import Rule
 from .._data.rows import Dataset, read_dataset
-from .._data.tables import is_lazy
 from .._optimize.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import LatentModel, Model
