@@ -18,6 +18,7 @@ from .._designs.cuts import Matrix, dense
 from .._typing import Array
 from .frame import is_factor
 from .language import FUNCTIONS, columns_in, decode, factor_names, names_in, parse
+from .materializer import Materializer
 
 # Beyond this many columns, a design of mostly zeros is quicker in sparse form.
 _WIDE = 40
@@ -101,7 +102,7 @@ def learn_terms(
         f"a model with about {width:,} coefficients",
         "make a factor with many levels a random effect, (1 | factor), or merge levels",
     )
-    output = "sparse" if width > _WIDE and levels else "pandas"
+    output = "sparse" if width > _WIDE and levels else "numpy"
     spec = ModelSpec(SimpleFormula(terms), na_action="ignore", output=output)
     matrix, spec = _materialise(spec, frame, intercept)
     parts = spec.structure[0 if intercept else 1 :]
@@ -170,16 +171,14 @@ def _materialise(spec: ModelSpec, frame: pd.DataFrame, intercept: bool) -> tuple
     data = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
     try:
         with np.errstate(all="ignore"):
-            made = spec.get_model_matrix(data, context=FUNCTIONS)
-        first = 0 if intercept else 1
-        if spec.output == "sparse":
-            return csr_array(made.__wrapped__[:, first:], dtype=float), made.model_spec
-        return made.__wrapped__.iloc[:, first:].to_numpy(float, copy=True), made.model_spec
+            made = Materializer(data, FUNCTIONS).get_model_matrix(spec)
     except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
         unknown = re.search(r"name '(\w+)' is not defined", str(error))
         remedy = "add a column with those values to the frame"
         remedy = f"; {_FROM_R.get(unknown[1], remedy)}" if unknown else ""
         raise ValueError(f"the formula fails on this data: {decode(str(error))}{remedy}") from error
+    matrix = made.__wrapped__[:, 0 if intercept else 1 :]
+    return csr_array(matrix, dtype=float) if issparse(matrix) else matrix, made.model_spec
 
 
 def _checked(matrix: Matrix, names: list[str]) -> Matrix:

@@ -1,0 +1,35 @@
+"""formulaic's materializer for pandas, with fewer copies of a long table."""
+
+from collections import UserString
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from formulaic import FactorValues
+from formulaic.materializers import PandasMaterializer
+
+
+class Materializer(PandasMaterializer):
+    """A dense result is float64, stored by columns."""
+
+    INTERFACE_EXPLICIT_OVERRIDES = INTERFACE_RAISE_ON_VIOLATION = False
+
+    def _combine_columns(self, cols: Sequence[tuple[str, Any]], spec: Any, drop_rows: Any) -> Any:
+        if spec.output == "sparse":
+            return super()._combine_columns(cols, spec, drop_rows)
+        matrix = np.empty((self.nrows, len(cols)), order="F")
+        for at, (_, values) in enumerate(cols):
+            matrix[:, at] = values
+        return matrix
+
+    def _get_columns_for_term(self, factors: list[Any], spec: Any, scale: float = 1) -> Any:
+        # As True, a scale of 1 leaves indicators as they are, at a byte a row.
+        scale = True if scale == 1 and spec.output != "sparse" else scale
+        return super()._get_columns_for_term(factors, spec, scale)
+
+    def _flatten_encoded_evaled_factor(self, name: str, values: Any) -> Any:
+        # formulaic passes over a str key that starts with "__", which would lose such a level.
+        if isinstance(values, dict) and hasattr(values, "__formulaic_metadata__"):
+            kept = {UserString(key): column for key, column in values.items()}
+            values = FactorValues(kept, metadata=values.__formulaic_metadata__)
+        return super()._flatten_encoded_evaled_factor(name, values)
