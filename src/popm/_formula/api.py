@@ -29,6 +29,9 @@ from .frame import (
     read_frame,
 )
 from .language import columns_in, decode, parse, right_side, sides
+from .random.likelihood import mixed_likelihood
+from .random.results import mixed_extension
+from .random.syntax import split_random
 from .response import read_response
 from .result import CumulativeLinkFit
 from .sampling import Roles, read_sampling, read_weights
@@ -143,13 +146,10 @@ def clm(
     check_parameters(locals(), **_RULES)
     grouped = (clusters,) if isinstance(clusters, str) else tuple(clusters or ())
     roles = Roles(weights, survey_weights, strata, grouped)
-    if covariance == "model" and (grouped or roles.is_survey):
-        raise ValueError(
-            "covariance='model' ignores clusters, strata and survey weights; use 'auto'"
-        )
     table = open_table(data)
     left, right = sides(formula)
-    random_terms: list[Any] = []
+    right, random_terms = split_random(right)
+    _check_combination(bool(random_terms), roles, covariance, quadrature, family)
     reserved = [*left, *roles.columns, *filter(None, [offset])]
     reserved += [name for term in random_terms for name in term.columns]
     others = [name for name in column_names(table) if name not in reserved]
@@ -170,8 +170,11 @@ def clm(
         response = read_response(
             frame, left, classes, counts, sampling.weights, thresholds != "flexible"
         )
-        likelihood = Multinomial(link, response.target, sampling.weights)
-        prefers_model = sampling.is_plain and response.one_vote_a_row
+        observed = link, response.target, sampling.weights
+        likelihood: Any = Multinomial(*observed)
+        if random_terms:
+            likelihood = mixed_likelihood(random_terms, frame, *observed, quadrature)
+        prefers_model = bool(random_terms) or (sampling.is_plain and response.one_vote_a_row)
         request = Request(covariance, n_resamples, random_state)
         sample = Sample(frame, whole.index[used], response, sampling, request, prefers_model)
         basis, names = threshold_basis(thresholds, response.classes[response.fitted])
@@ -179,6 +182,8 @@ def clm(
         fitted = fit_model(sample, design, model, likelihood, verbose)
         convergence = fitted.convergence()
         extension = Extension()
+        if random_terms:
+            extension = mixed_extension(likelihood, model, fitted.point, fitted.errors.matrix)
     _warn_of(fitted, convergence.problems)
     notes += [*aliasing_notes(fitted), *convergence.problems, *fitted.errors.notes]
     options = {"scale": scale, "nominal": nominal, "offset": offset}
@@ -187,6 +192,28 @@ def clm(
     return CumulativeLinkFit(
         ", ".join(wording), convergence, dropped, fitted, extension, tuple(notes), n_threads
     )
+
+
+def _check_combination(
+    random: bool, roles: Roles, covariance: str, quadrature: int, family: str
+) -> None:
+    designed = bool(roles.clusters) or roles.is_survey
+    if covariance == "model" and designed:
+        raise ValueError(
+            "covariance='model' ignores clusters, strata and survey weights; use 'auto'"
+        )
+    if random and (designed or covariance not in ("auto", "model")):
+        raise ValueError(
+            "random effects have model-based errors only; leave out clusters, strata, "
+            "survey_weights and covariance, or else the random terms"
+        )
+    if random and family == "dirichlet":
+        raise ValueError(
+            "family='dirichlet' cannot go with random effects; for extra spread between rows, add "
+            "a column that numbers them and the term (1 | that column)"
+        )
+    if quadrature > 1 and not random:
+        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 1")
 
 
 def _usable_rows(

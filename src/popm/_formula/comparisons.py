@@ -132,6 +132,8 @@ def _require_same_rows(first: Fitted, second: Fitted) -> None:
 def _is_nested(small: Fitted, large: Fitted) -> bool:
     if small.likelihood.link != large.likelihood.link or len(small.own) > len(large.own):
         return False
+    if small.own.size and type(small.likelihood) is not type(large.likelihood):
+        return False
     # An offset of one model alone must be something that the larger could fit.
     offsets = [
         np.zeros(m.rows) if m.offset is None else m.offset for m in (small.model, large.model)

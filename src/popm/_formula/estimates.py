@@ -40,6 +40,7 @@ class Estimates:
     random_sd = _of_extension("random_sd", "a term such as (1 | group)")
     random_correlation = _of_extension("random_correlation", "a term such as (1 + x | group)")
     random_effects = _of_extension("random_effects", "a term such as (1 | group)")
+    conditional_variances = _of_extension("conditional_variances", "a term such as (1 | group)")
     icc = _of_extension("icc", "a term such as (1 | group)")
     precision = _of_extension("precision", "family='dirichlet'")
     precision_se = _of_extension("precision_se", "family='dirichlet'")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from formulaic import FactorValues
 from formulaic.materializers import PandasMaterializer
 
@@ -13,6 +14,31 @@ class Materializer(PandasMaterializer):
     """A dense result is float64, stored by columns."""
 
     INTERFACE_EXPLICIT_OVERRIDES = INTERFACE_RAISE_ON_VIOLATION = False
+
+    def _encode_categorical(
+        self,
+        values: Any,
+        metadata: Any,
+        encoder_state: dict[str, Any],
+        spec: Any,
+        drop_rows: Sequence[int],
+        reduced_rank: bool = False,
+    ) -> Any:
+        """A column that already has the right categories needs only its codes compared."""
+        column = getattr(values.__wrapped__, "array", None)
+        levels = column.categories.tolist() if isinstance(column, pd.Categorical) else None
+        if spec.output == "sparse" or not levels or encoder_state.get("categories", levels) != levels:
+            arguments = values, metadata, encoder_state, spec, drop_rows, reduced_rank
+            return super()._encode_categorical(*arguments)
+        encoder_state["categories"] = levels
+        return FactorValues(
+            {level: column.codes == code for code, level in enumerate(levels)},
+            kind="categorical",
+            spans_intercept=True,
+            drop_field=levels[0],
+            format_reduced="{name}[T.{field}]",
+            encoded=True,
+        )
 
     def _combine_columns(self, cols: Sequence[tuple[str, Any]], spec: Any, drop_rows: Any) -> Any:
         if spec.output == "sparse":

@@ -8,7 +8,7 @@ from .._typing import Array, Table
 from .effects import output_labels
 from .extension import Extension
 from .fitting import Fitted
-from .frame import describe_gaps, find_gaps, open_table, read_frame
+from .frame import column_names, describe_gaps, find_gaps, open_table, read_frame
 from .predictions import Rows, interval, rows_of
 
 # Derivatives are held for this many numbers at a time.
@@ -56,8 +56,13 @@ def predict_frame(
 def _read_new(fitted: Fitted, extension: Extension, new: Table, random: str) -> pd.DataFrame:
     design = fitted.design
     wanted = [*design.variables, *filter(None, [design.offset]), *extension.columns]
-    wanted += extension.groups if random == "known" else []
-    frame = read_frame(open_table(new, "new"), wanted)
+    table, groups = open_table(new, "new"), extension.groups if random == "known" else ()
+    if absent := [name for name in groups if name not in column_names(table)]:
+        raise ValueError(
+            f"new has no column {absent[0]!r} to name each row's group; add it, or pass "
+            "random='typical' or 'average'"
+        )
+    frame = read_frame(table, [*wanted, *groups])
     if not len(frame):
         raise ValueError("new has no rows; pass some")
     if gaps := find_gaps(frame):

@@ -49,8 +49,10 @@ class CumulativeLinkFit(Estimates):
         The columns that were dropped from the location, the scale or the nominal effects.
     dropped : Index
         The rows that were dropped for gaps.
-    random_sd, random_correlation, random_effects, icc
-        With random effects.
+    random_sd, random_correlation, random_effects, conditional_variances : dict
+        With random effects, by grouping term.
+    icc : Series
+        With random effects, each grouping term's share of the latent variance.
     precision, precision_se : float
         With the Dirichlet family.
     formula, link, classes

@@ -4,6 +4,8 @@ They need matplotlib. Classes are coloured from dark (lowest) to light (highest)
 keeps its order in grey and with colour blindness.
 """
 
+from ._effects import effects
+from ._modes import random_effects
 from ._results import coefficients, comparison, tuning_surface
 from ._shares import calibration, link_curves, stacked_shares
 
@@ -11,7 +13,9 @@ __all__ = [
     "calibration",
     "coefficients",
     "comparison",
+    "effects",
     "link_curves",
+    "random_effects",
     "stacked_shares",
     "tuning_surface",
 ]
