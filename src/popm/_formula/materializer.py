@@ -27,7 +27,11 @@ class Materializer(PandasMaterializer):
         """A column that already has the right categories needs only its codes compared."""
         column = getattr(values.__wrapped__, "array", None)
         levels = column.categories.tolist() if isinstance(column, pd.Categorical) else None
-        if spec.output == "sparse" or not levels or encoder_state.get("categories", levels) != levels:
+        if (
+            spec.output == "sparse"
+            or not levels
+            or encoder_state.get("categories", levels) != levels
+        ):
             arguments = values, metadata, encoder_state, spec, drop_rows, reduced_rank
             return super()._encode_categorical(*arguments)
         encoder_state["categories"] = levels

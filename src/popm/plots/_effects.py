@@ -75,7 +75,9 @@ def effects(
     means = fit.marginal_means(variable, kind, by=() if by is None else by, **options)
     values = means.index.unique(0).tolist()
     panels = [None] if by is None else means.index.unique(1).tolist()
-    table = means[["estimate", "lower", "upper"]].to_numpy().reshape(len(values), len(panels), -1, 3)
+    table = (
+        means[["estimate", "lower", "upper"]].to_numpy().reshape(len(values), len(panels), -1, 3)
+    )
     table = table[:, :, :-1] if kind == "cumulative" else table  # the last is always 1
     if variable not in numbers and len(values) > _MOST_LEVELS:
         raise ValueError(
@@ -90,7 +92,9 @@ def effects(
     else:
         inks = colours(len(panels)) if by else [INK]
         lines = [
-            _curve(ax, places, table[:, panel, 0], variable in numbers, panel, len(panels), color=ink)
+            _curve(
+                ax, places, table[:, panel, 0], variable in numbers, panel, len(panels), color=ink
+            )
             for panel, ink in enumerate(inks)
         ]
         if by:
