@@ -12,6 +12,7 @@ from ._estimators.encoder import FrameEncoder
 from ._estimators.generalized import KernelGeneralizedOdds
 from ._estimators.kernel import KernelProportionalOdds
 from ._estimators.kernel_cv import KernelProportionalOddsCV
+from ._estimators.learned_links import LearnedLinks
 from ._estimators.linear import ProportionalOdds
 from ._estimators.linear_cv import ProportionalOddsCV
 from ._io import load, save
@@ -28,6 +29,7 @@ __all__ = [
     "KernelGeneralizedOdds",
     "KernelProportionalOdds",
     "KernelProportionalOddsCV",
+    "LearnedLinks",
     "OrdinalClassifier",
     "ProportionalOdds",
     "ProportionalOddsCV",

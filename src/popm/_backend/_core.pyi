@@ -154,3 +154,17 @@ class Marginal:
     ) -> tuple[Any, ...]: ...
     def covariances(self, left: _Array, right: _Array, /) -> _Array: ...
     def mode(self) -> _Array: ...
+
+def crossed_effects(
+    levels: _Array,
+    weights: _Array,
+    cross: _Array,
+    inverse: _Array,
+    penalty: _Array,
+    right: _Array,
+    start: _Array,
+    tolerance: float,
+    most_steps: int,
+    threads: int,
+    /,
+) -> _Array: ...

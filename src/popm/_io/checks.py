@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data.parameters import LINKS
-from .._predictors.heads import OrderedHead, SoftmaxHead, SortedHead
+from .._predictors.heads import CurveHead, OrderedHead, SoftmaxHead, SortedHead
 from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent
 from .._predictors.models import Blend, LatentModel
 from ..baselines._mean import ConstantModel
@@ -15,6 +15,8 @@ _PROFILES = ("rbf", "laplacian", "matern32", "matern52", "polynomial")
 _MOST_CLASSES = 1000
 # Subtracting a finite score from a cut of this size cannot overflow.
 _LARGEST_CUT = 1e290
+# A curve's slope is a ratio of such numbers, and is multiplied by scores of up to 1e200.
+_LARGEST_IN_CURVE = 1e50
 
 
 def _shares(node: Node, count: int | None) -> int:
@@ -36,6 +38,10 @@ def _head(node: Node, classes: int) -> int:
             return len(_cuts(node["offsets"], classes))
         case SortedHead():
             return len(_cuts(node["thresholds"], classes - 1))
+        case CurveHead(origin, step):
+            size = max(abs(node["coefficients"].array(classes - 1, None)).max(), abs(origin), step)
+            node.require(size <= _LARGEST_IN_CURVE, f"hold no number above {_LARGEST_IN_CURVE}")
+            return 1
         case OrderedHead():
             node["link"].text(*LINKS)
             cuts, gaps = _cuts(node["thresholds"], classes - 1), _cuts(node["gaps"], classes - 2)
@@ -143,6 +149,8 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
             node.require(
                 not (node.value and fit["converged_"]), "be false for a fit that converged"
             )
+        case "smoothing_":
+            node.require(node.value > 0, "be above 0")
         case "_shared_part":
             node.number(0, 1)
         case "feature_relevances_" if node.array(None).any():  # all 0 if no feature varies
@@ -177,7 +185,7 @@ def check_derived(kind: Any, fit: Node) -> dict[str, Any]:
             model = fit.value["_model"]
             size = abs(derived["coef_"] * model.latent.centre).sum()
             fit.require(size < 1e305, "not overflow")
-            slack = 1e-10 * (size + abs(model.head.thresholds).max())
+            slack = 1e-10 * (size + np.abs(getattr(model.head, "thresholds", 0.0)).max())
         for name in derived.keys() & fit.value.keys():
             ours, theirs = np.asarray(derived[name]), np.asarray(fit.value[name])
             agrees = ours.shape == theirs.shape and (

@@ -23,6 +23,7 @@ from .._estimators.encoder import FrameEncoder
 from .._estimators.generalized import KernelGeneralizedOdds
 from .._estimators.kernel import KernelProportionalOdds
 from .._estimators.kernel_cv import KernelProportionalOddsCV
+from .._estimators.learned_links import LearnedLinks
 from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
 from .._predictors import heads, kernel, latent, models
@@ -43,6 +44,7 @@ KINDS: dict[str, Any] = {
     "mean_membership": MeanMembership,
     "ordinal_classifier": OrdinalClassifier,
     "proportional_odds_cv": ProportionalOddsCV,
+    "learned_links": LearnedLinks,
     "frame_encoder": FrameEncoder,
     "pipeline": Pipeline,
 }
@@ -58,6 +60,7 @@ PARTS: dict[str, Any] = {
     "ordered": heads.OrderedHead,
     "sorted": heads.SortedHead,
     "softmax": heads.SoftmaxHead,
+    "curves": heads.CurveHead,
     "encoding": layout.Encoding,
     "output": layout.Output,
     "column": columns.Column,
@@ -72,6 +75,8 @@ _FIELDS = {
     "feature_names_in_": "feature_names",
     "n_iter_": "iterations",
 }
+# Attributes that only some fits have. A derived one is there whenever it should be.
+_OPTIONAL: dict[Any, tuple[str, ...]] = {LearnedLinks: ("coef_", "dual_coef_", "support_")}
 _OUTPUT = "_sklearn_output_config"  # what `set_output` sets
 # The parameters that prediction reads. Any other is kept as it was, and checked by the next fit.
 _PREDICTING = ("n_threads", "rule", "monotone")
@@ -279,8 +284,9 @@ def _read_estimator(node: Node) -> Any:
     if fit.value is not None:
         check_fit(Node(state, fit.where))
         state |= check_derived(kind, Node(state, fit.where))
+        optional = ("feature_names_in_", *_OPTIONAL.get(kind, ()))
         for field, name in names.items():
-            fit.require(name in state or field == "feature_names", f"have the field {field!r}")
+            fit.require(name in state or name in optional, f"have the field {field!r}")
     model = kind.__new__(kind)
     vars(model).update(state)
     return model
