@@ -8,6 +8,7 @@ import numpy as np
 from .._typing import Array
 from .heads import Head
 from .latent import Latent, LatentBlend
+from .wide import Projection, SparseKernelLatent
 
 
 class Model(Protocol):
@@ -18,11 +19,12 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class LatentModel:
-    latent: "Latent | LatentBlend"
+    latent: Latent | LatentBlend | SparseKernelLatent
     head: Head
+    projection: Projection | None = None
 
     def scores(self, X: Any) -> Array:
-        scores = self.latent(X)
+        scores = self.latent(X if self.projection is None else self.projection(X))
         if not np.isfinite(scores).all():
             row = int((~np.isfinite(scores)).any(axis=0).argmax())
             raise ValueError(f"X row {row} is so large that its latent score overflows; check it")

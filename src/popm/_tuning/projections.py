@@ -1,0 +1,77 @@
+"""A few dense features in place of many or sparse ones, so that a kernel can afford them."""
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.extmath import randomized_svd
+
+from .._data.rows import Block, LocalRows
+from .._designs.scaling import standardizer
+from .._predictors.latent import LinearLatent
+from .._predictors.wide import Projection, scaled_columns
+from .._typing import Array
+
+# As many as a learned metric can still weigh on a few hundred rows.
+_SCREENED = 32
+# Kernel values cost about as much as the solver's work on them at this many features.
+_COMPONENTS = 96
+# Components with less than this share of the first one's deviation are instrument noise.
+_FAINT = 1e-3
+# Rows that settle the leading components.
+_COMPONENT_ROWS = 2000
+# Sparse columns, the most varied first, that components are made of. Their loadings take 8 MB.
+_COMPONENT_COLUMNS = 10_000
+
+
+def sparse_columns(block: Block) -> tuple[Array, Array, Array]:
+    """The columns with entries, a scale for each, and their variances once scaled.
+
+    Standardising would blow up rare columns, so only those on a far larger scale than the rest,
+    such as a price among words, are brought into line.
+    """
+    columns = np.unique(block.X.indices).astype(np.intp) if block.X.nnz else np.arange(1)
+    part, weights = block.X[:, columns], block.full_weights() / block.full_weights().sum()
+    largest = abs(part).max(axis=0).toarray().ravel()
+    scale = 1 / np.maximum(largest, np.quantile(largest, 0.9, method="lower") or 1.0)
+    part = scaled_columns(block.X, columns, scale)
+    return columns, scale, np.maximum(weights @ (part * part) - (weights @ part) ** 2, 0)
+
+
+def screened(block: Block, count: int = _SCREENED) -> Projection:
+    """The columns that correlate most with the cumulative shares, standardised."""
+    weights, cumulative = block.full_weights(), block.target.cumsum(axis=1)
+    residuals = (cumulative - np.average(cumulative, axis=0, weights=weights)).T * weights
+    if issparse(block.X):
+        columns, scale, variances = sparse_columns(block)
+        X, shift = block.X[:, columns], np.zeros(len(columns))
+        scale = scale / np.sqrt(np.where(variances > 1e-12, variances, np.inf))
+    else:
+        inputs = standardizer(LocalRows(block))
+        X, columns, shift, scale = block.X, np.arange(block.X.shape[1]), inputs.shift, inputs.scale
+    strengths = np.linalg.norm((residuals @ X) * scale, axis=0)
+    kept = np.sort(np.argsort(-strengths, kind="stable")[:count])
+    return Projection(columns[kept], LinearLatent(shift[kept], np.diag(scale[kept])))
+
+
+def components(block: Block) -> Projection:
+    """Leading principal components, each divided by the root of its deviation.
+
+    In spectra and other correlated features the faint components carry signal, which plain
+    distances drown. Full whitening would raise their noise as much, so this goes half way.
+    """
+    sample, columns = LocalRows(block).sample(_COMPONENT_ROWS), None
+    if issparse(block.X):
+        columns, scale, variances = sparse_columns(block)
+        kept = np.sort(np.argsort(-variances, kind="stable")[:_COMPONENT_COLUMNS])
+        columns, scale, shift = columns[kept], scale[kept], np.zeros(len(kept))
+        points = scaled_columns(sample.X, columns, scale)
+    else:
+        inputs = standardizer(LocalRows(block))
+        points, shift, scale = inputs(sample.X), inputs.shift, inputs.scale
+    count = min(_COMPONENTS, *points.shape)
+    _, values, vectors = randomized_svd(points, count, n_iter=2, random_state=0)
+    count = max(1, np.count_nonzero(values > _FAINT * values[0]))
+    values = values[:count] if values[0] else np.ones(1)
+    # The mean variance is 1, as that of standardised features is.
+    lengths = np.sqrt(len(sample) / (values * values.mean()))
+    coef = np.ascontiguousarray(vectors[:count] * lengths[:, None] * scale)
+    return Projection(columns, LinearLatent(shift, coef))
