@@ -42,7 +42,7 @@ def test_it_takes_ranks_for_skewed_features():
     X, Y = np.exp(4 * hidden), shares_from(hidden.sum(axis=1), rng)
     model = AutoMembership(random_state=0).fit(X[:100], Y[:100])
     plain = KernelProportionalOdds().fit(X[:100], Y[:100])
-    assert model.chosen_[0]["features"] == "ranks"
+    assert model.chosen_[0]["features"] in ("ranks", "warped")
     assert -model.score(X[100:], Y[100:]) < -0.4 * plain.score(X[100:], Y[100:])
 
 
@@ -82,7 +82,7 @@ def test_too_few_distinct_rows_get_the_linear_model():
 
 
 def test_many_rows_are_tuned_on_a_sample_and_fitted_whole(monkeypatch, capsys):
-    monkeypatch.setattr("popm._estimators.auto._TUNING_ROWS", 60)
+    monkeypatch.setattr("popm._tuning.problem._TUNING_ROWS", 60)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(6000, 1))
     Y = shares_from(2 * np.sin(2 * X[:, 0]), rng, precision=30)

@@ -1,88 +1,96 @@
 """The model with nothing to tune."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from .._data.parameters import Rule, one_of, random_generator
-from .._data.rows import Dataset
-from .._designs.kernel.choice import AUTO_EXACT_ROWS, Sizing
-from .._optimize.objective import Control
-from .._predictors.heads import OrderedHead
-from .._predictors.latent import LatentBlend
-from .._predictors.models import Blend, LatentModel
-from .._tuning.recipes import Recipe, Workshop
-from .._tuning.sample import merged, tuning_rows
-from .._tuning.search import LANDMARKS, Search, assign_folds
+from .._backend import native
+from .._data import check_parameters, warn
+from .._data.encoding import Encoding
+from .._data.frames import is_lazy
+from .._data.parameters import NONE, POSITIVE, Rule, random_generator
+from .._predictors.models import LatentModel
+from .._tuning.account import account
+from .._tuning.candidates import KernelCandidate, LinearCandidate, SparseKernelCandidate
+from .._tuning.clock import Clock
+from .._tuning.importance import importances
+from .._tuning.members import Members, joined
+from .._tuning.problem import Problem, stored_as, wants_sparse
+from .._tuning.reading import read_table
+from .._tuning.scoring import SCORING, choose_scoring
+from .._tuning.selection import UNTUNED, Choice, Selection
+from .._tuning.splits import CV, Split, given_splits, own_splits, run_splitter
+from .._tuning.weighting import check_weighting, precision_in_use
 from .._typing import Array, Table
-from ..metrics._losses import log_rows, maec_rows, ranked_probability_rows
-from .base import MembershipEstimator, latent_score
+from .base import WeightedEstimator, also_y, latent_score
+from .state import State
 
-_TUNING_ROWS = 6000
-# Members are stopped well within their statistical error, not at the optimum's last digits.
-_FINAL = Control(tol=1e-3, max_iter=200, on_average=True)
-_ROW_LOSSES = {"maec": maec_rows, "log_loss": log_rows, "rps": ranked_probability_rows}
+# A fit that takes this many times its budget has missed it.
+_OVERRUN = 1.2
 
 
-def _describe(recipe: Recipe, mean_weight: float, features: int) -> dict[str, Any]:
-    linear = recipe.kernel == "linear"
-    return {
-        "kernel": recipe.kernel,
-        "loss": recipe.loss,
-        "deviation": recipe.deviation,
-        "alpha": recipe.alpha(mean_weight),
-        "gamma": None if linear else recipe.gamma(features),
-        "features": "ranks" if recipe.ranks else "standardized",
-        "metric": " then ".join(recipe.metrics()) or "isotropic",
-    }
+def _on_features(
+    function: Callable[[Any], Array], encoding: Encoding | None, sparse: bool, X: Any
+) -> Array:
+    """`function` of the features that the model reads."""
+    return function(stored_as(X if encoding is None else encoding(stored_as(X, False)), sparse))
 
 
-def _print_trial(mean_weight: float, features: int, recipe: Recipe, score: float) -> None:
-    settings = _describe(recipe, mean_weight, features)
-    words = [f"{k} {v:.3g}" if isinstance(v, float) else f"{v}" for k, v in settings.items() if v]
-    print(f"popm: held-out loss {score:.5f} for {', '.join(words)}", flush=True)
+class AutoMembership(WeightedEstimator):
+    """Takes a table as it is, chooses among popm's models by cross-validation, and blends the best.
 
-
-def _one_score(members: list[Any], weights: Array) -> LatentModel:
-    """The mean of single-score models, taken over scores and thresholds."""
-    thresholds = weights @ np.array([np.sort(member.head.thresholds) for member in members])
-    scores = tuple(replace(m.latent, coef=m.latent.coef[:1].copy()) for m in members)
-    head = OrderedHead("logit", thresholds, np.diff(thresholds))
-    return LatentModel(LatentBlend(scores, weights), head)
-
-
-class AutoMembership(MembershipEstimator):
-    """Chooses among popm's models and their settings by cross-validation, and blends the best.
-
-    It tries linear and kernel models, with one latent score or a score per threshold, on
-    standardised features, ranks and learned metrics. The search sees at most 6,000 rows; the
-    chosen models are then fitted on all of them.
+    X may be a raw frame with text, categories, dates and gaps, which a built-in `FrameEncoder`
+    reads by name; an array; a sparse matrix; or a Dask table of numbers. The search sees at most
+    6,000 rows, and the chosen models are then fitted on all of them.
 
     Parameters
     ----------
-    scoring : {"maec", "log_loss", "rps"}, default="maec"
-        What to minimise. MAEC rewards the **median** of each cumulative share. For mean shares, or
-        for probabilities from labels, choose log loss or the ranked probability score.
+    scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
+        What to minimise. MAEC rewards the **median** of each cumulative share, and the others its
+        mean. "auto" is the log loss for labels and rows of up to 10 votes, and otherwise MAEC.
     monotone : bool, default=False
         Allow one latent score only, so that any two predictions are ordered by stochastic
         dominance. The model then has `predict_latent`.
+    weighting : {"auto", "rows", "votes"}, default="auto"
+        How rows of counts weigh, as for `ProportionalOdds`. "auto" estimates the precision from
+        held-out predictions.
+    cv : int, splitter or list of splits, optional
+        By default five random folds, or three on larger tables. These, and a number of folds, keep
+        groups together. Any scikit-learn splitter will do, such as one for rows in time order.
+        Copies of a row always stay on one side.
+    time_budget : float, optional
+        Seconds that `fit` or `refit` may take. The search is cut short and the final fits made
+        smaller to suit, so the result then depends on the machine's speed.
     random_state : int or generator, optional
         Seeds the folds and the landmarks.
-    memory_budget_mb
-        As for `KernelProportionalOdds`.
-    classes, n_threads, verbose
+    memory_budget_mb : float, default=512
+        About how much memory the fit may take, beyond the table and its encoded copy.
+    verbose : bool, default=False
+        Print how far along the fit is, and each candidate's held-out loss.
+    classes, n_threads
         As for `ProportionalOdds`.
 
     Attributes
     ----------
     chosen_ : list of dict
         The settings, held-out loss and weight of each model in the blend, heaviest first.
+        `summary` puts them in words.
+    scoring_ : str
+        The score that was minimised.
     best_score_ : float
-        Minus the blend's held-out loss. The same folds chose the blend, so it is optimistic. NaN
-        if there were under four distinct rows of X, when the linear model is used untuned.
+        Minus the blend's held-out loss, allowing for the choice of the blend. NaN if there were
+        under four distinct rows of X, when the linear model is used untuned.
+    feature_importances_ : array of shape (n_features_in_,)
+        For each column of X, its share of the change in predictions when one column is shuffled.
+    columns_ : dict
+        What the encoder did to each column. Empty if X needed none.
+    precision_ : float or None
+        The precision s, with ``weighting="auto"``. None for labels.
     classes_ : array of shape (K,)
 
     Examples
@@ -90,24 +98,40 @@ class AutoMembership(MembershipEstimator):
     >>> from popm import AutoMembership, datasets
     >>> X, Y = datasets.load_pneumo(return_X_y=True)
     >>> model = AutoMembership(random_state=0).fit(X, Y)
-    >>> round(sum(member["weight"] for member in model.chosen_), 6)
-    1.0
+    >>> model.scoring_, round(sum(member["weight"] for member in model.chosen_), 6)
+    ('maec', 1.0)
     """
 
     scoring: str
     monotone: bool
-    best_score_: float
-    chosen_: list[dict[str, Any]]
+    cv: Any
+    time_budget: float | None
     random_state: Any
     memory_budget_mb: float
     verbose: bool
-    _rules: ClassVar[dict[str, Rule]] = {"scoring": one_of(*_ROW_LOSSES)}
+    scoring_: str
+    best_score_: float
+    chosen_: list[dict[str, Any]]
+    feature_importances_: Array
+    _encoding: Encoding | None = None
+    _sparse: bool = False
+    _candidates: tuple[LinearCandidate | KernelCandidate | SparseKernelCandidate, ...] = ()
+    _takes_sparse = True
+    _rules: ClassVar[dict[str, Rule]] = {
+        "scoring": SCORING,
+        "cv": CV,
+        "time_budget": NONE | POSITIVE,
+    }
+    _when_absent: ClassVar[State] = {"weighting": "rows"}
 
     def __init__(
         self,
         *,
-        scoring: str = "maec",
+        scoring: str = "auto",
         monotone: bool = False,
+        weighting: str = "auto",
+        cv: Any = None,
+        time_budget: float | None = None,
         random_state: Any = None,
         memory_budget_mb: float = 512,
         classes: Any = None,
@@ -116,43 +140,125 @@ class AutoMembership(MembershipEstimator):
     ) -> None:
         self._keep(locals())
 
-    def _fit(self, data: Dataset) -> dict[str, Any]:
-        rng, (rows, _) = random_generator(self.random_state), data.rows.extent
-        block = merged(tuning_rows(data, _TUNING_ROWS), len(data.mass))
-        folds, seed = assign_folds(block, rng), int(rng.integers(2**32))
-        shop = Workshop(data, block, LANDMARKS, seed)
-        scale = shop.mean_weight, data.rows.n_features
-        weights, score, scores = {Recipe("linear", "likelihood", alpha_step=-2): 1.0}, np.nan, {}
-        if folds.any():
-            search = Search(
-                data,
-                block,
-                folds,
-                _ROW_LOSSES[self.scoring],
-                monotone=bool(self.monotone),
-                seed=seed,
-                report=partial(_print_trial, *scale) if self.verbose else None,
+    @also_y
+    def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
+        """Choose a blend and fit it. A failure or an interrupt leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X, Y, sample_weight
+            As for `ProportionalOdds.fit`, but X may be a raw frame.
+        groups : array of shape (n,), optional
+            Pass them if new rows will come from new groups. A group's rows are then held out
+            together, in the search and in the encoder. They go to the splitter in `cv` too.
+        """
+        check_parameters(vars(self), **self._rules)
+        clock, seed = self._start()
+        with native.fitting(self.n_threads):
+            data, encoded = read_table(
+                X, Y, sample_weight, groups, self.classes, self.weighting, seed
             )
-            search.run("maec" if self.scoring == "maec" else "log")
-            (weights, score), scores = search.blend(5 if rows <= 100_000 else 2, rng), search.scores
-            del search
-        if rows <= AUTO_EXACT_ROWS:  # so that weights and repeated rows give the same digits
-            data = data.part(block)
-        sizing = Sizing("auto", self.memory_budget_mb, seed)
-        control = replace(_FINAL, verbose=bool(self.verbose))
-        members = [shop.refit(recipe, data, sizing, control) for recipe in weights]
-        shares = np.array(list(weights.values()))
-        return {
-            "_model": _one_score(members, shares)
-            if self.monotone
-            else Blend(tuple(members), shares),
-            "best_score_": -float(score),
+            sparse = wants_sparse(data, self.memory_budget_mb)
+            problem = Problem.of(data, encoded, sparse, seed, self.memory_budget_mb)
+            scoring, choice = choose_scoring(self.scoring, data), Choice({UNTUNED: 1.0}, {})
+            if splits := self._splits(problem, X, groups):
+                settings = scoring, bool(self.monotone), self.weighting
+                choice = Selection(problem, splits, *settings, clock).run()
+            return self._finish(problem, choice, scoring, clock)
+
+    @also_y
+    def refit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
+        """Fit the chosen blend on other rows, with no new search. Arguments are those of `fit`.
+
+        The encoding, metrics and coefficients are learned anew, from these rows alone. The members'
+        settings and weights stay, and so do the held-out losses and the precision.
+        """
+        self._fitted()
+        if not self._candidates:
+            raise ValueError("popm 0.1 did not record what refit needs; call fit once first")
+        check_parameters(vars(self), **self._rules)
+        if bool(self.monotone) != isinstance(self._model, LatentModel):
+            raise ValueError("monotone has changed since the blend was chosen; call fit")
+        weights, held_out = (
+            {
+                member: chosen[key]
+                for member, chosen in zip(self._candidates, self.chosen_, strict=True)
+            }
+            for key in ("weight", "held_out")
+        )
+        choice = Choice({**weights}, {**held_out}, -self.best_score_, self.precision_)
+        clock, seed = self._start()
+        with native.fitting(self.n_threads):
+            settings = self.classes_, self.weighting, seed
+            data, encoded = read_table(X, Y, sample_weight, groups, *settings, fitted=self)
+            problem = Problem.of(data, encoded, self._sparse, seed, self.memory_budget_mb)
+            return self._finish(problem, choice, self.scoring_, clock)
+
+    def _start(self) -> tuple[Clock, int]:
+        seed = int(random_generator(self.random_state).integers(2**32))
+        return Clock(self.time_budget, bool(self.verbose)), seed
+
+    def _splits(self, problem: Problem, X: Table, groups: Table) -> list[Split]:
+        block, items = problem.block, problem.items
+        if self.cv is None or isinstance(self.cv, Integral):
+            return own_splits(block, items, self.cv, problem.resources.seed)
+        return given_splits(block, items, run_splitter(self.cv, problem.data, X, groups))
+
+    def _finish(self, problem: Problem, choice: Choice, scoring: str, clock: Clock) -> Self:
+        """Fit the chosen members on all rows, and keep the result."""
+        data, encoded = problem.data, problem.encoded
+        check_weighting(data, self.weighting)
+        members = Members(problem, precision_in_use(data, self.weighting, choice.precision), clock)
+        models = members.fit(choice.weights)
+        weights = np.array([choice.weights[member] for member in models])
+        weights /= weights.sum()
+        model = joined(list(models.values()), weights, bool(self.monotone))
+        fitted = {
+            "_model": model,
+            "_encoding": None if encoded is None else encoded.encoding,
+            "_sparse": problem.sparse,
+            "_candidates": tuple(models),
+            "scoring_": scoring,
+            "best_score_": -choice.loss,
+            "precision_": choice.precision if self.weighting == "auto" else None,
+            "feature_importances_": importances(problem, model, clock.left()),
             "chosen_": [
-                _describe(recipe, *scale)
-                | {"held_out": scores.get(recipe, np.nan), "weight": weight}
-                for recipe, weight in weights.items()
+                members.describe(member)
+                | {"held_out": choice.held_out.get(member, np.nan), "weight": float(weight)}
+                for member, weight in zip(models, weights, strict=True)
             ],
+            "classes_": data.classes,
+            "n_features_in_": data.rows.n_features if encoded is None else encoded.coded.shape[1],
+            "_present": data.present,
         }
+        if data.feature_names is not None:
+            fitted["feature_names_in_"] = data.feature_names
+        if clock.left(_OVERRUN) < 0:
+            warn(
+                f"the fit took {clock.elapsed:.2g} s, though time_budget={self.time_budget:g}: "
+                "reading X and the quickest model cannot be cut short. Raise it, or pass fewer rows"
+            )
+        self._replace_fit(fitted)
+        return self
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        encoding = fit.get("_encoding")
+        return {"columns_": {} if encoding is None else encoding.describe()}
+
+    @classmethod
+    def _upgraded(cls, state: State) -> State:
+        added = {"scoring_": state["scoring"], "columns_": {}} if "_model" in state else {}
+        return super()._upgraded(added | state)
+
+    def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:
+        encoding = self._encoding
+        if encoding is None or is_lazy(X):  # a Dask table's names are checked before it is read
+            by_position = encoding and replace(encoding, named=False)
+            return super()._apply(partial(_on_features, function, by_position, self._sparse), X)
+        check_parameters({"n_threads": self.n_threads})
+        with native.using(self.n_threads):
+            return function(stored_as(encoding(X), self._sparse))
 
     @available_if(lambda self: self.monotone)
     def predict_latent(self, X: Table) -> Array:
@@ -161,3 +267,21 @@ class AutoMembership(MembershipEstimator):
         if not isinstance(model, LatentModel):
             raise ValueError("this model was fitted with monotone=False; fit it again")
         return self._apply(partial(latent_score, model, 1.0, 0.0), X)
+
+    def summary(self) -> str:
+        """What was chosen, how well it did, and what each column was made into and is worth.
+
+        Examples
+        --------
+        >>> from popm import AutoMembership, datasets
+        >>> X, Y = datasets.load_pneumo(return_X_y=True)
+        >>> print(AutoMembership(random_state=0).fit(X, Y).summary())  # doctest: +ELLIPSIS
+        Held-out MAEC: 0.0...
+        """
+        self._fitted()
+        return account(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags

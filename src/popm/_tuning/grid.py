@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 from .._typing import Array
 from .path import Path
 
+# Each at least doubles alpha or gamma, so this covers any grid that is within a factor of 4,000.
 _MOST_WIDENINGS = 12
 # A gain below this share of the score is no reason to widen the grid further.
 _PLATEAU = 1e-5
@@ -38,7 +39,7 @@ class Grid:
                 self._seen_closely.add((alpha, gamma))
         if self._verbose:
             best = min(self._scores[alpha, gamma][0] for alpha in alphas)
-            print(f"popm: gamma {gamma:.4g}, {len(alphas)} alphas, MAEC {best:.5f}", flush=True)
+            print(f"popm: gamma {gamma:.4g}, {len(alphas)} alphas, loss {best:.5f}", flush=True)
 
     @property
     def best(self) -> tuple[float, float]:

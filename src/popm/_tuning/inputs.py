@@ -1,20 +1,29 @@
-"""Input maps that are learned from the data: a metric, and ranks."""
+"""Input maps that are learned from the data: a metric, ranks, and warped features."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
 
+from .._backend.linalg import times_columns
+from .._backend.native import core, threads
 from .._data.rows import Block, LocalRows
-from .._designs.scaling import standardizer
+from .._designs.scaling import identity, standardizer
 from .._predictors.heads import SoftmaxHead
 from .._predictors.kernel import InputMap
 from .._predictors.latent import KernelLatent
 from .._predictors.models import LatentModel
 from .._typing import Array
 
+# Rows on which gradients are averaged: enough to put a relevance within a few percent.
 METRIC_ROWS = 1500
+# Knots of the map to ranks, which is then right to within 1% of the distinct values.
 _KNOTS = 128
+# Pieces of each warped feature: as many as resolve a sharp step, but fewer when there are many
+# features, so that all together have about `_ALL_PIECES`.
+_MOST_PIECES, _FEWEST_PIECES, _ALL_PIECES = 24, 4, 400
+# A piece keeps this share of the mean length, since a feature may act there through others.
+_LEAST_LENGTH = 0.3
 
 
 def _gradient_products(model: LatentModel, points: Array, weights: Array, full: bool) -> Array:
@@ -80,5 +89,32 @@ def rank_inputs(block: Block) -> InputMap:
         mass = np.bincount(places, weights) / weights.sum()
         kept = np.linspace(0, len(values) - 1, _KNOTS).round().astype(np.intp)
         knots[feature] = values[kept], (mass.cumsum() - mass / 2)[kept]
-    ranks = InputMap(np.zeros(count), np.ones(count), knots=knots)
-    return replace(standardizer(LocalRows(replace(block, X=ranks(block.X)))), knots=knots)
+    return _standardized_after(knots, block)
+
+
+def warped_inputs(block: Block) -> InputMap:
+    """Each feature stretched where an additive fit changes fast along it, then standardised.
+
+    The map is monotone. It lets one kernel width serve both sharp steps and long flat stretches.
+    """
+    weights, count = block.full_weights() / block.full_weights().mean(), block.X.shape[1]
+    pieces = min(max(_ALL_PIECES // count, _FEWEST_PIECES), _MOST_PIECES)
+    places = np.linspace(0, len(block) - 1, pieces + 1).round().astype(np.intp)
+    edges = np.sort(block.X, axis=0)[places].T.astype(np.float64)
+    widths = np.diff(edges)
+    feature, piece = np.nonzero(widths)
+    ramps = ((block.X[:, feature] - edges[feature, piece]) / widths[feature, piece]).clip(0, 1)
+    ramps = np.subtract(ramps, weights @ ramps / len(block), order="C")
+    # The penalty suits signal and noise of equal size, with the signal spread over all ramps.
+    gram = core.weighted_gram(ramps, weights, threads()) + len(feature) * np.eye(len(feature))
+    targets = times_columns(block.target.cumsum(axis=1)[:, :-1].T * weights, ramps).T
+    rises = np.linalg.norm(linalg.solve(gram, targets, assume_a="pos"), axis=1)
+    mean = np.bincount(feature, rises)[feature] / np.bincount(feature)[feature]
+    lengths = np.zeros(edges.shape)
+    lengths[feature, piece + 1] = rises / (mean + 1e-12) + _LEAST_LENGTH
+    return _standardized_after(np.stack([edges, lengths.cumsum(axis=1)], axis=1), block)
+
+
+def _standardized_after(knots: Array, block: Block) -> InputMap:
+    bent = replace(identity(len(knots)), knots=knots)(block.X)
+    return replace(standardizer(LocalRows(replace(block, X=bent))), knots=knots)

@@ -1,8 +1,10 @@
-"""Held-out MAEC of the paper's model along a path of penalties.
+"""Held-out loss of the paper's model along a path of penalties.
 
 One factorisation of the kernel serves every alpha and every fold, and each fit
 starts from its neighbour's along the path.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
@@ -16,14 +18,18 @@ from .._designs.kernel.landmarks import PoolDesign
 from .._families.cumulative import CumulativeLoss
 from .._optimize.objective import Control, Objective, Solution
 from .._typing import Array
-from ..metrics._losses import maec_rows
+from .scoring import RowLoss
 
 # Training and test weights of the tuning rows.
-Split = tuple[Array, Array]
+SplitWeights = tuple[Array, Array]
 
 # Held-out scores settle long before predictions reach the usual tolerance.
 _CONTROL = Control(tol=3e-4, max_iter=100, on_average=True)
+# Folds whose last Hessian is kept for the next fit: 100 MB at most.
 _KEPT_HESSIANS = 20
+_NO_HESSIAN = Hessian(*[np.zeros((0, 0))] * 4)
+# A fit is short of landmarks once its degrees of freedom reach this share of their number.
+_CROWDED = 1 / 3
 
 
 def left_out_latent(
@@ -52,8 +58,14 @@ class Path:
     """Fits at one gamma. With no splits it scores by approximate leave-one-out."""
 
     def __init__(
-        self, design: PoolDesign, loss: CumulativeLoss, data: Dataset, splits: list[Split] | None
+        self,
+        design: PoolDesign,
+        loss: CumulativeLoss,
+        data: Dataset,
+        splits: list[SplitWeights] | None,
+        row_loss: RowLoss,
     ) -> None:
+        self._row_loss = row_loss
         self._design, self._loss, self._splits = design, loss, splits
         self._truth = as_shares(design.pool.target, len(data.mass))
         designs = [design] if splits is None else [design.reweighted(w) for w, _ in splits]
@@ -62,7 +74,7 @@ class Path:
         self._hessians: dict[int, Hessian] = {}
 
     def score(self, alpha: float) -> Array:
-        """The mean and spread of held-out MAEC, then each split's own."""
+        """The mean and spread of the held-out loss, then each split's own."""
         nearest = min(self._known, key=lambda other: abs(np.log(other / alpha)), default=None)
         starts = [None] * len(self._folds) if nearest is None else self._known[nearest]
         self._known[alpha] = [self._fit(fold, alpha, start) for fold, start in enumerate(starts)]
@@ -74,18 +86,18 @@ class Path:
             self.score(alpha)
         design, fit = self._folds[0][0], self._known[alpha][0]
         values = linalg.eigvalsh(design.hessian(fit.coef, self._loss, fit.parameters).gram).clip(0)
-        return bool((values / (values + alpha)).sum() > design.size / 3)
+        return bool((values / (values + alpha)).sum() > _CROWDED * design.size)
 
     def _fit(self, fold: int, alpha: float, start: Solution | None) -> Solution:
         design, data = self._folds[fold]
         objective = Objective(design, self._loss, alpha, data)
         solution = objective.solve(_CONTROL, start, self._hessians.get(fold))
         if fold < _KEPT_HESSIANS:
-            self._hessians[fold] = objective.hessian
-        return solution
+            self._hessians[fold] = solution.hessian
+        return replace(solution, hessian=_NO_HESSIAN)  # one for each alpha and fold is too many
 
     def _errors(self, solution: Solution, latent: Array) -> Array:
-        return maec_rows(self._truth, self._loss.head(solution.parameters)(latent))
+        return self._row_loss(self._truth, self._loss.head(solution.parameters)(latent))
 
     def _score(self, solutions: list[Solution], alpha: float) -> Array:
         if self._splits is None:

@@ -1,8 +1,11 @@
 """The rows that tuning works on."""
 
 from dataclasses import replace
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
 from .._data.rows import Block, Dataset
 from .._data.target import as_shares
@@ -30,9 +33,26 @@ def distinct_rows(table: Array) -> tuple[Array, Array]:
     return order[is_first], places
 
 
+def comparable(X: Any) -> Array:
+    """A dense table whose rows are equal where those of X are."""
+    if not issparse(X):
+        return X
+    rows = (slice(*ends) for ends in pairwise(X.indptr))
+    keys = np.array([X.indices[row].tobytes() + X.data[row].tobytes() for row in rows], object)
+    return np.unique(keys, return_inverse=True)[1][:, None]
+
+
+def with_shares(block: Block, classes: int) -> Block:
+    """Rows in float64, with labels as shares."""
+    X = block.X if issparse(block.X) else np.ascontiguousarray(block.X, dtype=np.float64)
+    return replace(block, X=X, target=as_shares(block.target, classes), index=block.full_index())
+
+
 def merged(block: Block, classes: int) -> Block:
-    """Repeated rows as weights, in an order of their own, with labels as shares."""
-    shares = as_shares(block.target, classes)
-    first, places = distinct_rows(np.hstack([block.X, shares.round(12)]))
-    X = np.ascontiguousarray(block.X[first], dtype=np.float64)
-    return Block(X, shares[first], np.bincount(places, block.full_weights()))
+    """Repeated rows as weights, in an order of their own. `index` is that of the first copy."""
+    block = with_shares(block, classes)
+    first, places = distinct_rows(
+        np.column_stack([comparable(block.X), block.target.round(12), *block.extras.values()])
+    )
+    weights = np.bincount(places, block.full_weights())
+    return replace(block.take(first), weights=weights, index=block.full_index()[first])

@@ -1,0 +1,158 @@
+"""What the automatic search tries, from plain to rich. Each stage builds on the best so far.
+
+Features, widths and metrics are settled under the log loss, which is convex and quick. Only the
+forms that are worth blending are then fitted under other losses.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from .._optimize.curves import MOST_CLASSES
+from .candidates import Candidate, KernelCandidate, LinearCandidate, SparseKernelCandidate
+from .search import Search, narrowed, penalised
+
+# From a constant fit down to hardly any penalty, two steps apart where the best usually lies.
+_LINEAR_ALPHAS, _KERNEL_ALPHAS = (10, 6, 4, 2, 0, -2), (4, 2, 0)
+# With more rows than this the kernel's default alpha is near enough to walk from.
+_SCANNED_ROWS = 1000
+# With fewer rows, a choice among features and metrics is luck.
+_FEWEST_ROWS = 30
+# With more columns than this, kernels see projections in place of ranks and warped features.
+WIDE = 200
+# With more still, distances over all columns cost too much and say too little.
+_VERY_WIDE = 1000
+# A full metric has features^2 / 2 entries, and needs this many rows for each feature.
+_ROWS_A_FEATURE = 4
+# A change that gains this share of the score shows structure, and is followed up.
+_CLEAR_GAIN = 0.03
+# Repeats of a metric's step. Gains have ended by then on the paper's problem.
+_MOST_REPEATS = 3
+# How far each threshold's score may leave the shared one: by default, and nearly freely.
+_DEVIATION, _FREE_DEVIATION = 0.5, 3.0
+
+
+@dataclass(frozen=True)
+class Task:
+    """What the stages need to know. `contenders` gives the best blend's members so far."""
+
+    rows: int
+    features: int
+    classes: int
+    sparse: bool
+    exact_kernel: bool  # whether one on all rows fits in memory
+    monotone: bool
+    loss: str  # "maec" or "log", to suit the score
+    contenders: Callable[[Search], list[Candidate]]
+
+    @property
+    def deviation(self) -> float:
+        return 0.0 if self.monotone or self.classes == 2 else _DEVIATION
+
+    @property
+    def kinds_of_features(self) -> list[str]:
+        if self.sparse or self.features > _VERY_WIDE:
+            return ["components", "screened"]
+        if self.features > WIDE:
+            return ["components", "standardized", "screened"]
+        return ["standardized", "ranks", "warped"] + ["components"] * (self.features > 2)
+
+
+def linear(search: Search, task: Task) -> None:
+    # Standardising blows up rare columns, which is often wrong for wide tables.
+    scalings = (True, False) if task.sparse or task.features > WIDE else (True,)
+    best = search.best(
+        search.scan_alpha(LinearCandidate(loss="likelihood", standardize=s), _LINEAR_ALPHAS)
+        for s in scalings
+    )
+    search.tune_alpha(penalised(replace(best, loss=task.loss, deviation=task.deviation), 1))
+
+
+def kernel(search: Search, task: Task) -> None:
+    first = KernelCandidate(
+        loss="log", deviation=task.deviation, features=task.kinds_of_features[0]
+    )
+    if task.rows < _SCANNED_ROWS:
+        first = search.scan_alpha(first, _KERNEL_ALPHAS)
+    best = search.tune_gamma(first)
+    if task.sparse and task.exact_kernel:
+        search.tune_gamma(
+            SparseKernelCandidate(loss="log", deviation=task.deviation, alpha_step=best.alpha_step)
+        )
+
+
+def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -> KernelCandidate:
+    """One step of a metric, since it may serve the blend, and more if it gains clearly."""
+    best = parent.stretched(metric)
+    if not search.gains(best, parent, _CLEAR_GAIN):
+        return best
+    best = search.tune_alpha(best)
+    for _ in range(_MOST_REPEATS):
+        if not search.gains(further := best.stretched(metric), best):
+            break
+        best = further
+    return search.tune_gamma(best)
+
+
+def inputs(search: Search, task: Task) -> None:
+    if task.rows < _FEWEST_ROWS:
+        return
+    plain = search.best_kernel()
+    forms = sorted((replace(plain, features=f) for f in task.kinds_of_features), key=search.score)
+    if task.features == 1:
+        return
+    for form in forms[:2]:
+        _stretch(search, task, form, "diagonal")
+    form = forms[0]
+    width = len(form.inputs(search.folds[0].trainer).scale)
+    if width <= min(task.rows / _ROWS_A_FEATURE, WIDE):
+        _stretch(search, task, form, "full")
+
+
+def smoothness(search: Search, task: Task) -> None:
+    if task.rows < _FEWEST_ROWS:
+        return
+    best = search.tune_alpha(search.best_kernel())
+    search.score(penalised(replace(best, kernel="rbf"), -1))
+    search.score(narrowed(best, 1))
+    rough = replace(best, kernel="laplacian")
+    if search.gains(search.tune_alpha(rough), best, _CLEAR_GAIN):  # steps, not slopes
+        _stretch(search, task, search.tune_gamma(rough), "diagonal")
+
+
+def losses(search: Search, task: Task) -> None:
+    forms = [c for c in task.contenders(search) if not isinstance(c, LinearCandidate)]
+    first = search.best_kernel()
+    best = search.tune_alpha(replace(first, loss=task.loss))
+    others = [penalised(replace(first, loss="likelihood", deviation=0.0), -1)]
+    if task.deviation:
+        others += [replace(best, deviation=0.0), replace(best, deviation=_FREE_DEVIATION)]
+    best = search.tune_alpha(search.best([best, *others]))
+    for form in forms:
+        changed = replace(form, loss=best.loss, deviation=best.deviation)
+        search.score(penalised(changed, best.alpha_step - first.alpha_step))
+
+
+def links(search: Search, task: Task) -> None:
+    if task.rows < _FEWEST_ROWS or task.classes > MOST_CLASSES:
+        return
+    scored = [c for c in search.scores if c.loss == "likelihood"]
+    for kind in (LinearCandidate, KernelCandidate):
+        best = search.best(c for c in scored if isinstance(c, kind))
+        search.score(replace(best, learned_links=True))
+
+
+class Stage(NamedTuple):
+    name: str
+    run: Callable[[Search, Task], None]
+    done: float  # about the share of a whole fit's time that has passed when it starts
+
+
+STAGES = (
+    Stage("linear models", linear, 0.02),
+    Stage("kernel widths", kernel, 0.06),
+    Stage("features and metrics", inputs, 0.15),
+    Stage("other kernels", smoothness, 0.32),
+    Stage("losses", losses, 0.4),
+    Stage("learned links", links, 0.52),
+)

@@ -1,0 +1,123 @@
+"""Fits candidates on one set of rows, and shares the work that they have in common."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._data.rows import Block, Dataset, LocalRows, Rows
+from .._designs.base import Design
+from .._designs.kernel.choice import Sizing
+from .._designs.kernel.gram import Space
+from .._designs.kernel.landmarks import PoolDesign
+from .._families.base import Loss
+from .._optimize.curves import learn_links
+from .._optimize.objective import Control, Objective, Solution
+from .._predictors.models import LatentModel
+from .candidates import Basis, Candidate
+
+_Learned = TypeVar("_Learned")
+
+# Enough to rank candidates: their held-out scores settle long before their coefficients.
+ROUGH = Control(tol=3e-3, max_iter=40, on_average=True)
+# They rank kernels, widths and metrics as an exact fit does, at a small part of its cost.
+ROUGH_LANDMARKS = 256
+# An exact fit needs about this many bytes for each pair of rows.
+_BYTES_A_PAIR = 8
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What all trainers of one fit agree on."""
+
+    mean_weight: float
+    seed: int
+    memory_budget_mb: float
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """A basis, the last solution on it for each loss, and the models that came of it."""
+
+    basis: Basis
+    solutions: dict[Loss, Solution] = field(default_factory=dict)
+    models: dict[Candidate, LatentModel] = field(default_factory=dict)
+
+
+class Trainer:
+    """Rough fits on rows in memory. It keeps the last `kept` designs, with their solutions.
+
+    Whatever is learned from the rows, such as a metric, is learned by `pilot`, here itself.
+    """
+
+    control = ROUGH
+
+    def __init__(self, data: Dataset, resources: Resources, kept: int = 1) -> None:
+        self.data, self.resources, self._kept = data, resources, kept
+        self.mean_weight = resources.mean_weight
+        self.exact_rows = max(
+            ROUGH_LANDMARKS, int(np.sqrt(resources.memory_budget_mb * 2**20 / _BYTES_A_PAIR))
+        )
+        self._learned: dict[Hashable, Any] = {}
+        self._bases: dict[Hashable, _Shared] = {}
+
+    @property
+    def pilot(self) -> "Trainer":
+        return self
+
+    @property
+    def block(self) -> Block:
+        assert isinstance(self.data.rows, LocalRows)
+        return self.data.rows.block
+
+    def learned(self, key: Hashable, learn: Callable[[], _Learned]) -> _Learned:
+        if key not in self._learned:
+            self._learned[key] = learn()
+        return self._learned[key]
+
+    def kernel_design(self, space: Space, rows: Rows, alpha: float, functions: int) -> Design:
+        assert isinstance(rows, LocalRows)
+        rng = np.random.default_rng(self.resources.seed)
+        return PoolDesign(space, rows.block, ROUGH_LANDMARKS, rng)
+
+    def _shared(self, candidate: Candidate) -> _Shared:
+        shared = self._bases.pop(candidate.basis_key, None) or _Shared(candidate.basis(self))
+        self._bases[candidate.basis_key] = shared
+        if len(self._bases) > self._kept:
+            del self._bases[next(iter(self._bases))]
+        return shared
+
+    def fit(self, candidate: Candidate) -> LatentModel:
+        shared = self._shared(candidate)
+        if candidate not in shared.models:
+            design, data, projection = shared.basis
+            loss = candidate.loss_for(len(data.mass))
+            objective = Objective(design, loss, candidate.alpha(self.mean_weight), data)
+            start = shared.solutions.get(loss)
+            solution = objective.solve(self.control, start, start.hessian if start else None)
+            shared.solutions[loss] = solution
+            if candidate.learned_links:
+                model = learn_links(objective, solution, data, self.control).model
+            else:
+                model = objective.model(solution)
+            shared.models[candidate] = replace(model, projection=projection)
+        return shared.models[candidate]
+
+
+class FinalTrainer(Trainer):
+    """Close fits on any rows, on so many `landmarks`, or exact if that is None."""
+
+    def __init__(
+        self, data: Dataset, pilot: Trainer, landmarks: int | None, control: Control
+    ) -> None:
+        super().__init__(data, pilot.resources)
+        self._pilot, self._landmarks, self.control = pilot, landmarks, control
+
+    @property
+    def pilot(self) -> Trainer:
+        return self._pilot
+
+    def kernel_design(self, space: Space, rows: Rows, alpha: float, functions: int) -> Design:
+        sizing = Sizing(self._landmarks, self.resources.memory_budget_mb, self.resources.seed)
+        return sizing.design(space, rows, alpha, functions)
