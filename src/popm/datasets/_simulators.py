@@ -12,6 +12,7 @@ from .._data import check_features, check_parameters
 from .._data.parameters import FLAG, NOT_NEGATIVE, POSITIVE, Rule, integer, random_generator
 from .._data.shares import read_shares
 from .._data.tables import as_floats, is_frame
+from .._families.draws import draw_dirichlet
 from .._typing import Array, Table
 
 Link = Callable[[Array], Array]
@@ -31,19 +32,6 @@ _RULES = {
     "precision": POSITIVE,
     "return_true_shares": FLAG,
 }
-
-
-def draw_dirichlet(means: Array, precision: float, rng: np.random.Generator) -> Array:
-    """One draw a row, made in logs: gamma variates of small shape underflow, leaving 0 / 0."""
-    means = np.ascontiguousarray(means.T)
-    scale = min(precision, 1.0)  # keeps the largest log finite at any precision
-    # Gamma(a) is Gamma(a + 1) * exp(-Exponential / a).
-    with np.errstate(all="ignore"):
-        drop = rng.standard_exponential(means.shape) / (means * (precision / scale))
-        logs = scale * np.log(rng.standard_gamma(precision * means + 1)) - drop
-        logs[means == 0] = -np.inf
-        draws = np.exp((logs - logs.max(axis=0)) / scale)
-    return (draws / draws.sum(axis=0)).T
 
 
 def _call(function: Callable[[Any], Any], X: Table, name: str, ndim: int) -> Array:

@@ -1,0 +1,115 @@
+"""`family="dirichlet"`: reading the response for it, and reporting its precision."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data import DataWarning, warn
+from .._optimize.dirichlet import Dirichlet
+from .._typing import Array, Table
+from .extension import Extension
+from .fitting import Fitted
+from .profile import profile_bounds
+from .response import Response
+
+# Above this limit for zeros, the shares look like fractions of a few votes, not rounded amounts.
+_COARSE = 0.02
+# The profile takes s down to this, where nearly every row has all its votes in one class.
+_LEAST_PRECISION = 1e-8
+
+
+def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -> Dirichlet:
+    target = response.target
+    if target.ndim == 1 or not ((target > 0).sum(axis=1) > 1).any():
+        raise ValueError(
+            "family='dirichlet' needs rows of counts or shares that spread over the classes, but "
+            "each row here is in one class, which says nothing of the precision; use "
+            "family='multinomial'"
+        )
+    # Shares that were rounded to a unit read 0 below half of it.
+    zero_below = max(float(target[target > 0].min()) / 2, math.ulp(0.0))
+    counts = response.kind == "counts"
+    if not counts and zero_below > _COARSE and not target.all():
+        warn(
+            f"the response has shares of 0, but none between 0 and {2 * zero_below:.3g}, so the "
+            "Dirichlet fits it only roughly. If they are fractions of votes, pass the counts; "
+            "otherwise use family='multinomial', whose robust errors allow zeros",
+            DataWarning,
+        )
+    return Dirichlet(link, target, weights, counts, zero_below)
+
+
+@dataclass(frozen=True)
+class DirichletExtension(Extension):
+    precision: float
+    precision_se: float
+    title: str = ""
+    notes: tuple[str, ...] = ()
+
+    def blocks(self, fit: Any) -> list[tuple[str, Table]]:
+        table = pd.DataFrame({"estimate": self.precision, "se": self.precision_se}, ["precision"])
+        return [("Precision", table)]
+
+    def intervals(self, fit: Any, method: str, level: float) -> Table:
+        """Wald's is symmetric in log s. An infinite s has none, and takes the profile's."""
+        fitted = fit._fitted
+        if math.isinf(self.precision) and not fitted.likelihood.counts:
+            bounds: Any = math.inf, math.inf
+        elif math.isinf(self.precision) or method == "profile":
+            bounds = _profile(fitted, level)
+        else:
+            reach = fitted.quantile(level) * self.precision_se / self.precision
+            with np.errstate(over="ignore"):
+                bounds = self.precision * np.exp([-reach, reach])
+        return pd.DataFrame([bounds], ["precision"], ["lower", "upper"])
+
+
+def _profile(fitted: Fitted, level: float) -> list[float]:
+    likelihood, point = fitted.likelihood, fitted.point
+    assert isinstance(likelihood, Dirichlet)
+    held = np.arange(len(point)) == len(point) - 1
+
+    def deviance(log_precision: float) -> float:
+        found = likelihood.maximise(fitted.model, np.append(point[:-1], log_precision), held)
+        return 2 * (found.loss - fitted.optimum.loss)
+
+    # The first step is one standard error, but near the boundary that can be any size.
+    variance = fitted.uncertainty.bread[-1, -1]
+    step = math.sqrt(variance) if 0 < variance < 1 else 1.0
+    limits = math.log(_LEAST_PRECISION), likelihood.infinite
+    bounds = profile_bounds(deviance, point[-1], step, level, limits)
+    return [likelihood.precision(np.array([bound])) for bound in bounds]
+
+
+def _notes(likelihood: Dirichlet, precision: float) -> tuple[str, ...]:
+    notes = []
+    if likelihood.counts:
+        if math.isinf(precision):
+            notes.append("the rows scatter no more than independent votes do, so s is infinite")
+        notes.append(
+            "the log likelihood includes the multinomial coefficients, which family='multinomial' "
+            "leaves out, so compare the two families by popm.anova, not by their aic"
+        )
+    elif math.isinf(precision):
+        notes.append(
+            "the shares lie on the model, so s is infinite. The errors and the log likelihood are "
+            f"those of s = {math.exp(likelihood.infinite):.0e}"
+        )
+    if not likelihood.counts and (zeros := int((likelihood.target == 0).sum())):
+        notes.append(
+            f"shares of 0 ({zeros:,} of them) are taken as censored: somewhere below "
+            f"{likelihood.zero_below:.3g}, half the smallest positive share"
+        )
+    return tuple(notes)
+
+
+def dirichlet_extension(fitted: Fitted) -> DirichletExtension:
+    likelihood = fitted.likelihood
+    assert isinstance(likelihood, Dirichlet)
+    precision = likelihood.precision(fitted.own)
+    se = math.nan if math.isinf(precision) else precision * fitted.errors.matrix[-1, -1] ** 0.5
+    title = "Dirichlet-multinomial counts" if likelihood.counts else "Dirichlet shares"
+    return DirichletExtension(precision, float(se), title, _notes(likelihood, precision))
