@@ -44,7 +44,7 @@ class _CrossFit:
             rows = np.flatnonzero(folds == fold)
             # From zero, as a start at the full fit would remember the fold's targets.
             solved = design.without(rows).solve(self.Y, self.variances)
-            effects[:, rows] = design.by_term(solved.effects, rows)
+            effects[:, rows] = solved.effects[design.levels[rows].T]
         return effects[:, self.places] * (self.places >= 0)[:, None]
 
 

@@ -24,7 +24,6 @@ Split = tuple[Array, Array]
 _FOLDS = 5
 # Held-out scores settle long before predictions reach the usual tolerance.
 _CONTROL = Control(tol=1e-3, max_iter=100, on_average=True)
-_STEP = 10**0.5
 # Penalties per unit of weight, on standardised features. Rounding rules below the least.
 _LEAST_ALPHA = 1e-9
 # A step that changes the loss by less than this share of it is level.
@@ -129,9 +128,10 @@ class LinearPath:
         unit = 1.0 if self._standardize or not len(variances) else variances.mean()
         # The loss curves by about a third for each unit of weight, and by up to p times that along
         # the leading direction of p correlated features.
-        top = np.log(rows.extent.weight * unit * np.sqrt(len(variances) + 1)) / np.log(_STEP)
-        bottom = np.log(rows.extent.weight * unit * _LEAST_ALPHA) / np.log(_STEP)
-        return _STEP ** np.arange(np.ceil(top) + 1, bottom, -1)
+        top, bottom = (
+            rows.extent.weight * unit * np.array([np.sqrt(len(variances) + 1), _LEAST_ALPHA])
+        )
+        return 10 ** (np.arange(np.ceil(2 * np.log10(top)) + 1, 2 * np.log10(bottom), -1) / 2)
 
 
 def results(trials: list[Trial]) -> dict[str, Any]:

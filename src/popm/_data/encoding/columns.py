@@ -58,7 +58,7 @@ class Column:
         """NaN is a gap, except in a category, where a gap is a level like any other."""
         if self.kind in ("category", "ordered"):
             text = _as_text(values)
-            places = self._find(text.words)
+            places = self._find(text)
             if self.kind == "ordered":
                 places[places == UNSEEN] = np.nan
             return places[text.codes]
@@ -81,10 +81,11 @@ class Column:
             places[level] = UNSEEN if level in places else place
         return places
 
-    def _find(self, words: Array) -> Array:
-        places = np.array([self._places.get(word, UNSEEN) for word in words], dtype=np.float64)
-        unseen = places == UNSEEN
-        places[unseen] = [self._loose_places.get(loosely(word), UNSEEN) for word in words[unseen]]
+    def _find(self, text: Text) -> Array:
+        """The place of each of the words that some row has."""
+        places = np.array([self._places.get(word, UNSEEN) for word in text.words], dtype=np.float64)
+        unseen = (places == UNSEEN) & (np.bincount(text.codes, minlength=len(places)) > 0)
+        places[unseen] = [self._loose_places.get(loosely(w), UNSEEN) for w in text.words[unseen]]
         return places
 
 
