@@ -1,40 +1,51 @@
-"""Link distributions. The core computes the tails; the rest is not on any hot path."""
+"""The links. The core defines each one's distribution; here is what no hot loop needs."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy.special import ndtri
 
-from .._predictors.heads import tails
+from .._backend.native import core, threads
 from .._typing import Array
 
 
+class Link(NamedTuple):
+    """`quantile` takes both tails, since the smaller of the two holds the digits."""
+
+    quantile: Callable[[Array, Array], Array]
+    mean: float  # or the median, where there is none
+    variance: float  # NaN where there is none
+
+
+def _symmetric(lower_quantile: Callable[[Array], Array]) -> Callable[[Array, Array], Array]:
+    def both(lower: Array, upper: Array) -> Array:
+        z = lower_quantile(np.minimum(lower, upper))
+        return np.where(lower < upper, z, -z)
+
+    return both
+
+
+def _gumbel(lower: Array, upper: Array) -> Array:
+    return np.log(-np.where(lower < upper, np.log1p(-np.minimum(lower, upper)), np.log(upper)))
+
+
+LINKS = {
+    "logit": Link(lambda lower, upper: np.log(lower / upper), 0.0, math.pi**2 / 3),
+    "probit": Link(_symmetric(ndtri), 0.0, 1.0),
+    "cloglog": Link(_gumbel, -np.euler_gamma, math.pi**2 / 6),
+    "loglog": Link(lambda lower, upper: -_gumbel(upper, lower), np.euler_gamma, math.pi**2 / 6),
+    "cauchit": Link(_symmetric(lambda tail: -1 / np.tan(np.pi * tail)), 0.0, math.nan),
+}
+
+
 def quantile(link: str, lower: Array, upper: Array) -> Array:
-    """The z whose tails are `lower` and `upper`. The smaller of the two holds the digits."""
-    if link == "logit":
-        return np.log(lower / upper)
-    if link == "loglog":
-        return -quantile("cloglog", upper, lower)
-    small = np.minimum(lower, upper)
-    if link == "cloglog":
-        return np.log(-np.where(lower < upper, np.log1p(-small), np.log(upper)))
-    depth = -special.ndtri(small) if link == "probit" else 1 / np.tan(np.pi * small)
-    return np.where(lower < upper, -depth, depth)
+    """The z whose tails are `lower` and `upper`."""
+    return LINKS[link].quantile(lower, upper)
 
 
 def density(link: str, z: Array) -> tuple[Array, Array]:
     """The density at z, and its derivative."""
-    if link == "loglog":
-        value, slope = density("cloglog", -z)
-        return value, -slope
-    if link == "logit":
-        lower, upper = tails(link, z)
-        return lower * upper, lower * upper * (upper - lower)
-    if link == "cloglog":
-        z = np.minimum(z, 30.0)  # the density is 0 long before
-        value = np.exp(z - np.exp(z))
-        return value, -value * np.expm1(z)
-    z = np.clip(z, -1e100, 1e100)
-    if link == "probit":
-        value = np.exp(-z * z / 2) / np.sqrt(2 * np.pi)
-        return value, -z * value
-    value = 1 / (np.pi * (1 + z * z))
-    return value, -2 * np.pi * z * value * value
+    rows = core.tails(link, np.ascontiguousarray(z, dtype=np.float64).ravel(), threads())
+    return rows[2].reshape(np.shape(z)), rows[3].reshape(np.shape(z))
