@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from .._backend.memory import require_memory
 from .._backend.native import core, threads
 from .._data.parameters import random_generator
 from .._designs.cuts import CutModel
 from .._optimize.likelihood import Likelihood
+from .._optimize.multinomial import Multinomial
+from .._optimize.newton import is_linear, linear_moves
 from .._typing import Array
-from .sampling import Grouping, Sampling
+from ..inference._units import Units
+from ..inference._variance import Refit, bootstrap, jackknife, sandwich, two_way
+from .sampling import Sampling
 
 KINDS = ("auto", "model", "robust", "jackknife", "bootstrap")
 # Units are few below this many, or this many a parameter. At either limit the plain sandwich's
@@ -62,7 +65,7 @@ class Estimate:
         size = len(self.point)
         return 1e6 + self.model.rows * (100.0 + min(size, 200)) + size**3 / 30
 
-    def influence(self, grouping: Grouping) -> Array:
+    def influence(self, grouping: Units) -> Array:
         """To first order, how far the estimate moves when one unit of each group is left out."""
         require_memory(
             3 * 8.0 * len(grouping.copies) * len(self.point),
@@ -71,8 +74,14 @@ class Estimate:
         )
         return self.likelihood.scores(self.model, self.point, grouping.sums()) @ self.bread
 
-    def refit(self, weights: Array) -> Array | None:
-        """The move to the maximum under other weights. None if that is not finite and unique."""
+    def refitter(self) -> Refit:
+        """Gives the moves to the maxima under other weights: by native steps, where they apply."""
+        likelihood = self.likelihood
+        if type(likelihood) is Multinomial and is_linear(self.model) and not self.filler.any():
+            return linear_moves(self.model, likelihood.link, likelihood.target, self.point)
+        return lambda weights: np.array([self._move(row) for row in weights])
+
+    def _move(self, weights: Array) -> Array:
         rows = np.flatnonzero(weights)
         model, likelihood = self.model.take(rows), self.likelihood.take(rows, weights[rows])
         found = likelihood.maximise(model, self.point)
@@ -83,7 +92,7 @@ class Estimate:
         )
         finite = found.converged and core.cholesky(left[np.ix_(free, free)], threads())
         move = found.point - self.point
-        return move - self.bread @ (self.filler @ move) if finite else None
+        return move - self.bread @ (self.filler @ move) if finite else move + np.nan
 
 
 def estimate_errors(
@@ -119,102 +128,37 @@ def estimate_errors(
         )
 
     notes: list[str] = []
-    parts = list(map(_sandwich, sampling.groupings, influences))
+    parts = list(map(sandwich, sampling.groupings, influences))
     units = " and ".join(map(str, ways))
     wording = f"robust (sandwich) over {units}"
-    if kind == "jackknife":
-        wording = f"jackknife over {units}"
-        parts[:2] = (
-            _jackknife(estimate, *way, notes) for way in zip(ways, influences, strict=False)
-        )
-    elif kind == "bootstrap":
-        wording = f"bootstrap, {request.resamples:,} resamples of {units}"
-        generator = random_generator(request.random_state)
-        parts[:2] = (_bootstrap(estimate, way, request.resamples, generator, notes) for way in ways)
+    if kind != "robust":
+        refit = estimate.refitter()
+        if kind == "jackknife":
+            wording = f"jackknife over {units}"
+            found = [jackknife(*way, refit) for way in zip(ways, influences, strict=False)]
+        else:
+            wording = f"bootstrap, {request.resamples:,} resamples of {units}"
+            draws = request.resamples, random_generator(request.random_state)
+            found = [bootstrap(way, refit, *draws, rescaled=True) for way in ways]
+        for at, (part, remarks) in enumerate(found):
+            parts[at] = np.full_like(estimate.bread, np.nan) if part is None else part
+            notes += [f"there are no errors: {remarks[0]}"] if part is None else remarks
     elif few and not sampling.roles.is_survey:
         notes.append("few units decide some coefficients, so the sandwich tends to be too small")
         if request.kind == "auto":
             rows = max(estimate.model.rows, fewest.count)
             factor = fewest.count / fewest.df * (rows - 1) / max(rows - 1 - slopes, 1)
             parts, wording = [factor * part for part in parts], f"{wording}, times {factor:.3f}"
-    matrix = parts[0] if len(parts) == 1 else _two_way(*parts, estimate.bread)
+    matrix = parts[0] if len(parts) == 1 else two_way(*parts, estimate.bread)
     if len(estimate.point) > fewest.df:
         notes.append(f"{fewest} cannot support a joint test of over {fewest.df} parameters")
     return Errors(kind, matrix, float(fewest.df), wording, tuple(dict.fromkeys(notes)))
 
 
-def _are_few(grouping: Grouping, influence: Array) -> bool:
+def _are_few(grouping: Units, influence: Array) -> bool:
     if grouping.count < max(_FEW, _FEW_A_PARAMETER * influence.shape[1]):
         return True
     # Satterthwaite's count, which is the number of units if their influences are normal.
     square = influence * influence
     spread, peaks = grouping.copies @ square, grouping.copies @ (square * square)
     return bool((3 * spread**2 < _FEW_EFFECTIVE * peaks).any())
-
-
-def _outer(values: Array, weights: Array) -> Array:
-    return (values.T * weights) @ values
-
-
-def _sandwich(grouping: Grouping, influence: Array) -> Array:
-    if grouping.strata is None:
-        return _outer(influence, grouping.copies)
-    _, sizes = grouping.layers()
-    return _outer(grouping.centred(influence), grouping.copies * sizes / (sizes - 1))
-
-
-def _jackknife(estimate: Estimate, grouping: Grouping, influence: Array, notes: list[str]) -> Array:
-    """Leaves out each unit in turn. In a survey, the rest of its stratum makes up for it."""
-    strata, sizes = grouping.layers()
-    moves = np.empty_like(influence)
-    for group, size in enumerate(sizes):
-        copies = grouping.copies.copy()
-        copies[group] -= 1
-        if grouping.strata is not None:
-            copies[strata == strata[group]] *= size / (size - 1)
-        move = estimate.refit(grouping.row_weights(copies))
-        moves[group] = influence[group] if move is None else move
-        if move is None:
-            notes.append(
-                f"one of the {grouping} alone keeps some estimate finite or decides it, so that "
-                "estimate's error is too small"
-            )
-    return _outer(grouping.centred(moves), grouping.copies * (sizes - 1) / sizes)
-
-
-def _bootstrap(
-    estimate: Estimate,
-    grouping: Grouping,
-    resamples: int,
-    generator: np.random.Generator,
-    notes: list[str],
-) -> Array:
-    """Draws one unit fewer than each stratum has, as Rao and Wu do, which removes the bias."""
-    strata, _ = grouping.layers()
-    members = [np.flatnonzero(strata == stratum) for stratum in range(strata.max() + 1)]
-    moves = []
-    for _ in range(resamples):
-        copies = np.empty(len(strata))
-        for groups in members:
-            size = round(grouping.copies[groups].sum())
-            drawn = generator.multinomial(size - 1, grouping.copies[groups] / size)
-            copies[groups] = drawn * size / (size - 1)
-        if (move := estimate.refit(grouping.row_weights(copies))) is not None:
-            moves.append(move)
-    failed = f"{resamples - len(moves):,} of {resamples:,} resamples had no finite estimate"
-    if len(moves) < max(resamples / 2, 2):
-        notes.append(f"there are no errors: {failed}; use covariance='jackknife'")
-        return np.full_like(estimate.bread, np.nan)
-    if len(moves) < resamples:
-        notes.append(f"{failed} and were left out, which can make errors too small")
-    return np.atleast_2d(np.cov(moves, rowvar=False))
-
-
-def _two_way(first: Array, second: Array, cells: Array, bread: Array) -> Array:
-    """Cameron, Gelbach and Miller's sum, with any negative variance raised to 0."""
-    free = np.ix_(*[bread.diagonal() > 0] * 2)
-    matrix = first + second - cells
-    if np.isfinite(matrix).all():
-        values, vectors = linalg.eigh(matrix[free], bread[free])
-        matrix[free] = _outer(vectors.T @ bread[free], np.maximum(values, 0))
-    return matrix

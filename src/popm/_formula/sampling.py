@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
 
 from .._data.messages import show
 from .._data.target import check_total_weight
-from .._designs.cuts import Matrix
 from .._typing import Array
+from ..inference._units import Units
 from .design import numbers
 
 
@@ -32,57 +31,12 @@ class Roles(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
-    """Row i lies in group `codes[i]`, and group g stands for `copies[g]` independent units.
-
-    In a survey, group g lies in stratum `strata[g]`, and may have none of the fitted rows.
-    """
-
-    codes: Array
-    copies: Array
-    weights: Array  # of each row, within one unit
-    noun: str
-    strata: Array | None = None
-
-    @property
-    def count(self) -> int:
-        return round(self.copies.sum())
-
-    @property
-    def df(self) -> int:
-        return self.count - (1 if self.strata is None else int(self.strata.max()) + 1)
-
-    def __str__(self) -> str:
-        strata = 0 if self.strata is None else self.strata.max() + 1
-        return f"{self.count:,} {self.noun}" + f" in {strata:,} strata" * int(strata > 1)
-
-    def sums(self) -> Matrix:
-        """The sparse matrix that adds rows' scores up into one unit of each group."""
-        rows = np.arange(len(self.codes))
-        return csr_array((self.weights, (self.codes, rows)), (len(self.copies), len(rows)))
-
-    def layers(self) -> tuple[Array, Array]:
-        """Each group's stratum, and the number of units in that."""
-        strata = np.zeros(len(self.copies), dtype=int) if self.strata is None else self.strata
-        return strata, np.bincount(strata, self.copies)[strata]
-
-    def centred(self, values: Array) -> Array:
-        """A row of `values` for each group, less the mean of its stratum."""
-        strata, sizes = self.layers()
-        means = csr_array((self.copies / sizes, (strata, np.arange(len(strata))))) @ values
-        return values - means[strata]
-
-    def row_weights(self, copies: Array) -> Array:
-        return copies[self.codes] * self.weights
-
-
-@dataclass(frozen=True, eq=False)
 class Sampling:
     """Two-way clusters have three groupings: each way, and then their cells."""
 
     roles: Roles
     weights: Array | None
-    groupings: tuple[Grouping, ...]
+    groupings: tuple[Units, ...]
     # Whether the weights, if any, are whole repeats.
     repeats: bool
 
@@ -127,9 +81,9 @@ def read_sampling(whole: pd.DataFrame, used: Array, roles: Roles) -> Sampling:
         )
         groupings = [_clusters(_codes(frame, way), total, way) for way in ways]
     elif repeats and roles.weights is not None:
-        groupings = [Grouping(np.arange(len(frame)), copies, total / copies, "repeats of rows")]
+        groupings = [Units(np.arange(len(frame)), copies, total / copies, "repeats of rows")]
     else:
-        groupings = [Grouping(np.arange(len(frame)), np.ones(len(frame)), total, "rows")]
+        groupings = [Units(np.arange(len(frame)), np.ones(len(frame)), total, "rows")]
     return Sampling(roles, weights, tuple(groupings), repeats)
 
 
@@ -137,13 +91,13 @@ def _codes(frame: pd.DataFrame, names: list[str]) -> Array:
     return frame.groupby(names, observed=True).ngroup().to_numpy()
 
 
-def _clusters(codes: Array, weights: Array, names: list[str]) -> Grouping:
-    return Grouping(codes, np.ones(codes.max() + 1), weights, f"clusters of {':'.join(names)}")
+def _clusters(codes: Array, weights: Array, names: list[str]) -> Units:
+    return Units(codes, np.ones(codes.max() + 1), weights, f"clusters of {':'.join(names)}")
 
 
 def _survey(
     whole: pd.DataFrame, used: Array, roles: Roles, weights: Array, repeats: Array | None
-) -> Grouping:
+) -> Units:
     if len(roles.clusters) > 1:
         raise ValueError("a survey takes one column of clusters: its primary sampling units")
     layer = [] if roles.strata is None else [roles.strata]
@@ -163,4 +117,4 @@ def _survey(
             "one unit, so its variance is unknown; merge it with a similar stratum"
         )
     noun = f"clusters of {roles.clusters[0]}" if roles.clusters else "rows"
-    return Grouping(codes[used], copies, weights, noun, strata)
+    return Units(codes[used], copies, weights, noun, strata)

@@ -6,14 +6,17 @@ A point lists a, b, then c_k and d_k for each k. Widths rather than cuts are the
 a narrow class would otherwise make the information singular to rounding.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from .._backend.native import core, threads
+from .._data.tables import for_core
+from .._designs.cuts import CutModel
 from .._typing import Array
 
 
@@ -90,6 +93,11 @@ class LinearLikelihood:
         found = core.linear_refits(self._native(), start, reach, weights, threads())
         return found[:, 0], found[:, 1:]
 
+    def refitter(self, start: Array) -> Callable[[Array], Array]:
+        """The function from `weights` to the points that `refit` finds."""
+        reach = self.reach()
+        return lambda weights: self.refit(start, weights, reach)[1]
+
     def freed(self, nominal: Array, point: Array) -> tuple["LinearLikelihood", Array, Array]:
         """With `nominal` columns: the likelihood, the same point in it, and its new coordinates."""
         split = 1 + self.X.shape[1]
@@ -97,3 +105,35 @@ class LinearLikelihood:
         later[:, 0] = point[split:]
         new = np.append(np.zeros(split, bool), np.indices(later.shape)[1] > 0)
         return replace(self, nominal=nominal), np.append(point[:split], later), new
+
+
+def is_linear(model: CutModel) -> bool:
+    """Whether a `LinearLikelihood` can stand for it: dense, with no scale, and free thresholds."""
+    cuts, free = model.basis.shape
+    return cuts == free and not model.scale.shape[1] and not issparse(model.location)
+
+
+def linear_moves(
+    model: CutModel, link: str, target: Array, point: Array
+) -> Callable[[Array], Array]:
+    """From weights, (draws, n), to how far each moves the maximum of a model that `is_linear`."""
+    X = for_core(np.hstack([model.location, model.nominal]))
+    likelihood = LinearLikelihood(
+        link,
+        X,
+        np.zeros(X.shape[1]),
+        np.ones(X.shape[1]),
+        for_core(target) if target.ndim == 2 else np.ascontiguousarray(target),
+        len(model.basis) + 1,
+        np.ones(model.rows),
+        for_core(model.nominal),
+        None if model.offset is None else np.ascontiguousarray(model.offset),
+    )
+    # Row j of `change` is the likelihood's point for the model's j-th unit vector.
+    thresholds, location, _ = model.slices
+    unit, size = np.eye(model.size), model.size
+    cuts = unit[:, thresholds].reshape(size, -1, len(model.basis)) @ model.basis.T
+    widths = np.diff(cuts).transpose(0, 2, 1).reshape(size, -1)
+    change = np.hstack([cuts[:, :1, 0], unit[:, location], -cuts[:, 1:, 0], widths])
+    refit, back = likelihood.refitter(point @ change), np.linalg.inv(change)
+    return lambda weights: refit(weights) @ back - point

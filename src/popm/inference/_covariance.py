@@ -1,13 +1,12 @@
 """Three covariances of a linear model's estimate, with what a reader must know about each."""
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import linalg
 
 from .._typing import Array
 from ._fit import Fit
-from ._units import are_votes
+from ._sampling import are_votes
+from ._variance import Covariance, bootstrap
 
 # With fewer units than this, or than this many a parameter, errors that rest on their spread run
 # low; benchmarks/coverage.py shows by how much.
@@ -19,15 +18,6 @@ _WHOLE = 1 - 1e-8
 _LITTLE_MEAT = 1e-3
 # An eigenvalue below this share of the largest is rounding.
 _SINGULAR = 1e-14
-# Weights drawn at a time, 16 MiB of them.
-_DRAWN = 2**21
-
-
-class Covariance(NamedTuple):
-    """`matrix` is for `Fit.point`. Where it is None, the one note says why."""
-
-    matrix: Array | None
-    notes: list[str]
 
 
 def inverse(matrix: Array, sizes: Array | None = None) -> Array | None:
@@ -63,6 +53,7 @@ def misjudged_votes(fit: Fit, repeats: bool | None) -> list[str]:
 def estimate(
     fit: Fit, kind: str, repeats: bool | None, resamples: int, generator: np.random.Generator
 ) -> Covariance:
+    """The covariance of `fit.point`."""
     if flaw := fit.flaw():
         return Covariance(None, [flaw])
     bread = inverse(fit.at.information)
@@ -77,27 +68,9 @@ def estimate(
     notes = _cautions(fit)
     if kind == "robust":
         return Covariance(bread @ fit.at.meat @ bread, notes)
-    draws = _bootstrap(fit, resamples, generator)
-    good = draws[~np.isnan(draws[:, 0])]
-    failed = (
-        f"{resamples - len(good)} of {resamples} resamples had no finite estimate (an empty "
-        "class, separation or a constant feature)"
-    )
-    if len(good) < max(resamples / 2, 2):
-        return Covariance(None, [f"{failed}; use covariance='robust'"])
-    if len(good) < resamples:
-        notes.append(f"{failed} and were left out, which can make errors too small")
-    return Covariance(np.atleast_2d(np.cov(good, rowvar=False)), notes)
-
-
-def _bootstrap(fit: Fit, resamples: int, generator: np.random.Generator) -> Array:
-    """The estimate for each draw of as many units, with replacement."""
-    units, reach, points = fit.units, fit.likelihood.reach(), []
-    batch, chances = max(_DRAWN // len(units.codes), 1), units.copies / units.copies.sum()
-    for done in range(0, resamples, batch):
-        copies = generator.multinomial(units.count, chances, min(batch, resamples - done))
-        points.append(fit.likelihood.refit(fit.point, units.row_weights(copies), reach)[1])
-    return np.vstack(points)
+    refit = fit.likelihood.refitter(fit.point)
+    matrix, failures = bootstrap(fit.units, refit, resamples, generator, rescaled=False)
+    return Covariance(matrix, failures if matrix is None else notes + failures)
 
 
 def _cautions(fit: Fit) -> list[str]:

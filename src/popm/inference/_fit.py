@@ -28,7 +28,8 @@ from .._estimators.linear import ProportionalOdds
 from .._optimize.newton import Derivatives, LinearLikelihood
 from .._tuning.weighting import weighted
 from .._typing import Array, Table
-from ._units import Units, are_labels, cluster_units, doubt_about_repeats, row_units
+from ._sampling import are_labels, cluster_units, derivatives, doubt_about_repeats, row_units
+from ._units import Units
 from ._wrapped import Wrapped, unwrap
 
 # Directions of the features whose variance is below this share of the largest are rounding.
@@ -125,14 +126,14 @@ def read_fit(
     coef = fitted.latent.coef[0] / np.where(scale > 0, scale, 1.0)
     likelihood, basis, null = features, np.eye(len(scale)), np.empty((len(scale), 0))
     point = np.concatenate([fitted.head.thresholds[:1], coef, fitted.head.gaps])
-    at = units.derivatives(likelihood, point)
+    at = derivatives(likelihood, point, units)
     if not _is_well_posed(at.information[: 1 + len(scale), : 1 + len(scale)]):
         basis, null = _directions(features.standard, weights, scale > 0)
         rank = basis.shape[1]
         turned = features.standard @ basis
         likelihood = replace(features, X=turned, centre=np.zeros(rank), scale=np.ones(rank))
         point = np.concatenate([point[:1], coef @ basis, fitted.head.gaps])
-        at = units.derivatives(likelihood, point)
+        at = derivatives(likelihood, point, units)
     names = _names(wrapped, len(scale))
     fit = Fit(
         model, wrapped.classes, names, kept, features, basis, null, likelihood, units, point, at

@@ -17,7 +17,7 @@ from .._typing import Array, Table
 from ._covariance import as_votes, inverse, misjudged_votes
 from ._fit import Fit, read_fit
 from ._report import Report
-from ._units import are_labels
+from ._sampling import are_labels, derivatives
 
 # A statistic, NaN if there is none, and a remark on it.
 Outcome = tuple[float, str | None]
@@ -147,7 +147,7 @@ def _test(fit: Fit, columns: Array, reach: Array | None) -> Outcome:
     # Merging the classes helps only if three of them are left.
     merge = "; merge classes" * (wider.classes > 3)
     if reach is None:
-        statistic = _robust_score(fit.units.derivatives(wider, point), new)
+        statistic = _robust_score(derivatives(wider, point, fit.units), new)
         flat = f"the scores vary too little to estimate their variance{merge}"
         return statistic, flat if np.isnan(statistic) else None
     (value,), (best,) = wider.refit(point, wider.weights[None], reach)

@@ -3,112 +3,52 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from .._data import check_same_order
-from .._data.frames import require_in_memory
-from .._data.labels import factorize, read_labels
-from .._data.target import check_lengths
-from .._optimize.newton import Derivatives, LinearLikelihood
-from .._typing import Array, Table
-
-# From this ratio of the two readings' variances, the errors differ by a factor of two.
-_MATTERS = 4.0
-# Counts that were rounded may share a factor up to this. A larger one is a survey's weight.
-_ROUNDED_TO = 10
+from .._typing import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Row i belongs to group `codes[i]`, and group g stands for `copies[g]` independent units."""
+    """Row i lies in group `codes[i]`, and group g stands for `copies[g]` independent units.
+
+    In a survey, group g lies in stratum `strata[g]`, and may have none of the fitted rows.
+    """
 
     codes: Array
     copies: Array
     weights: Array  # of each row, within one unit
     noun: str
+    strata: Array | None = None
 
     @property
     def count(self) -> int:
         return round(self.copies.sum())
 
+    @property
+    def df(self) -> int:
+        return self.count - (1 if self.strata is None else int(self.strata.max()) + 1)
+
     def __str__(self) -> str:
-        return f"{self.count:,} {self.noun}"
+        strata = 0 if self.strata is None else self.strata.max() + 1
+        return f"{self.count:,} {self.noun}" + f" in {strata:,} strata" * int(strata > 1)
+
+    def sums(self) -> csr_array:
+        """The sparse matrix that adds rows' scores up into one unit of each group."""
+        rows = np.arange(len(self.codes))
+        return csr_array((self.weights, (self.codes, rows)), (len(self.copies), len(rows)))
+
+    def layers(self) -> tuple[Array, Array]:
+        """Each group's stratum, and the number of units in that."""
+        strata = np.zeros(len(self.copies), dtype=int) if self.strata is None else self.strata
+        return strata, np.bincount(strata, self.copies)[strata]
+
+    def centred(self, values: Array) -> Array:
+        """A row of `values` for each group, less the mean of its stratum."""
+        strata, sizes = self.layers()
+        means = csr_array((self.copies / sizes, (strata, np.arange(len(strata))))) @ values
+        return values - means[strata]
 
     def row_weights(self, copies: Array) -> Array:
         """The rows' weights, for other numbers of copies along the last axis."""
-        return copies[..., self.codes] * self.weights
-
-    def derivatives(self, likelihood: LinearLikelihood, point: Array) -> Derivatives:
-        """With the meat of these units."""
-        if len(self.copies) < len(self.codes):
-            return likelihood.derivatives(point, clusters=self.codes)
-        return likelihood.derivatives(point, copies=self.copies[self.codes])
-
-
-def are_whole(values: Array) -> bool:
-    return bool((abs(values - np.rint(values)) <= 1e-6 + 1e-9 * values).all())
-
-
-def are_votes(likelihood: LinearLikelihood) -> bool:
-    """Whether the shares times the weights are whole numbers."""
-    target, weights = likelihood.target, likelihood.weights
-    votes = weights if target.ndim == 1 else target * weights[:, None]
-    return are_whole(votes) and bool(votes.max() > 0.5)
-
-
-def are_labels(likelihood: LinearLikelihood) -> bool:
-    """Whether each row is one label, given a whole number of times."""
-    target = likelihood.target
-    return (target.ndim == 1 or bool((target.max(axis=1) == 1).all())) and are_votes(likelihood)
-
-
-def cluster_units(clusters: Table, X: Table, kept: Array, weights: Array) -> Units:
-    require_in_memory(clusters=clusters)
-    shape = np.shape(clusters)
-    if not shape or shape[1:] not in ((), (1,)):
-        raise ValueError(
-            f"clusters must hold one label a row, such as table['judge'], but has shape {shape}"
-        )
-    check_lengths(len(kept), shape[0], "clusters")
-    check_same_order(X=X, clusters=clusters)
-    distinct, codes = factorize(read_labels(clusters, "clusters")[kept])
-    return Units(codes, np.ones(len(distinct)), weights, "clusters")
-
-
-def row_units(kept: Array, weights: Array, repeats: bool) -> Units:
-    rows, ones = np.arange(len(weights)), np.ones(len(weights))
-    if not repeats or (weights == 1).all():
-        return Units(rows, ones, weights, "rows")
-    broken = abs(weights - np.rint(weights)) > 1e-6 + 1e-9 * weights
-    if broken.any():
-        raise ValueError(
-            "with repeats=True sample_weight must count repeats, but row "
-            f"{np.flatnonzero(kept)[broken.argmax()]} is not a whole number; pass repeats=False"
-        )
-    return Units(rows, weights, ones, "repeats of rows")
-
-
-def doubt_about_repeats(X: Array, target: Array, weights: Array) -> str | None:
-    """For labels with whole weights: a warning, if they may be a survey's and that matters."""
-    ratio = float(weights @ weights / weights.sum())
-    if ratio < _MATTERS or _is_frequency_table(X, target, weights):
-        return None
-    return (
-        f"sample_weight holds whole numbers, so it is read as repeats: {weights.sum():,.0f} "
-        f"independent answers. If it holds survey weights, the errors are about {ratio**0.5:.2g} "
-        "times too small, and so are the p-values; pass repeats=False with the robust method. "
-        "If they are repeats, pass repeats=True"
-    )
-
-
-def _is_frequency_table(X: Array, target: Array, weights: Array) -> bool:
-    """Such a table lists each label equally often, most often once, for the same features."""
-    labels = target if target.ndim == 1 else target.argmax(axis=1)
-    keys = (X * np.random.default_rng(0).random(X.shape[1])).sum(axis=1)  # quicker than whole rows
-    patterns = np.unique(keys, return_inverse=True)[1]
-    classes = int(labels.max()) + 1
-    cells, listed = np.unique(patterns * classes + labels, return_counts=True)
-    several = np.bincount(cells // classes)[patterns] > 1
-    factor = np.gcd.reduce(np.rint(np.minimum(weights, 2.0**62)).astype(np.int64))
-    # Rows with a count of 0 may be left out, so the odd cell is listed less often.
-    even = np.mean(listed == listed.max()) > 0.75
-    return bool(even and weights[several].sum() > weights.sum() / 2 and factor <= _ROUNDED_TO)
+        return copies.take(self.codes, axis=-1) * self.weights
