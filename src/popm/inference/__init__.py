@@ -3,11 +3,13 @@
 from ._intervals import ConformalBands, DirichletIntervals
 from ._named import predict_frame
 from ._parallel import proportional_odds_test
+from ._posterior import posterior_shares
 from ._summary import summarize
 
 __all__ = [
     "ConformalBands",
     "DirichletIntervals",
+    "posterior_shares",
     "predict_frame",
     "proportional_odds_test",
     "summarize",

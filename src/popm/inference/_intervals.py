@@ -4,24 +4,35 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
 from .._backend.memory import require_memory
 from .._data import check_parameters
 from .._data.frames import frame_like
 from .._data.parameters import FRACTION, integer, one_of, random_generator
+from .._data.rows import Block
+from .._families.precision import effective_votes, estimate_precision
 from .._predictors.heads import cumulate
 from .._typing import Array, Table
 from ..datasets._simulators import draw_dirichlet
+from ._votes import MOST_PRECISION, beta_quantile, draw_votes, read_votes, share_interval
 from ._wrapped import unwrap
+
+_LEAST_PRECISION = 1e-3  # at which nearly every row is a single label
+# Calibration rows are grouped by their votes. A group of 100 keeps 90% coverage to about 3 points.
+_GROUP_ROWS, _MOST_GROUPS = 100, 12
+
+
+def _totals(rows: Block, votes: Table) -> Array | None:
+    return rows.extras.get("totals") if votes is None else read_votes(votes, len(rows))
 
 
 class DirichletIntervals:
     """Intervals and draws for a row's shares, taken as Dirichlet(s * predicted shares).
 
     The precision s is estimated by moments, from the squared error of the predictions, so shares
-    of exactly 0 do no harm. It takes in all that makes a row differ from its prediction: the
-    model's own error, and the noise of a small number of votes.
+    of exactly 0 do no harm. It takes in the model's own error. Pass `votes` to `interval` and
+    `sample` to add the noise of that many votes; without it, a new row is taken to be as noisy as
+    those of `Y` are on average.
 
     Parameters
     ----------
@@ -30,11 +41,14 @@ class DirichletIntervals:
     X, Y, sample_weight
         Rows to estimate s from. Hold them out from a flexible model, whose training errors are
         too small.
+    votes : array of shape (n,), optional
+        How many votes are behind each row of `Y`. Counts give them by themselves.
 
     Attributes
     ----------
     precision : float
-        The estimate of s. The variance of a share with mean p is ``p * (1 - p) / (s + 1)``.
+        The estimate of s, net of the noise of voting where the votes are known. The variance of a
+        true share with mean p is ``p * (1 - p) / (s + 1)``.
 
     Examples
     --------
@@ -44,9 +58,17 @@ class DirichletIntervals:
     >>> spread = DirichletIntervals(ProportionalOdds().fit(X, Y), X, Y)
     >>> spread.sample([[1.0]], size=100, random_state=0).shape
     (100, 1, 3)
+    >>> lower, upper = spread.interval([[1.0]], votes=5)
+    >>> upper
+    array([[0.6, 0.8, 0.6]])
     """
 
-    def __init__(self, model: Any, X: Table, Y: Table, sample_weight: Table = None) -> None:
+    # The precision of rows like those of Y, with their noise of voting. None if that is `precision`.
+    _pooled: float | None = None
+
+    def __init__(
+        self, model: Any, X: Table, Y: Table, sample_weight: Table = None, *, votes: Table = None
+    ) -> None:
         self._model = unwrap(model)
         rows = self._model.observed(self._model.shares(X), X, Y, sample_weight)
         predicted, observed, weights = rows.X, rows.target, rows.full_weights()
@@ -55,46 +77,68 @@ class DirichletIntervals:
                 "Y has one label a row, so there is no spread of shares to estimate; the "
                 "predicted shares are already the chances of each label"
             )
-        error = weights @ ((observed - predicted) ** 2).sum(axis=1)
-        most = weights @ (predicted * (1 - predicted)).sum(axis=1)
-        if error >= most:
+        self.precision = min(estimate_precision(observed, predicted, weights), MOST_PRECISION)
+        if (totals := _totals(rows, votes)) is not None:
+            self._pooled = max(self.precision, _LEAST_PRECISION)
+            self.precision = _net_precision(rows, totals)
+        if not self.precision:
             raise ValueError(
                 "Y is further from the predictions than any Dirichlet distribution allows; check "
                 "that its rows match those of X, improve the model, or use ConformalBands"
             )
-        self.precision = float(most / max(error, 1e-12 * most) - 1)
         # A Dirichlet share is never 0, but a recorded one is when it is under half a step.
         seen = observed[weights > 0][:, weights @ observed > 0]
         self._rounded = 0.0 if seen.all() else float(seen[seen > 0].min() / 2)
 
-    def interval(self, X: Table, level: float = 0.9, kind: str = "shares") -> tuple[Table, Table]:
+    def interval(
+        self, X: Table, level: float = 0.9, kind: str = "shares", *, votes: Table = None
+    ) -> tuple[Table, Table]:
         """Lower and upper ends, each (n, K), for the ``"shares"`` or the ``"cumulative"`` shares.
 
-        Each class is covered with probability `level` on its own. If `Y` had zeros, an end that
-        lies within half its smallest other share of 0 or 1 is moved there, so that zeros can be
-        covered. Frames in give frames out.
+        Each class is covered with probability `level` on its own. Frames in give frames out.
+
+        `votes` is each row's number of votes, or one number for all. The ends are then whole votes
+        over that number, so few votes are covered more often than `level`. `np.inf` asks about the
+        true shares. Without `votes`, if `Y` had zeros, an end that lies within half its smallest
+        other share of 0 or 1 is moved there, so that zeros can be covered.
         """
         rules = {"level": FRACTION, "kind": one_of("shares", "cumulative")}
         check_parameters({"level": level, "kind": kind}, **rules)
         mean = self._model.shares(X)
         mean = cumulate(mean) if kind == "cumulative" else mean
-        inside = (mean > 1e-200) & (mean < 1)
-        shapes = self.precision * mean[inside], self.precision * (1 - mean[inside])
-        lower, upper = mean.copy(), mean.copy()
-        lower[inside] = betaincinv(*shapes, (1 - level) / 2)
-        upper[inside] = betaincinv(*shapes, (1 + level) / 2)
-        lower[lower < self._rounded], upper[upper > 1 - self._rounded] = 0, 1
+        if votes is None:
+            tails = (1 - level) / 2, (1 + level) / 2
+            lower, upper = (beta_quantile(mean, self._precision(votes), tail) for tail in tails)
+            lower[lower < self._rounded], upper[upper > 1 - self._rounded] = 0, 1
+        else:
+            totals = read_votes(votes, len(mean))
+            lower, upper = share_interval(mean, self._precision(votes), totals, level)
         return frame_like(X, lower, self._model.classes), frame_like(X, upper, self._model.classes)
 
-    def sample(self, X: Table, size: int = 1, random_state: Any = None) -> Array:
-        """`size` draws of each row's shares, as an array of shape (size, n, K)."""
+    def sample(
+        self, X: Table, size: int = 1, random_state: Any = None, *, votes: Table = None
+    ) -> Array:
+        """`size` draws of each row's shares, as an array of shape (size, n, K).
+
+        With `votes`, as for `interval`, each draw is the shares of that many votes.
+        """
         check_parameters({"size": size, "random_state": random_state}, size=integer(1))
         mean = self._model.shares(X)
         require_memory(48.0 * size * mean.size, f"{size:,} draws of each row", "lower size")
-        draws = draw_dirichlet(
-            np.tile(mean, (size, 1)), self.precision, random_generator(random_state)
-        )
+        rng = random_generator(random_state)
+        draws = draw_dirichlet(np.tile(mean, (size, 1)), self._precision(votes), rng)
+        if votes is not None:
+            draws = draw_votes(draws, np.tile(read_votes(votes, len(mean)), size), rng)
         return draws.reshape(size, *mean.shape)
+
+    def _precision(self, votes: Table) -> float:
+        pooled = self._pooled if votes is None else None
+        return pooled or min(self.precision, MOST_PRECISION)
+
+
+def _net_precision(rows: Block, totals: Array) -> float:
+    """s of predictions `rows.X`, without the noise of voting."""
+    return estimate_precision(rows.target, rows.X, rows.weights, np.minimum(totals, MOST_PRECISION))
 
 
 class ConformalBands:
@@ -102,7 +146,8 @@ class ConformalBands:
 
     They assume only that new rows and the calibration rows are drawn alike. The coverage is an
     average over rows, not a promise for each. Bands have one width on the arcsine scale, so they
-    narrow towards 0 and 1 as the spread of a proportion does.
+    narrow towards 0 and 1 as the spread of a proportion does. Pass `votes` to `interval` to have
+    the width follow each row's number of votes.
 
     Parameters
     ----------
@@ -110,6 +155,8 @@ class ConformalBands:
         Any of popm's, alone or at the end of a pipeline or a search.
     X, Y
         Calibration rows, which the model must not have been fitted or tuned on.
+    votes : array of shape (n,), optional
+        How many votes are behind each row of `Y`. Counts give them by themselves.
 
     Examples
     --------
@@ -124,26 +171,81 @@ class ConformalBands:
     True
     """
 
-    def __init__(self, model: Any, X: Table, Y: Table) -> None:
+    # The calibration rows' votes, sorted, and their misses in standard deviations, if known.
+    _votes: Array | None = None
+    _scaled_misses: Array
+    _precision: float
+
+    def __init__(self, model: Any, X: Table, Y: Table, *, votes: Table = None) -> None:
         self._model = unwrap(model)
         rows = self._model.observed(self._model.shares(X), X, Y)
-        self._misses = np.sort(abs(_angles(rows.target) - _angles(rows.X)).max(axis=1))
-
-    def interval(self, X: Table, level: float = 0.9) -> tuple[Table, Table]:
-        """Lower and upper cumulative curves, each (n, K). Frames in give frames out."""
-        check_parameters({"level": level}, level=FRACTION)
-        count = len(self._misses)
-        rank = max(math.ceil((count + 1) * level - 1e-9), 1)
-        if rank > count:
-            raise ValueError(
-                f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} calibration "
-                f"rows, but there are {count}; hold out more rows, or lower level"
+        misses = abs(_angles(rows.target) - _angles(rows.X)).max(axis=1)
+        self._misses = np.sort(misses)
+        if (totals := _totals(rows, votes)) is not None:
+            self._precision = min(_net_precision(rows, totals), MOST_PRECISION)
+            order = np.argsort(totals)
+            self._votes, self._scaled_misses = (
+                totals[order],
+                (misses / self._scatter(totals))[order],
             )
+
+    def _scatter(self, votes: Array) -> Array:
+        return effective_votes(votes, self._precision) ** -0.5
+
+    def _widths(self, votes: Array, level: float) -> Array:
+        """Each row's width, from the calibration rows that have about as many votes."""
+        if self._votes is None:
+            raise ValueError(
+                "votes needs the calibration rows' own votes; build ConformalBands from counts, or "
+                "with votes="
+            )
+        size = max(_GROUP_ROWS, _fewest_rows(level), len(self._votes) // _MOST_GROUPS)
+        starts = _group_starts(self._votes, size)
+        groups = np.split(self._scaled_misses, starts)
+        limits = np.array([_limit(np.sort(group), level) for group in groups])
+        return limits[np.searchsorted(self._votes[starts], votes, "right")] * self._scatter(votes)
+
+    def interval(self, X: Table, level: float = 0.9, *, votes: Table = None) -> tuple[Table, Table]:
+        """Lower and upper cumulative curves, each (n, K). Frames in give frames out.
+
+        `votes` is each row's number of votes, or one number for all. The coverage then holds among
+        rows with about that many, as long as the calibration rows include such.
+        """
+        check_parameters({"level": level}, level=FRACTION)
+        centre = _angles(self._model.shares(X))
+        width: Any = _limit(self._misses, level)
+        if votes is not None:
+            width = self._widths(read_votes(votes, len(centre)), level)[:, None]
         # The margin keeps a row that ties with the quantile inside, whatever the rounding.
-        width, centre = self._misses[rank - 1] + 1e-7, _angles(self._model.shares(X))
+        width += 1e-7
         lower, upper = np.sin(np.clip([centre - width, centre + width], 0, np.pi / 2)) ** 2
         lower[:, -1] = 1
         return frame_like(X, lower, self._model.classes), frame_like(X, upper, self._model.classes)
+
+
+def _fewest_rows(level: float) -> int:
+    return math.ceil(level / (1 - level) - 1e-9)
+
+
+def _limit(misses: Array, level: float) -> float:
+    """The one of these sorted misses that a new miss stays within at this level."""
+    if len(misses) < _fewest_rows(level):
+        raise ValueError(
+            f"level={level} needs at least {_fewest_rows(level)} calibration rows, but there are "
+            f"{len(misses)}; hold out more rows, or lower level"
+        )
+    return float(misses[max(math.ceil((len(misses) + 1) * level - 1e-9), 1) - 1])
+
+
+def _group_starts(votes: Array, size: int) -> list[int]:
+    """Where to cut sorted votes into groups of at least `size` rows, with equal votes together."""
+    starts = [0]
+    while starts[-1] + 2 * size <= len(votes):
+        start = int(np.searchsorted(votes, votes[starts[-1] + size - 1], "right"))
+        if start + size > len(votes):
+            break
+        starts.append(start)
+    return starts[1:]
 
 
 def _angles(shares: Array) -> Array:

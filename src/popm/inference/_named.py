@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._data import check_parameters
-from .._data.frames import any_library, index_of, library_of, make_frame
+from .._data.frames import index_of, library_of, make_frame
 from .._data.messages import listing
 from .._data.parameters import one_of
 from .._data.tables import as_floats
@@ -33,7 +33,7 @@ def predict_frame(model: Any, X: Table, kind: str = "shares", *, scores: Any = N
     Returns
     -------
     frame
-        polars for a polars `X`. Otherwise pandas, with the index of `X` if it has one.
+        In the library of `X`, or else pandas, with the index of `X` if it has one.
 
     Examples
     --------
@@ -45,20 +45,25 @@ def predict_frame(model: Any, X: Table, kind: str = "shares", *, scores: Any = N
         low   mid  high
     0  0.65  0.35   0.0
     """
-    check_parameters({"kind": kind}, kind=_KINDS)
-    if scores is not None and kind != "expected":
-        raise ValueError(f"scores has no effect with kind={kind!r}; pass kind='expected'")
     wrapped = unwrap(model)
-    values, columns = wrapped.shares(X), wrapped.classes.tolist()
-    if kind == "cumulative":
-        values = cumulate(values)
-    elif kind == "exceedance":
-        # Summed from the top, since 1 - cumulative would lose a small tail.
-        above = cumulate(values[:, ::-1])[:, -2::-1]
-        values = np.column_stack([above, np.zeros(len(values))])
-    elif kind == "expected":
-        values, columns = values @ _scores(scores, columns)[:, None], ["expected"]
-    return make_frame(any_library(library_of(X)), values, columns, index_of(X))
+    values, columns = class_values(kind, scores, wrapped.classes.tolist())
+    shares = wrapped.shares(X)
+    table = cumulate(shares) if kind == "cumulative" else shares @ values
+    table = table.clip(max=1) if kind == "exceedance" else table
+    return make_frame(library_of(X) or "pandas", table, columns, index_of(X))
+
+
+def class_values(kind: str, scores: Any, classes: list[Any]) -> tuple[Array, list[Any]]:
+    """The matrix that turns shares into this `kind` of result, and the result's columns."""
+    check_parameters({"kind": kind}, kind=_KINDS)
+    if kind == "expected":
+        return _scores(scores, classes)[:, None], ["expected"]
+    if scores is not None:
+        raise ValueError(f"scores has no effect with kind={kind!r}; pass kind='expected'")
+    above = np.tri(len(classes), k=-1)
+    return {"shares": np.eye(len(classes)), "cumulative": 1 - above, "exceedance": above}[
+        kind
+    ], classes
 
 
 def _scores(scores: Any, classes: list[Any]) -> Array:

@@ -34,13 +34,17 @@ class Wrapped(NamedTuple):
         return shares
 
     def observed(self, values: Any, X: Table, Y: Table, sample_weight: Table = None) -> Block:
-        """`values`, which has a row for each of X, beside the shares and the weights."""
+        """`values`, which has a row for each of X, beside the shares and the weights.
+
+        Counts also give their totals, as in a fit.
+        """
         require_in_memory(Y=Y, sample_weight=sample_weight)
-        shares = check_target(Y, self.classes, fitted=True).shares()
+        target = check_target(Y, self.classes, fitted=True)
+        shares, totals = target.shares(), target.totals if target.kind == "counts" else None
         check_lengths(values.shape[0], len(shares), "Y")
         weights = check_weights(sample_weight, len(shares))
         check_same_order(X=X, Y=Y, sample_weight=sample_weight)
-        return Block(values, shares, weights)
+        return Block(values, shares, weights, extras={} if totals is None else {"totals": totals})
 
 
 def unwrap(model: Any) -> Wrapped:

@@ -1,0 +1,141 @@
+"""Intervals that know a row's number of votes, and posterior shares."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import expit
+from support import assert_close, assert_valid_shares, one_warning
+
+from popm import ProportionalOdds
+from popm.baselines import MeanMembership
+from popm.inference import ConformalBands, DirichletIntervals, posterior_shares
+from popm.metrics import maec
+
+WORDS = ["low", "mid", "high"]
+
+
+def simulate(rows, seed, precision=20):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 1))
+    truth = rng.standard_gamma(precision * np.diff(expit([-1, 1] - X), prepend=0, append=1))
+    truth /= truth.sum(axis=1, keepdims=True)
+    return X, truth, rng.multinomial(rng.choice([2, 5, 40, 5000], rows), truth)
+
+
+X, TRUTH, COUNTS = simulate(4000, 0)
+VOTES = COUNTS.sum(axis=1)
+SEEN = COUNTS / VOTES[:, None]
+MODEL = ProportionalOdds(weighting="auto").fit(*simulate(2000, 1)[::2])
+HELD_OUT = MODEL, *simulate(4000, 2)[::2]
+SPREAD = DirichletIntervals(*HELD_OUT)
+
+
+def test_the_precision_is_net_of_the_noise_of_voting():
+    assert SPREAD.precision == pytest.approx(20, rel=0.1)
+    counts, shares = DirichletIntervals(MODEL, X, COUNTS), DirichletIntervals(MODEL, X, SEEN)
+    assert DirichletIntervals(MODEL, X, SEEN, votes=VOTES).precision == pytest.approx(
+        counts.precision
+    )
+    assert shares.precision < 5
+    assert_close(counts.interval(X[:9]), shares.interval(X[:9]))
+
+
+@pytest.mark.parametrize("votes", [1, 2, 7, 100, 101, 3000])
+def test_ends_are_beta_binomial_quantiles(votes):
+    rows = np.linspace(-9, 9, 7)[:, None]
+    a, b = SPREAD.precision * MODEL.predict(rows), SPREAD.precision * (1 - MODEL.predict(rows))
+    running = stats.betabinom.pmf(np.arange(votes + 1)[:, None, None], votes, a, b).cumsum(axis=0)
+    exact = np.array([(running < tail).sum(axis=0) for tail in (0.05, 0.95)])
+    found = votes * np.array(SPREAD.interval(rows, votes=votes))
+    assert_close(found, exact, 1e-9 if votes <= 100 else 1.01 + votes / 1000)
+    assert (found[0] <= exact[0] + 1e-9).all()
+    assert_close(SPREAD.interval(rows, votes=np.inf)[1], stats.beta.ppf(0.95, a, b))
+
+
+@pytest.mark.parametrize("votes", [2, 5, 40, 5000])
+def test_coverage_holds_for_small_and_large_totals(votes):
+    rows = votes == VOTES
+    lower, upper = (ends[rows] for ends in SPREAD.interval(X, votes=VOTES))
+    assert (
+        0.88 < ((lower <= SEEN[rows]) & (SEEN[rows] <= upper)).mean() < (0.94 if votes > 5 else 1)
+    )
+    curves = SEEN[rows].cumsum(axis=1)
+    lower, upper = ConformalBands(*HELD_OUT).interval(X[rows], votes=votes)
+    assert 0.86 < ((lower <= curves) & (curves <= upper))[:, :-1].all(axis=1).mean() < 0.94
+
+
+def test_draws_are_dirichlet_multinomial():
+    votes = np.array([3, 50, np.inf])
+    draws = SPREAD.sample(np.zeros((3, 1)), 20_000, 0, votes=votes)
+    assert_valid_shares(draws.reshape(-1, 3))
+    assert_close(3 * draws[:, 0], (3 * draws[:, 0]).round())
+    alpha = SPREAD.precision * MODEL.predict([[0]])[0]
+    expected = [stats.dirichlet_multinomial.var(alpha, n) / n**2 for n in (3, 50)]
+    assert draws.var(axis=0) == pytest.approx(
+        np.array([*expected, stats.dirichlet.var(alpha)]), rel=0.05
+    )
+
+
+def test_votes_with_no_extra_spread_are_multinomial():
+    model = MeanMembership().fit(X[:2], [[1, 3], [1, 3]])
+    spread = DirichletIntervals(model, X[:3], [[10, 30], [5, 15], [2, 6]])
+    assert spread.precision == np.inf
+    ends = spread.interval(X[:1], kind="cumulative", votes=60)
+    assert_close(np.array(ends)[:, 0], np.c_[stats.binom.interval(0.9, 60, 0.25), [60, 60]] / 60)
+
+
+def test_posterior_shares_are_the_dirichlet_update():
+    counts = COUNTS[:6] * (np.arange(6) > 0)[:, None]
+    alpha = MODEL.precision_ * MODEL.predict(X[:6]) + counts
+    mean, lower, upper = posterior_shares(MODEL, X[:6], counts, level=0.8)
+    assert_close(mean, [stats.dirichlet.mean(row) for row in alpha])
+    assert_close(
+        [lower, upper], stats.beta.interval(0.8, alpha, alpha.sum(axis=1, keepdims=True) - alpha)
+    )
+    assert_close(posterior_shares(MODEL, X[:6], counts, kind="cumulative"), mean.cumsum(axis=1))
+    assert_close(posterior_shares(MODEL, X[:6], counts, precision=0), [mean[0], *SEEN[1:6]])
+    assert_close(posterior_shares(MODEL, X[:6], counts, precision=np.inf), MODEL.predict(X[:6]))
+
+
+def test_posterior_shares_beat_both_sources_and_their_scores_are_covered():
+    plain = ProportionalOdds().fit(X, COUNTS)  # it has no precision of its own
+    for model in (MODEL, plain):
+        error = maec(TRUTH, posterior_shares(model, X, COUNTS), per_row=True)
+        for rival in (SEEN, model.predict(X)):
+            assert error[VOTES == 5].mean() < maec(TRUTH[VOTES == 5], rival[VOTES == 5])
+    _, lower, upper = posterior_shares(
+        MODEL, X, COUNTS, kind="expected", scores=[1, 2, 5], level=0.9
+    )
+    true = TRUTH @ [[1], [2], [5]]
+    assert_close([(true < lower).mean(), (true > upper).mean()], [0.05, 0.05], 0.015)
+
+
+def test_posterior_frames_are_matched_by_name():
+    frame = pd.DataFrame({"x": X[:, 0]}, index=np.arange(4000) + 7)
+    counts = pd.DataFrame(COUNTS, frame.index, WORDS)
+    model = ProportionalOdds().fit(frame, counts)
+    found = posterior_shares(model, frame, counts[["mid", "high", "low"]])
+    assert (list(found.columns), found.index[0]) == (WORDS, 7)
+    assert_close(found, posterior_shares(model, frame, COUNTS))
+
+
+def test_faults():
+    plain = ProportionalOdds().fit(X, SEEN)
+    for message, call in {
+        "votes has 0 in row 1": lambda: SPREAD.interval(X[:2], votes=[3, 0]),
+        "votes has 2.5 in row 0": lambda: SPREAD.sample(X[:2], votes=2.5),
+        "votes has 3": lambda: SPREAD.interval(X[:2], votes=[3, 3, 3]),
+        "from counts, or with votes=": lambda: ConformalBands(MODEL, X, SEEN).interval(X, votes=5),
+        "not whole numbers": lambda: posterior_shares(MODEL, X, TRUTH),
+        "negative share in row 0": lambda: posterior_shares(MODEL, X[:1], [[1, -1, 0]]),
+        "a column a class": lambda: posterior_shares(MODEL, X, VOTES),
+        "has two votes": lambda: posterior_shares(plain, X[:3], np.eye(3)),
+        "precision must be": lambda: posterior_shares(MODEL, X, COUNTS, precision=-1),
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            call()
+    with one_warning("only 5 rows"):
+        posterior_shares(plain, X[:5], COUNTS[:5])
+    with one_warning("no width"):
+        posterior_shares(MODEL, X[:5], COUNTS[:5], precision=np.inf, level=0.9)
