@@ -57,12 +57,18 @@ def test_ends_are_beta_binomial_quantiles(votes):
 def test_coverage_holds_for_small_and_large_totals(votes):
     rows = votes == VOTES
     lower, upper = (ends[rows] for ends in SPREAD.interval(X, votes=VOTES))
-    assert (
-        0.88 < ((lower <= SEEN[rows]) & (SEEN[rows] <= upper)).mean() < (0.94 if votes > 5 else 1)
-    )
-    curves = SEEN[rows].cumsum(axis=1)
-    lower, upper = ConformalBands(*HELD_OUT).interval(X[rows], votes=votes)
-    assert 0.86 < ((lower <= curves) & (curves <= upper))[:, :-1].all(axis=1).mean() < 0.94
+    covered = (lower <= SEEN[rows]) & (SEEN[rows] <= upper)
+    assert 0.88 < covered.mean() < (0.94 if votes > 5 else 1)
+    # A band's promise is a mean over calibration sets too. One set has an error of 0.013.
+    covered = []
+    for seed in range(10, 30, 2):
+        bands = ConformalBands(MODEL, *simulate(4000, seed)[::2])
+        new, _, counts = simulate(4000, seed + 1)
+        rows = counts.sum(axis=1) == votes
+        lower, upper = bands.interval(new[rows], votes=votes)
+        curves = counts[rows].cumsum(axis=1) / votes
+        covered += list(((lower <= curves) & (curves <= upper)).all(axis=1))
+    assert 0.885 < np.mean(covered) < 0.915
 
 
 def test_draws_are_dirichlet_multinomial():

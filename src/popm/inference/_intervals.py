@@ -63,7 +63,7 @@ class DirichletIntervals:
     array([[0.6, 0.8, 0.6]])
     """
 
-    # The precision of rows like those of Y, with their noise of voting. None if that is `precision`.
+    # s for rows like those of Y, their noise of voting included. None if that is `precision`.
     _pooled: float | None = None
 
     def __init__(
@@ -184,10 +184,8 @@ class ConformalBands:
         if (totals := _totals(rows, votes)) is not None:
             self._precision = min(_net_precision(rows, totals), MOST_PRECISION)
             order = np.argsort(totals)
-            self._votes, self._scaled_misses = (
-                totals[order],
-                (misses / self._scatter(totals))[order],
-            )
+            self._votes = totals[order]
+            self._scaled_misses = (misses / self._scatter(totals))[order]
 
     def _scatter(self, votes: Array) -> Array:
         return effective_votes(votes, self._precision) ** -0.5

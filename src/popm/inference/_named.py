@@ -61,9 +61,8 @@ def class_values(kind: str, scores: Any, classes: list[Any]) -> tuple[Array, lis
     if scores is not None:
         raise ValueError(f"scores has no effect with kind={kind!r}; pass kind='expected'")
     above = np.tri(len(classes), k=-1)
-    return {"shares": np.eye(len(classes)), "cumulative": 1 - above, "exceedance": above}[
-        kind
-    ], classes
+    matrices = {"shares": np.eye(len(classes)), "cumulative": 1 - above, "exceedance": above}
+    return matrices[kind], classes
 
 
 def _scores(scores: Any, classes: list[Any]) -> Array:

@@ -76,7 +76,7 @@ def _exact_quantile(mean: Array, precision: float, votes: Array, probability: fl
 
 
 def draw_votes(shares: Array, votes: Array, rng: np.random.Generator) -> Array:
-    """The shares seen when each row's votes are cast. Infinitely many show the shares themselves."""
+    """The shares seen when each row's votes are cast. Infinitely many show the true shares."""
     finite, seen = np.isfinite(votes), shares.copy()
     seen[finite] = (
         rng.multinomial(votes[finite].astype(np.int64), shares[finite]) / votes[finite, None]
