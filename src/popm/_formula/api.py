@@ -16,6 +16,7 @@ from .._typing import Array, Table
 from .comparisons import sequence
 from .covariance import KINDS, Request
 from .design import Formulas, learn_design
+from .dirichlet import dirichlet_extension, dirichlet_likelihood
 from .extension import Extension
 from .fitting import Fitted, Sample, fit_model
 from .frame import (
@@ -174,7 +175,10 @@ def clm(
         likelihood: Any = Multinomial(*observed)
         if random_terms:
             likelihood = mixed_likelihood(random_terms, frame, *observed, quadrature)
-        prefers_model = bool(random_terms) or (sampling.is_plain and response.one_vote_a_row)
+        elif family == "dirichlet":
+            likelihood = dirichlet_likelihood(link, response, sampling.weights)
+        spread_is_modelled = response.one_vote_a_row or family == "dirichlet"
+        prefers_model = bool(random_terms) or (sampling.is_plain and spread_is_modelled)
         request = Request(covariance, n_resamples, random_state)
         sample = Sample(frame, whole.index[used], response, sampling, request, prefers_model)
         basis, names = threshold_basis(thresholds, response.classes[response.fitted])
@@ -184,6 +188,8 @@ def clm(
         extension = Extension()
         if random_terms:
             extension = mixed_extension(likelihood, model, fitted.point, fitted.errors.matrix)
+        elif family == "dirichlet":
+            extension = dirichlet_extension(fitted)
     _warn_of(fitted, convergence.problems)
     notes += [*aliasing_notes(fitted), *convergence.problems, *fitted.errors.notes]
     options = {"scale": scale, "nominal": nominal, "offset": offset}

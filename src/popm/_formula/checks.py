@@ -4,12 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._families.links import quantile
+from .._families.links import LINKS, quantile
 from .._typing import Array
 from .predictions import Rows
-
-# The mean of each link's distribution, and the cauchit's median.
-_MIDDLE = {"cloglog": -np.euler_gamma, "loglog": np.euler_gamma}
 
 
 def surrogate_residuals(rows: Rows, generator: np.random.Generator) -> Array:
@@ -25,7 +22,7 @@ def surrogate_residuals(rows: Rows, generator: np.random.Generator) -> Array:
     within = generator.random(len(ranks))
     below = (shares * (place < 0)).sum(axis=1) + within * own
     above = (shares * (place > 0)).sum(axis=1) + (1 - within) * own
-    return quantile(link, below, above) - _MIDDLE.get(link, 0.0)
+    return quantile(link, below, above) - LINKS[link].mean
 
 
 def pearson_residuals(rows: Rows, inflation: Array | float = 1.0) -> Array:

@@ -99,6 +99,9 @@ def sequence(fits: list[Fitted], names: list[str]) -> pd.DataFrame:
     """Each model against the next smaller one."""
     order = sorted(range(len(fits)), key=lambda at: len(fits[at].point))
     fits, names = [fits[at] for at in order], [names[at] for at in order]
+    for at, fit in enumerate(fits):
+        if constant := fits[-1].likelihood.nest(fit.likelihood):
+            fits[at] = replace(fit, optimum=fit.optimum._replace(loss=fit.optimum.loss + constant))
     rows = {names[0]: (fits[0], Test(0, np.nan, np.nan))}
     for at in range(1, len(fits)):
         small, large = fits[at - 1], fits[at]

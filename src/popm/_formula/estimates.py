@@ -167,5 +167,5 @@ class Estimates:
 
     @property
     def bic(self) -> float:
-        observations = self._fitted.sample.sizes.sum()
+        observations = self._likelihood.observations()
         return float(len(self._point) * np.log(observations) - 2 * self.log_likelihood)

@@ -69,7 +69,7 @@ class Fitted:
         """Computed on first use, since a likelihood-ratio test needs none."""
         model, likelihood, sample = self.model, self.likelihood, self.sample
         information = likelihood.information(model, self.point)
-        mean_size = sample.sizes.mean()
+        mean_size = np.mean(sample.sizes / likelihood.inflation(self.own))
         flat, duals = flat_directions(model, information / mean_size, self.point)
         filler = mean_size * duals @ duals.T
         information = information + filler

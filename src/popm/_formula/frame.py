@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
 from .._data import DataWarning, warn
-from .._data.frames import require_in_memory
+from .._data.frames import ordered_categories, require_in_memory
 from .._data.messages import listing, show
 from .._typing import Array, Table
 
@@ -72,15 +72,13 @@ def _to_pandas(column: Any) -> pd.Series:
     """Without pyarrow, which polars' own conversion needs."""
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return pd.Series(column.to_numpy())
-    ordered = nw.is_ordered_categorical(column)
-    text = column.cast(nw.String)
-    known = column.cat.get_categories() if ordered else text.drop_nulls().unique().sort()
-    levels = known.to_list()
+    order, text = ordered_categories(column.to_native()), column.cast(nw.String)
+    levels = order or text.drop_nulls().unique().sort().to_list()
     codes = np.full(len(text), -1)
     if levels:
-        places = text.replace_strict(levels, list(range(len(levels))), return_dtype=nw.Int32)
-        codes = places.fill_null(-1).to_numpy()
-    return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=ordered))
+        places = {str(level): place for place, level in enumerate(levels)}
+        codes = text.replace_strict(places, return_dtype=nw.Int32).fill_null(-1).to_numpy()
+    return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=bool(order)))
 
 
 def _plain(column: pd.Series, name: str) -> Any:

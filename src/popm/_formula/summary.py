@@ -123,14 +123,13 @@ def _estimates(
 def _counting(fitted: Fitted) -> str:
     sample = fitted.sample
     response, roles = sample.response, sample.sampling.roles
-    text = (
-        f"{len(sample.index):,} "
-        + {
-            "labels": "labels",
-            "counts": f"rows of counts, whose {response.totals.sum():,.10g} votes each count",
-            "shares": "rows of shares, each counted once",
-        }[response.kind]
-    )
+    votes = f"rows of counts, with {response.totals.sum():,.10g} votes"
+    wording = {
+        "labels": "labels",
+        "counts": votes + " that each count" * (fitted.likelihood.family == "multinomial"),
+        "shares": "rows of shares, each counted once",
+    }
+    text = f"{len(sample.index):,} {wording[response.kind]}"
     if roles.weights is not None:
         how = "repeated" if sample.sampling.repeats else "weighted"
         text += f", {how} by {roles.weights!r} to a total of {sample.sizes.sum():,.10g}"

@@ -39,6 +39,7 @@ class Likelihood:
     link: str
     target: Array
     weights: Array | None
+    family = "multinomial"
 
     @property
     def own_names(self) -> tuple[str, ...]:
@@ -82,6 +83,19 @@ class Likelihood:
     def inflation(self, own: Array) -> Array | float:
         """Each row's variance, over that of independent votes."""
         return 1.0
+
+    def observations(self) -> float:
+        """How many are independent, for the BIC."""
+        return float(np.sum(self.totals() * (1.0 if self.weights is None else self.weights)))
+
+    def nest(self, smaller: "Likelihood") -> float:
+        """What to add to the loss of a special case of this likelihood, to compare the two."""
+        if smaller.family != self.family:
+            raise ValueError(
+                f"a {smaller.family} fit is not a special case of this {self.family} fit, so no "
+                "test compares them; fit both with the same family"
+            )
+        return 0.0
 
     def p_value(self, statistic: float, df: int, smaller: "Likelihood") -> float:
         """Of a likelihood ratio against a model nested in this one."""
