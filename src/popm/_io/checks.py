@@ -8,6 +8,7 @@ from .._data.parameters import LINKS
 from .._predictors.heads import CurveHead, OrderedHead, SoftmaxHead, SortedHead
 from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent
 from .._predictors.models import Blend, LatentModel
+from .._predictors.wide import SparseKernelLatent
 from ..baselines._mean import ConstantModel
 from .nodes import Invalid, Node
 
@@ -71,6 +72,23 @@ def _kernel(node: Node, features: int, scores: int) -> None:
     node["coef"].array(scores, len(node["centres"].array(None, features)))
 
 
+def _columns(node: Node, features: int) -> int:
+    node.require((node.value < features).all(), f"lie below {features}")
+    return len(node.value)
+
+
+def _projection(node: Node, features: int) -> int:
+    """How many features it gives."""
+    if node.value is None:
+        return features
+    if node["columns"].value is not None:
+        features = _columns(node["columns"], features)
+    outputs = len(node["layer"]["coef"].array(None, features))
+    node.require(outputs, "give a feature")
+    _predictor(node["layer"], features, outputs, True)
+    return outputs
+
+
 def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False) -> None:
     """`outputs` counts a latent's scores, or else the classes that are not empty."""
     match node.value, is_latent:
@@ -80,12 +98,19 @@ def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False)
         case ConstantModel(), False:
             _shares(node["mean"], outputs)
         case LatentModel(), False:
+            features = _projection(
+                Node(node.value.projection, f"{node.where}.projection"), features
+            )
             _predictor(node["latent"], features, _head(node["head"], outputs), True)
         case LinearLatent(), True:
             node["centre"].array(features)
             node["coef"].array(outputs, features)
         case KernelLatent(), True:
             _kernel(node, features, outputs)
+        case SparseKernelLatent(), True:
+            node["scale"].array(_columns(node["columns"], features))
+            node["values"].array(None)
+            node["coef"].array(outputs, None)
         case _:
             raise Invalid(f"{node.where} must be of a type that belongs here")
 
@@ -141,8 +166,14 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
                 fit["n_features_in_"]
             ):
                 item.text()
+        case "_encoding" if node.value is not None:
+            node["columns"].items(fit["n_features_in_"])
         case "_model":
-            _predictor(node, fit["n_features_in_"], int(fit["_present"].sum()))
+            encoding = fit.get("_encoding")
+            features = len(encoding.outputs) if encoding else fit["n_features_in_"]
+            _predictor(node, features, int(fit["_present"].sum()))
+        case "_candidates" if node.value:
+            node.items(len(fit["chosen_"]))
         case "support_":
             _support(node, fit["_model"].latent)
         case "_separated":
@@ -153,7 +184,8 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
             node.require(node.value > 0, "be above 0")
         case "_shared_part":
             node.number(0, 1)
-        case "feature_relevances_" if node.array(None).any():  # all 0 if no feature varies
+        case "feature_relevances_" | "feature_importances_" if node.array(None).any():
+            # They are all 0 if no feature varies.
             _shares(node, fit["n_features_in_"])
         case "gamma_" if node.value is not None:
             node.require(
@@ -162,7 +194,7 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
         case "cv_results_":
             _search(node, fit)
         case "chosen_":
-            weights = getattr(fit["_model"], "latent", fit["_model"]).weights
+            weights = getattr(getattr(fit["_model"], "latent", fit["_model"]), "weights", [1.0])
             for member, weight in zip(node.items(len(weights)), weights, strict=True):
                 member["weight"].require(
                     member["weight"].value == weight, "agree with the predictor"

@@ -26,7 +26,8 @@ from .._estimators.kernel_cv import KernelProportionalOddsCV
 from .._estimators.learned_links import LearnedLinks
 from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
-from .._predictors import heads, kernel, latent, models
+from .._predictors import heads, kernel, latent, models, wide
+from .._tuning import candidates
 from ..baselines import KernelMultinomialLogit, MeanMembership, MembershipForest
 from ..baselines._mean import ConstantModel
 from .checks import check_derived, check_fit
@@ -55,6 +56,8 @@ PARTS: dict[str, Any] = {
     "linear": latent.LinearLatent,
     "kernel": latent.KernelLatent,
     "latent_blend": latent.LatentBlend,
+    "sparse_kernel": wide.SparseKernelLatent,
+    "projection": wide.Projection,
     "function": kernel.Kernel,
     "inputs": kernel.InputMap,
     "ordered": heads.OrderedHead,
@@ -66,6 +69,9 @@ PARTS: dict[str, Any] = {
     "column": columns.Column,
     "term": terms.Term,
     "factor": terms.Factor,
+    "linear_candidate": candidates.LinearCandidate,
+    "kernel_candidate": candidates.KernelCandidate,
+    "sparse_kernel_candidate": candidates.SparseKernelCandidate,
 }
 _TAGS = {kind: tag for tag, kind in (KINDS | PARTS).items()}
 # Any other attribute's field is its name without the underscores at its ends.
@@ -76,7 +82,10 @@ _FIELDS = {
     "n_iter_": "iterations",
 }
 # Attributes that only some fits have. A derived one is there whenever it should be.
-_OPTIONAL: dict[Any, tuple[str, ...]] = {LearnedLinks: ("coef_", "dual_coef_", "support_")}
+_OPTIONAL: dict[Any, tuple[str, ...]] = {
+    LearnedLinks: ("coef_", "dual_coef_", "support_"),
+    AutoMembership: ("feature_importances_", "_encoding", "_sparse", "_candidates"),
+}
 _OUTPUT = "_sklearn_output_config"  # what `set_output` sets
 # The parameters that prediction reads. Any other is kept as it was, and checked by the next fit.
 _PREDICTING = ("n_threads", "rule", "monotone")
