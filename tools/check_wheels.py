@@ -2,7 +2,7 @@
 
 The environments are kept for the next run, in $POPM_ENVIRONMENTS or else the user's cache folder.
 Remove that folder to pick up newer dependencies. $POPM_EXAMPLE names a script to run in place of
-the README's first example.
+the README's examples.
 """
 
 import hashlib
@@ -57,9 +57,9 @@ def environment(version, requirements=()):
 def example():
     if script := os.environ.get("POPM_EXAMPLE"):
         return Path(script).read_text()
-    block = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    require(block, "README.md has no Python example")
-    return block[1]
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
+    require(blocks, "README.md has no Python example")
+    return "\n".join(blocks)
 
 
 def run_example(python):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 from builds import require, run_parts
+from workload import THREADED_ROWS, jobs
 
 import popm
 from popm._backend.native import core, threads
@@ -60,23 +61,16 @@ def usage():
 
 def many_fits():
     rng = np.random.default_rng(0)
-    models = [
-        popm.ProportionalOdds(),
-        popm.ProportionalOdds(alpha=1.0, link="probit"),
-        popm.KernelProportionalOdds(),
-        popm.KernelProportionalOdds(n_components=10, random_state=0),
-    ]
+    small, large = (list(jobs(rows, rng).values()) for rows in (200, THREADED_ROWS))
 
     def fit(times):
         for turn in range(times):
-            rows = 600 if turn % 101 == 0 else 40  # the larger ones start threads
-            X, Y = rng.normal(size=(rows, 3)), rng.dirichlet([2, 2, 2], rows)
-            models[turn % len(models)].fit(X, Y).predict(X)
+            (large if turn % 101 == 0 else small)[turn % len(small)]()
 
     # First fill what fills once. A BLAS buffer is touched only when calls overlap, as long ones do.
-    for model in models:
+    for model in (popm.ProportionalOdds(), popm.KernelProportionalOdds()):
         model.fit(rng.normal(size=(4000, 100)), rng.dirichlet([2, 2, 2], 4000))
-    fit(FITS // 10)
+    fit(FITS // 5)
     before = usage()
     fit(FITS)
     kibibytes, heap, blocks, tasks, descriptors = usage() - before

@@ -1,13 +1,16 @@
 """Checks the core with other compilers and on other processors. For Linux on x86-64."""
 
+import json
 import re
 import sys
 from functools import cache, partial
 
 import builds
+import numpy as np
 from builds import require, run, run_parts
 
 COMPILERS = {"gcc": "g++", "clang": "clang++"}
+ROWS = 400  # emulation is slow
 PORTABLE = ["baseline", "generic8", "scalar"]
 # QEMU's processor models, and what each should be given.
 MODELS = {
@@ -49,19 +52,25 @@ def check_isolation(name):
     print("AVX code stays inside its own objects", flush=True)
 
 
-def demo(library, *emulator, isa, **environment):
-    command = [*emulator, sys.executable, "-W", "error", "examples/demo.py"]
-    output = run(*command, capture=True, PYTHONPATH=library, **environment)
-    require(f"instruction set: {isa} " in output, f"expected {isa}:\n{output}")
-    print(*output.splitlines()[:2], sep="; ", flush=True)
-    return [line for line in output.splitlines() if "MAEC" in line]
+def fits(library, *emulator, isa, **environment):
+    command = [*emulator, sys.executable, "-W", "error", "tools/workload.py", ROWS]
+    lines = run(*command, capture=True, PYTHONPATH=library, **environment).splitlines()
+    require(f"instruction set: {isa} " in lines[1], f"expected {isa}: {lines[1]}")
+    print(*lines[:2], sep="; ", flush=True)
+    return json.loads(lines[-1])
+
+
+def require_same(first, second):
+    unlike = [job for job in first if not np.allclose(first[job], second[job], 1e-4, 1e-5)]
+    require(not unlike, f"fits differ: {unlike}")
 
 
 def compiler(name):
     run(kernel_check(name))
     check_isolation(name)
-    scores = [demo(package(name), isa=isa, POPM_ISA=isa) for isa in PORTABLE]
-    require(scores[0] and all(one == scores[0] for one in scores), f"fits differ: {scores}")
+    first, *others = (fits(package(name), isa=isa, POPM_ISA=isa) for isa in PORTABLE)
+    for other in others:
+        require_same(first, other)
 
 
 def without_avx():
@@ -71,8 +80,8 @@ def without_avx():
         require(chosen == expected, f"{model} is given {chosen}")
     run("qemu-x86_64", "-cpu", "qemu64", program)
     # numpy needs SSE4.2, so Nehalem is the oldest that Python can use.
-    emulated = demo(library, "qemu-x86_64", "-cpu", "Nehalem", isa="baseline")
-    require(emulated == demo(library, isa="scalar", POPM_ISA="scalar"), "fits differ without AVX")
+    emulated = fits(library, "qemu-x86_64", "-cpu", "Nehalem", isa="baseline")
+    require_same(emulated, fits(library, isa="scalar", POPM_ISA="scalar"))
 
 
 def aarch64():

@@ -17,6 +17,11 @@ ADDRESS = [
     "-fno-sanitize-recover=all",
     "-D_GLIBCXX_ASSERTIONS",
 ]
+THREAD = ["-g1", "-fsanitize=thread"]
+
+
+def runtime(name):
+    return run("g++", f"-print-file-name={name}", capture=True).strip()
 
 
 @cache
@@ -31,10 +36,8 @@ def kernels():
 
 
 def tests():
-    runtimes = [
-        run("g++", f"-print-file-name={name}", capture=True).strip()
-        for name in ("libasan.so", "libstdc++.so")  # ASan has to find __cxa_throw on starting
-    ]
+    # ASan has to find __cxa_throw on starting.
+    runtimes = [runtime("libasan.so"), runtime("libstdc++.so")]
     with tempfile.TemporaryDirectory() as folder:
         # Reports go to files, because pytest and subprocesses would swallow them.
         environment = {
@@ -57,9 +60,14 @@ def tests():
 
 
 def threads():
-    program = builds.kernel_check("thread", "g++", ["-g1", "-fsanitize=thread"])
+    """The kernels without Python, then whole fits."""
+    library = builds.package("thread", CC="gcc", CXX="g++", CXXFLAGS=" ".join(THREAD))
+    program = builds.kernel_check("thread", "g++", THREAD, builds.package_objects("thread"))
     # Older TSan runtimes cannot start where addresses are randomised widely.
-    run("setarch", platform.machine(), "--addr-no-randomize", program)
+    fixed = ["setarch", platform.machine(), "--addr-no-randomize"]
+    run(*fixed, program)
+    preloaded = [*fixed, "env", f"LD_PRELOAD={runtime('libtsan.so')}", sys.executable]
+    run(*preloaded, "tools/workload.py", capture=True, PYTHONPATH=library, OPENBLAS_NUM_THREADS=1)
 
 
 if __name__ == "__main__":
