@@ -1,6 +1,8 @@
 """Keeps learned links falling, and pulls them towards logistic ones, on top of any design."""
 
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -19,48 +21,39 @@ _LENGTH = 0.25
 class FallingCurves:
     """Spline coefficients from free values: for each curve a level, then the logs of its slopes.
 
-    Steeper curves and a smaller score make the same model, which would escape the score's penalty.
-    So the slopes are divided by their mean, and keep the mean of logistic links, 1.
-
-    `information` has one row a curve. It says how much the data tell of each coefficient, and so
-    where that mean and each level are taken. `step` is the distance between knots.
+    Logistic links have log slopes of 0. `information` has one row a curve. It says how much the
+    data tell of each coefficient, and so where each level is taken. `step` is the knots' distance.
     """
 
     def __init__(self, information: Array, step: float) -> None:
-        self.count, self.size = information.shape
-        between = information[:, :-1] + information[:, 1:]
-        self._weights = between / between.sum()
-        self._centring = information / information.sum(axis=1, keepdims=True)
-        # _falls[k, j, s] is what slope s of curve k adds to its coefficient j.
-        before = np.tri(self.size, self.size - 1, -1)
-        self._falls = step * ((self._centring @ before)[:, None] - before)
+        self.count, self.size = self.shape = information.shape
         self._step = step
+        self._centring = information / information.sum(axis=1, keepdims=True)
+        # _linear[k, j] gives coefficient j of curve k from its level and its slopes.
+        before = np.tri(self.size)
+        self._linear = step * ((self._centring @ before)[:, None] - before)
+        self._linear[:, :, 0] = 1
 
     def straight(self, coefficients: Array) -> Array:
         """The free values of logistic links with these coefficients."""
-        free = np.zeros((self.count, self.size))
+        free = np.zeros(self.shape)
         free[:, 0] = (self._centring * coefficients).sum(axis=1)
         return free.ravel()
 
     def expand(self, free: Array) -> tuple[Array, Array]:
-        """The coefficients, flat, and the slopes between them."""
-        free = free.reshape(self.count, self.size)
-        slopes = np.exp(free[:, 1:] - free[:, 1:].max())
-        slopes /= np.vdot(self._weights, slopes)
-        # A running sum cannot rise by rounding, as a product with `_falls` could.
-        fallen = np.zeros(free.shape)
-        np.cumsum(self._step * slopes, axis=1, out=fallen[:, 1:])
-        first = free[:, 0] + np.einsum("kj,kj->k", self._centring, fallen)
-        return (first[:, None] - fallen).ravel(), slopes
+        """The coefficients, flat, and for each curve their derivatives by its free values."""
+        free = free.reshape(self.shape)
+        rates = np.exp(free)
+        rates[:, 0] = 1
+        # A running sum cannot rise by rounding, as a product with `_linear` could.
+        fallen = self._step * rates.cumsum(axis=1)
+        first = free[:, 0] + (self._centring * fallen).sum(axis=1)
+        return (first[:, None] - fallen).ravel(), self._linear * rates[:, None]
 
-    def pull_back(self, slopes: Array, by_coefficient: Array) -> Array:
+    def pull_back(self, derivatives: Array, by_coefficient: Array) -> Array:
         """Derivatives by the free values, from those by the coefficients along the first axis."""
-        given = by_coefficient.reshape(self.count, self.size, by_coefficient[0].size)
-        pulled = np.empty(given.shape)
-        pulled[:, 0] = given.sum(axis=1)
-        by_log = (self._falls.swapaxes(1, 2) @ given) * slopes[:, :, None]
-        pulled[:, 1:] = by_log - (self._weights * slopes)[:, :, None] * by_log.sum(axis=(0, 1))
-        return pulled.reshape(by_coefficient.shape)
+        given = by_coefficient.reshape(*self.shape, by_coefficient[0].size)
+        return (derivatives.swapaxes(1, 2) @ given).reshape(by_coefficient.shape)
 
     @cached_property
     def _correlations(self) -> tuple[Array, Array]:
@@ -68,8 +61,7 @@ class FallingCurves:
         along = np.exp(-abs(places[:, None] - places) / _LENGTH)
         return _SHARED + (1 - _SHARED) * np.eye(self.count), along
 
-    @cached_property
-    def penalty(self) -> Array:
+    def prior(self) -> Array:
         """The prior's precision over the free values. Levels go free."""
         across, along = self._correlations
         padded = np.zeros((self.size, self.size))
@@ -82,34 +74,78 @@ class FallingCurves:
         First those that leave them logistic: each level, and the common slope. Then bends, on
         which the prior is standard normal.
         """
-        levels = np.repeat(np.eye(self.count), self.size, axis=1)
+        levels, falls = np.repeat(np.eye(self.count), self.size, axis=1), self._linear[:, :, 1:]
         across, along = map(np.linalg.cholesky, self._correlations)
-        bends = np.einsum("kl,kjs->lskj", across, self._falls @ along)
-        logistic = np.vstack([levels, self._falls.sum(axis=2).ravel()])
-        return logistic, bends.reshape(-1, self.count * self.size)
+        bends = np.einsum("kl,kjs->lskj", across, falls @ along)
+        return np.vstack([levels, falls.sum(axis=2).ravel()]), bends.reshape(-1, levels.shape[1])
+
+
+@dataclass(frozen=True)
+class CurvePenalty:
+    """``f' prior f / 2 + |anchors (c - origin)|^2 / 2``.
+
+    Here f is the free values of `curves`, and c the coefficients that they give.
+    """
+
+    curves: FallingCurves
+    prior: Array
+    anchors: Array
+    origin: Array
+
+    @classmethod
+    def of(cls, curves: FallingCurves, smoothing: float) -> Self:
+        """The prior alone."""
+        size = curves.count * curves.size
+        return cls(curves, smoothing * curves.prior(), np.zeros((0, size)), np.zeros(size))
+
+    def added(
+        self, free: Array, expanded: tuple[Array, Array], loss: float, by_coefficient: Array
+    ) -> tuple[float, Array]:
+        """A loss with the penalty added, and the gradient of both by the free values."""
+        coefficients, derivatives = expanded
+        pull, moved = self.prior @ free, self.anchors @ (coefficients - self.origin)
+        loss += float(pull @ free + moved @ moved) / 2
+        by_coefficient = by_coefficient + moved @ self.anchors
+        return loss, self.curves.pull_back(derivatives, by_coefficient) + pull
+
+    def curvature(self, derivatives: Array, of_loss: Array) -> Array:
+        """Gauss and Newton's, by the free values, from the loss's by the coefficients."""
+        half = self.curves.pull_back(derivatives, of_loss + self.anchors.T @ self.anchors)
+        return self.curves.pull_back(derivatives, half.T) + self.prior
+
+    def anchored(self, coefficients: Array, information: Array) -> Self:
+        """With the curves held against sliding and stretching along the latent axis.
+
+        The score can undo both, so the data cannot decide them. Left free, they would let the
+        score escape its penalty, and the solver would creep along a curved valley.
+        """
+        slide = np.gradient(coefficients.reshape(self.curves.shape), axis=1)
+        moves = np.reshape([slide, slide * np.linspace(-1, 1, self.curves.size)], (2, -1))
+        felt = moves @ information
+        sizes, rotation = np.linalg.eigh(felt @ moves.T)
+        anchors = rotation.T @ felt / np.sqrt(np.maximum(sizes, 1e-12 * sizes[1] + 1e-300))[:, None]
+        return replace(self, anchors=anchors, origin=coefficients)
 
 
 class CurveDesign(Design):
-    """`inner` under a `CurveLoss`, whose parameters become the free values of `curves`."""
+    """`inner` under a `CurveLoss`, whose parameters become the free values of falling curves."""
 
-    def __init__(self, inner: Design, curves: FallingCurves, smoothing: float) -> None:
-        self.inner, self.curves, self._smoothing = inner, curves, smoothing
+    def __init__(self, inner: Design, of_curves: CurvePenalty) -> None:
+        self.inner, self.curves, self._of_curves = inner, of_curves.curves, of_curves
         self.size, self.penalty = inner.size, inner.penalty
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        coefficients, slopes = self.curves.expand(parameters)
-        value, d_coef, by_coefficient = self.inner.evaluate(coef, loss, coefficients, alpha)
-        pull = self._smoothing * (self.curves.penalty @ parameters)
-        d_parameters = self.curves.pull_back(slopes, by_coefficient) + pull
-        return value + float(pull @ parameters) / 2, d_coef, d_parameters
+        expanded = self.curves.expand(parameters)
+        value, d_coef, by_coefficient = self.inner.evaluate(coef, loss, expanded[0], alpha)
+        value, d_parameters = self._of_curves.added(parameters, expanded, value, by_coefficient)
+        return value, d_coef, d_parameters
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        coefficients, slopes = self.curves.expand(parameters)
+        coefficients, derivatives = self.curves.expand(parameters)
         hessian = self.inner.hessian(coef, loss, coefficients)
-        half = self.curves.pull_back(slopes, hessian.inner)
         return hessian._replace(
-            cross=self.curves.pull_back(slopes, hessian.cross),
-            inner=self.curves.pull_back(slopes, half.T) + self._smoothing * self.curves.penalty,
+            cross=self.curves.pull_back(derivatives, hessian.cross),
+            inner=self._of_curves.curvature(derivatives, hessian.inner),
         )
 
     def sensitivity(self, alpha: float) -> float:
@@ -120,9 +156,7 @@ class CurveDesign(Design):
 
     def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple[Design, Array]:
         inner, coef = self.inner.refined(coef, hessian, slow)
-        if inner is self.inner:
-            return self, coef
-        return CurveDesign(inner, self.curves, self._smoothing), coef
+        return (self if inner is self.inner else CurveDesign(inner, self._of_curves)), coef
 
     def dimension(self, budget: int) -> int:
         return self.inner.dimension(budget)

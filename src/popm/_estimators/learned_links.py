@@ -1,6 +1,8 @@
 """The paper's model with free links (equation 12 and Proposition 4.1)."""
 
-from typing import Any, ClassVar
+import math
+from functools import partial
+from typing import Any, ClassVar, cast
 
 from .._data.parameters import POSITIVE, Rule, one_of
 from .._data.rows import Dataset
@@ -9,10 +11,13 @@ from .._designs.linear import LinearDesign
 from .._families.cumulative import CumulativeLoss
 from .._optimize.curves import MOST_CLASSES, learn_links
 from .._optimize.objective import Objective
+from .._tuning.links import gains_on_left_out_rows
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
 from .state import State
+
+_INFINITE = Rule("inf", lambda value: isinstance(value, float) and value == math.inf)
 
 
 class LearnedLinks(KernelEstimator, HasLatent):
@@ -29,7 +34,8 @@ class LearnedLinks(KernelEstimator, HasLatent):
     alpha : float, default=0.1
         The penalty ``alpha / 2 * |g|^2`` is added to the loss summed over rows. It must be above 0.
     smoothing : "auto" or float, default="auto"
-        The strength of the pull towards logistic links. "auto" chooses it from the data.
+        The strength of the pull towards logistic links. "auto" chooses it from the data, and
+        checks a flexible score's bends on left-out rows. ``inf`` keeps logistic links.
     tol : float, default=1e-4
         How close predicted shares should be to the optimum's.
     gamma, degree, coef0, n_components, random_state, memory_budget_mb
@@ -69,7 +75,7 @@ class LearnedLinks(KernelEstimator, HasLatent):
     smoothing_: float
     coef_: Array
     dual_coef_: Array
-    _rules: ClassVar[dict[str, Rule]] = {"smoothing": one_of("auto") | POSITIVE}
+    _rules: ClassVar[dict[str, Rule]] = {"smoothing": one_of("auto") | POSITIVE | _INFINITE}
 
     def __init__(
         self,
@@ -99,18 +105,24 @@ class LearnedLinks(KernelEstimator, HasLatent):
                 f"LearnedLinks takes at most {MOST_CLASSES} classes, but Y has {len(data.mass):,}; "
                 "merge neighbouring classes, or use ProportionalOdds"
             )
+        logistic, control = self._logistic(data), self._control()
+        start = logistic.solve(control)
+        smoothing = None if isinstance(self.smoothing, str) else float(self.smoothing)
+        size, precomputed = start.design.size, self.kernel == "precomputed"
+        confirm = partial(gains_on_left_out_rows, self._logistic, data, size, precomputed)
+        fit = learn_links(logistic, start, data, control, smoothing, confirm)
+        fitted: State = {"_model": fit.model, "smoothing_": fit.smoothing}
+        if self.kernel != "linear":
+            fitted["support_"] = cast(Any, logistic.design).support
+        return self._report(fit.solution) | fitted
+
+    def _logistic(self, data: Dataset) -> Objective:
         design: Design
-        fitted: State = {}
         if self.kernel == "linear":
             design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=False)
         else:
             design = self._sizing().design(self._space(data, self.gamma), data.rows, self.alpha)
-            fitted["support_"] = design.support
-        logistic, control = Objective(design, CumulativeLoss(), self.alpha, data), self._control()
-        smoothing = None if isinstance(self.smoothing, str) else float(self.smoothing)
-        fit = learn_links(logistic, logistic.solve(control), data, control, smoothing)
-        fitted |= {"_model": fit.model, "smoothing_": fit.smoothing}
-        return self._report(fit.solution) | fitted
+        return Objective(design, CumulativeLoss(), self.alpha, data)
 
     @classmethod
     def _derived(cls, fit: State) -> State:

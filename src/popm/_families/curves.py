@@ -43,9 +43,14 @@ class CurveLoss:
     def head(self, parameters: Array) -> CurveHead:
         return CurveHead(self.origin, self.step, parameters.reshape(-1, self.size))
 
-    def _basis(self, latent: Array) -> Array:
-        """Each B-spline at each score, one row a B-spline."""
+    def basis(self, latent: Array) -> Array:
+        """Each B-spline at each of n scores, one row a B-spline."""
         return self.head(np.eye(self.size)).cuts(latent)[0]
+
+    def information(self, basis: Array, weights: Array, coefficients: Array) -> Array:
+        """The Hessian by the coefficients, for rows at the scores that `basis` was made for."""
+        lower, upper = tails("logit", coefficients.reshape(-1, self.size) @ basis)
+        return _block_diagonal(basis, lower * upper * weights)
 
     def curvature(
         self, target: Array, weights: Array, latent: Array, parameters: Array
@@ -53,18 +58,22 @@ class CurveLoss:
         # Fisher's: it leaves out the residual times a curve's bend, which has either sign.
         cuts, slopes = self.head(parameters).cuts(latent[0])
         lower, upper = tails("logit", cuts)
-        by_cut, basis = lower * upper * weights, self._basis(latent[0])
-        inner = np.zeros((len(cuts), self.size) * 2)
-        for k, curvatures in enumerate(by_cut):
-            inner[k, :, k] = (basis * curvatures) @ basis.T
+        by_cut, basis = lower * upper * weights, self.basis(latent[0])
         against_fall = -by_cut * slopes
         rows = -np.einsum("ki,ki->i", against_fall, slopes)
         cross = (against_fall[:, None] * basis).reshape(parameters.size, -1)
-        return Curvature(rows, cross, inner.reshape(len(cross), -1), rows.sum().reshape(1, 1))
+        return Curvature(rows, cross, _block_diagonal(basis, by_cut), rows.sum().reshape(1, 1))
 
-    def row_gradients(self, target: Array, latent: Array, parameters: Array) -> Array:
-        """Each row's unweighted gradient by the parameters, of shape (n, parameters)."""
-        cuts = self.head(parameters).cuts(latent[0])[0]
-        observed = as_shares(target, len(cuts) + 1).cumsum(axis=1)[:, :-1]
-        residuals = tails("logit", cuts)[0] - observed.T
-        return (residuals[:, None] * self._basis(latent[0])).reshape(parameters.size, -1).T
+    def row_gradients(self, basis: Array, target: Array, coefficients: Array) -> Array:
+        """Each row's unweighted gradient by the coefficients, one column a row."""
+        observed = as_shares(target, len(coefficients) + 1).cumsum(axis=1)[:, :-1]
+        residuals = tails("logit", coefficients @ basis)[0] - observed.T
+        return (residuals[:, None] * basis).reshape(coefficients.size, -1)
+
+
+def _block_diagonal(basis: Array, curvatures: Array) -> Array:
+    """``basis diag(curvatures[k]) basis'`` for each curve k."""
+    matrix = np.zeros((len(curvatures), len(basis)) * 2)
+    for k, of_curve in enumerate(curvatures):
+        matrix[k, :, k] = (basis * of_curve) @ basis.T
+    return matrix.reshape(len(curvatures) * len(basis), -1)

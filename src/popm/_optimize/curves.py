@@ -1,19 +1,23 @@
-"""Learns links from a logistic fit: places the knots, chooses the smoothing, and fits jointly."""
+"""Learns links from a logistic fit: first for its score, then jointly with the score."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.sparse import csc_array
 
-from .._backend.native import core, threads
+from .._backend.native import core
 from .._data.rows import Block, Dataset
-from .._designs.curves import CurveDesign, FallingCurves
+from .._designs.curves import CurveDesign, CurvePenalty, FallingCurves
 from .._families.curves import CurveLoss
 from .._predictors.heads import OrderedHead
 from .._predictors.models import LatentModel
 from .._typing import Array
 from .objective import Control, Objective, Solution
+from .smoothing import choose_smoothing, independent_units
 
 # The work of choosing the smoothing grows with the cube of the number of thresholds.
 MOST_CLASSES = 200
@@ -28,12 +32,14 @@ _MOST_INTERVALS, _FEWEST_INTERVALS, _ALL_INTERVALS = 16, 4, 96
 _DEVIATIONS, _PAST_THRESHOLDS = 3.0, 8.0
 # Scores that span less than this move no share by more than a quarter of it: there is no curve.
 _NARROWEST = 1e-3
-# Variances of a log slope to choose among: from bends that no plot would show, to near steps.
-_VARIANCES = np.geomspace(1e-3, 10, 41)
-# Twice the log Bayes factor that bends need. Logistic links reach it in about 1 sample in 50.
-_EVIDENCE = 6.0
-# Shares with less scatter than those of this many votes are smoothed as if they had that much.
-_MOST_VOTES = 1e4
+# The first curves are fitted to bins of the score, too narrow for a spline to bend within.
+_BINS_AN_INTERVAL = 8
+# That takes 4 to 15 Newton steps. One may multiply a slope by e^2, and they end once the next
+# would move a typical cumulative share by under `_NEAR`.
+_NEWTON_STEPS, _HALVINGS, _LONGEST_STEP, _NEAR = 30, 10, 2.0, 1e-4
+
+# Whether links with this smoothing should be learned, given a sample of rows and their scores.
+Confirm = Callable[[float, Block, Array], bool]
 
 
 class LinkFit(NamedTuple):
@@ -65,32 +71,59 @@ def _knots(scores: Array, weights: Array, thresholds: Array) -> CurveLoss | None
     return CurveLoss(float(low), float(high - low) / intervals, intervals)
 
 
-def _choose_smoothing(
-    curves: FallingCurves, information: Array, gradients: Array, weights: Array
-) -> float:
-    """Empirical Bayes on a quadratic model of the loss at logistic links.
-
-    Along each principal bend, the gradient has variance ``noise + variance * curvature**2``. The
-    noise is measured from the rows, since a row of shares may be worth one vote or thousands.
-    """
-    logistic, bends = curves.directions()
-    tied = logistic @ information
-    bends -= np.linalg.lstsq(tied @ logistic.T, tied @ bends.T, rcond=None)[0].T @ logistic
-    curvature, rotation = np.linalg.eigh(bends @ information @ bends.T)
-    bends = rotation.T @ bends
-    gradient = bends @ (weights @ gradients)
-    noise = ((bends @ core.weighted_gram(gradients, weights, threads())) * bends).sum(axis=1)
-    dispersion = max(noise.sum() / curvature.sum(), 1 / _MOST_VOTES)
-    # Where few rows lie, their own scatter can be far too small by chance.
-    noise = np.maximum(noise, dispersion * curvature / 2) + 1e-12 * dispersion * curvature[-1]
-    total = noise + _VARIANCES[:, None] * curvature**2
-    evidence = (gradient**2 * (1 / noise - 1 / total) - np.log(total / noise)).sum(axis=1)
-    return dispersion / _VARIANCES[evidence.argmax()] if evidence.max() > _EVIDENCE else math.inf
+def _binned(block: Block, scores: Array, loss: CurveLoss, classes: int) -> tuple[Array, ...]:
+    """By bins of the score: each class's weight, and the weighted sum of the scores."""
+    weights = block.full_weights()
+    count = _BINS_AN_INTERVAL * loss.intervals + 3  # centred on the knots, and one beyond each end
+    places = (scores - loss.origin) * (_BINS_AN_INTERVAL / loss.step) + 1.5
+    bins = places.clip(0, count - 1).astype(np.intp)
+    if block.target.ndim == 1:
+        mass = np.bincount(bins * classes + block.target, weights, count * classes)
+    else:
+        members = csc_array((weights, bins, np.arange(len(block) + 1)), (count, len(block)))
+        mass = members @ block.target
+    return mass.reshape(count, classes), np.bincount(bins, weights * scores, count)
 
 
-def _own_weights(sample: Block, data: Dataset) -> Array:
-    """A sample's weights stand for all rows, but it holds only its own rows' evidence."""
-    return sample.full_weights() * (len(sample) / data.rows.extent.rows)
+def _scored_bins(block: Block, model: LatentModel, *rest: Any) -> tuple[Array, ...]:
+    return _binned(block, model.scores(block.X)[0], *rest)
+
+
+def _fit_curves(
+    loss: CurveLoss, penalty: CurvePenalty, free: Array, mass: Array, score_sums: Array
+) -> tuple[Array, Array]:
+    """The best curves for binned scores, by Newton's method, and the bins' information there."""
+    used = mass.any(axis=1)
+    weights = mass[used].sum(axis=1)
+    shares, scores = mass[used] / weights[:, None], (score_sums[used] / weights)[None]
+    basis, curves, total = loss.basis(scores[0]), penalty.curves, weights.sum()
+
+    def evaluate(free: Array) -> tuple[float, Array, tuple[Array, Array]]:
+        expanded = curves.expand(free)
+        bound = loss.bind(shares, weights, expanded[0])
+        value, _, by_coefficient, _ = core.loss_of_latent(bound, scores, 1)
+        return *penalty.added(free, expanded, value, by_coefficient), expanded
+
+    is_slope = np.arange(len(free)) % curves.size > 0
+    value, gradient, (coefficients, derivatives) = evaluate(free)
+    for _ in range(_NEWTON_STEPS):
+        information = loss.information(basis, weights, coefficients)
+        matrix = penalty.curvature(derivatives, information)
+        # The exponential's own bend, where it is convex, and a floor for curves that have run off.
+        bend = np.maximum(gradient - penalty.prior @ free, 0) * is_slope
+        matrix.flat[:: len(free) + 1] += bend + 1e-12 * total
+        step = -dposv(matrix, gradient)[1]
+        if -gradient @ step < _NEAR**2 * total:
+            break
+        step *= min(1, _LONGEST_STEP / abs(step).max())
+        for _ in range(_HALVINGS):
+            if (trial := evaluate(free + step))[0] < value:
+                break
+            step /= 2
+        else:
+            break
+        free, (value, gradient, (coefficients, derivatives)) = free + step, trial
+    return free, information
 
 
 def learn_links(
@@ -99,28 +132,41 @@ def learn_links(
     data: Dataset,
     control: Control,
     smoothing: float | None = None,
+    confirm: Confirm | None = None,
 ) -> LinkFit:
     """Refit `start`, a solution of `logistic` on `data`, together with a curve for each threshold.
 
-    By default the data choose `smoothing`, and keep logistic links unless they show bends.
+    By default the data choose `smoothing`, and keep logistic links unless they show bends and
+    `confirm` agrees. A flexible score shows false bends in the rows that it was fitted to.
     """
     unchanged = LinkFit(logistic.model(start), start, math.inf)
-    head, sample = unchanged.model.head, data.rows.sample(_SAMPLE)
-    assert isinstance(head, OrderedHead)
-    scores, weights = unchanged.model.scores(sample.X), _own_weights(sample, data)
-    loss = _knots(scores[0], weights, head.thresholds)
-    if loss is None:
-        return unchanged
-    straight = loss.straight(head.thresholds)
-    information = loss.curvature(sample.target, weights, scores, straight.ravel()).inner
-    curves = FallingCurves(information.diagonal().reshape(straight.shape) + 1e-300, loss.step)
-    if smoothing is None:
-        gradients = loss.row_gradients(sample.target, scores, straight.ravel())
-        smoothing = _choose_smoothing(curves, information, gradients, weights)
     if smoothing == math.inf:
         return unchanged
-    design = CurveDesign(start.design, curves, smoothing)
+    head, sample = unchanged.model.head, data.rows.sample(_SAMPLE)
+    assert isinstance(head, OrderedHead)
+    scores = unchanged.model.scores(sample.X)[0]
+    loss = _knots(scores, sample.full_weights(), head.thresholds)
+    if loss is None:
+        return unchanged
+    units, straight = independent_units(sample, scores, data), loss.straight(head.thresholds)
+    basis = loss.basis(units.X)
+    information = loss.information(basis, units.full_weights(), straight)
+    curves = FallingCurves(information.diagonal().reshape(straight.shape) + 1e-300, loss.step)
+    if smoothing is None:
+        gradients = loss.row_gradients(basis, units.target, straight)
+        smoothing = choose_smoothing(curves, information, gradients, units)
+        if smoothing == math.inf or (confirm and not confirm(smoothing, sample, scores)):
+            return unchanged
+
+    if data.rows.extent.rows <= _SAMPLE:
+        bins = _binned(sample, scores, loss, len(data.mass))
+    else:
+        bins = data.rows.sum(_scored_bins, unchanged.model, loss, len(data.mass))
+    penalty = CurvePenalty.of(curves, smoothing)
+    free, information = _fit_curves(loss, penalty, curves.straight(straight), *bins)
+    design = CurveDesign(start.design, penalty.anchored(curves.expand(free)[0], information))
     joint = _JointObjective(design, loss, logistic.alpha, data)
-    end = joint.solve(control, replace(start, parameters=curves.straight(straight)))
+    left = replace(control, max_iter=control.max_iter - start.iterations)
+    end = joint.solve(left, replace(start, parameters=free))
     end = replace(end, iterations=start.iterations + end.iterations)
     return LinkFit(joint.model(end), end, smoothing)

@@ -10,7 +10,7 @@ from .._data.frames import library_of, require_in_memory, take_rows
 from .._data.labels import declared_order
 from .._data.parameters import integer, one_of
 from .._data.tables import as_array, is_frame
-from .._predictors.heads import OrderedHead, cumulate
+from .._predictors.heads import CurveHead, OrderedHead, cumulate
 from .._typing import Array, Table
 from ..inference._wrapped import unwrap
 from ..targets._votes import column_names
@@ -69,7 +69,7 @@ def link_curves(model: Any, X: Table, Y: Table, *, kind: str = "cumulative", ax:
     wrapped = unwrap(model)
     estimator = wrapped.estimator
     head = getattr(getattr(estimator, "_model", None), "head", None)
-    if not isinstance(head, OrderedHead):
+    if not isinstance(head, OrderedHead | CurveHead):
         raise TypeError(
             f"model must have one latent score, which {type(estimator).__name__} has not; use "
             "stacked_shares or calibration"
