@@ -82,7 +82,9 @@ def test_counts_with_no_extra_spread_give_the_multinomial():
     frame = draw(50, math.inf)
     frame[CLASSES] = (40 * frame[CLASSES]).round().astype(int)
     fit, plain = dirichlet("x", frame), clm(f"{LEFT} ~ x", frame, covariance="model")
-    assert fit.precision == math.inf and math.isnan(fit.precision_se) and fit.converged
+    assert fit.precision == math.inf
+    assert math.isnan(fit.precision_se)
+    assert fit.converged
     assert_allclose(fit.parameters, plain.parameters, atol=1e-6)
     assert_allclose(fit.parameter_se, plain.parameter_se, rtol=1e-6)
     Y = frame[CLASSES].to_numpy()
@@ -97,7 +99,8 @@ def test_counts_with_no_extra_spread_give_the_multinomial():
 
 def test_shares_on_the_model_give_an_infinite_precision():
     fit = dirichlet("x", draw(20, math.inf))
-    assert fit.precision == math.inf and fit.converged
+    assert fit.precision == math.inf
+    assert fit.converged
     assert_allclose(fit.parameters, [-0.7, 0.9, 1.0], atol=1e-8)
     assert fit.coef_se["x"] < 1e-4
 
@@ -105,7 +108,8 @@ def test_shares_on_the_model_give_an_infinite_precision():
 @pytest.mark.parametrize("precision", [0.5, 1e4, 1e8])
 def test_any_precision_of_shares_is_recovered(precision):
     fit = dirichlet("x", draw(300, precision))
-    assert fit.converged and abs(fit.precision / precision - 1) < 0.2
+    assert fit.converged
+    assert abs(fit.precision / precision - 1) < 0.2
     assert abs(fit.coef["x"] - 1) < 3 * fit.coef_se["x"]
 
 
