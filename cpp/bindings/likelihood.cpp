@@ -138,18 +138,21 @@ void bind_links(py::module_& m) {
 }
 
 LinearModel linear_model(const std::string& link, const Array& X, const Array& centre,
-                         const Array& scale, const Array& nominal, const Maybe& offset,
-                         const Array& target, const Maybe& weights, Index classes) {
+                         const Array& scale, const Array& nominal, const Array& spread,
+                         const Maybe& offset, const Array& target, const Maybe& weights,
+                         Index classes) {
     const Matrix features = matrix(X, "X");
     const LinearModel model{link_named(link),
                             features,
                             dense(centre, "centre", {features.cols}),
                             dense(scale, "scale", {features.cols}),
                             matrix(nominal, "nominal", false),
+                            matrix(spread, "spread", false),
                             optional(offset, "offset", features.rows),
                             targets_of(target, weights, classes)};
-    require(model.nominal.rows == features.rows && model.targets.rows == features.rows, "X",
-            "must have as many rows as the nominal columns and the targets");
+    for (const Index rows : {model.nominal.rows, model.spread.rows, model.targets.rows}) {
+        require(rows == features.rows, "X", "must have as many rows as the other arrays");
+    }
     return model;
 }
 
@@ -157,7 +160,15 @@ void bind_linear(py::module_& m) {
     using py::keep_alive;
     py::class_<LinearModel>(m, "LinearModel")
         .def(py::init(&linear_model), keep_alive<1, 3>(), keep_alive<1, 4>(), keep_alive<1, 5>(),
-             keep_alive<1, 6>(), keep_alive<1, 7>(), keep_alive<1, 8>(), keep_alive<1, 9>());
+             keep_alive<1, 6>(), keep_alive<1, 7>(), keep_alive<1, 8>(), keep_alive<1, 9>(),
+             keep_alive<1, 10>());
+    m.def("linear_gradient", [](const LinearModel& model, const Array& point, int threads) {
+        const LinearPass pass{model, dense(point, "point", {model.size()}), 1};
+        Doubles sums(pass.sums());
+        double* data = sums.mutable_data();
+        released(threads, [&](const Team& team) { pass.on_team(team, data); });
+        return sums;
+    });
     m.def("linear_derivatives", [](const LinearModel& model, const Array& point,
                                    const Maybe& meat_weights, bool by_row, int threads) {
         const Index rows = model.X.rows;

@@ -26,11 +26,13 @@ class Block {
           by_step_(cuts_ + model_.steps() * kLine),
           own_(by_step_ + model_.steps() * kLine),
           pair_(own_ + model_.steps() * kLine),
-          scores_(pair_ + model_.steps() * kLine) {}
+          spread_(pair_ + model_.steps() * kLine),
+          with_scale_(spread_ + model_.spread.cols * kLine),
+          scores_(with_scale_ + model_.steps() * kLine) {}
     static Index scratch(const LinearPass& pass) {
         const LinearModel& m = pass.model;
         const Index scores = pass.meat_weights ? m.size() : 0;
-        return (m.first_size() + m.later_size() + 5 * m.steps() + scores) * kLine;
+        return (m.first_size() + m.later_size() + m.spread.cols + 6 * m.steps() + scores) * kLine;
     }
 
     // Adds the rows from `row` up to `end` to the sums' lower triangles.
@@ -40,6 +42,7 @@ class Block {
             pack();
             find_cuts();
             sums[0] += differentiate();
+            if (model_.spread.cols) chain_scale();
             add_gradient(sums + 1);
             if (pass_.order > 1) add_information(sums + 1 + size);
             if (pass_.meat_weights) add_meat(sums + 1 + size + size * size);
@@ -76,7 +79,11 @@ class Block {
         for (Index j = 0; j < X.cols; ++j, out += kLine) {
             const T* column = static_cast<const T*>(X.data) + j * X.col_step;
             const double shift = centre ? centre[j] : 0.0, factor = scale ? -scale[j] : 1.0;
-            for (Index i = 0; i < count_; ++i) out[i] = factor * (column[starts[i]] - shift);
+            // Rows that follow on in memory are copied a vector at a time.
+            const Index run = starts[chosen_ - 1] - starts[0] == chosen_ - 1 ? chosen_ : 0;
+            const T* from = column + starts[0];
+            for (Index i = 0; i < run; ++i) out[i] = factor * (from[i] - shift);
+            for (Index i = run; i < count_; ++i) out[i] = factor * (column[starts[i]] - shift);
         }
     }
 
@@ -88,6 +95,7 @@ class Block {
             ? copy_columns<float>(model_.X, model_.centre, model_.scale, first_ + kLine)
             : copy_columns<double>(model_.X, model_.centre, model_.scale, first_ + kLine);
         copy_columns<double>(model_.nominal, nullptr, nullptr, later_ + kLine);
+        copy_columns<double>(model_.spread, nullptr, nullptr, spread_);
     }
 
     Matrix lines(const double* data, Index count) const {
@@ -101,10 +109,42 @@ class Block {
         table_.forward(lines(first_, first), nullptr, 1, pass_.point, 0, steps_, 0);
         table_.forward(lines(later_, later), nullptr, model_.steps() - 1, pass_.point + first,
                        later, steps_ + kLine, kLine);
+        if (model_.spread.cols) scale_steps();
         std::copy_n(steps_, count, cuts_);
         for (Index at = kLine; at < model_.steps() * kLine; at += kLine) {
             for (Index i = 0; i < count; ++i)
                 cuts_[at + i] = cuts_[at - kLine + i] + steps_[at + i];
+        }
+    }
+
+    void scale_steps() {
+        double exponent[kRows] = {};
+        table_.forward(lines(spread_, model_.spread.cols), nullptr, 1,
+                       pass_.point + model_.steps_size(), 0, exponent, 0);
+        for (Index i = 0; i < count_; ++i) exponent[i] = -exponent[i];
+        table_.elementary(Elementary::exp, exponent, precision_, count_);
+        multiply(steps_, model_.steps(), precision_, steps_);
+    }
+
+    // From the derivatives by the scaled steps, those by the steps and by the log of the scale.
+    void chain_scale() {
+        const Index count = count_;
+        double above[kRows] = {};  // the sum of pair * step over the later steps
+        std::fill_n(by_scale_, count, 0.0);
+        std::fill_n(own_scale_, count, 0.0);
+        for (Index at = (model_.steps() - 1) * kLine; at >= 0; at -= kLine) {
+            const double *step = steps_ + at, *cut = cuts_ + at;
+            double *slope = by_step_ + at, *own = own_ + at, *pair = pair_ + at;
+            for (Index i = 0; pass_.order > 1 && i < count; ++i) {
+                const double bend = pair[i] * (cut[i] - step[i]) + own[i] * step[i] + above[i];
+                above[i] += pair[i] * step[i];
+                own_scale_[i] += (bend - slope[i]) * step[i];
+                with_scale_[at + i] = (slope[i] - bend) * precision_[i];
+                own[i] *= precision_[i] * precision_[i];
+                pair[i] *= precision_[i] * precision_[i];
+            }
+            for (Index i = 0; i < count; ++i) by_scale_[i] -= slope[i] * step[i];
+            multiply(slope, 1, precision_, slope);
         }
     }
 
@@ -176,6 +216,8 @@ class Block {
         table_.backward(lines(first_, first), nullptr, 1, by_step_, 0, out, 0);
         table_.backward(lines(later_, later), nullptr, model_.steps() - 1, by_step_ + kLine, kLine,
                         out + first, later);
+        table_.backward(lines(spread_, model_.spread.cols), nullptr, 1, by_scale_, 0,
+                        out + model_.steps_size(), 0);
     }
 
     void multiply(const double* from, Index count, const double* factors, double* to) const {
@@ -199,12 +241,17 @@ class Block {
 
     void add_information(double* out) const {
         const Index first = model_.first_size(), later = model_.later_size();
+        const Index scales = model_.spread.cols;
+        double* scale_rows = out + model_.steps_size() * model_.size();
         add_products(first_, first, own_, out);
+        add_products(spread_, scales, with_scale_, scale_rows, first_, first);
+        add_products(spread_, scales, own_scale_, scale_rows + model_.steps_size());
         for (Index k = 1, at = first; k < model_.steps(); ++k, at += later) {
             double* row = out + at * model_.size();
             // With the first step and the second, whose lines follow on; finish copies the others.
             add_products(later_, later, pair_ + k * kLine, row, first_, first + (k > 1) * later);
             add_products(later_, later, own_ + k * kLine, row + at);
+            add_products(spread_, scales, with_scale_ + k * kLine, scale_rows + at, later_, later);
         }
     }
 
@@ -214,6 +261,7 @@ class Block {
         for (Index k = 1, at = first; k < model_.steps(); ++k, at += later) {
             multiply(later_, later, by_step_ + k * kLine, scores_ + at * kLine);
         }
+        multiply(spread_, model_.spread.cols, by_scale_, scores_ + model_.steps_size() * kLine);
         double weights[kRows];
         for (Index i = 0; i < count_; ++i) weights[i] = pass_.meat_weights[rows_[i]];
         add_products(scores_, model_.size(), weights, out);
@@ -222,9 +270,10 @@ class Block {
     const KernelTable& table_ = active_table();
     const LinearPass& pass_;
     const LinearModel& model_;
-    double *first_, *later_, *steps_, *cuts_, *by_step_, *own_, *pair_, *scores_;
+    double *first_, *later_, *steps_, *cuts_, *by_step_, *own_, *pair_;
+    double *spread_, *with_scale_, *scores_;
     Index rows_[kRows], chosen_ = 0, count_ = 0;
-    double weight_[kRows];
+    double weight_[kRows], precision_[kRows], by_scale_[kRows], own_scale_[kRows];
 };
 
 // Completes the matrices among the sums.
@@ -232,7 +281,7 @@ void finish(const LinearPass& pass, double* sums) {
     const Index size = pass.model.size(), first = pass.model.first_size();
     const Index later = pass.model.later_size();
     double* information = sums + 1 + size;
-    for (Index j = first; pass.order > 1 && j < size; ++j) {
+    for (Index j = first; pass.order > 1 && j < pass.model.steps_size(); ++j) {
         double* row = information + j * size;
         for (Index k = first + later; k < j - (j - first) % later; ++k) row[k] = row[k - later];
     }

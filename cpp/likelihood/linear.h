@@ -2,8 +2,9 @@
 //
 // A row's cuts are running sums of steps. The first step is a - x . b - offset, for
 // x = (X - centre) * scale. Each later one, the width of a class, is c_k + z . d_k for nominal
-// columns z. A point lists a, b, then c_k, d_k for each k. With cuts as coordinates, a narrow class
-// would make the information singular.
+// columns z. Scale effects divide every step by exp(v . g), for columns v. A point lists a, b, then
+// c_k, d_k for each k, then g. With cuts as coordinates, a narrow class would make the information
+// singular.
 #pragma once
 
 #include "../runtime/threads.h"
@@ -15,13 +16,15 @@ struct LinearModel {
     Matrix X;
     const double *centre, *scale;
     Matrix nominal;        // may have no columns
+    Matrix spread;         // v; likewise
     const double* offset;  // may be null
     Targets targets;
 
     Index first_size() const { return X.cols + 1; }
     Index later_size() const { return nominal.cols + 1; }
     Index steps() const { return targets.classes - 1; }
-    Index size() const { return first_size() + (steps() - 1) * later_size(); }
+    Index steps_size() const { return first_size() + (steps() - 1) * later_size(); }
+    Index size() const { return steps_size() + spread.cols; }
 };
 
 // One pass over the rows that have weight. Its sums are the value; the gradient; from order 2, the

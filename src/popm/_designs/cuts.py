@@ -7,6 +7,7 @@ then scale. Whatever follows belongs to the likelihood.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -111,6 +112,25 @@ class CutModel:
     @property
     def size(self) -> int:
         return int(self.slices.scale.stop)
+
+    @property
+    def is_dense(self) -> bool:
+        return not issparse(self.location) and not issparse(self.scale)
+
+    @cached_property
+    def columns(self) -> Array:
+        """Of a dense model, all that move the first threshold: location, then nominal."""
+        return np.hstack([self.location, self.nominal]) if self.nominal.size else self.location
+
+    @cached_property
+    def to_steps(self) -> Array:
+        """Turns a point into the first cut's parameters, each later class's width's, and scale."""
+        thresholds, location, scale = self.slices
+        unit = np.eye(self.size)
+        cuts = unit[:, thresholds].reshape(self.size, -1, self.basis.shape[1]) @ self.basis.T
+        widths = np.diff(cuts).transpose(0, 2, 1).reshape(self.size, -1)
+        first = cuts[:, :1, 0], unit[:, location], -cuts[:, 1:, 0]
+        return np.hstack([*first, widths, unit[:, scale]])
 
     def take(self, rows: Array | slice) -> "CutModel":
         return replace(

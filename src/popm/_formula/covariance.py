@@ -10,8 +10,6 @@ from .._backend.native import core, threads
 from .._data.parameters import random_generator
 from .._designs.cuts import CutModel
 from .._optimize.likelihood import Likelihood
-from .._optimize.multinomial import Multinomial
-from .._optimize.newton import is_linear, linear_moves
 from .._typing import Array
 from ..inference._units import Units
 from ..inference._variance import Refit, bootstrap, jackknife, sandwich, two_way
@@ -76,10 +74,8 @@ class Estimate:
 
     def refitter(self) -> Refit:
         """Gives the moves to the maxima under other weights: by native steps, where they apply."""
-        likelihood = self.likelihood
-        if type(likelihood) is Multinomial and is_linear(self.model) and not self.filler.any():
-            return linear_moves(self.model, likelihood.link, likelihood.target, self.point)
-        return lambda weights: np.array([self._move(row) for row in weights])
+        native = None if self.filler.any() else self.likelihood.refitter(self.model, self.point)
+        return native or (lambda weights: np.array([self._move(row) for row in weights]))
 
     def _move(self, weights: Array) -> Array:
         rows = np.flatnonzero(weights)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse import csr_array, hstack, issparse
 
 from .._designs.cuts import CutModel, Matrix, dense
 from .._typing import Array
@@ -16,21 +15,18 @@ def overlap(first: CutModel, second: CutModel) -> Array:
     (left, left_places, left_steps), (right, right_places, right_steps) = map(
         _axes, (first, second)
     )
-    columns = dense(left.T @ right)[np.ix_(left_places, right_places)]
-    cuts = columns * (left_steps.T @ right_steps / len(left_steps))
+    columns = np.block([[dense(one.T @ other) for other in right] for one in left])
+    cuts = columns[np.ix_(left_places, right_places)] * (left_steps.T @ right_steps / len(left_steps))
     return linalg.block_diag(cuts, dense(first.scale.T @ second.scale)) / first.rows
 
 
-def _axes(model: CutModel) -> tuple[Matrix, Array, Array]:
+def _axes(model: CutModel) -> tuple[list[Matrix], Array, Array]:
     """Columns; and for each parameter but the scale's, its column and how it moves each cut."""
     before, (cuts, count) = np.column_stack([np.ones(model.rows), model.nominal]), model.basis.shape
     width, slopes = before.shape[1], model.location.shape[1]
-    if issparse(model.location):
-        columns = hstack([csr_array(before), model.location], format="csr")
-    else:
-        columns = np.hstack([before, model.location])
     places = np.append(np.repeat(np.arange(width), count), width + np.arange(slopes))
-    return columns, places, np.hstack([np.tile(model.basis, width), -np.ones((cuts, slopes))])
+    steps = np.hstack([np.tile(model.basis, width), -np.ones((cuts, slopes))])
+    return [before, model.location], places, steps
 
 
 def projection(source: CutModel, onto: CutModel) -> tuple[Array, bool]:

@@ -1,5 +1,6 @@
 """A likelihood of the cuts, and its maximum. Every value is a loss: minus the log likelihood."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -62,6 +63,10 @@ class Likelihood:
 
         None where the loss is no sum over rows.
         """
+        return None
+
+    def refitter(self, model: CutModel, point: Array) -> Callable[[Array], Array] | None:
+        """From weights, (draws, n), to how far each moves the maximum, where the core can tell."""
         return None
 
     def start(self, model: CutModel, fixed: Array) -> Array:

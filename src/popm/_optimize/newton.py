@@ -2,8 +2,9 @@
 
 A row's cuts are ``cumsum(steps)``. The first step is ``a - standard @ b - offset``, where
 ``standard = (X - centre) * scale``. Each later one, a class's width, is ``c_k + nominal @ d_k``.
-A point lists a, b, then c_k and d_k for each k. Widths rather than cuts are the coordinates because
-a narrow class would otherwise make the information singular to rounding.
+Scale effects divide every step by ``exp(spread @ g)``. A point lists a, b, then c_k and d_k for
+each k, then g. Widths rather than cuts are the coordinates because a narrow class would otherwise
+make the information singular to rounding.
 """
 
 from collections.abc import Callable
@@ -12,11 +13,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from .._backend.native import core, threads
-from .._data.tables import for_core
-from .._designs.cuts import CutModel
 from .._typing import Array
 
 
@@ -40,15 +39,24 @@ class LinearLikelihood:
     weights: Array
     nominal: Array  # (n, 0) where the slopes are parallel
     offset: Array | None = None
+    spread: Array | None = None
 
     @cached_property
     def standard(self) -> Array:
         """A copy of X, which the passes themselves do without."""
         return (self.X - self.centre) * self.scale
 
+    def _spread(self) -> Array:
+        return self.nominal[:, :0] if self.spread is None else self.spread
+
     def _native(self) -> core.LinearModel:
-        design = self.X, self.centre, self.scale, self.nominal, self.offset
+        design = self.X, self.centre, self.scale, self.nominal, self._spread(), self.offset
         return core.LinearModel(self.link, *design, self.target, self.weights, self.classes)
+
+    def gradient(self, point: Array) -> tuple[float, Array]:
+        """The value, and its gradient."""
+        sums = core.linear_gradient(self._native(), point, threads())
+        return float(sums[0]), sums[1:]
 
     def derivatives(
         self, point: Array, *, copies: Array | None = None, clusters: Array | None = None
@@ -88,7 +96,8 @@ class LinearLikelihood:
         left constant. Newton's method runs in the core, on threads. `reach` is ``self.reach()``.
         """
         later = np.append(1.0, abs(self.nominal).max(axis=0))
-        reach = np.append(reach, np.tile(later, self.classes - 2))
+        scales = abs(self._spread()).max(axis=0)
+        reach = np.concatenate([reach, np.tile(later, self.classes - 2), scales])
         weights = np.ascontiguousarray(weights, dtype=np.float64)
         found = core.linear_refits(self._native(), start, reach, weights, threads())
         return found[:, 0], found[:, 1:]
@@ -105,35 +114,3 @@ class LinearLikelihood:
         later[:, 0] = point[split:]
         new = np.append(np.zeros(split, bool), np.indices(later.shape)[1] > 0)
         return replace(self, nominal=nominal), np.append(point[:split], later), new
-
-
-def is_linear(model: CutModel) -> bool:
-    """Whether a `LinearLikelihood` can stand for it: dense, with no scale, and free thresholds."""
-    cuts, free = model.basis.shape
-    return cuts == free and not model.scale.shape[1] and not issparse(model.location)
-
-
-def linear_moves(
-    model: CutModel, link: str, target: Array, point: Array
-) -> Callable[[Array], Array]:
-    """From weights, (draws, n), to how far each moves the maximum of a model that `is_linear`."""
-    X = for_core(np.hstack([model.location, model.nominal]))
-    likelihood = LinearLikelihood(
-        link,
-        X,
-        np.zeros(X.shape[1]),
-        np.ones(X.shape[1]),
-        for_core(target) if target.ndim == 2 else np.ascontiguousarray(target),
-        len(model.basis) + 1,
-        np.ones(model.rows),
-        for_core(model.nominal),
-        None if model.offset is None else np.ascontiguousarray(model.offset),
-    )
-    # Row j of `change` is the likelihood's point for the model's j-th unit vector.
-    thresholds, location, _ = model.slices
-    unit, size = np.eye(model.size), model.size
-    cuts = unit[:, thresholds].reshape(size, -1, len(model.basis)) @ model.basis.T
-    widths = np.diff(cuts).transpose(0, 2, 1).reshape(size, -1)
-    change = np.hstack([cuts[:, :1, 0], unit[:, location], -cuts[:, 1:, 0], widths])
-    refit, back = likelihood.refitter(point @ change), np.linalg.inv(change)
-    return lambda weights: refit(weights) @ back - point
