@@ -16,7 +16,8 @@ def overlap(first: CutModel, second: CutModel) -> Array:
         _axes, (first, second)
     )
     columns = np.block([[dense(one.T @ other) for other in right] for one in left])
-    cuts = columns[np.ix_(left_places, right_places)] * (left_steps.T @ right_steps / len(left_steps))
+    steps = left_steps.T @ right_steps / len(left_steps)
+    cuts = columns[np.ix_(left_places, right_places)] * steps
     return linalg.block_diag(cuts, dense(first.scale.T @ second.scale)) / first.rows
 
 
