@@ -12,8 +12,10 @@ constexpr ShareSummary kNoRows{true, true, false, {INFINITY, INFINITY}, {0.0, 0.
 
 double as_share(double value) { return value > 10.0 ? value / 100 : value; }
 
+// Shares times their totals are counts, but for the last few bits.
 bool is_whole(double value) {
-    return !(std::abs(value) < 0x1p53) || value == static_cast<double>(static_cast<Index>(value));
+    if (!(std::abs(value) < 0x1p52)) return true;
+    return std::abs(value - static_cast<double>(static_cast<Index>(value + 0.5))) <= 1e-14 * value;
 }
 
 void widen(ShareSummary& summary, int range, double low, double high) {
@@ -35,14 +37,15 @@ double add_row(ShareSummary& summary, double* row, Index count) {
                                   std::adjacent_find(row, row + count, falls) == row + count;
         summary.any_sum_to_more |= total > 1.03 * row[count - 1];
     }
-    if (!std::all_of(row, row + count, is_whole)) {
+    const bool whole = std::all_of(row, row + count, is_whole);
+    if (!whole) {
         widen(summary, 0, total, total);
         widen(summary, 1, as_share(total), as_share(total));
     }
     summary.least_total = std::min(summary.least_total, total);
     summary.most_total = std::max(summary.most_total, total);
     for (Index c = 0; c < count; ++c) row[c] /= total;
-    return total;
+    return whole ? std::round(total) : total;
 }
 
 }  // namespace

@@ -197,3 +197,13 @@ def test_one_class_with_all_the_mass_is_refused(membership):
 def test_wrong_shapes_are_refused(membership, target, message):
     with pytest.raises(ValueError, match=message):
         membership.fit(X, target)
+
+
+def test_shares_times_their_totals_are_counts():
+    counts = np.random.default_rng(0).integers(1, 60, (50, 4))
+    totals = counts.sum(axis=1, keepdims=True)
+    rebuilt = counts / totals * totals
+    assert (rebuilt != counts).any()
+    target = check_target(rebuilt)
+    assert target.kind == "counts"
+    assert (target.totals == totals[:, 0]).all()

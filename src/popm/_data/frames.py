@@ -71,10 +71,6 @@ def library_of(table: Table) -> str | None:
     return None if wrapped is None else wrapped.implementation.value
 
 
-def any_library(preferred: str | None) -> str:
-    return preferred or "pandas"
-
-
 def index_of(table: Table) -> Any:
     return table.index if _is_pandas(table) else None
 

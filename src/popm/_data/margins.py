@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from .._typing import Array
 from .nonanswers import words_of
@@ -23,6 +24,16 @@ _COLUMN_TOLERANCE, _ROW_TOLERANCE = 1e-2, 1e-3
 _LOG_ODDS = np.log(500)
 # Fewer different rows than this can show any pattern.
 _FEW_ROWS = 3
+# Tables that were typed in have slips, so a column of totals may be wrong in this share of rows.
+_SLIPS = 0.1
+# A grand total is the sum of all other rows, or half of it with subtotals, or a third with two
+# levels of them.
+_LEVELS = (1, 2, 3)
+# Running totals show in this many cells, and in this share of the rows.
+_FEW_CELLS, _SOME = 6, 0.25
+# Log odds against rows that all keep one order. In simulated honest tables, many of them skewed,
+# these gave false alarms in 0.2% and in under 0.01%.
+_UNLIKELY, _VERY_UNLIKELY = 0.6, 3.0
 
 _TOTAL = re.compile(r"((\w+ )*(sub)?totals?( \w+)*|all|overall|sum|n|count|base|margin)")
 _CUMULATIVE = re.compile(r"cum|[<>]=|[≤≥]|\+$|at.(least|most)|up.to|or.(more|less|better|worse)")
@@ -65,7 +76,7 @@ def _is_sum(row: Array, sums: Array, terms: int) -> bool:
     """Whether `row` equals `sums`, of so many other rows, and not by chance."""
     if terms < 2 or abs(row - sums).max() > _ROW_TOLERANCE * row.max():
         return False
-    return terms >= 5 or np.log1p(row).sum() > _LOG_ODDS
+    return bool(terms >= 5 or (row % 1).any() or np.log1p(row).sum() > _LOG_ODDS)
 
 
 def _subtotal(values: Array, totals: Array) -> int | None:
@@ -81,19 +92,20 @@ def row_of_totals(parts: Sequence[Margins]) -> int | None:
     """A row that adds up all the others, or else a run of them at an end of a block."""
     top = max(parts, key=lambda part: part.largest.sum())
     others = sum(part.sums for part in parts) - top.largest
-    if _is_sum(top.largest, others, sum(part.rows for part in parts) - 1):
+    terms = sum(part.rows for part in parts) - 1
+    if any(_is_sum(top.largest, others / level, terms - 2 * (level - 1)) for level in _LEVELS):
         return top.largest_at
     return next((part.subtotal_at for part in parts if part.subtotal_at is not None), None)
 
 
-def row_called_total(index: Any, shares: Array) -> int | None:
-    """The first or last row, if a pandas `index` calls it a total and it is a mean of the rest.
+def row_called_total(index: Any, shares: Array, totals: Array) -> int | None:
+    """The first, last or largest row, if `index` calls it a total and it is a mean of the rest.
 
     A margin of percents sums to 100 like any other row, so only its name gives it away.
     """
     if index is None or index.dtype.kind != "O" or len(index) < _FEW_ROWS:
         return None
-    for row in (len(index) - 1, 0):
+    for row in (len(index) - 1, 0, int(totals.argmax())):
         label = index[row][0] if isinstance(index[row], tuple) else index[row]
         if words_of(label) != "n" and _TOTAL.fullmatch(words_of(label)):
             others = np.delete(shares, row, axis=0)
@@ -139,7 +151,7 @@ def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int |
                 return column
     # A total may count votes that the table leaves out. "All" may also be an honest class.
     column = sums.index(max(sums))
-    if names is not None and rows >= _FEW_ROWS and _TOTAL.fullmatch(words_of(names[column])):
+    if names is not None and rows > 1 and _TOTAL.fullmatch(words_of(names[column])):
         probe = _different_rows(parts)
         if (2 * probe[:, column] >= (1 - 10 * _COLUMN_TOLERANCE) * probe.sum(axis=1)).all():
             return column
@@ -147,12 +159,20 @@ def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int |
 
 
 def _adds_up(parts: Sequence[Margins], column: int, terms: list[int]) -> bool:
-    for part in parts:
-        total = part.probe[:, column]
-        if (abs(part.probe[:, terms].sum(axis=1) - total) > _COLUMN_TOLERANCE * total).any():
-            return False
-    totals = _different_rows(parts)[:, column]
-    return len(totals) >= _FEW_ROWS and np.log1p(totals).sum() > _LOG_ODDS
+    def matches(rows: Array) -> Array:
+        total = rows[:, column]
+        return abs(rows[:, terms].sum(axis=1) - total) <= _COLUMN_TOLERANCE * total
+
+    if matches(np.concatenate([part.probe for part in parts])).mean() < 1 - _SLIPS:
+        return False
+    probe = _different_rows(parts)
+    totals = probe[matches(probe), column]
+    if len(totals) < (1 - _SLIPS) * len(probe):
+        return False
+    # One class seldom holds as much as three others, so then two rows are enough.
+    of_many = len(terms) == probe.shape[1] - 1 > 2 and (probe[:, terms] > 0).mean() > 0.5
+    evidence = np.log1p(totals).sum() + of_many * len(totals) * np.log(len(terms) / 2)
+    return len(totals) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS
 
 
 def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
@@ -177,11 +197,27 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
         width - 1, 2
     ):
         return True
-    few_votes = (probe % 1 == 0).all() and np.log1p(probe[:, -1]).sum() < _LOG_ODDS
+    last = np.concatenate([part.probe[:, -1 if rises else 0] for part in parts])
+    few_votes = (probe % 1 == 0).all() and np.log1p(last).sum() < _LOG_ODDS
     if rows < _FEW_ROWS or few_votes:
         return False
-    if np.ptp(probe[:, -1]) == 0 and np.ptp(probe.sum(axis=1)) > 0:  # the same total in each row
-        return rows * (width - 1) >= 6
-    # Honest counts often fall, as for severities, or rise ever faster, as for stars.
+    if np.ptp(last) == 0 and np.ptp(probe.sum(axis=1)) > 0:  # the same total in each row
+        return rows * (width - 1) >= _FEW_CELLS
+    if width == 2:  # one class that always leads is nothing odd
+        return False
+    # Honest counts often fall, as for severities, or rise, as for stars. But they do so ever faster
+    # towards their largest class, and neighbours that come close in some rows swap in others.
     steps = np.diff(probe, axis=1, prepend=0)
-    return rises and rows * (width - 2) >= 6 and (steps[:, -1] < steps.max(axis=1)).mean() > 0.25
+    slowing = steps[:, -1] / steps.max(axis=1)
+    if rises and rows * (width - 2) >= _FEW_CELLS and (slowing < 1).mean() > _SOME:
+        return True
+    levels_off = (slowing < 0.5).mean() > _SOME
+    return _log_odds_against_order(probe) > (_UNLIKELY if levels_off else _VERY_UNLIKELY)
+
+
+def _log_odds_against_order(rows: Array) -> float:
+    """Minus the log chance that no row ever falls, were the leads of neighbours normal."""
+    pairs = rows[:, 1:] + rows[:, :-1]
+    leads = np.ma.masked_array(np.diff(rows, axis=1), pairs == 0) / pairs
+    scores = (leads.mean(axis=0) / leads.std(axis=0)).filled(np.inf)
+    return float(-leads.count(axis=0) @ log_ndtr(scores))

@@ -9,19 +9,31 @@ _WIDE_CODE = re.compile(r"([6-9])\1+|9+[5-9]")
 # A code lies at least this many of the scale's widest steps beyond it. Doses that double or
 # treble do not.
 _STEPS_AWAY = 3
-# From so many rows, it is no accident that a scale of single digits has a gap before its 8 or 9:
-# a gap of several steps, and a gap of one.
-_SOME_ROWS, _MANY_ROWS = 30, 100
+# Any number is a code if it lies this many lengths beyond a scale of so many even steps.
+_LENGTHS_AWAY, _EVEN_STEPS = 5, 3
+# It is no accident that a scale of single digits skips a step before its 8 or 9 in so many rows,
+# or two steps in half as many.
+_MANY_ROWS = 60
+# A centred scale whose lowest classes are unused may run from -1 to this, but hardly further.
+_LOPSIDED = 3
 
+_NOT = r"(not?|un|non|(do|does|did|can|could|would|have|has) ?n ?o?t|can ?t|unable to|rather not)"
 _NO_ANSWER = re.compile(
-    r"\b(do(es)? ?n ?o?t ?know|dk|dkna|n a|na|nan|null|not ?applicable|does ?n ?o?t apply"
-    r"|inapplicable|no ?(answer|reply|data)|non? ?response|refus(ed|al)|prefer ?not|rather not"
-    r"|declined? to|can ?n?o? ?t (say|choose|tell|remember)|missing|unknown|skipped|blank"
-    r"|un(answered|rated)|not ?(answered|asked|available|given|rated|recorded|reported|stated)"
-    r"|keine angabe|wei(ss|ß) nicht|ne sait pas|nsp|no sabe|no contesta|ns nc)\b"
+    rf"\b({_NOT} ?(know|answer(ed)?|appl(y|icable)|asked|assess(ed)?|available|choose|classified"
+    r"|comment|data|determined|given|idea|judge|rat(e|ed|ing)|recall|recorded|remember|reply"
+    r"|reported|respon(d|se)|say|specified|stated|tell|tested|vot(e|ed))"
+    r"|dk|dkna|n a|na|nr|nan|null|inapplicable|refus(ed|al)|prefer ?not|declined? to|missing"
+    r"|unknown|not known|skip(ped)?|omitted|blank|none given|abst(ain|ained|entions?)|invalid"
+    r"|spoil(t|ed)|withdrawn|lost to follow|no basis"
+    r"|keine angabe|wei(ss|ß) nicht|weet niet|ne sait pas|nsp|sans réponse|non so"
+    r"|n(o|ão) sabe|no contesta|ns nc)\b"
 )
 # These can be the midpoint of a scale, but not its end.
 _NO_ANSWER_AT_AN_END = re.compile(r"\b(not ?sure|unsure|no ?opinion|undecided)\b|^others?$")
+# These can be the lowest class, but not the highest.
+_NO_ANSWER_AT_THE_TOP = re.compile(
+    rf"\b({_NOT}|never) ?(experience|heard|observed|seen|tried|used?)\b"
+)
 
 
 def words_of(name: object) -> str:
@@ -33,10 +45,19 @@ def no_answer_names(names: Sequence[str]) -> list[int]:
     """The places of class names such as "Don't know"."""
     words = list(map(words_of, names))
     found = {at for at, name in enumerate(words) if _NO_ANSWER.search(name)}
-    found |= {at for at, name in enumerate(names) if name.strip() in ("", "?", ".")}
+    signs = any(name.strip() in ("+", "++") for name in names)  # as in "-", "0", "+"
+    marks = ("", "?", ".") if signs else ("", "?", ".", "-", "--")
+    found |= {at for at, name in enumerate(names) if name.strip() in marks}
     rest = [at for at in range(len(names)) if at not in found]
-    if sum("sure" in name for name in words) < 2:  # else it is a scale of sureness
-        found |= {at for at in rest[:1] + rest[-1:] if _NO_ANSWER_AT_AN_END.search(words[at])}
+    for places, pattern in (
+        (rest[:1] + rest[-1:], _NO_ANSWER_AT_AN_END),
+        (rest[-1:], _NO_ANSWER_AT_THE_TOP),
+    ):
+        for at in places:
+            # "Not sure" is a class where others are "Fairly sure" and "Very sure".
+            match = pattern.search(words[at])
+            if match and sum(match[0][-4:] in name for name in words) < 2:
+                found.add(at)
     return sorted(found) if len(found) < len(names) else []
 
 
@@ -44,42 +65,85 @@ def _is_wide_code(value: float) -> bool:
     return abs(value) > 50 and value % 1 == 0 and bool(_WIDE_CODE.fullmatch(f"{abs(value):.0f}"))
 
 
-def _could_be_code(value: float) -> bool:
+def could_be_code(value: float) -> bool:
     return value in (7, 8, 9) or (-9 <= value < 0 and value % 1 == 0) or _is_wide_code(value)
 
 
-def no_answer_codes(values: Sequence[float], rows: int = _SOME_ROWS) -> list[float]:
+def no_answer_codes(values: Sequence[float], rows: int = _MANY_ROWS) -> list[float]:
     """Those of the sorted, distinct `values` that look like codes and stand apart from the rest."""
+    if len(values) < 3:
+        return []
+    if _is_even(values):
+        return [-1] if values[:2] == [-1, 0] and values[-1] > _LOPSIDED else []
+    return _usual_codes(values, rows) or _far_values(values) or _codes_within(values)
+
+
+def _is_even(values: Sequence[float]) -> bool:
+    return len({round(b - a, 9) for a, b in pairwise(values)}) == 1
+
+
+def _is_centred(values: Sequence[float]) -> bool:
+    return all(a == -b for a, b in zip(values, reversed(values), strict=True))
+
+
+def _usual_codes(values: Sequence[float], rows: int) -> list[float]:
     count, low, high = len(values), 0, 0
-    while low < count and values[low] < 0 and _could_be_code(values[low]):
+    while low < count and values[low] < 0 and could_be_code(values[low]):
         low += 1
-    while high < count and values[-1 - high] > 0 and _could_be_code(values[-1 - high]):
+    while high < count and values[-1 - high] > 0 and could_be_code(values[-1 - high]):
         high += 1
-    if not (low or high) or all(a == -b for a, b in zip(values, reversed(values), strict=True)):
+    if _is_centred(values):
         return []
     # The narrowest scale first, so that 98 is found along with 99.
     for start in range(low, -1, -1):
         for stop in range(count - high, count + 1):
             below, scale, above = values[:start], values[start:stop], values[stop:]
-            if len(scale) > 1 and (below or above) and _stand_apart(below, scale, above, rows):
+            if (
+                len(scale) > 1
+                and (below or above)
+                and (not below or _lie_below(below, scale))
+                and (not above or _lie_above(above, scale, rows))
+            ):
                 return [*below, *above]
     return []
 
 
-def _stand_apart(
-    below: Sequence[float], scale: Sequence[float], above: Sequence[float], rows: int
-) -> bool:
-    step = max(b - a for a, b in pairwise(scale))
-    if below:
-        # Codes often start at -1. A centred scale with no 0 would reach about as far each way.
-        skips_zero = step == 1 == scale[0] and (scale[-1] > 1 - below[0] or below[0] < -6)
-        if not (skips_zero or scale[0] - below[-1] >= _STEPS_AWAY * step):
-            return False
-    if not above:
+def _lie_below(codes: Sequence[float], scale: Sequence[float]) -> bool:
+    steps = [b - a for a, b in pairwise(scale)]
+    gap = scale[0] - codes[-1]
+    if gap >= _STEPS_AWAY * max(steps):
         return True
-    gap = above[0] - scale[-1]
-    if _is_wide_code(above[0]):
+    if max(steps) == 1:
+        # Codes often start at -1. A centred scale with no 0 would reach about as far each way.
+        lopsided = scale[-1] > (1 - codes[0] if scale[0] else _LOPSIDED * -codes[0])
+        return scale[0] in (0, 1) and (lopsided or (scale[0] == 1 and codes[0] < -6))
+    # Steps of 20 and doses start at 0 or above, so the commonest codes are off their grid.
+    off_grid = gap not in steps and -codes[-1] not in scale and not -7 < codes[-1] < -1
+    return off_grid and len(scale) > 2 and scale[0] >= 0 and scale[-1] > 9
+
+
+def _lie_above(codes: Sequence[float], scale: Sequence[float], rows: int) -> bool:
+    step, gap = max(b - a for a, b in pairwise(scale)), codes[0] - scale[-1]
+    if _is_wide_code(codes[0]):
         return gap >= _STEPS_AWAY * step
-    skips_eight = above[0] == 9 and gap == 2 and scale[0] in (0, 1) and rows >= _MANY_ROWS
-    skips_more = above[-1] > 7 and gap >= _STEPS_AWAY and scale[0] <= 1 and rows >= _SOME_ROWS
-    return step <= 1 and (skips_eight or skips_more)
+    skips_eight = codes[0] == 9 and scale[0] in (0, 1)
+    skips_more = codes[-1] > 7 and gap >= _STEPS_AWAY and scale[0] <= 1
+    return step <= 1 and (skips_eight or skips_more) and rows * (gap - 1) >= _MANY_ROWS
+
+
+def _far_values(values: Sequence[float]) -> list[float]:
+    """The outermost values, such as 255 or -32768, if they are far from an even scale."""
+    for start, stop in ((1, -1), (1, len(values)), (0, -1)):
+        scale, far = values[start:stop], [*values[:start], *values[stop:]]
+        if len(scale) > _EVEN_STEPS and _is_even(scale):
+            reach = _LENGTHS_AWAY * (scale[-1] - scale[0])
+            if not any(scale[0] - reach < value < scale[-1] + reach for value in far):
+                return far
+    return []
+
+
+def _codes_within(values: Sequence[float]) -> list[float]:
+    """Codes that fall between the even steps of a long scale, as 99 does in 0, 20, ... 100."""
+    codes = [value for value in values[1:-1] if _is_wide_code(value)]
+    scale = [value for value in values if value not in codes]
+    return codes if len(scale) > _EVEN_STEPS and _is_even(scale) else []

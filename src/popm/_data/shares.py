@@ -56,7 +56,7 @@ def read_shares(
     most = summary[-1]
     may_hold_sums = len(values) and _EVEN_TOTALS < most < _SAFE_TO_ADD
     margins = margins_of(values, shares, totals, offset) if may_hold_sums else None
-    row = row_called_total(index_of(Y), shares)
+    row = row_called_total(index_of(Y), shares, totals)
     return shares, totals, columns, Totals(*summary, margins, None if row is None else row + offset)
 
 

@@ -104,11 +104,7 @@ def _with_classes(estimator: Any, order: Callable[[], list[Any]]) -> Any:
 
 
 def _take(table: Table, rows: Array) -> Table:
-    return (
-        take_rows(table, np.asarray(rows))
-        if library_of(table) and not hasattr(table, "iloc")
-        else _safe_indexing(table, rows)
-    )
+    return take_rows(table, np.asarray(rows)) if library_of(table) else _safe_indexing(table, rows)
 
 
 def _run_fold(

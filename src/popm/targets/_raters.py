@@ -1,6 +1,7 @@
 """Votes from a wide table: one row an item, one column a rater."""
 
 import re
+from contextlib import nullcontext
 from dataclasses import replace
 from statistics import median_low
 from typing import Any
@@ -19,18 +20,20 @@ from .._data.frames import (
     take_rows,
 )
 from .._data.labels import check_classes, declared_order
-from .._data.messages import doubt, listing
+from .._data.messages import doubt, listing, quietly
 from .._data.nonanswers import words_of
 from .._data.tables import as_array, as_floats, column_name
 from .._data.target import Part, agree, check_declared, check_lengths, encode, read_part
 from .._typing import Array, Table
 from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
 
-_IDENTIFIER = re.compile(r"\b(id|item|index|unnamed)\b")
+_IDENTIFIER = re.compile(r".*\b(id|item|index|unnamed)\b.*|case|no|nr|number|row|sample|subject")
 # With fewer items than this, a rater may well give each another label.
 _FEW_ITEMS = 4
 # No rater's votes all lie this many widths of the scale away from the others'.
 _SCALES_AWAY = 3
+# Where the others used each label this often, no rater casts most votes on three labels more.
+_WELL_USED, _MOST = 4, 0.6
 
 
 def from_raters(
@@ -127,9 +130,9 @@ def _count(columns: dict[str, Table], classes: Array | None) -> tuple[Array, Arr
         parts[where] = replace(part, summary=replace(part.summary, rows=int((~gaps).sum()))), gaps
     if not parts:
         raise ValueError("table has no votes at all; check raters")
-    if classes is None:
-        _check_raters({where: part for where, (part, _) in parts.items()})
-    order = agree([part.summary for part, _ in parts.values()], classes, "table")[0]
+    sound = classes is not None or _check_raters({where: parts[where][0] for where in parts})
+    with nullcontext() if sound else quietly():  # an item number is no code for no answer
+        order = agree([part.summary for part, _ in parts.values()], classes, "table")[0]
     counts = np.zeros((len(gaps), len(order)))
     for where, (part, gaps) in parts.items():
         start = int(gaps.argmin())
@@ -152,36 +155,51 @@ def _declared(columns: dict[str, Table]) -> Array | None:
     return None if first is None else check_declared(first, "table")
 
 
-def _check_raters(parts: dict[str, Part]) -> None:
-    """Warn of columns of numbers that are not votes, such as an item number or a sum."""
+def _check_raters(parts: dict[str, Part]) -> bool:
+    """Warn of columns that are not votes, such as an item number, and say whether all is well."""
     labels = {where: np.asarray(part.summary.distinct) for where, part in parts.items()}
     if len({seen.dtype == object for seen in labels.values()}) > 1:
+        texts = [where for where, seen in labels.items() if seen.dtype == object]
+        if 2 * len(texts) > len(labels):
+            where = next(where for where in labels if where not in texts)
+            raise ValueError(
+                f"{where} holds numbers, but most columns hold text; convert them alike, or name "
+                "the raters with raters=[...]"
+            )
         for where, seen in labels.items():
             remedy = "other columns hold numbers, so correct it or leave it out with raters=[...]"
             as_floats(seen[parts[where].values], where, remedy)
     if len(labels) < 2 or any(seen.dtype == object for seen in labels.values()):
-        return
-    usual = median_low(map(len, labels.values()))
+        return True
+    usual, sound = median_low(map(len, labels.values())), True
     for where, seen in labels.items():
-        others = [other for key, other in labels.items() if key != where]
-        typical = np.concatenate([other for other in others if len(other) <= usual] or others)
-        if _is_no_rater(where, parts[where], seen, typical.astype(float)):
+        others = [key for key in labels if key != where]
+        others = [key for key in others if len(labels[key]) <= usual] or others
+        typical = np.unique(np.concatenate([labels[key] for key in others]).astype(float))
+        if _is_no_rater(where, parts[where], typical, sum(parts[k].summary.rows for k in others)):
             doubt(
                 f"{where} has values from {seen[0]} to {seen[-1]} and looks like an item number or "
                 "a feature, but is counted as a rater; name the raters with raters=[...], or "
                 "pass classes=[...] if these are votes"
             )
+            sound = False
+    return sound
 
 
-def _is_no_rater(where: str, part: Part, seen: Array, typical: Array) -> bool:
-    """Whether a column with the distinct labels `seen` is unlike the votes of typical raters."""
-    low, high, votes = typical.min(), typical.max(), seen[part.values]
+def _is_no_rater(where: str, part: Part, typical: Array, cast: int) -> bool:
+    """Whether a column is unlike the others, which `cast` so many votes on the labels `typical`."""
+    seen = np.asarray(part.summary.distinct)
+    low, high, votes = typical[0], typical[-1], seen[part.values]
     outside = ((votes < low) | (votes > high)).mean()
-    each_once = len(seen) == part.summary.rows >= _FEW_ITEMS
-    if each_once and (
-        _IDENTIFIER.search(words_of(where)) or (outside and (np.diff(votes) == 1).all())
-    ):
+    each_once = len(seen) == part.summary.rows
+    if each_once and len(seen) > 2 and _IDENTIFIER.fullmatch(words_of(where.split(" ", 2)[2])):
         return True
-    varied = each_once or len(seen) > 2 * max(len(np.unique(typical)), 2)
+    each_once &= len(seen) >= _FEW_ITEMS
+    if each_once and outside and (np.diff(votes) == 1).all():
+        return True
+    own = ~np.isin(seen, typical)
+    if cast >= _WELL_USED * len(typical) and own.sum() > 2 and own[part.values].mean() > _MOST:
+        return True
+    varied = each_once or len(seen) > 2 * max(len(typical), 2)
     far = max(seen[0] - high, low - seen[-1]) > _SCALES_AWAY * max(high - low, 2)
     return far or (varied and outside > 0.5)

@@ -30,6 +30,8 @@ class Votes:
         The classes, lowest first.
     items : table or array
         What each row is: its item columns from `from_long`, its row number from `from_raters`.
+    counts : table of shape (items, K)
+        The votes themselves, as ``weighting="auto"`` and `posterior_shares` need them.
 
     Examples
     --------
@@ -43,6 +45,7 @@ class Votes:
     totals: Table
     classes: list[Any]
     items: Table
+    counts: Table = None
 
 
 def assemble(
@@ -52,8 +55,9 @@ def assemble(
     if not len(counts):
         raise ValueError("no row is left that has votes; check the labels and the items")
     totals = counts.sum(axis=1)
-    Y = make_frame(library, counts / totals[:, None], classes.tolist(), index)
-    return Votes(X, Y, make_series(library, totals, "total", index), classes.tolist(), items)
+    names = classes.tolist()
+    Y, table = (make_frame(library, v, names, index) for v in (counts / totals[:, None], counts))
+    return Votes(X, Y, make_series(library, totals, "total", index), names, items, table)
 
 
 def drops(unmatched: str) -> bool:

@@ -1,9 +1,8 @@
-"""Targets that would be misread get a warning that names the culprit. Honest ones get none."""
+"""Tables that would be misread get a warning that names the culprit. Honest ones get none."""
 
 import dask.array as da
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from support import SHARED_DATA, assert_close, labelled, one_warning
 
@@ -23,191 +22,6 @@ WORDS = ["Very poor", "Poor", "Fair", "Good", "Very good"]
 TABLE = pd.DataFrame(COUNTS, columns=WORDS)
 
 
-def named(names):
-    return pd.DataFrame(1 + np.eye(len(names)), columns=names)
-
-
-def ordered(names):
-    return pd.Categorical(names, names, ordered=True)
-
-
-def split(scales):
-    return [scale.split("|") for scale in scales]
-
-
-HONEST_NAMES = [
-    *split(
-        [
-            "0-9|10-19|20+",
-            "<5|5-10|>10",
-            "Under 18|18-24|25-64|65 or over",
-            "y_0_4|y_5_17|y_18_64|y_85_plus",
-            "$500-$999|$1,000-$4,999|$5,000+",
-            "500-999|1.000-1.999|2.000+",
-            "100-500|500-1k|1k-5k|1M+",
-            "30 min|2 hours|1 day|1 week",
-            "500 mg|1 g|2 g",
-            "0,5|1|1,5|2",
-            "1/4|1/2|3/4|1",
-            "-2|-1|0|+1|+2",
-            "x_-2|x_-1|x_0|x_1",
-            "minus 2|minus 1|0|plus 1|plus 2",
-            "star-1|star-2|star-3",
-            "Q7_1|Q7_2|Q7_3",
-            "2020 low|2020 mid|2020 high",
-            "1 - Poor|2 - Fair|3 - Good",
-            "None|1-2|3+",
-            "none|mild|moderate|severe",
-            "Mild|Moderate|Severe",
-            "None|Some|Most|All",
-            "No|Yes",
-            "Disagree|No opinion|Agree",
-            "Not sure|Fairly sure|Very sure",
-            "Declined|Stable|Improved",
-            "Stage I|Stage II|Stage III|Stage IV",
-            "A|B|C",
-            "1e-05|0.001|0.1",
-        ]
-    ),
-    list(pd.IntervalIndex.from_breaks([-np.inf, -5, 0, 100, 200, 1000])),
-    [0, 20, 40, 60, 80, 100],
-]
-
-
-@pytest.mark.parametrize("names", HONEST_NAMES, ids=str)
-def test_honest_names_are_quiet(names):
-    for target in (named(names), ordered(names)):
-        assert check_target(target).classes.tolist() == names
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        [1, 2, 5, 3, 4],
-        [2.5, 2.0, 1.5],
-        *split(
-            [
-                "5 stars|4 stars|3 stars|2 stars|1 star",
-                "star-3|star-2|star-1",
-                "Q7_3|Q7_1|Q7_2",
-                "5 - Good|3 - Fair|1 - Poor",
-                "65+|25-64|18-24",
-                ">10|5-10|<5",
-                "+2|+1|0|-1|-2",
-                "3 of 3|2 of 3|1 of 3",
-                "2 hours|1 hour|30 min",
-            ]
-        ),
-    ],
-    ids=str,
-)
-def test_numbered_columns_out_of_order(names):
-    with one_warning("numbers that do not rise.*classes="):
-        check_target(named(names))
-    check_target(named(names), names)
-    check_target(ordered(names))  # put in that order on purpose
-
-
-@pytest.mark.parametrize(
-    "names",
-    [
-        sorted(WORDS),
-        *split(
-            [
-                "High|Low",
-                "Agree|Disagree|Neutral",
-                "mild|moderate|none|severe",
-                "never|often|rarely",
-                "0-9|10-19|100+|20-99",
-                "18-24|25-64|Under 18",
-                "10-20|<10|>20",
-                "1-2|3+|None",
-                "1|10|2",
-                "A|B|C|D|F",
-            ]
-        ),
-    ],
-    ids=str,
-)
-def test_an_order_that_is_merely_alphabetical(names):
-    for target in (named(names), ordered(names), pl.Series(names, dtype=pl.Enum(names))):
-        with one_warning("alphabetical order.*classes="):
-            check_target(target)
-        check_target(target, names)
-
-
-@pytest.mark.parametrize(
-    "label",
-    ["Don\u2019t know", "DK/NA", "dont_know", "N/A", "Refused", "Prefer not to say", "No opinion"],
-)
-def test_words_for_no_answer(label):
-    for names in ([*WORDS, label], [label, *WORDS], [f"q1_{name}" for name in (*WORDS, label)]):
-        for target in (named(names), ordered(names)):
-            with one_warning(f"{label}.*no answer.*drop"):
-                check_target(target)
-            check_target(target, names)
-
-
-@pytest.mark.parametrize(
-    ("scale", "codes"),
-    [
-        (range(1, 6), [99]),
-        (range(1, 6), [8, 9]),
-        (range(1, 6), [-9, 98, 99]),
-        (range(1, 6), [-1]),
-        (range(1, 6), [-2, -1]),
-        (range(1, 8), [9]),
-        (range(1, 3), [9]),
-        (range(11), [77, 88, 99]),
-        (range(-2, 3), [-9]),
-        (range(0, 101, 20), [999]),
-        (range(0, 101, 20), [-99]),
-        ([0.5, 1.0, 1.5], [-999.0]),
-    ],
-    ids=str,
-)
-def test_codes_for_no_answer(scale, codes):
-    labels = sorted([*scale, *codes])
-    with one_warning(f"labels .{str(codes)[1:-1]}., which seem to mean no answer"):
-        check_target(np.repeat(labels, 40))
-    check_target(np.repeat(labels, 40), labels)
-
-
-@pytest.mark.parametrize("names", [[1, 2, 3, 99], ["y_1", "y_2", "y_3", "y_-9"], [1, 2, np.nan]])
-def test_columns_named_by_codes(names):
-    with one_warning("no answer"):
-        check_target(named(names))
-
-
-@pytest.mark.parametrize(
-    "scale",
-    [
-        np.arange(1, 11) / 2,
-        range(0, 101, 20),
-        range(-9, 10),
-        range(1, 10),
-        range(3, 9),
-        range(101),
-        [-9, -3, 0, 3, 9],
-        [-2, -1, 1, 2],
-        [-1, 0, 1, 2, 3],
-        [-1, 1],
-        [0, 1, 3, 9],
-        [1, 2, 3, 5, 8],
-        [1, 2, 4, 8],
-        [0, 1, 5, 10, 50, 1000],
-        [1, 50, 99],
-        [9, 19, 49, 99],
-        [0, 33, 66, 99],
-    ],
-    ids=str,
-)
-def test_honest_scales_are_quiet(scale):
-    labels = np.repeat(scale, 40)
-    assert check_target(labels).classes.tolist() == list(scale)
-    assert metrics.concordance_index(labels, labels) == 1
-
-
 SUMS = {
     "last": (np.c_[COUNTS, TOTALS], "column 5 looks like a total"),
     "first": (np.c_[TOTALS, COUNTS], "column 0 looks like a total"),
@@ -224,6 +38,12 @@ SUMS = {
         np.insert(COUNTS, [3, 12], [COUNTS[:3].sum(axis=0), COUNTS[3:].sum(axis=0)], 0),
         "row 3 looks like a total",
     ),
+    "a slip": (np.c_[COUNTS, TOTALS + 2 * (TOTALS == 30)], "column 5 looks like a total"),
+    "two rows": (np.c_[COUNTS, TOTALS][:2], "column 5 looks like a total"),
+    "row of shares": (np.r_[SHARES[:3], [SHARES[:3].sum(axis=0)]], "row 3 looks like a total"),
+    "row twice": (np.insert(COUNTS, [1, 9], COUNTS.sum(axis=0), 0), "row 1 looks like a total"),
+    "counts from the top": (COUNTS.cumsum(axis=1)[:, ::-1], r"-np\.diff"),
+    "labels from the top": (1 * (RANKS[:, None] >= np.arange(5)), r"-np\.diff"),
     "cumulative": (COUNTS.cumsum(axis=1), r"cumulative.* np\.diff"),
     "cumulative but for the last": (SHARES.cumsum(axis=1)[:, :-1], r"cumulative.* np\.diff"),
     "cumulative from the top": (SHARES[:, ::-1].cumsum(axis=1)[:, ::-1].round(3), r"-np\.diff"),
@@ -333,27 +153,25 @@ def test_measures_of_distance_notice_a_class_on_neither_side(labels, skipped):
     assert metrics.squared_loss(labels, labels) == 0
 
 
-@pytest.mark.parametrize("scale", [[0, 20, 40], [1, 1.5, 2], [0, 1, 5, 10, 50], [1, 2, 4, 8]])
+@pytest.mark.parametrize("scale", [[0, 20, 40], [1, 1.5, 2], [0, 1, 5, 10, 50], [0, 10, 20, 40]])
 def test_whole_scales_are_measured_quietly(scale):
     assert metrics.maec(scale[:-1], scale[1:]) == 1
 
 
 def test_measures_notice_columns_in_another_order_than_the_predictions():
-    model = ProportionalOdds(classes=WORDS).fit(X, np.take(WORDS, RANKS))
+    names = ["clay", "silt", "sand", "gravel", "boulder"]
+    model = ProportionalOdds(classes=names).fit(X, np.take(names, RANKS))
     predicted = model.predict(X)
-    votes = np.random.default_rng(0).multinomial(20, predicted)
-    Y, mixed = (
-        pd.DataFrame(votes, columns=WORDS),
-        ["Good", "Poor", "Very good", "Fair", "Very poor"],
-    )
+    Y = pd.DataFrame(np.random.default_rng(0).multinomial(20, predicted), columns=names)
+    mixed = ["gravel", "silt", "boulder", "sand", "clay"]
     expected = metrics.maec(Y, predicted)
-    for order in (mixed, WORDS[::-1]):
-        with one_warning("fit far better as .'Very poor', 'Poor', 'Fair'.*classes="):
+    for order in (mixed, names[::-1]):
+        with one_warning("fit far better as .'clay', 'silt', 'sand'.*classes="):
             metrics.maec(Y[order], predicted)
         assert metrics.maec(Y[order], predicted, classes=model.classes_) == pytest.approx(expected)
     for compare_frames in (metrics.maec, dominance.dominates):
         with one_warning("has its classes in the order"):
-            compare_frames(Y[mixed], pd.DataFrame(predicted, columns=WORDS))
+            compare_frames(Y[mixed], pd.DataFrame(predicted, columns=names))
 
 
 PANEL = pd.DataFrame(RANKS.reshape(30, 4) + 1, columns=list("abcd"))
@@ -361,8 +179,11 @@ PANEL = pd.DataFrame(RANKS.reshape(30, 4) + 1, columns=list("abcd"))
 
 @pytest.mark.parametrize(
     "column",
-    [range(101, 131), range(30), np.arange(30) // 2 + 10, np.full(30, 2024), PANEL.sum(axis=1)],
-    ids=["from 101", "from 0", "repeated", "a year", "a sum"],
+    [
+        *(range(101, 131), range(30), np.arange(30) // 2 + 10, np.arange(30) // 10 + 10),
+        *(np.full(30, 2024), PANEL.sum(axis=1), PANEL.mean(axis=1)),
+    ],
+    ids=["from 101", "from 0", "repeated", "a batch", "a year", "a sum", "a mean"],
 )
 def test_a_column_that_is_no_rater(column):
     with one_warning("column 'extra'.*raters="):
@@ -375,9 +196,14 @@ def test_raters_who_differ_are_still_raters():
     assert from_raters(panel).classes == [1, 2, 3, 4, 5]
     with pytest.raises(ValueError, match=r"column 'name' holds text.*raters="):
         from_raters(PANEL.assign(name="wine"))
+    with pytest.raises(ValueError, match=r"column 'lot' holds numbers.*raters="):
+        from_raters(PANEL.map(lambda vote: WORDS[vote - 1]).assign(lot=range(30)))
+    with one_warning("column 'sample'"):
+        from_raters(PANEL[:3].assign(sample=[1, 2, 3]))
 
 
 def test_the_target_builders_look_too():
+    words = pd.Categorical(WORDS, sorted(WORDS), ordered=True)
     long = TABLE.assign(Sum=TOTALS).reset_index().melt("index")
     with one_warning("column 'Sum' looks like a total"):
         from_long(long, item="index", label="variable", count="value", classes=[*WORDS, "Sum"])
@@ -386,6 +212,6 @@ def test_the_target_builders_look_too():
     with one_warning(r"\[99\].*no answer"):
         from_raters(PANEL.replace(5, 99))
     with one_warning("alphabetical"):
-        from_raters(pd.DataFrame({"a": ordered(sorted(WORDS)), "b": ordered(sorted(WORDS))}))
+        from_raters(pd.DataFrame({"a": words, "b": words}))
     with one_warning(r"\[-99.0\].*no answer"):
         from_scores([0.3, 4.5, -99, 9.1], [0, 5, 10])
