@@ -7,6 +7,7 @@ import pytest
 from support import assert_close, assert_valid_shares, make, one_warning, problem
 
 from popm import ProportionalOdds
+from popm._data import check_target
 
 X, Y = problem(24)
 COUNTS = np.rint(Y * np.arange(5, 29)[:, None]).astype(int)

@@ -89,6 +89,17 @@ def test_cross_val_predict_equals_fits_by_hand(order, method):
         assert_array_equal(found[test], getattr(model.fit(X[train], y[train]), method)(X[test]))
 
 
+@pytest.mark.parametrize("order", [["awful", *WORDS], [*WORDS, "top"], [1, 2, 3, 4]], ids=str)
+def test_a_fold_may_lack_a_rare_class(order):
+    ranks = np.append(3, RANKS[1:]) if "top" in order else np.append(0, RANKS[1:] + 1)
+    model, y = OrdinalClassifier(LINEAR, classes=order), np.take(order, ranks)
+    test, train = np.array_split(np.arange(len(y)), 2)
+    with pytest.warns(UserWarning, match="empty classes"):
+        found = cross_val_predict(model, X, y, cv=KFold(2), method="predict_proba")
+    with one_warning("empty classes"):
+        assert_array_equal(found[test], model.fit(X[train], y[train]).predict_proba(X[test]))
+
+
 def test_an_ensemble_that_encodes_labels():
     model = OrdinalClassifier(LINEAR, classes=WORDS)
     voting = VotingClassifier([("only", model)], voting="soft").fit(X, LABELS)

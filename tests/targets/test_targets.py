@@ -37,7 +37,8 @@ def read(library, changes=None, **options):
 
 
 def counts_of(votes):
-    return np.asarray(votes.Y) * np.asarray(votes.totals)[:, None]
+    assert_close(np.asarray(votes.Y) * np.asarray(votes.totals)[:, None], votes.counts, 1e-8)
+    return np.asarray(votes.counts)
 
 
 def test_long_table_in_order_of_first_row(library):
@@ -54,7 +55,7 @@ def test_long_table_in_order_of_first_row(library):
 def test_pandas_tables_share_the_item_index():
     features = pd.DataFrame({"z": [30, 10, 20]}, index=pd.Index(["c", "a", "b"], name="id"))
     votes = read(pd, features=features)
-    for table in (votes.X, votes.Y, votes.totals, votes.items):
+    for table in (votes.X, votes.Y, votes.totals, votes.items, votes.counts):
         assert table.index.equals(features.index)
     assert_close(counts_of(votes), COUNTS[[2, 1, 0]])
 

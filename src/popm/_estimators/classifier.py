@@ -1,7 +1,5 @@
 """A scikit-learn classifier around any membership estimator."""
 
-import sys
-from types import FrameType
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +11,10 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import check_parameters, check_weights, warn
+from .._data.encoded_labels import as_encoded
 from .._data.frames import is_lazy
 from .._data.labels import check_classes
-from .._data.messages import doubt, listing
+from .._data.messages import listing
 from .._data.partitions import in_memory, persisted
 from .._data.target import Part, agree, check_lengths, read_part
 from .._predictors.heads import cumulate
@@ -41,45 +40,6 @@ def weight_argument(estimator: Any) -> str:
         return f"{name}__{weight_argument(last)}"
     is_search = hasattr(estimator, "refit") and hasattr(estimator, "estimator")
     return weight_argument(estimator.estimator) if is_search else "sample_weight"
-
-
-def _encoding_callers() -> list[FrameType]:
-    """The calls under way that replace labels by their places in sorted order before `fit`.
-
-    `cross_val_predict` does so for probabilities, and the ensembles always. Nothing in the
-    arguments tells those places from a user's own ranks, which must not be read in sorted order.
-    """
-    callers, frame = [], sys._getframe().f_back
-    while frame:
-        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
-        predicts = module.startswith("sklearn.") and function.endswith("_predict")
-        if module.startswith("sklearn.ensemble") or (
-            predicts and frame.f_locals.get("method", "predict") != "predict"
-        ):
-            callers.append(frame)
-        frame = frame.f_back
-    return callers
-
-
-def _as_encoded(order: Array | None, labels: Array) -> Array | None:
-    """`order` in the terms of `labels`, if scikit-learn has encoded them."""
-    callers = _encoding_callers() if labels.dtype.kind in "iu" else []
-    if order is None:
-        words = [getattr(caller.f_locals.get("le"), "classes_", labels) for caller in callers]
-        if any(known.dtype.kind in "OU" for known in words):
-            doubt(
-                "scikit-learn has numbered the labels of y in alphabetical order, which hides "
-                "their own order; pass classes=[lowest, ..., highest] to OrdinalClassifier"
-            )
-        return None
-    if not callers or set(labels.tolist()) <= set(order.tolist()) or labels.min() < 0:
-        return order
-    if labels.max() != len(order) - 1:
-        raise ValueError(
-            f"scikit-learn has numbered the labels of y {listing(labels)}, which do not match the "
-            f"classes {listing(order)}; list just the classes that y has, and use stratified folds"
-        )
-    return np.searchsorted(_sorted(order), order)
 
 
 def _read_labels(y: Table) -> Part:
@@ -176,8 +136,9 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
         X, y, sample_weight = persisted(X=X, y=y, sample_weight=sample_weight)
         (y,) = in_memory(y=y)
         summary = _read_labels(y).summary
-        given = _as_encoded(self._given_order(settings), np.asarray(summary.distinct))
-        order, _ = agree([summary], given, "y")
+        if (given := self._given_order(settings)) is not None:
+            _sorted(given)
+        order, _ = agree([summary], as_encoded(given, np.asarray(summary.distinct)), "y")
         _sorted(order)  # refused before the fit, not after it
         if np.asarray(y).ndim == 2:
             warn(
