@@ -36,7 +36,7 @@ from .random.syntax import split_random
 from .response import read_response
 from .result import CumulativeLinkFit
 from .sampling import Roles, read_sampling, read_weights
-from .summary import aliasing_notes
+from .summary import aliasing_notes, counted, weight_notes
 from .thresholds import STRUCTURES, threshold_basis
 
 _COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
@@ -157,7 +157,8 @@ def clm(
     texts = right, right_side(scale, "scale"), right_side(nominal, "nominal")
     formulas = Formulas(*(list(parse(text, others)) for text in texts))
     terms = [term for part in formulas for term in part]
-    if both := [name for name in columns_in(terms) if name in left]:
+    read = [*columns_in(terms), *(name for term in random_terms for name in term.columns)]
+    if both := [name for name in read if name in left]:
         raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
 
     whole = read_frame(table, [*reserved, *columns_in(terms)])
@@ -191,7 +192,8 @@ def clm(
         elif family == "dirichlet":
             extension = dirichlet_extension(fitted)
     _warn_of(fitted, convergence.problems)
-    notes += [*aliasing_notes(fitted), *convergence.problems, *fitted.errors.notes]
+    notes += [*aliasing_notes(fitted), *weight_notes(fitted), *convergence.problems]
+    notes += fitted.errors.notes
     options = {"scale": scale, "nominal": nominal, "offset": offset}
     wording = [" ".join(formula.split()), *(f"{k} {v}" for k, v in options.items() if v)]
     wording += [f"{thresholds} thresholds"] * (thresholds != "flexible")
@@ -237,25 +239,24 @@ def _usable_rows(
     used = ~np.any([np.zeros(len(whole), dtype=bool), *gaps.values()], axis=0)
     dropped = whole.index[~used]
     if not used.any():
-        raise ValueError(
-            f"the data has no complete rows. {describe_gaps(gaps, whole.index)}".strip()
-        )
+        cause = f"complete rows: {describe_gaps(gaps, whole.index)}" if gaps else "rows"
+        raise ValueError(f"the data has no {cause}")
     if gaps:
         notes.append(
-            f"{len(dropped):,} rows were dropped for gaps, {listing(dropped, 8)}: "
+            f"dropped for gaps: {counted(len(dropped), 'row')}, {listing(dropped, 8)}; "
             + ", ".join(f"{rows.sum():,} in {name!r}" for name, rows in gaps.items())
         )
     weights = read_weights(whole[used] if gaps else whole, roles)
     if weights is not None and not weights.all():
         used[used] = weights > 0
-        notes.append(f"{(weights == 0).sum():,} rows of weight 0 were left out")
+        notes.append(f"left out for a weight of 0: {counted((weights == 0).sum(), 'row')}")
     return used, dropped, notes
 
 
 def _warn_of(fitted: Fitted, problems: tuple[str, ...]) -> None:
     for problem in problems:
         warn(problem, ConvergenceWarning)
-    if np.isnan(fitted.errors.matrix).any():
+    if np.isnan(fitted.errors.matrix).any() and fitted.errors.notes:
         warn(fitted.errors.notes[0])
 
 

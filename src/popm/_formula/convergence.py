@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from .._backend.native import core, threads
-from .._designs.cuts import CutModel
+from .._designs.cuts import CutModel, dense
 from .._typing import Array
 from .nesting import overlap
 
@@ -18,6 +18,8 @@ _FLAT = 1e-4
 _NO_EVIDENCE = 1e-5
 # The variance given to a flat direction, so that whatever depends on it shows no precision.
 UNBOUNDED = 1e12
+# A log ratio of latent spreads, 20,000 to 1, which is on its way to 0 or infinity.
+_COLLAPSED = 10.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +38,8 @@ class Convergence:
     problems: tuple[str, ...]
 
     def __repr__(self) -> str:
-        state = "Converged" if self.converged else "No finite maximum reached"
-        lines = [f"{state} in {self.iterations} iterations, {self.error:.0e} errors from the top."]
+        state = "Converged" if self.converged else "Did not converge"
+        lines = [f"{state}: {self.iterations} iterations, {self.error:.0e} standard errors to go."]
         return "\n".join(lines + [f"Note: {problem}." for problem in self.problems])
 
 
@@ -60,6 +62,12 @@ def flat_directions(model: CutModel, information: Array, point: Array) -> tuple[
     flat = abs(values) * (point[:size] @ duals) ** 2 < _NO_EVIDENCE
     own = ((0, len(point) - size), (0, 0))
     return np.pad((vectors / unit)[:, flat], own), np.pad(duals[:, flat], own)
+
+
+def collapsed_scales(model: CutModel, point: Array) -> Array:
+    """Which scale effects have run off, as they do for a level that keeps to one middle class."""
+    spans = dense(model.scale.max(axis=0) - model.scale.min(axis=0)).ravel()
+    return abs(point[model.slices.scale]) * spans > _COLLAPSED
 
 
 def crossed_rows(thresholds: Array) -> Array:

@@ -107,7 +107,8 @@ def estimate_errors(
         reason = f"{fewest} are too few to show their own spread"
         if kind == "auto" and votes and sampling.is_plain:
             return from_model._replace(notes=(f"{reason}, so votes are taken as independent",))
-        note = f"there are no errors: {reason}; for independent votes use covariance='model'"
+        remedy = "use covariance='model'" if sampling.is_plain else "leave out clusters and strata"
+        note = f"there are no errors: {reason}; for independent votes {remedy}"
         return Errors(kind, np.full_like(estimate.bread, np.nan), np.inf, "none", (note,))
 
     influences = [estimate.influence(grouping) for grouping in sampling.groupings]

@@ -5,6 +5,7 @@ information matrix well conditioned. Only the thresholds differ for it, and `rep
 """
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,15 +41,15 @@ class Part:
 
     @property
     def names(self) -> list[str]:
-        return [name for name, kept in zip(self.terms.names, self.kept, strict=True) if kept]
+        return list(compress(self.terms.names, self.kept))
 
     @property
     def labels(self) -> list[str]:
-        return [name for name, kept in zip(self.terms.labels, self.kept, strict=True) if kept]
+        return list(compress(self.terms.labels, self.kept))
 
     @property
     def aliased(self) -> list[str]:
-        return [name for name, kept in zip(self.terms.names, self.kept, strict=True) if not kept]
+        return [*compress(self.terms.names, ~self.kept), *self.terms.empty]
 
     def columns(self, frame: pd.DataFrame, nominal: Array) -> tuple[Matrix, Array]:
         """For new rows: the kept columns, and whether the fit determines each row."""

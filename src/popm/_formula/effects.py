@@ -1,6 +1,7 @@
 """What a model says of its variables: average marginal effects, and marginal means."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any, ClassVar
@@ -17,12 +18,11 @@ from .._data.parameters import FRACTION, one_of
 from .._typing import Array
 from .extension import Extension
 from .fitting import Fitted
-from .frame import open_table, read_frame
+from .grid import reference_grid
 from .predictions import Quantity, interval, rows_of
 
 # A factor with more levels than this costs a pass over the data for each, or has over 1,200 pairs.
 MOST_LEVELS = 50
-_MOST_CELLS = 2_000_000
 # The step of a central difference, in deviations of the column. Its error is about the square.
 _STEP = 1e-4
 
@@ -43,8 +43,10 @@ def _index(rows: pd.Index, labels: pd.Index | None) -> pd.Index:
 
 
 def variables_of(fitted: Fitted, names: Any) -> list[str]:
-    names = [names] if isinstance(names, str) else list(names)
     known = fitted.design.variables
+    if isinstance(names, str):  # "a:b" and "a * b" name two
+        names = [names] if names in known else re.split(r"\s*[:*]\s*", names)
+    names = list(names)
     if unknown := [name for name in names if name not in known]:
         raise ValueError(
             f"{unknown[0]!r} is not a column of the model; name some of {listing(known)}"
@@ -68,6 +70,11 @@ def marginal_effects(
     }
     values = np.array([change.values for change in found.values()]).ravel()
     slopes = np.array([change.slopes for change in found.values()]).reshape(-1, len(fitted.point))
+    if unknown := [term for term, change in found.items() if np.isnan(change.values).any()]:
+        warn(
+            f"the effects {listing(unknown, 4)} are NaN, since the data never changes that column "
+            "alone; compare nested factors with marginal_means"
+        )
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
     columns = interval(fitted, "latent", values, se, level)
     with np.errstate(invalid="ignore"):
@@ -174,9 +181,10 @@ class MarginalMeans(pd.DataFrame):
         if rest.shape[1]:
             index = pd.MultiIndex.from_arrays([index, *(c for _, c in rest.iloc[first].items())])
         bounds = {"lower": values - quantile * se, "upper": values + quantile * se}
-        return pd.DataFrame(
-            {"estimate": values, "se": se, **bounds, "statistic": statistic, "p": p}, index
-        )
+        columns = {"estimate": values, "se": se, **bounds, "statistic": statistic, "p": p}
+        table = pd.DataFrame(columns, index).rename_axis(columns=self.columns.name)
+        table.attrs = self.attrs
+        return table
 
 
 def marginal_means(
@@ -191,10 +199,9 @@ def marginal_means(
     random: str,
 ) -> MarginalMeans:
     shown = [*names, *by]
-    cells, grid, shares = _reference_grid(fitted, extension.columns, shown, at, weights)
-    rows = np.arange(len(grid))
-    sums = csr_array((np.tile(shares, len(cells)), (rows // len(shares), rows)))
+    cells, grid, sums = reference_grid(fitted, extension.columns, shown, at, weights)
     means, slopes = rows_of(fitted, extension, grid, random).quantity(kind, sums)
+    means[sums.sum(axis=1) == 0] = np.nan
     values, slopes = means.ravel(), np.reshape(slopes, (means.size, -1))
     if kind == "latent":  # measured from the mean threshold, so that no level is a reference
         first = fitted.model.basis.mean(axis=0)
@@ -202,7 +209,10 @@ def marginal_means(
         origin = fitted.design.reported(np.eye(len(origin))).T @ origin
         values, slopes = values - origin @ fitted.point, slopes - origin
     if np.isnan(values).any():
-        warn("some means are NaN, since they average over combinations that the data never has")
+        warn(
+            "some means are NaN, since they need combinations of levels that the data never has; "
+            "drop the interaction, or choose levels with at={...}"
+        )
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
     index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])
     table = MarginalMeans(
@@ -211,45 +221,3 @@ def marginal_means(
     table._compared, table._df = len(names), fitted.errors.df
     table._covariance = np.where(np.isnan(se), np.nan, fitted.covariance(slopes))
     return table
-
-
-def _reference_grid(
-    fitted: Fitted, slopes: tuple[str, ...], shown: list[str], at: Mapping[str, Any], weights: str
-) -> tuple[pd.DataFrame, pd.DataFrame, Array]:
-    """The cells to report; each with every combination to average over; and those's weights."""
-    design, frame, sizes = fitted.design, fitted.sample.frame, fitted.sample.sizes
-    levels, axes = design.levels, {}
-    for name in dict.fromkeys([*design.variables, *filter(None, [design.offset]), *slopes]):
-        if name in at:
-            axes[name] = read_frame(open_table({name: np.atleast_1d(at[name])}), [name])
-        elif name in levels:
-            axes[name] = pd.DataFrame({name: pd.Series(levels[name]).astype(frame[name].dtype)})
-        elif frame[name].dtype.kind in "iuf":
-            axes[name] = pd.DataFrame({name: [np.average(frame[name], weights=sizes)]})
-        else:
-            axes[name] = frame[[name]].iloc[:1]
-    observed = [name for name in levels if name not in shown and name not in at]
-    observed = observed if weights == "proportional" else []
-    others = [axis for name, axis in axes.items() if name not in shown + observed]
-    shares = np.ones(1)
-    if observed:
-        seen = pd.Series(sizes).groupby([frame[name] for name in observed], observed=True).sum()
-        others, shares = [seen.index.to_frame(index=False), *others], seen.to_numpy()
-    size = math.prod(map(len, [*others, *(axes[name] for name in shown)]))
-    if size > _MOST_CELLS:
-        raise ValueError(
-            f"the means would average over {size:,} combinations of levels; pass "
-            "weights='proportional', or fix some factors with at={...}"
-        )
-    cells = _product([axes[name] for name in shown])
-    shares = np.repeat(shares, size // len(cells) // len(shares))
-    return cells, _product([cells, *others]), shares / shares.sum()
-
-
-def _product(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Every combination of the frames' rows, the last varying fastest."""
-    places = np.unravel_index(np.arange(math.prod(map(len, frames))), list(map(len, frames)))
-    parts = [
-        frame.iloc[rows].reset_index(drop=True) for frame, rows in zip(frames, places, strict=True)
-    ]
-    return pd.concat(parts, axis=1)

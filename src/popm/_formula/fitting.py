@@ -14,12 +14,15 @@ from .._designs.cuts import CutModel
 from .._optimize.likelihood import Likelihood, Optimum
 from .._optimize.multinomial import Multinomial
 from .._typing import Array
-from .convergence import UNBOUNDED, Convergence, crossed_rows, flat_directions
+from .convergence import UNBOUNDED, Convergence, collapsed_scales, crossed_rows, flat_directions
 from .covariance import Errors, Estimate, Request, estimate_errors
 from .design import Design, Formulas, learn_design
 from .nesting import projection
 from .response import Response
 from .sampling import Sampling
+
+# A quantity has no error once flat directions make up this many times the rest of its variance.
+_SWAMPED = 1e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,13 +73,14 @@ class Fitted:
         model, likelihood, sample = self.model, self.likelihood, self.sample
         information = likelihood.information(model, self.point)
         mean_size = np.mean(sample.sizes / likelihood.inflation(self.own))
+        if likelihood.own_names:  # with a group's own effect, more votes add little
+            mean_size = min(mean_size, 1.0)
         flat, duals = flat_directions(model, information / mean_size, self.point)
         filler = mean_size * duals @ duals.T
         information = information + filler
         bread = _inverse(information, ~np.pad(likelihood.pinned(self.point), (model.size, 0)))
         if np.isnan(bread).any():
-            note = "there are no errors, since the information matrix is not positive definite"
-            return Uncertainty(Errors("model", bread, np.inf, "none", (note,)), bread, flat)
+            return Uncertainty(Errors("model", bread, np.inf, "none"), bread, flat)
         estimate = Estimate(model, likelihood, self.point, information, filler, bread)
         votes = sample.response.kind != "shares"
         errors = estimate_errors(
@@ -97,7 +101,7 @@ class Fitted:
         """Like `covariance`. NaN for a quantity that runs off to infinity."""
         variance = np.einsum("...i,...i->...", slopes @ self.errors.matrix, slopes)
         flat = ((slopes @ self.uncertainty.flat) ** 2).sum(axis=-1)
-        return np.where(UNBOUNDED * flat > 1e4 * variance, np.nan, np.sqrt(abs(variance)))
+        return np.where(UNBOUNDED * flat > _SWAMPED * variance, np.nan, np.sqrt(abs(variance)))
 
     def quantile(self, level: float) -> float:
         return float(stdtrit(self.errors.df, (1 + level) / 2))
@@ -109,10 +113,13 @@ class Fitted:
     def infinite(self) -> Array:
         """Which reported parameters have no finite estimate."""
         design, (_, bread, flat) = self.design, self.uncertainty
-        if not flat.size:
-            return np.zeros(len(self.point), dtype=bool)
-        variance = design.reported(design.reported(bread).T).diagonal()
-        return UNBOUNDED * (design.reported(flat) ** 2).sum(axis=1) > 1e4 * np.nan_to_num(variance)
+        infinite = np.zeros(len(self.point), dtype=bool)
+        if np.isnan(bread).any():
+            infinite[self.model.slices.scale] = collapsed_scales(self.model, self.point)
+        if flat.size and not infinite.any():
+            variance = np.nan_to_num(design.reported(design.reported(bread).T).diagonal())
+            infinite = UNBOUNDED * (design.reported(flat) ** 2).sum(axis=1) > _SWAMPED * variance
+        return infinite
 
     def convergence(self) -> Convergence:
         infinite, problems = self.infinite[: self.model.size], []
@@ -123,13 +130,20 @@ class Fitted:
             problems.append(
                 f"there is separation in {listing(terms)}: the data set no bound on "
                 f"{listing(names, 6)}, which therefore have no errors. Merge levels or classes, or "
-                "drop the term; likelihood-ratio tests and profile intervals still hold"
+                "drop the term; drop1 and profile intervals still work"
             )
-        elif not self.optimum.converged:
+        remedy = "put numbers in the scale inside center(), or " * bool(self.model.scale.shape[1])
+        if not terms and not self.optimum.converged:
             problems.append(
                 f"the fit stopped {self.optimum.error:.1g} standard errors short of a maximum; "
-                "centre the scale's columns, or simplify the model"
+                f"{remedy}simplify the model"
             )
+        elif np.isnan(self.uncertainty.bread).any():
+            problems.append(
+                "there are no errors, since the information matrix is not positive definite; "
+                f"{remedy}simplify the model"
+            )
+        converged = not problems
         crossed = 0
         if self.model.nominal.size:
             crossed = int(crossed_rows(self.model.predictors(self.point).thresholds).sum())
@@ -138,7 +152,6 @@ class Fitted:
                 f"nominal effects make the thresholds cross in {crossed:,} rows, where a class is "
                 "given a share of 0; merge rare classes, or try scale= instead"
             )
-        converged = self.optimum.converged and not terms
         iterations, error = self.optimum.iterations, self.optimum.error
         return Convergence(converged, iterations, error, tuple(terms), crossed, tuple(problems))
 

@@ -1,5 +1,6 @@
 """The columns of any frame as pandas: numbers in numpy's types, and text as categories."""
 
+import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -45,7 +46,7 @@ def read_frame(table: Table, wanted: Iterable[str]) -> pd.DataFrame:
     columns = {}
     for name in dict.fromkeys(wanted):
         if names.count(name) != 1:
-            raise _no_single_column(name, names)
+            raise _no_single_column(name, table)
         if isinstance(table, pd.DataFrame):
             columns[name] = _plain(table.iloc[:, names.index(name)], name)
         else:
@@ -54,14 +55,19 @@ def read_frame(table: Table, wanted: Iterable[str]) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False).set_axis(index)
 
 
-def _no_single_column(name: str, names: list[str]) -> ValueError:
+def _no_single_column(name: str, table: Table) -> ValueError:
+    names = column_names(table)
     if name in names:
         return ValueError(f"the data has several columns called {name!r}; rename all but one")
     folded = {known.casefold(): known for known in names}
     close = get_close_matches(name.casefold(), folded, 1)
     close = close or [known for known in folded if known.startswith(name.casefold())]
     remedy = f"its columns are {listing(names)}"
-    if close:
+    if isinstance(table, pd.DataFrame) and name in table.index.names:
+        remedy = "it is in the index, so call reset_index() first"
+    elif re.fullmatch(r"[\w.]+\(.*\)", name):
+        remedy = "a response is plain columns, as in 'rating ~ x' or 'low + mid + high ~ x'"
+    elif close:
         known = folded[close[0]]
         remedy = f"did you mean {known!r}?"
         remedy += "" if known.isidentifier() else f" In a formula, write it as `{known}`"
@@ -70,13 +76,17 @@ def _no_single_column(name: str, names: list[str]) -> ValueError:
 
 def _to_pandas(column: Any) -> pd.Series:
     """Without pyarrow, which polars' own conversion needs."""
+    if column.implementation.is_pyarrow() and column.dtype == nw.Categorical:
+        made = column.to_native().to_pandas()  # its levels may be numbers
+        # An unordered dictionary lists its levels as they happened to come.
+        return made if made.cat.ordered else made.cat.set_categories(sorted(made.cat.categories))
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return pd.Series(column.to_numpy())
     order, text = ordered_categories(column.to_native()), column.cast(nw.String)
     levels = order or text.drop_nulls().unique().sort().to_list()
     codes = np.full(len(text), -1)
     if levels:
-        places = {str(level): place for place, level in enumerate(levels)}
+        places = {level: place for place, level in enumerate(levels)}
         codes = text.replace_strict(places, return_dtype=nw.Int32).fill_null(-1).to_numpy()
     return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=bool(order)))
 

@@ -14,30 +14,27 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.transforms import TRANSFORMS
 
 # Beyond formulaic's own transforms.
 FUNCTIONS: dict[str, Any] = {"pd": pd, "sqrt": np.sqrt}
 # Names that are no columns, although they are not called.
-_VALUES = {
-    "np",
-    "pd",
-    "contr",
-    "Treatment",
-    "Poly",
-    "Sum",
-    "Helmert",
-    "Diff",
-    "int",
-    "float",
-    "str",
-}
-_QUOTED = re.compile(r"""`([^`]*)`|\bQ\(\s*(["'])(.*?)\2\s*\)|"[^"]*"|'[^']*'""")
+_CONTRASTS = {"contr", "Treatment", "Poly", "Sum", "Helmert", "Diff"}
+_VALUES = {"np", "pd", "int", "float", "str", *_CONTRASTS}
+# A column with one of these names gets a code too, so that it hides nothing: C(C) is a factor.
+_TAKEN = {*TRANSFORMS, *FUNCTIONS, *_VALUES}
+_TOKEN = re.compile(
+    r"""`(?P<ticked>[^`]*)` | \bQ\(\s*(?P<mark>["'])(?P<quoted>.*?)(?P=mark)\s*\)
+    | "[^"]*" | '[^']*' | \^ | (?<![\w.])(?P<bare>\w+)\b(?!\s*(?:[(.]|=(?!=)))""",
+    re.VERBOSE,
+)
 _CODE = re.compile(r"_q((?:[0-9a-f]{2})*)q_")
+_BAR = "Write a random effect as (1 | group), added to the main formula"
 
 
 def encode(name: str) -> str:
     plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
-    return name if plain else f"_q{name.encode().hex()}q_"
+    return name if plain and name not in _TAKEN else f"_q{name.encode().hex()}q_"
 
 
 def decode(text: str) -> str:
@@ -48,10 +45,14 @@ def encode_names(text: str) -> str:
     """`text` with a code for each name in backticks. Strings stay as they are."""
 
     def swap(match: re.Match[str]) -> str:
-        name = match[3] if match[1] is None else match[1]
+        if match[0] == "^":  # a power, as in R; Python's exclusive or would pass unnoticed
+            return "**"
+        if match["bare"]:
+            return encode(match[0]) if match[0] in _TAKEN - _VALUES else match[0]
+        name = match["quoted"] if match["ticked"] is None else match["ticked"]
         return match[0] if name is None else encode(name)
 
-    return _QUOTED.sub(swap, text)
+    return _TOKEN.sub(swap, text)
 
 
 def sides(formula: str) -> tuple[list[str], str]:
@@ -67,6 +68,8 @@ def sides(formula: str) -> tuple[list[str], str]:
             f"the formula {formula!r} needs a response, a ~ and terms: 'rating ~ temp', or "
             "'low + mid + high ~ temp' for class columns, or 'rating ~ 1'"
         )
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"the response lists {repeated[0]!r} twice; give each class one column")
     return names, found[2]
 
 
@@ -84,15 +87,12 @@ def parse(text: str, others: Iterable[str] = ()) -> SimpleFormula:
         formula = Formula(encode_names(text), _context=context)
     except (FormulaicError, SyntaxError) as error:
         reason = decode(re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0])
-        raise ValueError(
-            f"cannot read {text.strip()!r}: {reason} Put a name with spaces or signs in backticks, "
-            "and arithmetic inside I(...)"
-        ) from None
+        remedy = "Put a name with spaces or signs in backticks, and arithmetic inside I(...)"
+        remedy = _BAR if "`|`" in reason else remedy
+        raise ValueError(f"cannot read {text.strip()!r}: {reason} {remedy}") from None
     if not isinstance(formula, SimpleFormula):
-        raise ValueError(
-            f"{text.strip()!r} has a ~ or a | out of place; write a random effect as (1 | group), "
-            "in the main formula"
-        )
+        remedy = "Only the main formula has a left side" if "~" in text else _BAR
+        raise ValueError(f"{text.strip()!r} has a ~ or a | out of place. {remedy}")
     return formula
 
 

@@ -15,6 +15,16 @@ class Materializer(PandasMaterializer):
 
     INTERFACE_EXPLICIT_OVERRIDES = INTERFACE_RAISE_ON_VIOLATION = False
 
+    def _is_categorical(self, values: Any) -> bool:
+        words = isinstance(values.__wrapped__, np.ndarray) and values.dtype.kind in "UO"
+        return words or super()._is_categorical(values)
+
+    def _check_for_nulls(self, name: str, values: Any, na_action: Any, drop_rows: Any) -> None:
+        """A factor's gap would pass for its first level. Gaps in numbers show in the matrix."""
+        is_factor = values.__formulaic_metadata__.kind.value == "categorical"
+        if is_factor and (gaps := np.asarray(pd.isna(values.__wrapped__))).any():
+            raise ValueError(f"{name} gives no level to {gaps.sum():,} rows; make it cover all")
+
     def _encode_categorical(
         self,
         values: Any,

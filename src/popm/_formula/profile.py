@@ -62,14 +62,13 @@ def profile_interval(fitted: Fitted, index: int, level: float) -> tuple[float, f
     follow = held if infinite else bread[index] / bread[index, index]
 
     def deviance(value: float) -> float:
+        if infinite and (value - top[index]) * top[index] > 0:
+            return 0.0  # further along the way that it ran off
         for direction in (follow, held):
             start = top + (value - top[index]) * direction
             if np.isfinite(likelihood.evaluate(model, start)[0]):
-                return (
-                    2
-                    * (likelihood.maximise(model, start, held).loss - fitted.optimum.loss)
-                    / inflation
-                )
+                fall = likelihood.maximise(model, start, held).loss - fitted.optimum.loss
+                return 2 * fall / inflation
         return np.inf
 
     return profile_bounds(deviance, float(top[index]), se * inflation**0.5, level)

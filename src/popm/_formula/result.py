@@ -265,6 +265,8 @@ class CumulativeLinkFit(Estimates):
             raise ValueError("marginal means belong to no group; use random='typical' or 'average'")
         fitted, at = self._fitted, at or {}
         names, by, _ = (effects.variables_of(fitted, given) for given in (variables, by, at))
+        if not names or len({*names, *by}) < len(names) + len(by):
+            raise ValueError("name at least one column in variables, and each column only once")
         with self._working(kind=kind, weights=weights, level=level, random=random):
             table = effects.marginal_means(
                 fitted, self._extension, names, by, at, kind, weights, level, random
@@ -321,9 +323,9 @@ class CumulativeLinkFit(Estimates):
         Series or DataFrame
         """
         fitted, response = self._fitted, self._fitted.sample.response
-        if (response.kind == "shares" and not self._likelihood.own_names) or not np.allclose(
-            response.totals % 1, 0
-        ):
+        if (
+            response.kind == "shares" and self._likelihood.family == "multinomial"
+        ) or not np.allclose(response.totals % 1, 0):
             raise ValueError(
                 "rows of shares have no number of votes to draw; fit counts, or family='dirichlet'"
             )

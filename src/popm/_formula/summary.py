@@ -19,6 +19,11 @@ _TITLES = {
     "nominal": "Nominal (added to a threshold)",
     "thresholds": "Thresholds",
 }
+_HEADERS = {"or_lower": "OR lower", "or_upper": "OR upper"}
+# Of a term with more columns than this, only the first few are printed.
+_LONG_TERM, _FIRST_FEW = 50, 5
+# Rows that are seen this often on average are more likely to carry a survey's weights.
+_MANY_REPEATS = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,7 +39,8 @@ class _Block(Report):
         names = [
             " ".join(map(str, key)) if type(key) is tuple else str(key) for key in self.frame.index
         ]
-        return names, {str(name): values.to_numpy(float) for name, values in self.frame.items()}
+        columns = self.frame.rename(columns=_HEADERS).items()
+        return names, {str(name): values.to_numpy(float) for name, values in columns}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,6 +50,7 @@ class Summary:
     heading: tuple[str, ...]
     tables: dict[str, pd.DataFrame]
     notes: tuple[str, ...]
+    _unprinted: frozenset[str]
 
     def to_frame(self) -> pd.DataFrame:
         """All estimates, indexed by name. The column `part` says where each belongs."""
@@ -53,10 +60,14 @@ class Summary:
 
     def _blocks(self) -> list[_Block]:
         last = list(self.tables)[-1]
-        return [
-            _Block(_TITLES.get(part, part), frame, self.notes if part == last else ())
-            for part, frame in self.tables.items()
-        ]
+        blocks = []
+        for part, frame in self.tables.items():
+            shown = frame[[name not in self._unprinted for name in frame.index]]
+            title = _TITLES.get(part, part)
+            if len(shown) < len(frame):
+                title += f" ({len(shown):,} of {len(frame):,} rows; to_frame() has all)"
+            blocks.append(_Block(title, shown, self.notes if part == last else ()))
+        return blocks
 
     def __repr__(self) -> str:
         heading = [line for text in self.heading for line in wrap(text, 96, subsequent_indent="  ")]
@@ -89,16 +100,30 @@ def summarise(fit: Any, level: float) -> Summary:
             tables[part] = _estimates(fitted, values, se, level, part)
     tables |= dict(extension.blocks(fit))
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
-    figures = f"Log likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    # Weights that are no repeats, and shares, make a loss that is no sample's likelihood.
+    sample = fitted.sample
+    pseudo = sample.sampling.roles.is_survey or not sample.sampling.repeats
+    pseudo |= sample.response.kind == "shares" and fitted.likelihood.family == "multinomial"
+    figures = "Pseudo log" if pseudo else "Log"
+    figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
     if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
         figures += f", dispersion {fit.dispersion:.3g}"
     heading = (
         f"Cumulative {link} model{', ' * bool(extension.title)}{extension.title}: {fit.formula}",
+        f"Classes: {' < '.join(map(str, fit.classes))}",
         f"Rows: {_counting(fitted)}",
         f"Errors: {errors.wording}{reference}. Intervals: {100 * level:g}%",
         figures,
     )
-    return Summary(heading, tables, (*fit._notes, *extension.notes))
+    return Summary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+
+
+def _unprinted(fitted: Fitted) -> frozenset[str]:
+    names = pd.Series(fitted.design.names)
+    terms = names.groupby(np.array(fitted.design.labels))
+    return frozenset(
+        names[(terms.transform("size") > _LONG_TERM) & (terms.cumcount() >= _FIRST_FEW)]
+    )
 
 
 def _estimates(
@@ -116,6 +141,7 @@ def _estimates(
     if part == "location" and fitted.likelihood.link == "logit" and not fitted.design.scale.names:
         with np.errstate(over="ignore"):
             odds = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
+        odds[fitted.infinite[fitted.model.slices.location]] = np.nan
         table[["odds_ratio", "or_lower", "or_upper"]] = odds
     return table
 
@@ -123,13 +149,14 @@ def _estimates(
 def _counting(fitted: Fitted) -> str:
     sample = fitted.sample
     response, roles = sample.response, sample.sampling.roles
-    votes = f"rows of counts, with {response.totals.sum():,.10g} votes"
+    rows = counted(len(sample.index), "row")
+    votes = f"{rows} of counts, with {response.totals.sum():,.10g} votes"
     wording = {
-        "labels": "labels",
+        "labels": counted(len(sample.index), "label"),
         "counts": votes + " that each count" * (fitted.likelihood.family == "multinomial"),
-        "shares": "rows of shares, each counted once",
+        "shares": f"{rows} of shares, each counted once",
     }
-    text = f"{len(sample.index):,} {wording[response.kind]}"
+    text = wording[response.kind]
     if roles.weights is not None:
         how = "repeated" if sample.sampling.repeats else "weighted"
         text += f", {how} by {roles.weights!r} to a total of {sample.sizes.sum():,.10g}"
@@ -138,9 +165,24 @@ def _counting(fitted: Fitted) -> str:
     return text
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * int(count != 1)
+
+
+def weight_notes(fitted: Fitted) -> list[str]:
+    sampling = fitted.sample.sampling
+    name, weights = sampling.roles.weights, sampling.weights
+    if weights is None or not sampling.is_plain or weights.mean() < _MANY_REPEATS:
+        return []
+    return [
+        f"the errors take each row as seen {name!r} times; if those are a survey's weights, the "
+        f"errors are far too small, so pass survey_weights={name!r} instead"
+    ]
+
+
 def aliasing_notes(fitted: Fitted) -> list[str]:
     return [
-        f"the {name} columns {listing(part.aliased)} are aliased with others, and were dropped"
+        f"the {name} columns {listing(part.aliased)} are constant or aliased, and were dropped"
         for name, part in fitted.design.parts.items()
         if part.aliased
     ]

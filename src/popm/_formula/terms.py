@@ -54,6 +54,11 @@ class Terms:
         return [term for term in self.spec.formula if term.degree]
 
     @property
+    def empty(self) -> list[str]:
+        """The terms that make no column, such as a factor with one level."""
+        return [name for name in map(label, self.formula) if name not in set(self.labels)]
+
+    @property
     def columns(self) -> list[str]:
         return columns_in(self.formula)
 
@@ -64,8 +69,7 @@ class Terms:
         if self.probe is None:
             return _checked(_materialise(self.spec, frame, self.intercept)[0], self.names)
         rows, expected = self.probe
-        with warnings.catch_warnings(action="error", category=DataMismatchWarning):
-            both = _materialise(self.spec, pd.concat([rows, frame]), self.intercept)[0]
+        both = _materialise(self.spec, pd.concat([rows, frame]), self.intercept)[0]
         moved = ~np.isclose(dense(both[: len(rows)]), expected, rtol=1e-9).all(axis=0)
         if moved.any():
             raise ValueError(
@@ -170,9 +174,17 @@ def _materialise(spec: ModelSpec, frame: pd.DataFrame, intercept: bool) -> tuple
     columns = {code: frame[decode(code)].array for code in names_in(spec.formula)}
     data = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
     try:
-        with np.errstate(all="ignore"):
+        # formulaic only warns of a level that it was not told of, and fits it as the first.
+        strict = warnings.catch_warnings(action="error", category=DataMismatchWarning)
+        with strict, np.errstate(all="ignore"):
             made = Materializer(data, FUNCTIONS).get_model_matrix(spec)
-    except (FormulaicError, DataMismatchWarning, ValueError, TypeError) as error:
+    except DataMismatchWarning as error:
+        raise ValueError(
+            "a term makes levels that it does not list, or that the fit never saw: "
+            f"{str(error).partition(': ')[2].partition('. They')[0]}; list them all in levels=, "
+            "give pd.cut fixed edges, or drop those rows"
+        ) from None
+    except (FormulaicError, ValueError, TypeError) as error:
         unknown = re.search(r"name '(\w+)' is not defined", str(error))
         remedy = "add a column with those values to the frame"
         remedy = f"; {_FROM_R.get(unknown[1], remedy)}" if unknown else ""
