@@ -1,6 +1,7 @@
 // Learned links.
 #include "../likelihood/curves.h"
 
+#include "../likelihood/curve_moments.h"
 #include "likelihood.h"
 
 namespace popm::bindings {
@@ -29,8 +30,36 @@ std::unique_ptr<RowLoss> curve_loss(const Array& target, const Maybe& weights, d
     return loss;
 }
 
+py::tuple information(double origin, double step, const Array& coefficients, const Array& latent,
+                      const Array& weights, bool with_rows, int threads) {
+    const Curves curves = curves_of(origin, step, coefficients);
+    const double* scores = dense(latent, "latent", {kAny});
+    const Index rows = latent.size(), width = coefficients.size(), kept = with_rows ? rows : 0;
+    const double* sizes = dense(weights, "weights", {rows});
+    Doubles by_latent(kept), cross({width, kept}), inner({width, width});
+    double* out[] = {inner.mutable_data(), with_rows ? by_latent.mutable_data() : nullptr,
+                     cross.mutable_data()};
+    released(threads, [&](const Team&) {
+        curve_information(curves, scores, sizes, rows, out[0], out[1], out[2]);
+    });
+    return py::make_tuple(by_latent, cross, inner);
+}
+
+Doubles scatter(double origin, double step, const Array& coefficients, const Array& latent,
+                const Array& target, const Maybe& weights, int threads) {
+    const Curves curves = curves_of(origin, step, coefficients);
+    const Targets targets = targets_of(target, weights, curves.count + 1);
+    const double* scores = dense(latent, "latent", {targets.rows});
+    Doubles out({coefficients.size(), coefficients.size()});
+    double* data = out.mutable_data();
+    released(threads, [&](const Team&) { curve_scatter(curves, targets, scores, data); });
+    return out;
+}
+
 void bind_curves(py::module_& m) {
     m.def("curve_loss", &curve_loss);
+    m.def("curve_information", &information);
+    m.def("curve_scatter", &scatter);
     m.def("curve_cuts", [](double origin, double step, const Array& coefficients,
                            const Array& latent, int threads) {
         const Curves curves = curves_of(origin, step, coefficients);

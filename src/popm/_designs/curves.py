@@ -43,8 +43,8 @@ class FallingCurves:
     def expand(self, free: Array) -> tuple[Array, Array]:
         """The coefficients, flat, and for each curve their derivatives by its free values."""
         free = free.reshape(self.shape)
-        rates = np.exp(free)
-        rates[:, 0] = 1
+        rates = np.ones(self.shape)
+        rates[:, 1:] = np.exp(free[:, 1:])
         # A running sum cannot rise by rounding, as a product with `_linear` could.
         fallen = self._step * rates.cumsum(axis=1)
         first = free[:, 0] + (self._centring * fallen).sum(axis=1)

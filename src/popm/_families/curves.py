@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._backend.native import core
-from .._data.target import as_shares
-from .._predictors.heads import CurveHead, tails
+from .._backend.native import core, threads
+from .._predictors.heads import CurveHead
 from .._typing import Array
 from .base import Curvature, marginal_thresholds
 
@@ -43,37 +42,27 @@ class CurveLoss:
     def head(self, parameters: Array) -> CurveHead:
         return CurveHead(self.origin, self.step, parameters.reshape(-1, self.size))
 
-    def basis(self, latent: Array) -> Array:
-        """Each B-spline at each of n scores, one row a B-spline."""
-        return self.head(np.eye(self.size)).cuts(latent)[0]
-
-    def information(self, basis: Array, weights: Array, coefficients: Array) -> Array:
-        """The Hessian by the coefficients, for rows at the scores that `basis` was made for."""
-        lower, upper = tails("logit", coefficients.reshape(-1, self.size) @ basis)
-        return _block_diagonal(basis, lower * upper * weights)
+    def _at(self, parameters: Array, latent: Array) -> tuple[float, float, Array, Array]:
+        return self.origin, self.step, parameters.reshape(-1, self.size), latent[0]
 
     def curvature(
         self, target: Array, weights: Array, latent: Array, parameters: Array
     ) -> Curvature:
-        # Fisher's: it leaves out the residual times a curve's bend, which has either sign.
-        cuts, slopes = self.head(parameters).cuts(latent[0])
-        lower, upper = tails("logit", cuts)
-        by_cut, basis = lower * upper * weights, self.basis(latent[0])
-        against_fall = -by_cut * slopes
-        rows = -np.einsum("ki,ki->i", against_fall, slopes)
-        cross = (against_fall[:, None] * basis).reshape(parameters.size, -1)
-        return Curvature(rows, cross, _block_diagonal(basis, by_cut), rows.sum().reshape(1, 1))
+        rows, cross, inner = core.curve_information(*self._at(parameters, latent), weights, True, 1)
+        return Curvature(rows, cross, inner, rows.sum().reshape(1, 1))
 
-    def row_gradients(self, basis: Array, target: Array, coefficients: Array) -> Array:
-        """Each row's unweighted gradient by the coefficients, one column a row."""
-        observed = as_shares(target, len(coefficients) + 1).cumsum(axis=1)[:, :-1]
-        residuals = tails("logit", coefficients @ basis)[0] - observed.T
-        return (residuals[:, None] * basis).reshape(coefficients.size, -1)
+    def information(self, weights: Array, latent: Array, parameters: Array) -> Array:
+        """The Hessian by the parameters alone."""
+        return core.curve_information(*self._at(parameters, latent), weights, False, 1)[2]
 
+    def evaluate(
+        self, target: Array, weights: Array, latent: Array, parameters: Array
+    ) -> tuple[float, Array]:
+        """The loss, and its gradient by the parameters alone."""
+        bound = self.bind(target, weights, parameters)
+        value, _, gradient, _ = core.loss_of_latent(bound, latent, threads())
+        return value, gradient
 
-def _block_diagonal(basis: Array, curvatures: Array) -> Array:
-    """``basis diag(curvatures[k]) basis'`` for each curve k."""
-    matrix = np.zeros((len(curvatures), len(basis)) * 2)
-    for k, of_curve in enumerate(curvatures):
-        matrix[k, :, k] = (basis * of_curve) @ basis.T
-    return matrix.reshape(len(curvatures) * len(basis), -1)
+    def scatter(self, target: Array, weights: Array, latent: Array, parameters: Array) -> Array:
+        """The weighted sum of the outer products of the rows' gradients by the parameters."""
+        return core.curve_scatter(*self._at(parameters, latent), target, weights, 1)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.linalg.lapack import dposv
 from scipy.sparse import csc_array
 
-from .._backend.native import core
 from .._data.rows import Block, Dataset
 from .._designs.curves import CurveDesign, CurvePenalty, FallingCurves
 from .._families.curves import CurveLoss
@@ -96,18 +95,17 @@ def _fit_curves(
     used = mass.any(axis=1)
     weights = mass[used].sum(axis=1)
     shares, scores = mass[used] / weights[:, None], (score_sums[used] / weights)[None]
-    basis, curves, total = loss.basis(scores[0]), penalty.curves, weights.sum()
+    curves, total = penalty.curves, weights.sum()
 
     def evaluate(free: Array) -> tuple[float, Array, tuple[Array, Array]]:
         expanded = curves.expand(free)
-        bound = loss.bind(shares, weights, expanded[0])
-        value, _, by_coefficient, _ = core.loss_of_latent(bound, scores, 1)
-        return *penalty.added(free, expanded, value, by_coefficient), expanded
+        of_bins = loss.evaluate(shares, weights, scores, expanded[0])
+        return *penalty.added(free, expanded, *of_bins), expanded
 
     is_slope = np.arange(len(free)) % curves.size > 0
     value, gradient, (coefficients, derivatives) = evaluate(free)
     for _ in range(_NEWTON_STEPS):
-        information = loss.information(basis, weights, coefficients)
+        information = loss.information(weights, scores, coefficients)
         matrix = penalty.curvature(derivatives, information)
         # The exponential's own bend, where it is convex, and a floor for curves that have run off.
         bend = np.maximum(gradient - penalty.prior @ free, 0) * is_slope
@@ -149,12 +147,10 @@ def learn_links(
     if loss is None:
         return unchanged
     units, straight = independent_units(sample, scores, data), loss.straight(head.thresholds)
-    basis = loss.basis(units.X)
-    information = loss.information(basis, units.full_weights(), straight)
+    information = loss.information(units.weights, units.latent, straight)
     curves = FallingCurves(information.diagonal().reshape(straight.shape) + 1e-300, loss.step)
     if smoothing is None:
-        gradients = loss.row_gradients(basis, units.target, straight)
-        smoothing = choose_smoothing(curves, information, gradients, units)
+        smoothing = choose_smoothing(loss, curves, straight, information, units)
         if smoothing == math.inf or (confirm and not confirm(smoothing, sample, scores)):
             return unchanged
 

@@ -1,12 +1,13 @@
 """How strongly learned links are pulled towards logistic ones: empirical Bayes at those links."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backend.native import core, threads
 from .._data.rows import Block, Dataset
 from .._designs.curves import FallingCurves
+from .._families.curves import CurveLoss
 from .._typing import Array
 
 # Variances of a log slope to choose among: from bends that no plot would show, to near steps.
@@ -19,39 +20,46 @@ _MOST_VOTES = 1e4
 SAME_DECIMALS = 10
 
 
-def independent_units(sample: Block, scores: Array, data: Dataset) -> Block:
-    """A sample's rows, with `scores` as X, and weights that stand for its own rows alone.
+class Units(NamedTuple):
+    """Independent rows. `noise` multiplies each one's squared gradient in the variance of a sum."""
 
-    ``extras["noise"]`` multiplies a row's squared gradient in the variance of their sum. A label of
-    weight w is w independent votes. A row of shares is one observation however heavy it is, and
-    its copies are part of it.
-    """
+    target: Array
+    weights: Array
+    latent: Array
+    noise: Array
+
+
+def independent_units(sample: Block, scores: Array, data: Dataset) -> Units:
+    """A label of weight w is w independent votes. A row of shares is one observation however heavy
+    it is, and its copies are part of it."""
+    # A sample's weights stand for all rows, but it holds only its own rows' evidence.
     weights = sample.full_weights() * (len(sample) / data.rows.extent.rows)
     if data.kind == "labels":
-        return Block(scores, sample.target, weights, extras={"noise": weights})
+        return Units(sample.target, weights, scores[None], weights)
     key = scores + sample.target @ np.sqrt(np.arange(2, len(data.mass) + 2))
     _, first, unit = np.unique(key.round(SAME_DECIMALS), return_index=True, return_inverse=True)
     weights = np.bincount(unit, weights)
-    return Block(scores[first], sample.target[first], weights, extras={"noise": weights**2})
+    return Units(sample.target[first], weights, scores[first][None], weights**2)
 
 
 def choose_smoothing(
-    curves: FallingCurves, information: Array, gradients: Array, units: Block
+    loss: CurveLoss, curves: FallingCurves, straight: Array, information: Array, units: Units
 ) -> float:
-    """Infinite unless the rows show bends. `gradients` has a column for each of the `units`.
+    """Infinite unless the rows show bends. `information` is theirs at the `straight` curves.
 
     Along each principal bend, the gradient has variance ``noise + variance * curvature**2``. The
     noise is measured from the rows, since a row of shares may be worth one vote or thousands.
     """
-    weights, multipliers = units.full_weights(), units.extras["noise"]
     logistic, bends = curves.directions()
     tied = logistic @ information
     bends -= np.linalg.lstsq(tied @ logistic.T, tied @ bends.T, rcond=None)[0].T @ logistic
     curvature, rotation = np.linalg.eigh(bends @ information @ bends.T)
     bends = rotation.T @ bends
-    gradient = bends @ (gradients @ weights)
-    noise = ((bends @ core.weighted_gram(gradients.T, multipliers, threads())) * bends).sum(axis=1)
-    dispersion = max(noise.sum() / curvature.sum(), multipliers.sum() / weights.sum() / _MOST_VOTES)
+    gradient = bends @ loss.evaluate(units.target, units.weights, units.latent, straight)[1]
+    scatter = loss.scatter(units.target, units.noise, units.latent, straight)
+    noise = ((bends @ scatter) * bends).sum(axis=1)
+    least = units.noise.sum() / units.weights.sum() / _MOST_VOTES
+    dispersion = max(noise.sum() / curvature.sum(), least)
     # Where few rows lie, their own scatter can be far too small by chance.
     noise = np.maximum(noise, dispersion * curvature / 2) + 1e-12 * dispersion * curvature[-1]
     total = noise + _VARIANCES[:, None] * curvature**2

@@ -2,17 +2,19 @@
 
 Nothing here shares code with the compiled path, and nothing here checks its input. X is a finite
 matrix. Y is ranks from 0, or a table of shares or counts, and a fit needs some of every class.
-The link is always the logit.
+Fixed links are always the logit.
 """
 
 from ._fits import fit_generalized, fit_kernel, fit_linear
 from ._kernels import laplacian, linear, matern32, matern52, polynomial, rbf
+from ._links import fit_learned_links
 from ._losses import cumulative_logit
 
 __all__ = [
     "cumulative_logit",
     "fit_generalized",
     "fit_kernel",
+    "fit_learned_links",
     "fit_linear",
     "laplacian",
     "linear",
