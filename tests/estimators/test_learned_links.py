@@ -219,7 +219,7 @@ def test_any_data_gives_valid_shares_in_order(seed, rows, classes, kernel, smoot
 
 def test_limits_are_kept_and_named():
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
-        assert LearnedLinks(max_iter=7).fit(X, Y).n_iter_ == 7
+        assert LearnedLinks(max_iter=9).fit(X, Y).n_iter_ == 9
     with pytest.raises(ValueError, match="at most 200 classes"):
         LearnedLinks().fit(X, np.random.default_rng(0).dirichlet(np.ones(201), 200))
     for value in (0, -1.0, math.nan, "high"):

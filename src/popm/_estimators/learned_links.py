@@ -1,6 +1,7 @@
 """The paper's model with free links (equation 12 and Proposition 4.1)."""
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, cast
 
@@ -17,6 +18,8 @@ from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
 from .state import State
 
+# That of the other estimators, so that links which stay logistic give their predictions.
+_LOGISTIC_TOL = 1e-6
 _INFINITE = Rule("inf", lambda value: isinstance(value, float) and value == math.inf)
 
 
@@ -37,7 +40,7 @@ class LearnedLinks(KernelEstimator, HasLatent):
         The strength of the pull towards logistic links. "auto" chooses it from the data, and
         checks a flexible score's bends on left-out rows. ``inf`` keeps logistic links.
     tol : float, default=1e-4
-        How close predicted shares should be to the optimum's.
+        How close predicted shares should be to the optimum's, if curves are learned.
     gamma, degree, coef0, n_components, random_state, memory_budget_mb
         As for `KernelProportionalOdds`.
     weighting, classes, standardize, max_iter, n_threads, verbose
@@ -106,7 +109,7 @@ class LearnedLinks(KernelEstimator, HasLatent):
                 "merge neighbouring classes, or use ProportionalOdds"
             )
         logistic, control = self._logistic(data), self._control()
-        start = logistic.solve(control)
+        start = logistic.solve(replace(control, tol=min(self.tol, _LOGISTIC_TOL)))
         smoothing = None if isinstance(self.smoothing, str) else float(self.smoothing)
         size, precomputed = start.design.size, self.kernel == "precomputed"
         confirm = partial(gains_on_left_out_rows, self._logistic, data, size, precomputed)

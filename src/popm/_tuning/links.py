@@ -47,7 +47,11 @@ def gains_on_left_out_rows(
     part = len(sample) / data.rows.extent.rows
     if _ROWS_A_VALUE * min(size * part, len(distinct)) <= len(sample):
         return True
-    out = ranks % _PARTS == 1
+    # Counted from the middle, so that reversing the classes leaves out the same rows.
+    held = abs(2 * np.arange(len(distinct)) + 1 - len(distinct)) // 2 % _PARTS == 1
+    if held.sum() < 2:
+        return False
+    out = held[ranks]
     sample = replace(sample, weights=sample.full_weights() * part)
     train, test = sample.take(~out), sample.take(out)
     if precomputed:  # the kernel's columns stand for all rows, so all must stay
@@ -60,5 +64,5 @@ def gains_on_left_out_rows(
         start = objective.solve(_ROUGH)
         learned = learn_links(objective, start, objective.data, _ROUGH, smoothing).model
     before, after = (_errors(m, test, len(data.mass)) for m in (objective.model(start), learned))
-    gains = np.bincount(ranks[out] // _PARTS, test.full_weights() * (before - after))
-    return len(gains) > 1 and bool(gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)))
+    gains = np.bincount(ranks[out], test.full_weights() * (before - after), len(held))[held]
+    return bool(gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)))
