@@ -19,6 +19,9 @@ using Clock = std::chrono::steady_clock;
 // Longer than the Python between two calls of a fit, and too short for other code to notice.
 constexpr auto kLinger = std::chrono::milliseconds(2);
 
+// numpy and scipy may each bring a BLAS.
+std::atomic<Helper::SetThreads> setters[4];
+
 // In a virtual machine, Linux takes a CPU that has slept for a busy one, and queues a new thread
 // behind its parent for milliseconds. Barring the parent's CPU for an instant moves it.
 void send_to_another_cpu([[maybe_unused]] std::thread& thread) {
@@ -48,6 +51,9 @@ struct Helper::Desk {
     }
 
     void serve() {
+        for (const SetThreads set_threads : setters) {
+            if (set_threads) set_threads(1);
+        }
         for (auto since = Clock::now();; std::this_thread::yield()) {
             if (change(offered, working)) {
                 (*work)();
@@ -59,6 +65,13 @@ struct Helper::Desk {
         }
     }
 };
+
+void Helper::limit_with(SetThreads setter) {
+    for (auto& slot : setters) {
+        SetThreads held = nullptr;
+        if (slot.compare_exchange_strong(held, setter) || held == setter) return;
+    }
+}
 
 bool Helper::offer(const std::function<void()>& work) {
     if (!desk_ || desk_->process != getpid()) return false;

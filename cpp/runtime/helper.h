@@ -12,6 +12,10 @@ namespace popm {
 
 class Helper {
   public:
+    // Where a BLAS keeps a thread limit for each thread, new helpers call its setter with 1.
+    using SetThreads = void (*)(int);
+    static void limit_with(SetThreads);
+
     // `work` must not throw, and must last until finish(). False if no thread is there to take it.
     bool offer(const std::function<void()>& work);
     // Starts a thread, and offers it `work`. Throws std::system_error if that is refused.

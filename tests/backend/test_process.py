@@ -218,6 +218,8 @@ def test_show_config_names_the_instruction_set_in_use(isa, capsys):
 )
 def test_threads_follow_affinity_and_omp_num_threads(limit, threads, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
+    monkeypatch.setattr(os, "cpu_count", lambda: 8)
+    monkeypatch.setattr(native, "_cpus", native._cpus.__wrapped__)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
     assert native.threads() == threads
     with native.using(9):

@@ -2,19 +2,16 @@
 
 import os
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from functools import cache
 from pathlib import Path
-from typing import Any
 
+import joblib
 import numpy
 import scipy.linalg
-from threadpoolctl import ThreadpoolController
 
 from .._version import __version__
+from .blas_threads import BlasHold
 
 try:
     from . import _core as core
@@ -56,67 +53,35 @@ def threads() -> int:
     return count if room is None else max(1, min(count, room // _ROOM_A_THREAD))
 
 
-def _available() -> int:
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cpus or 1, int(limit) if limit.isdecimal() and int(limit) else _MOST_THREADS)
-
-
-@contextmanager
-def using(n_threads: int | None) -> Iterator[None]:
-    """Run native calls on `n_threads` threads. None keeps the caller's choice."""
-    if n_threads is None:
-        n_threads = (_requested.get() or (_available(),))[0]
-    token = _requested.set((min(int(n_threads), _MOST_THREADS), address_room() is not None))
-    try:
-        yield
-    finally:
-        _requested.reset(token)
-
-
 @cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _cpus(affinity: int) -> int:
+    """Within a container's CPU quota. That is read from files, so once for each affinity."""
+    return int(joblib.cpu_count())
 
 
-def _set_threads(library: Any, count: int) -> None:
-    # From 3.8, threadpoolctl's public setter obeys only the first thread that called it.
-    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+def _available() -> int:
+    cpus = _cpus(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0)
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    return min(cpus, int(limit) if limit.isdecimal() and int(limit) else _MOST_THREADS)
 
 
-class _BlasHold:
-    """Holds every BLAS to one thread for as long as any fit runs.
+class using:
+    """Run native calls on `n_threads` threads. None keeps the caller's choice."""
 
-    The core cuts matrix products across its own threads. Idle BLAS threads would spin and take
-    the cores from them, and numpy's and scipy's pools would do the same to each other.
-    """
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._before: list[tuple[Any, int]] = []
+    def __init__(self, n_threads: int | None) -> None:
+        if n_threads is None:
+            n_threads = (_requested.get() or (_available(),))[0]
+        self._count, self._capped = min(int(n_threads), _MOST_THREADS), address_room() is not None
+        self._tokens: list[Token[tuple[int, bool] | None]] = []
 
     def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                counts = [(library, library.get_num_threads()) for library in _blas_libraries()]
-                self._before = [(library, count) for library, count in counts if count != 1]
-                for library, _ in self._before:
-                    _set_threads(library, 1)
-            self._holders += 1
+        self._tokens.append(_requested.set((self._count, self._capped)))
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                for library, count in self._before:
-                    _set_threads(library, count)
-
-    def after_fork(self) -> None:
-        self._lock = threading.Lock()  # another thread may have held it
+        _requested.reset(self._tokens.pop())
 
 
-_blas = _BlasHold()
+_blas = BlasHold(core.limit_helpers)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_blas.after_fork)
 
@@ -130,13 +95,22 @@ def _map_blas_buffers() -> None:
     scipy.linalg.blas.dgemm(1.0, square @ square, square)
 
 
-@contextmanager
-def fitting(n_threads: int | None) -> Iterator[None]:
+class fitting(using):
     """Like `using`, for work that also calls BLAS."""
-    with using(n_threads), _blas:
-        if address_room() is not None:
-            _map_blas_buffers()
-        yield
+
+    def __enter__(self) -> None:
+        _blas.acquire()
+        try:
+            if self._capped:
+                _map_blas_buffers()
+        except BaseException:
+            _blas.release()
+            raise
+        super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        _blas.release()
 
 
 def show_config() -> None:
