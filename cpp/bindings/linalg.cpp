@@ -1,21 +1,26 @@
 // Products, factors and the preconditioner.
+#include "../linalg/gram.h"
 #include "../linalg/preconditioner.h"
+#include "../runtime/helper.h"
 #include "bindings.h"
 
 namespace popm::bindings {
 namespace {
 
+// The weighted Gram matrix of X's standardised columns, or `vectors` times it.
 Doubles gram_of_rows(const Array& X, const Array& weights, int threads, const Maybe& shift,
-                     const Maybe& scale, bool rough) {
+                     const Maybe& scale, bool rough, const Maybe& vectors) {
     const Matrix rows = matrix(X, "X");
-    const double* centre = optional(shift, "shift", rows.cols);
-    const double* unit = optional(scale, "scale", rows.cols);
-    const double* by_row = dense(weights, "weights", {rows.rows});
-    Doubles out({rows.cols, rows.cols});
+    const WeightedRows Z{rows, optional(shift, "shift", rows.cols),
+                         optional(scale, "scale", rows.cols),
+                         dense(weights, "weights", {rows.rows}), rough};
+    const double* in = vectors ? dense(*vectors, "vectors", {kAny, rows.cols}) : nullptr;
+    const Index lines = vectors ? vectors->shape(0) : rows.cols;
+    Doubles out({lines, rows.cols});
     double* data = out.mutable_data();
     const Blas& blas = scipy_blas();
-    released(for_blas(threads), [&](const Team& team) {
-        standardised_gram(team, blas, rows, centre, unit, by_row, rough, data);
+    released(for_blas(threads), [&](const Team& t) {
+        vectors ? times_gram(t, blas, Z, lines, in, data) : weighted_gram(t, blas, Z, data);
     });
     return out;
 }
@@ -34,9 +39,12 @@ void bind_blas(py::module_& m) {
                   matrix_product(team, blas, scale, a, b, keep, data, c.row_step);
               });
           });
+    m.def("limit_helpers", [](std::uintptr_t setter) {
+        Helper::limit_with(reinterpret_cast<Helper::SetThreads>(setter));
+    });
     using namespace py::literals;
     m.def("weighted_gram", &gram_of_rows, "X"_a, "weights"_a, "threads"_a, "shift"_a = py::none(),
-          "scale"_a = py::none(), "rough"_a = false);
+          "scale"_a = py::none(), "rough"_a = false, "vectors"_a = py::none());
     m.def("solve_lower", [](const Array& L, Array B, int threads) {
         dense(B, "B", {kAny, kAny});
         const Index order = B.shape(0), cols = B.shape(1);
@@ -70,12 +78,13 @@ Preconditioner make_preconditioner(const Array& gram, const Array& cross, const 
     require(mixing ? rotation && H.functions >= 1 : H.functions == 1, "mixing", "does not fit");
     H.followers = mixing ? 1 : H.parameters;
     H.gram = dense(gram, "gram", {H.coupled, H.coupled});
-    H.cross = dense(cross, "cross", {H.followers, H.coupled});
+    H.cross = dense(cross, "cross", {H.followers, kAny});
     H.inner = dense(inner, "inner", {H.followers, H.followers});
     H.mixing = mixing ? dense(*mixing, "mixing", {H.parameters, H.functions}) : nullptr;
     H.rotation = mixing ? dense(*rotation, "rotation", {H.functions, H.functions}) : nullptr;
     H.diagonal = dense(diagonal, "diagonal", {H.functions, kAny});
-    H.size = H.coupled + diagonal.shape(1), H.weight = weight;
+    H.size = H.coupled + diagonal.shape(1), H.followed = cross.shape(1), H.weight = weight;
+    require(H.coupled <= H.followed && H.followed <= H.size, "cross", "has the wrong shape");
     const Blas& blas = scipy_blas();
     return released(for_blas(threads), [&](const Team& t) { return Preconditioner(t, blas, H); });
 }

@@ -16,19 +16,19 @@ struct Blas {
     void (*dtrsv)(char*, char*, char*, int*, double*, int*, double*, int*);
     void (*dsymv)(char*, int*, double*, double*, int*, double*, int*, double*, double*, int*);
     void (*ssyrk)(char*, char*, int*, int*, float*, float*, int*, float*, float*, int*);
+    void (*sgemm)(char*, char*, int*, int*, int*, float*, float*, int*, float*, int*, float*,
+                  float*, int*);
 };
+
+// What BLAS takes for a multiply-add, roughly.
+constexpr double kNanosecondsPerProduct = 0.05;
+
+// Throws std::length_error for a size that BLAS cannot take.
+int blas_size(Index size);
 
 // out = keep * out + scale * A B. A and B are float64 with one step of 1; out is by rows.
 void matrix_product(const Team&, const Blas&, double scale, const Matrix& A, const Matrix& B,
                     double keep, double* out, Index out_step);
-
-// out = X' diag(weights) X, for weights >= 0.
-void weighted_gram(const Team&, const Blas&, const Matrix& X, const double* weights, double* out);
-
-// The same for (X - shift) * scale, where X may be float32 and shift and scale may be null.
-// `rough` multiplies in float32, which takes half the time.
-void standardised_gram(const Team&, const Blas&, const Matrix& X, const double* shift,
-                       const double* scale, const double* weights, bool rough, double* out);
 
 // B = inverse(L) B, for a lower triangular L. Both are by rows.
 void solve_lower(const Team&, const Blas&, const double* L, Index order, double* B, Index cols);

@@ -40,9 +40,10 @@ Preconditioner::Preconditioner(const Team& team, const Blas& blas, const Hessian
       functions_(H.functions),
       size_(H.size),
       coupled_(H.coupled),
+      followed_(H.followed),
       parameters_(H.parameters),
       unit_(std::sqrt(H.weight)),
-      follow_(H.cross, H.cross + H.followers * H.coupled) {
+      follow_(H.cross, H.cross + H.followers * H.followed) {
     const double floor = kFloor * H.weight;
     const Values inner =
         damped_factor(team, blas, H.followers, 1, H.inner, H.inner, nullptr, floor);
@@ -54,14 +55,14 @@ Preconditioner::Preconditioner(const Team& team, const Blas& blas, const Hessian
     }
 
     Values schur(H.gram, H.gram + coupled_ * coupled_), column(H.followers);
-    solve_lower(team, blas, inner.data(), H.followers, follow_.data(), coupled_);
-    const Matrix half{follow_.data(), H.followers, coupled_, coupled_, 1, false};
-    const Matrix transposed{follow_.data(), coupled_, H.followers, 1, coupled_, false};
+    solve_lower(team, blas, inner.data(), H.followers, follow_.data(), followed_);
+    const Matrix half{follow_.data(), H.followers, coupled_, followed_, 1, false};
+    const Matrix transposed{follow_.data(), coupled_, H.followers, 1, followed_, false};
     matrix_product(team, blas, -1.0, transposed, half, 1.0, schur.data(), coupled_);
-    for (Index c = 0; c < coupled_; ++c) {
-        for (Index r = 0; r < H.followers; ++r) column[r] = follow_[r * coupled_ + c];
+    for (Index c = 0; c < followed_; ++c) {
+        for (Index r = 0; r < H.followers; ++r) column[r] = follow_[r * followed_ + c];
         solve(inner, H.followers, true, column.data());
-        for (Index r = 0; r < H.followers; ++r) follow_[r * coupled_ + c] = column[r];
+        for (Index r = 0; r < H.followers; ++r) follow_[r * followed_ + c] = column[r];
     }
 
     for (Index j = 0; j < functions_; ++j) {
@@ -113,8 +114,8 @@ void Preconditioner::step(const double* u, double scale, const double* origin, d
     scale_uncoupled(out);
     solve(own_, parameters_, true, parameters);
     const auto followed = [&](Index follower, Index function) {
-        const double* row = follow_.data() + follower * coupled_;
-        return std::inner_product(row, row + coupled_, out + function * size_, 0.0);
+        const double* row = follow_.data() + follower * followed_;
+        return std::inner_product(row, row + followed_, out + function * size_, 0.0);
     };
     if (mixing_.empty()) {
         for (Index k = 0; k < parameters_; ++k) parameters[k] += followed(k, 0);
@@ -133,14 +134,14 @@ void Preconditioner::pull_back(const double* gradient, double scale, double* out
     double* parameters = out + functions_ * size_;
     if (mixing_.empty()) {
         for (Index k = 0; k < parameters_; ++k) {
-            add_scaled(parameters[k], follow_.data() + k * coupled_, coupled_, out);
+            add_scaled(parameters[k], follow_.data() + k * followed_, followed_, out);
         }
     } else {
         for (Index j = 0; j < functions_; ++j) {
             double shift = 0.0;
             for (Index k = 0; k < parameters_; ++k)
                 shift += mixing_[k * functions_ + j] * parameters[k];
-            add_scaled(shift, follow_.data(), coupled_, out + j * size_);
+            add_scaled(shift, follow_.data(), followed_, out + j * size_);
         }
     }
     solve(own_, parameters_, false, parameters);

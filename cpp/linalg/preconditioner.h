@@ -12,19 +12,20 @@
 
 namespace popm {
 
-// All matrices are by rows. The first `coupled` of a function's `size` coefficients are coupled.
+// All matrices are by rows. Of a function's `size` coefficients, the first `coupled` have a full
+// Hessian, and the parameters follow the first `followed`, which are at least as many.
 struct HessianBlocks {
-    Index functions, size, coupled, parameters;
+    Index functions, size, coupled, followed, parameters;
     Index followers;          // `parameters` for one function; 1, a common shift, for several
     const double* gram;       // coupled x coupled
-    const double* cross;      // followers x coupled
+    const double* cross;      // followers x followed
     const double* inner;      // followers x followers
     const double* own;        // parameters x parameters
     const double* mixing;     // parameters x functions; null for one function
     const double* rotation;   // functions x functions, eigenvectors by column; null likewise
     const double* strengths;  // their eigenvalues. Equal neighbours share a factor
     const double* penalty;    // coupled
-    const double* diagonal;   // functions x (size - coupled) curvatures, with their penalty
+    const double* diagonal;   // functions x (size - coupled) of the Schur complement, with penalty
     double weight;            // the objective is divided by this
 };
 
@@ -47,7 +48,7 @@ class Preconditioner {
     void scale_uncoupled(double* coef) const;
 
     const Blas& blas_;
-    Index functions_, size_, coupled_, parameters_;
+    Index functions_, size_, coupled_, followed_, parameters_;
     double unit_;
     std::vector<Values> factors_;
     std::vector<std::size_t> factor_of_;

@@ -175,10 +175,11 @@ def test_an_exact_kernel_on_too_many_rows_is_refused_before_allocating(name, mon
     real = memory.available_bytes
     monkeypatch.setattr(memory, "available_bytes", lambda: min(real(), 2**36))
     features, ranks = labelled(200_000, features=1)
+    curved = {"kernel": "rbf"} if name in having("kernel") else {}
 
     def attempt():
         with pytest.raises(ValueError, match=r"200,000 rows needs about .* GiB.*n_components="):
-            make(name, n_components=None).fit(features, ranks)
+            make(name, n_components=None, **curved).fit(features, ranks)
 
     assert peak_bytes(attempt) < 2**25
 

@@ -146,7 +146,7 @@ def test_only_verbose_fits_print(name, capsys):
     make(name).fit(*problem())
     assert capsys.readouterr() == ("", "")
     make(name, verbose=True).fit(*problem())
-    assert "iteration" in capsys.readouterr().out
+    assert capsys.readouterr().out.startswith("popm: ")
 
 
 def test_progress_ends_with_the_objective(capsys):

@@ -29,8 +29,8 @@ class Hessian(NamedTuple):
     by (w, t). With several scores, the block for their coefficients is taken as the Kronecker
     product of ``coupling / inner`` and `gram`.
 
-    `gram` may cover only the first coefficients, or none. The block for the others is taken as
-    ``diag(diagonal) + low_rank' low_rank``, and as uncoupled from the rest.
+    `gram` may cover only the first coefficients, or none, and `cross` those or more. For the rest,
+    ``diag(diagonal) + low_rank' low_rank`` stands for ``gram - cross' inv(inner) cross``.
     """
 
     gram: Array
@@ -56,6 +56,8 @@ class Design(ABC):
 
     size: int
     penalty: Any = 1.0
+    # If the first round suggests that a fit needs more evaluations than this, it counts as slow.
+    patience: float = math.inf
 
     @abstractmethod
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:

@@ -22,6 +22,15 @@ def transposed(X: Array, values: Array, shift: Array) -> Array:
     return core.multiply_transposed(core.Features(X, shift), values, threads())
 
 
-def gram(X: Array, weights: Array, inputs: InputMap, rough: bool = False) -> Array:
-    """The weighted products of the standardised features. `rough` makes them in float32."""
-    return core.weighted_gram(X, weights, threads(), inputs.shift, inputs.scale, rough)
+def gram(
+    X: Array, weights: Array, inputs: InputMap, rough: bool = False, vectors: Array | None = None
+) -> Array:
+    """The weighted products of the standardised features, or `vectors` times them.
+
+    `rough` allows float32.
+    """
+    return core.weighted_gram(X, weights, threads(), inputs.shift, inputs.scale, rough, vectors)
+
+
+def standardised(X: Array, inputs: InputMap) -> Array:
+    return inputs(X)

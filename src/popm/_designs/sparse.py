@@ -79,7 +79,19 @@ def transposed(X: Any, values: Array, shift: Array) -> Array:
     return values @ X - np.outer(values.sum(axis=1), shift)
 
 
-def gram(X: Any, weights: Array, inputs: InputMap, rough: bool = False) -> Array:
+def standardised(X: Any, inputs: InputMap) -> Array:
+    return inputs(X.toarray())
+
+
+def gram(
+    X: Any, weights: Array, inputs: InputMap, rough: bool = False, vectors: Array | None = None
+) -> Array:
+    if vectors is not None:
+        values = LinearLatent(inputs.shift, vectors * inputs.scale)(X) * weights
+        return np.multiply(transposed(X, values, inputs.shift), inputs.scale, order="C")
     products = (X.T @ _with_values(X, X.data * np.repeat(weights, np.diff(X.indptr)))).toarray("C")
     half = np.outer(weights @ X - weights.sum() * inputs.shift / 2, inputs.shift)
-    return (products - half - half.T) * np.outer(inputs.scale, inputs.scale)
+    products -= half
+    products -= half.T
+    products *= np.outer(inputs.scale, inputs.scale, out=half)
+    return products

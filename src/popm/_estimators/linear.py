@@ -53,9 +53,6 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
     classes_ : array of shape (K,)
     n_iter_ : int
     converged_ : bool
-    precision_ : float or None
-        With ``weighting="auto"``, the paper's s: a row's shares are Dirichlet(s * prediction).
-        Infinite if counts spread no more than votes must; None for labels.
 
     Examples
     --------
@@ -93,7 +90,7 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
         objective = Objective(design, CumulativeLoss(self.link), self.alpha, data)
         solution = objective.solve(self._control())
-        separated = self.alpha == 0 and is_separated(objective, design, solution)
+        separated = self.alpha == 0 and is_separated(objective, solution, self._control())
         if not design.is_unique:
             warn(
                 "the coefficients are not unique: features are constant or collinear, or there are "

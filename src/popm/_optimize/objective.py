@@ -132,9 +132,7 @@ class Objective:
         parameters = self.loss.start(self.data.mass) if parameters is None else parameters
         point = np.concatenate([coef, parameters])
         with np.errstate(over="ignore", invalid="ignore"):  # the solver rejects such trial steps
-            solution = _Descent(objective, point, hessian).run(control)
-        self.hessian = solution.hessian
-        return solution
+            return _Descent(objective, point, hessian).run(control)
 
     def model(self, solution: Solution) -> LatentModel:
         latent = solution.design.latent(solution.coef, self.loss)
@@ -186,6 +184,7 @@ class _Descent:
             tolerance=control.tol / sensitivity,
             max_iter=control.max_iter,
             deadline=control.deadline,
+            patience=objective.design.patience,
             report=progress,
         )
         if not control.on_average and self._light_sensitivity() > _SPARE * sensitivity:

@@ -112,11 +112,11 @@ class Round:
         level = self._level + rise
         if not math.isfinite(level + after):
             level, slope = _WALL, _WALL * move
-        elif rise < 0:
+        elif rise < 0 and (length := float(move.dot(move))) > 0:
             self.point, self.at = point, at
             self._u, self._level, self._slope = u.copy(), level, slope
             self.iterations += 1
-            self._curvatures.append((after - before) / float(move.dot(move)))
+            self._curvatures.append((after - before) / length)
             self.error = unit * math.sqrt(float(slope.dot(slope)) / self.flatness)
         # A huge rise would make the line search collapse, so rises are compressed.
         return (math.log1p(level), slope / (1 + level)) if level > 0 else (level, slope)
@@ -125,6 +125,13 @@ class Round:
     def flatness(self) -> float:
         """The least curvature along recent steps. Where it is low, the gradient understates."""
         return min(1.0, max(_LEAST_CURVATURE, min(self._curvatures[-_RECENT:])))
+
+    def evaluations_to(self, tolerance: float) -> float:
+        """How many more it takes to get the error that low, at this round's pace."""
+        if self.error <= tolerance:
+            return 0.0
+        gain = math.log(self.first_error / self.error)
+        return self.evaluations * math.log(self.error / tolerance) / gain if gain > 0 else math.inf
 
     def has_gone_stale(self) -> bool:
         """Whether the fit has neared its optimum, but too slowly to go on as it is."""
@@ -139,11 +146,13 @@ def minimize(
     tolerance: float,
     max_iter: int,
     deadline: float = math.inf,
+    patience: float = math.inf,
     report: Callable[[int, float, float], None] | None = None,
 ) -> Outcome:
     """Minimise until the preconditioned gradient is shorter than `tolerance`.
 
-    `deadline` is a value of `time.monotonic` after which no further step is tried.
+    `deadline` is a value of `time.monotonic` after which no further step is tried. The first round
+    is slow if, at its pace, the rest would take more evaluations than `patience`.
     """
     at: tuple[float, Array] | None = None
     iterations = rounds = idle_rounds = 0
@@ -178,8 +187,7 @@ def minimize(
         converged = now.error <= tolerance and (fresh or trusted)
         if converged or fresh or idle_rounds == _IDLE_ROUNDS or time.monotonic() > deadline:
             return Outcome(point, at[0], iterations, converged, now.error)
-        # Slow means that another round like this one would not finish.
-        slow = (
-            rounds > 0 and now.evaluations >= budget and now.error**2 > tolerance * now.first_error
-        )
+        # A later round is slow if another like it would not finish.
+        limit = patience if rounds == 0 else budget if now.evaluations >= budget else math.inf
+        slow = now.evaluations_to(tolerance) > limit
         rounds += 1
