@@ -33,11 +33,18 @@ def first(X):
             {1: 228, 2: 260, 3: 115, 4: 98, 5: 277, 6: 869},
             "Unilever",
         ),
+        (
+            datasets.load_election,
+            (2231, 7),
+            {"not": 607, "notvery": 315, "somewhat": 714, "very": 595},
+            "Fournier",
+        ),
     ],
 )
 def test_tables_have_their_published_totals_and_credit(load, shape, totals, author):
     table = load()
-    counts = table.target.sum(axis=0) if table.target.ndim == 2 else np.bincount(table.target)[1:]
+    votes = table.target if table.target.ndim == 2 else table.target[:, None] == table.classes
+    counts = votes.sum(axis=0)
     assert table.data.shape == shape
     assert list(zip(table.classes, counts, strict=True)) == list(totals.items())
     assert author in table.DESCR
@@ -57,6 +64,7 @@ def test_each_judge_tasted_eight_wines():
     [
         (datasets.load_wine, "temp", "warm", "judge", "rating"),
         (datasets.load_soup, "PROD", "Test", "RESP", "SURENESS"),
+        (datasets.load_election, "urban", "urban", "province", "importance"),
         (datasets.load_strawberry, "male", "P2", "plot", ["C1", "C2", "C3"]),
     ],
 )

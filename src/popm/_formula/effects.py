@@ -77,8 +77,7 @@ def marginal_effects(
         )
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
     columns = interval(fitted, "latent", values, se, level)
-    with np.errstate(invalid="ignore"):
-        columns["p"] = fitted.p_value(values / se)
+    columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan))
     index = _index(pd.Index(list(found), name="term"), output_labels(fitted, kind))
     return pd.DataFrame(columns, index)
 
@@ -166,8 +165,7 @@ class MarginalMeans(pd.DataFrame):
         means, matrix = self["estimate"].to_numpy(), self._covariance
         values = means[first] - means[second]
         se = np.sqrt(abs(matrix[first, first] + matrix[second, second] - 2 * matrix[first, second]))
-        with np.errstate(invalid="ignore"):
-            statistic = values / se
+        statistic = values / np.where(se > 0, se, np.nan)
         p, quantile = 2 * stdtr(self._df, -abs(statistic)), stdtrit(self._df, (1 + level) / 2)
         if adjust == "tukey" and count > 2:
             tukey = studentized_range(count, self._df)

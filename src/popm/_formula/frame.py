@@ -142,7 +142,7 @@ def describe_gaps(gaps: dict[str, Array], index: pd.Index) -> str:
 
 
 def keep_rows(frame: pd.DataFrame, rows: Array, whole: Iterable[str]) -> pd.DataFrame:
-    """The marked rows, without the levels that they lack, except in the columns `whole`."""
+    """A copy of the marked rows, without the levels that they lack, except in columns `whole`."""
     kept = frame if rows.all() else frame[rows]
     columns = {}
     for name, column in kept.items():
@@ -150,7 +150,7 @@ def keep_rows(frame: pd.DataFrame, rows: Array, whole: Iterable[str]) -> pd.Data
         if is_factor(column) and name not in whole:
             used = np.bincount(values.codes, minlength=len(values.categories)) > 0
             values = values if used.all() else values.remove_unused_categories()
-        columns[name] = values
+        columns[name] = values.copy()
     return pd.DataFrame(columns, index=pd.RangeIndex(len(kept)), copy=False)
 
 

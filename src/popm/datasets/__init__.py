@@ -1,9 +1,10 @@
 """Small published tables, and simulators of the paper's models."""
 
 from ._simulators import make_paper_problem, simulate_ordinal, simulate_unordered
-from ._tables import load_housing, load_pneumo, load_soup, load_strawberry, load_wine
+from ._tables import load_election, load_housing, load_pneumo, load_soup, load_strawberry, load_wine
 
 __all__ = [
+    "load_election",
     "load_housing",
     "load_pneumo",
     "load_soup",

@@ -54,6 +54,17 @@ plot's nine or ten plants by rising damage: C1, C2, C3.
 
 Collected by Jansen (1990). Taken from the R package agridat (MIT).
 """
+_ELECTION = """\
+The importance of religion to Canadians
+
+2,231 adults of the 2011 Canadian Election Study say how important religion is in their life: not,
+notvery, somewhat or very. The sample was stratified by `province`, which `groups` holds. `weight`
+is the number of adults that each stands for. The others are gender, education, an urban or rural
+home, and whether abortion should be banned.
+
+Collected by Fournier, Cutler, Soroka and Stolle, and distributed by the Institute for Social
+Research, York University. Taken from the R package carData (GPL-2 or later), as CES11.
+"""
 
 
 def _read(name: str) -> tuple[list[str], Array]:
@@ -79,9 +90,10 @@ def _text_columns(name: str) -> dict[str, Array]:
         files(__package__).joinpath(f"{name}.csv").read_text("ascii").splitlines()
     )
     columns = dict(zip(header, np.array(rows).T, strict=True))
-    return {
-        key: text.astype(np.int64) if text[0].isdigit() else text for key, text in columns.items()
-    }
+    for key, text in columns.items():
+        if text[0].replace(".", "").isdigit():
+            columns[key] = text.astype(float if "." in text[0] else np.int64)
+    return columns
 
 
 def _analysis(
@@ -215,3 +227,19 @@ def load_strawberry(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     factors, classes = ["male", "female", "block"], ["C1", "C2", "C3"]
     plots = _analysis("strawberry", factors, classes, "plot", _STRAWBERRY)
     return _deliver(*plots, return_X_y, as_frame)
+
+
+def load_election(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
+    """A survey with weights and strata: the importance of religion, in the 2011 Canadian election.
+
+    There are 2,231 labels in 4 classes. Options and result are as for `load_wine`.
+
+    Examples
+    --------
+    >>> from popm.datasets import load_election
+    >>> load_election().classes
+    ['not', 'notvery', 'somewhat', 'very']
+    """
+    factors = ["gender", "education", "urban"]
+    adults = _analysis("election", factors, ["importance"], "province", _ELECTION)
+    return _deliver(*adults, return_X_y, as_frame)
