@@ -219,3 +219,11 @@ def test_bad_settings_are_named(name, setting):
     for value in BAD_SETTINGS[setting]:
         with pytest.raises(ValueError, match=f"{setting} must be"):
             make(name, **{setting: value}).fit(X, RANKS)
+
+
+def test_indexes_of_different_depths_are_matched_by_position():
+    flat = pd.DataFrame({"x": [0.0, 1, 2, 3]})
+    deep = pd.Series([1, 2, 1, 2], pd.MultiIndex.from_product([["a", "b"], [1, 2]]))
+    expected = ProportionalOdds().fit(flat.to_numpy(), deep.to_numpy()).coef_
+    assert ProportionalOdds().fit(flat, deep).coef_ == expected
+    assert ProportionalOdds().fit(flat.set_axis(deep.index), deep.set_axis(flat.index)).coef_

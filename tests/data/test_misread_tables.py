@@ -71,6 +71,15 @@ def test_totals_that_only_their_names_give_away():
         check_target(TABLE.reset_index(names="Unnamed: 0"))
 
 
+def test_totals_in_a_long_table_of_labels_and_counts():
+    labels, counts = np.tile(range(5), 13), np.append(COUNTS, COUNTS.sum(axis=0))
+    with one_warning("sample_weight in row 61 is the total"):
+        MeanMembership().fit(X[:65], labels, counts)
+    for rows in (10, 60):
+        MeanMembership().fit(X[:rows], labels[:rows], counts[:rows])
+    MeanMembership().fit(X[:10], labels[:10], np.full(10, 500))
+
+
 @pytest.mark.parametrize("classes", [2, 3, 5, 11])
 def test_random_counts_are_quiet(classes):
     rng = np.random.default_rng(classes)
@@ -168,6 +177,8 @@ def test_measures_notice_columns_in_another_order_than_the_predictions():
     for order in (mixed, names[::-1]):
         with one_warning("fit far better as .'clay', 'silt', 'sand'.*classes="):
             metrics.maec(Y[order], predicted)
+        with one_warning("columns of Y_true fit far better"):
+            metrics.maec(Y.to_numpy(), pd.DataFrame(predicted, columns=names)[order])
         assert metrics.maec(Y[order], predicted, classes=model.classes_) == pytest.approx(expected)
     for compare_frames in (metrics.maec, dominance.dominates):
         with one_warning("has its classes in the order"):

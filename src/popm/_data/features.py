@@ -12,7 +12,7 @@ from .messages import doubt, listing
 from .tables import as_floats, column_name, for_core
 
 _ENCODERS = "popm.FrameEncoder in a pipeline, or AutoMembership, which has it built in"
-_REMEDY = f"to encode it as numbers, use {_ENCODERS}"
+_REMEDY = f"convert it to plain numbers, or encode it with {_ENCODERS}"
 # Rows that are scanned at once, so that no check copies a large table.
 _SCAN_ROWS = 256
 _ASYMMETRY = 1e-5  # of the largest entry: above float32's rounding
@@ -157,7 +157,8 @@ def check_same_order(**tables: Table) -> None:
     indexed = [(name, index) for name in tables if (index := index_of(tables[name])) is not None]
     for name, index in indexed[1:]:
         first_name, first = indexed[0]
-        if not index.equals(first) and index.isin(first).all() and first.isin(index).all():
+        alike = index.nlevels == first.nlevels and not index.equals(first)
+        if alike and index.isin(first).all() and first.isin(index).all():
             warn_of_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
             return
 

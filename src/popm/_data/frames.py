@@ -75,8 +75,17 @@ def index_of(table: Table) -> Any:
     return table.index if _is_pandas(table) else None
 
 
+def is_plain(dtype: Any) -> bool:
+    """Whether this is one of numpy's own types of real numbers."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def _wrap_series(column: Table) -> Any:
-    if hasattr(getattr(column, "dtype", None), "pyarrow_dtype") and _is_pandas(column):
+    """A narwhals series, unless numpy can read the column as it is."""
+    dtype = getattr(column, "dtype", None)
+    if is_plain(dtype):
+        return None
+    if hasattr(dtype, "pyarrow_dtype") and _is_pandas(column):
         column = sys.modules["pyarrow"].array(column)  # pandas hides a dictionary's categories
     return None if is_frame(column) else _wrap(column)
 
@@ -143,14 +152,11 @@ def with_row_names(frame: Table, name: str, labels: list[str]) -> Table:
 
 def with_constant(frame: Table, name: Any, value: Any) -> Table:
     """A copy of `frame` with `value` throughout one column. Categories stay categories."""
-    if _is_pandas(frame):
-        changed, dtype = frame.copy(), None if isinstance(value, float) else frame[name].dtype
-        changed[name] = type(frame[name])([value] * len(frame), dtype=dtype).array
-        return changed
     nw, wrapped = _narwhals(), _wrap(frame)
-    dtype = wrapped.schema[name]
-    column = nw.lit(value).cast(dtype) if dtype == nw.Enum else nw.lit(value)
-    return wrapped.with_columns(column.alias(name)).to_native()
+    column = wrapped.get_column(name)
+    if column.dtype in (nw.Categorical, nw.Enum) and (found := (column == value).arg_true()).len():
+        return wrapped.with_columns(column[np.full(len(column), found[0])]).to_native()
+    return wrapped.with_columns(nw.lit(value).alias(name)).to_native()
 
 
 def frame_like(table: Table, values: Array, columns: Any) -> Table:

@@ -2,6 +2,7 @@
 
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -144,13 +145,14 @@ def ranks(distinct: Array, codes: Array, classes: Array, name: str, offset: int 
     return codes if (found == np.arange(len(found))).all() else found[codes]
 
 
+def spelling(value: Any) -> str:
+    """What a text has in common with its forms in other cases, widths, spaces and encodings."""
+    return "".join(normalize("NFKC", str(value)).split()).casefold().lstrip("\ufeff")
+
+
 def near_match(label: Any, classes: Array) -> str:
     """The remedy for a label that is not a class."""
-
-    def plain(value: Any) -> str:
-        return "".join(str(value).split()).casefold().lstrip("\ufeff")
-
     for known in classes:
-        if plain(known) == plain(label):
+        if spelling(known) == spelling(label):
             return f"did you mean {show(known)}?"
     return "correct it, or give every class in classes=[...]"

@@ -98,6 +98,18 @@ def row_of_totals(parts: Sequence[Margins]) -> int | None:
     return next((part.subtotal_at for part in parts if part.subtotal_at is not None), None)
 
 
+def weights_that_total(ranks: Array, weights: Array) -> int | None:
+    """In a long table of labels with their counts, a row of totals. Each class has one."""
+    top = int(weights.argmax())
+    if abs(2 * weights[top] - weights @ (ranks == ranks[top])) > _ROW_TOLERANCE * weights[top]:
+        return None
+    sums = np.bincount(ranks, weights)
+    largest = np.zeros_like(sums)
+    np.maximum.at(largest, ranks, weights)
+    others = np.count_nonzero(weights) // np.count_nonzero(sums) - 1
+    return top if _is_sum(largest, sums - largest, others) else None
+
+
 def row_called_total(index: Any, shares: Array, totals: Array) -> int | None:
     """The first, last or largest row, if `index` calls it a total and it is a mean of the rest.
 

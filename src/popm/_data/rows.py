@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array, Table
 from . import check_features, check_same_order, check_target, check_weights
 from .tables import as_array
-from .target import Kind, check_lengths, check_mass
+from .target import Kind, check_counts_of_labels, check_lengths, check_mass
 
 # A sample's offsets step by this, so that no period in the order of the rows lines up with them.
 _GOLDEN_RATIO = 0.6180339887498949
@@ -195,6 +195,7 @@ def read_dataset(
     target = check_target(Y, classes)
     check_lengths(values.shape[0], len(target.values), "Y")
     weights = check_weights(sample_weight, values.shape[0])
+    check_counts_of_labels(target, weights, "sample_weight")
     check_same_order(X=X, Y=Y, sample_weight=sample_weight, **tables)
     extras = read_extras(tables, values.shape[0])
     if target.kind == "counts" and target.totals is not None:

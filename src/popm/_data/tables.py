@@ -14,7 +14,7 @@ from .frames import (
     is_category,
     is_frame,  # noqa: F401
     is_from,
-    is_lazy,  # noqa: F401
+    is_plain,
     with_gaps,
 )
 from .messages import show
@@ -83,8 +83,8 @@ def as_floats(
     if names is None:
         array = as_array(values, name)
         columns = None if array.dtype.kind in "biuf" or not array.size else _columns_of(array)
-    elif hasattr(values, "iloc") and all(_is_plain(dtype) for dtype in values.dtypes):
-        single = all(dtype == np.float32 for dtype in values.dtypes)
+    elif (dtypes := set(getattr(values, "dtypes", ()))) and all(map(is_plain, dtypes)):
+        single = dtypes == {np.dtype(np.float32)}  # pandas can hand such a frame over whole
         array, columns = values.to_numpy(np.float32 if single else np.float64), None
     else:
         array, columns = np.empty(values.shape, order="F"), frame_columns(values)
@@ -99,10 +99,6 @@ def as_floats(
     if array.dtype != np.float64 and array.dtype != np.float32:
         array = array.astype(np.float64)
     return array, names
-
-
-def _is_plain(dtype: Any) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _columns_of(array: Array) -> list[Array]:

@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from .._typing import Array, Table
 from .frames import frame_columns, is_frame, library_of
 from .labels import check_classes, declared_order, factorize, natural_order, ranks, read_labels
+from .margins import weights_that_total
 from .messages import doubt, listing
 from .names import check_names_of_classes
 from .shares import Totals, are_counts, arrange_columns, judge_totals, place_columns, read_shares
@@ -186,6 +187,17 @@ def check_weights(weights: Table, rows: int) -> Array | None:
     with np.errstate(over="ignore"):
         check_total_weight(values.sum())
     return values
+
+
+def check_counts_of_labels(target: Target, weights: Array | None, name: str) -> None:
+    """Warn of totals among the weights of labels."""
+    if weights is None or target.kind != "labels":
+        return
+    if (row := weights_that_total(target.values, weights)) is not None:
+        doubt(
+            f"{name} in row {row} is the total of the other rows with that label, and every label "
+            "has such a row; they are read as data, so drop them"
+        )
 
 
 def check_mass(mass: Array, rows: int, classes: Array) -> Array:

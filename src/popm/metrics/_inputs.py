@@ -73,24 +73,22 @@ def _shared_classes(summaries: dict[str, Summary]) -> Array:
     return agree([summaries[other]], None, other)[0]
 
 
-def _check_columns_match(true: Target, predicted: Array) -> None:
-    """Warn if unnamed predictions fit far better with the named classes in another order."""
-    rows = slice(None, None, -(-len(predicted) // _MOST_ROWS))
-    observed, predicted = as_shares(true.values[rows], len(true.classes)), predicted[rows]
-    if len(observed) < _FEWEST_ROWS:
+def _check_columns_match(named: Target, plain: Array, name: str, other: str) -> None:
+    """Warn if the unnamed columns of `other` fit far better with the classes in another order."""
+    rows = slice(None, None, -(-len(plain) // _MOST_ROWS))
+    shares, plain = as_shares(named.values[rows], len(named.classes)), plain[rows]
+    if len(shares) < _FEWEST_ROWS:
         return
-    order = linear_sum_assignment(predicted.T @ observed, maximize=True)[1]
-    given, best = (
-        ((table - predicted) ** 2).sum(axis=1) for table in (observed, observed[:, order])
-    )
+    order = linear_sum_assignment(plain.T @ shares, maximize=True)[1]
+    given, best = (((table - plain) ** 2).sum(axis=1) for table in (shares, shares[:, order]))
     gain = given - best
     sure = gain.mean() * np.sqrt(len(gain)) > _STANDARD_ERRORS * gain.std()
     if best.sum() < (_SMALL_GAIN if sure else _CLEAR_GAIN) * given.sum():
         doubt(
-            f"Y_true has the classes {listing(true.classes)}, but the unnamed columns of Y_pred "
-            f"fit far better as {listing(true.classes[order])}; they are matched by position. Pass "
-            "classes=[...] in the order of Y_pred's columns, such as the model's classes_, or name "
-            "those columns"
+            f"{name} has the classes {listing(named.classes)}, but the unnamed columns of {other} "
+            f"fit far better as {listing(named.classes[order])}; they are matched by position. "
+            f"Pass classes=[...] in the order of {other}'s columns, such as the model's classes_, "
+            "or name those columns"
         )
 
 
@@ -119,11 +117,15 @@ def read_pair(
     true, predicted = (target_of(part, order, name, fitted=implied) for name, part in parts.items())
     if not implied:
         return true, predicted
-    if _names(second):
+    if _names(first) and _names(second):
         if (first.order is None) == (second.order is None):  # else the declared order holds
             check_same_classes(Y_true=_names(first), Y_pred=_names(second))
-    elif _names(first) and predicted.kind != "labels":
-        _check_columns_match(true, predicted.values)
-    elif counts_steps and not _names(first) and true.kind == predicted.kind == "labels":
+    elif _names(first):
+        if predicted.kind != "labels":
+            _check_columns_match(true, predicted.values, "Y_true", "Y_pred")
+    elif _names(second):
+        if true.kind != "labels":
+            _check_columns_match(predicted, true.values, "Y_pred", "Y_true")
+    elif counts_steps and true.kind == predicted.kind == "labels":
         _check_no_class_is_skipped(order)
     return true, predicted

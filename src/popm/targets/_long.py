@@ -1,6 +1,7 @@
 """Votes from a long table: one row a vote, or one row an item and class."""
 
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -176,7 +177,7 @@ def _group(table: Table, item: list[Any], owner: str) -> tuple[Array, Array]:
 
 
 def _plain(value: Any) -> str:
-    return " ".join(str(value).split()).casefold()
+    return " ".join(normalize("NFKC", str(value)).split()).casefold()
 
 
 def _warn_of_spellings(distinct: Array, codes: Array, where: str) -> None:
