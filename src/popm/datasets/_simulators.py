@@ -9,9 +9,10 @@ from scipy.special import expit
 
 from .._backend.memory import require_memory
 from .._data import check_features, check_parameters
+from .._data.frames import is_frame
 from .._data.parameters import FLAG, NOT_NEGATIVE, POSITIVE, Rule, integer, random_generator
 from .._data.shares import read_shares
-from .._data.tables import as_floats, is_frame
+from .._data.tables import as_floats
 from .._families.draws import draw_dirichlet
 from .._typing import Array, Table
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._data import check_parameters
-from .._data.frames import library_of, require_in_memory, take_rows
+from .._data.frames import is_frame, require_in_memory, take_rows, with_constant
 from .._data.labels import declared_order
 from .._data.parameters import integer, one_of
-from .._data.tables import as_array, is_frame
+from .._data.tables import as_array
 from .._predictors.heads import CurveHead, OrderedHead, cumulate
 from .._typing import Array, Table
 from ..inference._wrapped import unwrap
@@ -174,17 +174,10 @@ def _read_column(X: Table, feature: Any) -> tuple[Table, Table, Any]:
 
 def _set(X: Table, feature: Any, value: Any) -> Table:
     """A copy of X with `value` throughout one column."""
-    library = library_of(X)
-    if library is None:
-        changed = X.astype(np.float64) if X.dtype.kind in "biuf" else X.copy()
-        changed[:, feature] = value
-        return changed
-    column = X[feature]
-    dtype = None if isinstance(value, float) else column.dtype
-    if library == "polars":
-        return X.with_columns(type(column)(feature, [value] * len(X), dtype))
-    changed = X.copy()
-    changed[feature] = type(column)([value] * len(X), dtype=dtype).array
+    if is_frame(X):
+        return with_constant(X, feature, value)
+    changed = X.astype(np.float64) if X.dtype.kind in "biuf" else X.copy()
+    changed[:, feature] = value
     return changed
 
 
