@@ -7,13 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from ..._typing import Array
-from ..messages import DataWarning, show, warn
+from ..messages import doubt, listing, show
 from .frame import Text, Times, Values, as_text
-from .parse import FORMATS, are_gaps, loosely, parse_dates, parse_numbers
+from .parse import LIKE_A_DATE, are_gaps, is_day_first, loosely, parse_dates, parse_numbers
 
 # Up to this many levels, a column each is cheap and loses nothing.
 FEW_LEVELS = 12
-DAY = 86_400
 UNSEEN = -1.0
 
 KINDS = ("number", "date", "ordered", "category", "constant", "identifier")
@@ -31,8 +30,8 @@ class Column:
     """`levels` are a category's words, or an ordered one's from lowest to highest.
 
     `low` and `high` are the range in training, and stand in for infinities. `fill` is the median.
-    Dates count days from 1970, on the clocks of `zone`. Whole numbers that came as text
-    `may_be_codes`, so a new word among them is a new level and not a mistake.
+    Dates count days from 1970, on the clocks of `zone`. `decimal` and `day_first` say how text is
+    read. Digits that came as text `may_be_codes`: a word or a far number is then a new level.
     """
 
     name: str
@@ -43,10 +42,14 @@ class Column:
     high: float = 0.0
     zone: str | None = None
     may_be_codes: bool = False
+    decimal: str = "."
+    day_first: bool | None = None
 
     def check(self) -> None:
         if self.kind not in KINDS or not self.low <= self.fill <= self.high:
             raise ValueError(f"column {self.name!r} has an unknown kind or a wrong range")
+        if self.decimal not in (".", ","):
+            raise ValueError(f"the decimal mark of column {self.name!r} must be a point or a comma")
         if self.levels.ndim != 1 or not all(isinstance(level, str) for level in self.levels):
             raise ValueError(f"the levels of column {self.name!r} must be words")
 
@@ -59,16 +62,28 @@ class Column:
         if self.kind in ("category", "ordered"):
             text = _as_text(values)
             places = self._find(text)
+            if isinstance(values, np.ndarray) and (places[:-1] == UNSEEN).all():
+                self._report_codes(text, title)
             if self.kind == "ordered":
                 places[places == UNSEEN] = np.nan
             return places[text.codes]
-        numbers = _days(values, self.zone) if self.kind == "date" else _numbers(values)
+        if self.kind == "date":
+            numbers = _days(values, self.zone, self.day_first)
+        else:
+            numbers = _numbers(values, self.decimal)
         if self.may_be_codes:
             span = self.high - self.low
             numbers[(numbers < self.low - span) | (numbers > self.high + span)] = np.nan
         else:
             _report_unread(values, numbers, self.kind, title)
         return np.nan_to_num(numbers, copy=False, nan=np.nan, posinf=self.high, neginf=self.low)
+
+    def _report_codes(self, numbers: Text, title: str) -> None:
+        if numbers.words[0] and np.isnan(parse_numbers(self.levels)).all():
+            doubt(
+                f"{title} holds numbers, such as {numbers.words[0]}, but in fit it held "
+                f"{listing(self.levels, 4)}, so all count as new levels; pass the words"
+            )
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -97,21 +112,21 @@ def _as_text(values: Values) -> Text:
     return as_text(*pd.factorize(values.stamps if isinstance(values, Times) else values))
 
 
-def _numbers(values: Values) -> Array:
+def _numbers(values: Values, decimal: str) -> Array:
     if isinstance(values, Text):
-        return parse_numbers(values.words)[values.codes]
+        return parse_numbers(values.words, decimal)[values.codes]
     if isinstance(values, Times):
         return np.full(len(values.stamps), np.nan)
     return values.astype(np.float64)
 
 
-def _days(values: Values, zone: str | None) -> Array:
+def _days(values: Values, zone: str | None, day_first: bool | None = None) -> Array:
     import pandas as pd
 
     if isinstance(values, np.ndarray):
         return np.full(len(values), np.nan)
     if isinstance(values, Text):
-        stamps, in_utc = (part[values.codes] for part in parse_dates(values.words))
+        stamps, in_utc = (part[values.codes] for part in parse_dates(values.words, day_first))
     else:
         stamps, in_utc = values.stamps, np.array(values.zone is not None)
         zone = zone or values.zone
@@ -122,7 +137,7 @@ def _days(values: Values, zone: str | None) -> Array:
 
 
 def _report_unread(values: Values, numbers: Array, kind: str, title: str) -> None:
-    """Warn of a few values that could not be read as `kind`, and refuse many."""
+    """Warn of words that could not be read as `kind`, and refuse a column of another type."""
     unread = np.isnan(numbers)
     if not unread.any() or (kind == "number" and isinstance(values, np.ndarray)):
         return
@@ -134,7 +149,7 @@ def _report_unread(values: Values, numbers: Array, kind: str, title: str) -> Non
             f"{title} is taken as {kind}s, but has {show(text.words[text.codes[row]])} in row {row}"
         )
         if isinstance(values, Text):
-            warn(f"{problem}; {unread.sum():,} such values count as gaps", DataWarning)
+            doubt(f"{problem}; such values count as gaps, {unread.sum():,} in all")
         else:
             raise TypeError(f"{problem}; give it the type that it had in fit")
 
@@ -204,22 +219,32 @@ def _parsed(text: Text, name: str, title: str, used: Array) -> Column | None:
     def mostly(holds: Array) -> bool:
         return bool(holds.all() if is_few else np.average(holds, weights=counts) >= _MOSTLY)
 
-    if mostly(~np.isnan(parse_numbers(words))):
+    # Among few levels, "1,2" is more likely two answers than one number.
+    marks = ["."] if is_few else [".", ","]
+    readable = {mark: ~np.isnan(parse_numbers(words, mark)) for mark in marks}
+    decimal = max(readable, key=lambda mark: counts @ readable[mark])
+    if mostly(readable[decimal]):
         # A leading zero marks a code, as do more digits than a float keeps.
         if any(re.fullmatch(r"0\d+|\d{17,}", word) for word in words):
             return None
-        numbers = _numbers(text)[used]
-        is_clean = (are_gaps(text.words) | ~np.isnan(parse_numbers(text.words))).all()
-        return _ranged(name, "number", numbers, may_be_codes=bool(is_clean) and are_whole(numbers))
-    if mostly(~np.isnat(parse_dates(words)[0])):
-        return _ranged(name, "date", _days(text, None)[used])
-    for kind, (pattern, remedy) in FORMATS.items():
-        if not is_few and mostly(np.array([bool(pattern.fullmatch(word)) for word in words])):
-            example = words[np.isnan(parse_numbers(words))][0]
-            warn(
-                f"{title} looks like {kind} kept as text, such as {show(example)}, but is taken as "
-                f"categories; convert it first, with {remedy}",
-                DataWarning,
-            )
-            break
+        numbers = _numbers(text, decimal)[used]
+        codes = _may_be_codes(text.words, numbers)
+        return _ranged(name, "number", numbers, decimal=decimal, may_be_codes=codes)
+    day_first = is_day_first(text.words)
+    if mostly(~np.isnat(parse_dates(words, day_first)[0])):
+        return _ranged(name, "date", _days(text, None, day_first)[used], day_first=day_first)
+    if not is_few and mostly(np.array([bool(LIKE_A_DATE.fullmatch(word)) for word in words])):
+        doubt(
+            f"{title} looks like dates, such as {show(words[0])}, but their day, month or century "
+            "is unclear, so it is taken as categories; convert it first, with "
+            "pandas.to_datetime(..., format=)"
+        )
     return None
+
+
+def _may_be_codes(words: Array, numbers: Array) -> bool:
+    """Codes are digits alone, and either of one width or handed out in sequence."""
+    words = words[~are_gaps(words)]
+    if not all(word.isdecimal() for word in words):
+        return False
+    return len({*map(len, words)}) == 1 or bool(2 * len(words) > np.nanmax(numbers))

@@ -10,9 +10,9 @@ from scipy.sparse import issparse
 
 from ..._typing import Array, Table
 from ..features import check_shape, feature_names
-from ..frames import require_in_memory
+from ..frames import frame_columns, is_from, require_in_memory
 from ..messages import listing
-from ..tables import as_array, column_name, is_from
+from ..tables import as_array, column_name
 
 # What pandas infers for objects that are all numbers.
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -82,8 +82,7 @@ def read_frame(X: Table) -> Frame:
 
         labels = list(getattr(X, "column_names", X.columns))
         _check_distinct(labels)
-        frame = nw.from_native(X, eager_only=True)
-        shape, columns = frame.shape, list(frame.iter_columns())
+        shape, columns = X.shape, [nw.from_native(c, series_only=True) for c in frame_columns(X)]
     else:
         array = as_array(X, "X")
         check_shape(array.shape, "X")
@@ -112,7 +111,7 @@ def _as_pandas(column: Any) -> Any:
     dtype = column.dtype
     if dtype in (nw.Categorical, nw.Enum):
         if column.implementation.is_pyarrow():
-            return column.to_pandas()
+            return column.to_native().to_pandas()  # narwhals would drop the order and the gaps
         order = dtype.categories if dtype == nw.Enum else None
         return pd.Series(pd.Categorical(column.to_numpy(), order, ordered=order is not None))
     if dtype == nw.Datetime and dtype.time_zone:
@@ -144,9 +143,9 @@ def _read(series: Any, title: str) -> Values:
     if series.dtype.kind == "M":
         zone = getattr(series.dt, "tz", None) if kind != "date" else None
         stamps = series.dt.tz_convert("UTC").dt.tz_localize(None) if zone else series
-        return Times(
-            stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")), zone and str(zone)
-        )
+        # dateutil's zones have no name by which to find them again.
+        name = zone and ("UTC" if "dateutil" in type(zone).__module__ else str(zone))
+        return Times(stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")), name)
     if kind in _NUMERIC:
         numbers = (
             series.astype(object).where(series.notna(), np.nan)

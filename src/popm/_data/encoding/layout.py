@@ -167,10 +167,15 @@ class Encoding:
             for source in sources:
                 made[source].append(name)
         return {
-            column.name: f"{_nature(column)}; "
-            + ("gives " + ", ".join(names) if names else "dropped")
+            column.name: f"{_nature(column)}; {_fate(column, names)}"
             for column, names in zip(self.columns, made, strict=True)
         }
+
+
+def _fate(column: Column, outputs: list[str]) -> str:
+    if outputs:
+        return "gives " + ", ".join(outputs)
+    return "dropped, as it shows no effect on the target" if column.is_used else "dropped"
 
 
 def _nature(column: Column) -> str:
