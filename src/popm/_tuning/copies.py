@@ -45,11 +45,17 @@ def find_copies(X: Any, target: Array, used: Array, groups: Array | None = None)
     features = _row_hashes(X)
     if groups is not None:
         features = mix(features, groups.astype(np.float64))
-    whole = mix(features, np.zeros(1)) + _row_hashes(target.reshape(len(target), -1).round(12))
-    items, distinct = (len(np.unique(keys[used])) for keys in (features, whole))
+    targets = _row_hashes(target.reshape(len(target), -1).round(12))
+    # The target leads, so that where it tells rows apart, X's units cannot change the folds.
+    order = np.lexsort([features, targets])
+    is_new = np.append(True, (np.diff(features[order]) | np.diff(targets[order])) != 0)
+    places = np.empty_like(order)
+    places[order] = is_new.cumsum() - 1
+    items = len(np.unique(features[used]))
+    distinct = np.count_nonzero(np.bincount(places[used]))
     if used.sum() - distinct < _AGREEMENT * (used.sum() - items):
-        return whole.argsort(kind="stable").argsort()
-    return np.unique(whole, return_inverse=True)[1]
+        places[order] = np.arange(len(order))
+    return places
 
 
 def deal(units: Array, folds: int, rng: np.random.Generator) -> Array:

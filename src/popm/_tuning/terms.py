@@ -1,9 +1,11 @@
 """Which groupings of rows matter to the target, by score tests on the residuals."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from .._data.encoding.columns import FEW_LEVELS, Column, are_whole
 from .._data.encoding.terms import PARTS, Factor, row_keys
@@ -11,11 +13,17 @@ from .._typing import Array
 from .effects import Crossed, Variances, estimate_variances
 
 # The z scores that admit a term. A category has no other way into the model, so its bar is low.
-# The others' bar is high, as many are tried.
+# The others' bar is high, as hundreds may be tried.
 _CATEGORY_BAR, _OTHER_BAR = 1.0, 4.0
-_MOST_OTHERS = 6
+# Further terms are admitted this many at a time. The second round sees what the first has left.
+_ROUNDS = (3, 4)
 # Pairs are formed among this many factors, and tested on at most this many rows.
 _PAIRED, _PAIR_ROWS = 10, 50_000
+# So many categories are paired with the halves and fifths of so many numbers, which lets a level's
+# effect drift along them. Both scales together make steps that are nearly smooth.
+_DRIFTING, _BANDED, _BANDS = 4, 20, (2, 5)
+# A pair with fewer cells than this, over its larger factor's levels, is that factor again.
+_LEAST_CELLS = 1.2
 _FIRST_VARIANCE = 0.1
 
 
@@ -34,7 +42,10 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Chosen:
-    """`matters[j, c]` says that grouping j shows an effect on component c of the target."""
+    """`matters[j, c]` says that grouping j shows an effect on component c of the target.
+
+    The first `categories` groupings are columns of many levels.
+    """
 
     groupings: list[Grouping]
     matters: Array
@@ -43,28 +54,30 @@ class Chosen:
     categories: int
 
 
-def z_scores(codes: Array, residuals: Array, weights: Array) -> Array:
-    """For each component, how much more the residuals of one level agree than the draws' do."""
-    count = codes.max() + 1
+class ScoreTest:
+    """How much more the residuals of one level agree than those of simulated targets do."""
 
-    def sums(values: Array) -> Array:
-        return np.bincount(codes, values, count)
+    def __init__(self, residuals: Array, weights: Array) -> None:
+        """`residuals` has the shape (rows, 1 + draws, components), with the target's first."""
+        scaled = residuals * weights[:, None, None]
+        scaled /= np.sqrt(np.einsum("ijk,ijk->jk", scaled, scaled)) + 1e-150
+        self._shape, flat = scaled.shape[1:], scaled.reshape(len(scaled), -1)
+        self._table = np.column_stack([flat, flat**2, np.square(scaled[:, 0] ** 2), weights])
 
-    scale = 1 / np.maximum(sums(weights), 1e-300)
-    scores = []
-    for component in (residuals * weights[:, None, None]).T:
-        squares = np.square(component)
-        agreement = (
-            np.square([sums(each) for each in component]) @ scale - squares @ scale[codes]
-        ) / (squares.sum(axis=1) + 1e-300)
-        squares = squares[0] / (squares[0].sum() + 1e-300)
-        variance = 2 * np.square(scale) @ (np.square(sums(squares)) - sums(np.square(squares)))
-        excess = agreement[0] - agreement[1:].mean()
-        scores.append(excess / np.sqrt(variance * (1 + 1 / (len(agreement) - 1)) + 1e-24))
-    return np.array(scores)
+    def __call__(self, codes: Array) -> Array:
+        """A z score for each component."""
+        (targets, width), rows = self._shape, len(codes)
+        marks = csc_array((np.ones(rows), codes, np.arange(rows + 1)), (codes.max() + 1, rows))
+        cuts = np.cumsum([targets * width, targets * width, width])
+        sums, squares, fourths, mass = np.hsplit(marks @ self._table, cuts)
+        scale = 1 / np.maximum(mass[:, 0], 1e-100)
+        agreement = (scale @ (sums**2 - squares)).reshape(targets, width)
+        variance = 2 * scale**2 @ (squares[:, :width] ** 2 - fourths).clip(0)
+        excess = agreement[0] - agreement[1:].mean(axis=0)
+        return excess / np.sqrt(variance * targets / (targets - 1) + 1e-24)
 
 
-def _factors(columns: tuple[Column, ...], coded: Array) -> list[Grouping]:
+def _singles(columns: tuple[Column, ...], coded: Array) -> list[Grouping]:
     """All that could be levels. Whole numbers can: they are often codes, or years."""
     factors = []
     for at, column in enumerate(columns):
@@ -76,19 +89,30 @@ def _factors(columns: tuple[Column, ...], coded: Array) -> list[Grouping]:
     return [each for each in groupings if 1 < len(each.keys) < len(coded)]
 
 
-def _fit(
-    groupings: list[Grouping],
-    X: Array,
-    Y: Array,
-    weights: Array,
-    rng: np.random.Generator,
-    before: Variances | None = None,
-) -> tuple[Crossed, Variances]:
-    design = Crossed.of(X, [each.codes for each in groupings], weights)
-    start = np.full((len(groupings) + 1, Y.shape[1]), _FIRST_VARIANCE)
-    if before is not None:
-        start[: len(before.variances)] = before.variances
-    return design, estimate_variances(design, Y, start, rng)
+def _bands(columns: tuple[Column, ...], coded: Array) -> Iterator[Factor]:
+    """Numbers and dates cut at their quantiles. Those with few values are levels already."""
+    for at, column in enumerate(columns):
+        values = coded[:, at][~np.isnan(coded[:, at])]
+        if column.low < column.high and len(np.unique(values)) > max(_BANDS) + 1:
+            for count in _BANDS:
+                edges = np.quantile(values, np.arange(1, count) / count, method="lower")
+                yield Factor(at, edges=tuple(edges.tolist()))
+
+
+def _pairs(
+    candidates: list[tuple[Grouping, Grouping]], rows: Array
+) -> Iterator[tuple[tuple[Factor, ...], Array]]:
+    """Each pair's factors, and the cells of these rows."""
+    sampled = {each.factors: each.codes[rows] for pair in candidates for each in pair}
+    levels = {factors: np.count_nonzero(np.bincount(codes)) for factors, codes in sampled.items()}
+    for a, b in candidates:
+        codes = sampled[a.factors] * len(b.keys) + sampled[b.factors]
+        if len(a.keys) * len(b.keys) <= 8 * len(rows):  # counting is quicker than sorting
+            codes = (np.bincount(codes) > 0).cumsum()[codes] - 1
+        else:
+            codes = np.unique(codes, return_inverse=True)[1]
+        if codes.max() + 1 > _LEAST_CELLS * max(levels[a.factors], levels[b.factors]):
+            yield a.factors + b.factors, codes
 
 
 def choose_terms(
@@ -99,38 +123,51 @@ def choose_terms(
     weights: Array,
     rng: np.random.Generator,
 ) -> Chosen | None:
-    singles = _factors(columns, coded)
+    """Categories of many levels first; then other groupings that explain what those have left."""
+
+    def fit(groupings: list[Grouping], before: Variances | None) -> tuple[Crossed, Variances]:
+        design = Crossed.of(X, [each.codes for each in groupings], weights)
+        start = np.full((len(groupings) + 1, Y.shape[1]), _FIRST_VARIANCE)
+        if before is not None:
+            start[: len(before.variances)] = before.variances
+        return design, estimate_variances(design, Y, start, rng)
+
+    def is_category(single: Grouping) -> bool:
+        return columns[single.factors[0].column].kind == "category"
+
+    singles = _singles(columns, coded)
     if not singles:
         return None
-    design, fit = _fit([], X, Y, weights, rng)
-    many = [
-        g
-        for g in singles
-        if columns[g.factors[0].column].kind == "category" and len(g.keys) > FEW_LEVELS
-    ]
-    first = {g.factors: z_scores(g.codes, fit.residuals, weights) for g in singles}
-    kept = [g for g in many if first[g.factors].max() > _CATEGORY_BAR]
-    matters = [first[g.factors] > _CATEGORY_BAR for g in kept]
+    design, fitted = fit([], None)
+    test = ScoreTest(fitted.residuals, weights)
+    first = {each.factors: test(each.codes) for each in singles}
+    many = [each for each in singles if is_category(each) and len(each.keys) > FEW_LEVELS]
+    kept = [each for each in many if first[each.factors].max() > _CATEGORY_BAR]
+    matters = {each.factors: first[each.factors] > _CATEGORY_BAR for each in kept}
+    categories = len(kept)
     if kept:
-        design, fit = _fit(kept, X, Y, weights, rng, fit)
-    taken = {g.factors for g in kept}
-    others = [g for g in singles if g.factors not in taken and len(g.keys) > 2]
-    scored = [(z_scores(g.codes, fit.residuals, weights), g.factors) for g in others]
-    paired = sorted(
-        singles,
-        key=lambda g: (columns[g.factors[0].column].kind != "category", -first[g.factors].max()),
-    )[:_PAIRED]
+        design, fitted = fit(kept, fitted)
+
+    ranked = sorted(singles, key=lambda each: (not is_category(each), -first[each.factors].max()))
+    pairs = list(combinations(ranked[:_PAIRED], 2))
+    if drifting := [each for each in ranked if each.factors in matters][:_DRIFTING]:
+        factors = list(_bands(columns, coded))[: _BANDED * len(_BANDS)]
+        bands = [Grouping.of((factor,), coded) for factor in factors]
+        pairs += product(drifting, bands)
     rows = rng.permutation(len(Y))[:_PAIR_ROWS]
-    residuals = np.asfortranarray(fit.residuals[rows])
-    for a, b in combinations(paired, 2):
-        cells, codes = np.unique(a.codes[rows] * len(b.keys) + b.codes[rows], return_inverse=True)
-        if len(cells) > 1.2 * max(len(np.unique(g.codes[rows])) for g in (a, b)):
-            scored.append((z_scores(codes, residuals, weights[rows]), a.factors + b.factors))
-    scored = sorted((s for s in scored if s[0].max() > _OTHER_BAR), key=lambda s: -s[0].max())[
-        :_MOST_OTHERS
-    ]
-    if scored:
-        kept += [Grouping.of(factors, coded) for _, factors in scored]
-        matters += [z > _OTHER_BAR for z, _ in scored]
-        design, fit = _fit(kept, X, Y, weights, rng, fit)
-    return Chosen(kept, np.array(matters), design, fit.variances, len(taken)) if kept else None
+    for most in _ROUNDS:
+        test = ScoreTest(fitted.residuals, weights)
+        others = (each for each in singles if each.factors not in matters and len(each.keys) > 2)
+        scores = {each.factors: test(each.codes) for each in others}
+        test = ScoreTest(fitted.residuals[rows], weights[rows])
+        scores |= {pair: test(codes) for pair, codes in _pairs(pairs, rows) if pair not in matters}
+        passed = [factors for factors, z in scores.items() if z.max() > _OTHER_BAR]
+        if not passed:
+            break
+        for best in sorted(passed, key=lambda factors: -scores[factors].max())[:most]:
+            kept.append(Grouping.of(best, coded))
+            matters[best] = scores[best] > _OTHER_BAR
+        design, fitted = fit(kept, fitted)
+    if not kept:
+        return None
+    return Chosen(kept, np.array([*matters.values()]), design, fitted.variances, categories)

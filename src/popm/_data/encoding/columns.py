@@ -18,7 +18,7 @@ UNSEEN = -1.0
 KINDS = ("number", "date", "ordered", "category", "constant", "identifier")
 # Text is numbers or dates if this share of its rows are. The rest are slips, such as "<5".
 _MOSTLY = 0.9
-# How many distinct words are tried first, so that a million names are not all parsed.
+# How many of the commonest words are tried first, so that a million names are not all parsed.
 _GLANCE = 200
 _KEY_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$|^index$|^$"
@@ -208,7 +208,8 @@ def _category(text: Text, name: str, used: Array) -> Column:
 def _parsed(text: Text, name: str, title: str, used: Array) -> Column | None:
     """The rule for text that is numbers or dates."""
     counts = np.bincount(text.codes[used], minlength=len(text.words))
-    glance = np.argsort(-counts, kind="stable")[: min(_GLANCE, np.count_nonzero(counts))]
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(counts))
+    glance = shuffled[np.argsort(-counts[shuffled], kind="stable")[:_GLANCE]]
     glance = glance[~are_gaps(text.words[glance])]
     words, counts = text.words[glance], counts[glance]
     if not len(words):
@@ -221,13 +222,13 @@ def _parsed(text: Text, name: str, title: str, used: Array) -> Column | None:
 
     # Among few levels, "1,2" is more likely two answers than one number.
     marks = ["."] if is_few else [".", ","]
-    readable = {mark: ~np.isnan(parse_numbers(words, mark)) for mark in marks}
-    decimal = max(readable, key=lambda mark: counts @ readable[mark])
-    if mostly(readable[decimal]):
+    if any(mostly(~np.isnan(parse_numbers(words, mark))) for mark in marks):
         # A leading zero marks a code, as do more digits than a float keeps.
         if any(re.fullmatch(r"0\d+|\d{17,}", word) for word in words):
             return None
-        numbers = _numbers(text, decimal)[used]
+        readings = {mark: _numbers(text, mark)[used] for mark in marks}
+        decimal = min(marks, key=lambda mark: np.isnan(readings[mark]).sum())
+        numbers = readings[decimal]
         codes = _may_be_codes(text.words, numbers)
         return _ranged(name, "number", numbers, decimal=decimal, may_be_codes=codes)
     day_first = is_day_first(text.words)

@@ -155,10 +155,7 @@ class Encoding:
         return f"{column.name}:missing" if output.kind == "gaps" else column.name
 
     def _title(self, term: Term) -> str:
-        return "*".join(
-            self.columns[f.column].name + ("" if f.part == "level" else f".{f.part}")
-            for f in term.factors
-        )
+        return "*".join(self.columns[f.column].name + f.suffix for f in term.factors)
 
     def describe(self) -> dict[str, str]:
         """What was done to each column, in words."""

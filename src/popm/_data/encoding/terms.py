@@ -1,4 +1,4 @@
-"""Groupings of rows that have an effect on the target: levels, parts of dates, and pairs."""
+"""Groupings of rows that have an effect on the target: levels, parts of dates, bands, pairs."""
 
 from dataclasses import dataclass
 
@@ -28,17 +28,27 @@ def row_keys(columns: Array | list[Array]) -> Array:
 
 @dataclass(frozen=True)
 class Factor:
-    """A column's level, or one part of its dates."""
+    """A column's level, one part of its dates, or the band between `edges` that it lies in."""
 
     column: int
     part: str = "level"
+    edges: tuple[float, ...] = ()
 
     def check(self) -> None:
-        if self.part not in PARTS:
-            raise ValueError(f"a factor must be one of {PARTS}")
+        if self.part not in PARTS or list(self.edges) != sorted(self.edges):
+            raise ValueError(f"a factor must be one of {PARTS}, and its edges must rise")
+
+    @property
+    def suffix(self) -> str:
+        """What follows the column's name in the factor's."""
+        if self.edges:
+            return f".bands{len(self.edges) + 1}"
+        return "" if self.part == "level" else f".{self.part}"
 
     def __call__(self, coded: Array) -> Array:
         values = coded[:, self.column]
+        if self.edges:
+            return np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values))
         if self.part == "month":
             months = np.nan_to_num(np.floor(values)).astype("datetime64[D]").astype("datetime64[M]")
             return np.where(np.isnan(values), np.nan, months.astype(np.int64) % 12)

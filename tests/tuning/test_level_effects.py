@@ -1,0 +1,76 @@
+"""The crossed random intercepts behind the encoder, against dense linear algebra."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize
+from scipy.sparse import csr_array
+from support import assert_close
+
+from popm._tuning import effects
+from popm._tuning.copies import find_copies
+from popm._tuning.effects import Crossed, estimate_variances
+from popm._tuning.terms import ScoreTest
+
+
+def simulate(rng, rows, sizes, deviations):
+    X = np.column_stack([rng.normal(size=(rows, 2)), np.ones(rows)])
+    codes = [rng.permutation(np.arange(rows) % size) for size in sizes]
+    weights = rng.uniform(0.5, 1.5, rows)
+    Y = X @ rng.normal(size=(3, 2)) + rng.normal(size=(rows, 2)) / np.sqrt(weights)[:, None]
+    for each, size, deviation in zip(codes, sizes, deviations, strict=True):
+        Y += rng.normal(0, deviation, (size, 2))[each]
+    full = np.hstack([X, *(np.eye(size)[each] for each, size in zip(codes, sizes, strict=True))])
+    return Crossed.of(X, codes, weights), Y, full
+
+
+@settings(max_examples=20)
+@given(st.lists(st.integers(1, 15), min_size=1, max_size=3), st.integers(0, 20), st.integers(0, 99))
+def test_effects_solve_the_mixed_model_equations(sizes, left_out, seed):
+    rng = np.random.default_rng(seed)
+    design, Y, full = simulate(rng, 40, sizes, np.ones(len(sizes)))
+    variances, weights = rng.uniform(0.1, 3, (len(sizes) + 1, 2)), design.weights.copy()
+    weights[:left_out] = 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(effects, "_TOLERANCE", 1e-12)
+        solved = np.vstack(design.without(np.arange(left_out)).solve(Y, variances))
+    for at in range(2):
+        matrix = full.T * weights @ full + np.diag(np.repeat(1 / variances[:, at], [3, *sizes]))
+        assert_close(solved[:, at], np.linalg.solve(matrix, full.T * weights @ Y[:, at]), 1e-8)
+
+
+def test_variances_are_near_those_of_exact_reml():
+    rng, sizes = np.random.default_rng(0), [150, 100]
+    design, Y, full = simulate(rng, 2000, sizes, [0.5, 1.5])
+    gram = full.T * design.weights @ full
+
+    def deviance(logs, y):
+        penalty, right = np.repeat([0, *np.exp(-logs)], [3, *sizes]), full.T * design.weights @ y
+        matrix = gram + np.diag(penalty)
+        squares = design.weights @ y**2 - right @ np.linalg.solve(matrix, right)
+        return (len(y) - 3) * np.log(squares) + np.linalg.slogdet(matrix)[1] + logs @ sizes
+
+    exact = np.exp([minimize(deviance, [0, 0], (y,), "L-BFGS-B").x for y in Y.T]).T
+    found = estimate_variances(design, Y, np.full((3, 2), 0.1), rng).variances[1:]
+    assert_allclose(found, exact, rtol=0.2)
+
+
+def test_z_scores_are_standard_when_levels_have_no_effect():
+    rng = np.random.default_rng(0)
+    weights, codes = rng.uniform(0.2, 2, 600), rng.integers(0, 150, 600)
+    residuals = rng.normal(size=(600, 4, 400)) / np.sqrt(weights)[:, None, None]
+    scores = ScoreTest(residuals, weights)(codes)
+    assert_close([scores.mean(), scores.std()], [0, 1], 0.12)
+    residuals[:, 0] += rng.normal(size=(150, 400))[codes]
+    assert ScoreTest(residuals, weights)(codes).min() > 4
+
+
+def test_copies_are_found_in_dense_and_sparse_rows_but_fresh_votes_are_not_copies():
+    X, used = np.array([[1.0, 0], [0, 1], [1, 0], [0, 1], [0, 0]]), np.ones(5, dtype=bool)
+    units = find_copies(X, np.array([0, 1, 0, 1, 1]), used)
+    assert len(set(units)) == 3
+    assert_array_equal(units[:2], units[2:4])
+    assert_array_equal(find_copies(csr_array(X), np.array([0, 1, 0, 1, 1]), used), units)
+    assert len(set(find_copies(X, np.array([0, 1, 0, 0, 1]), used))) == 5
