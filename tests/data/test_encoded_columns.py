@@ -179,6 +179,13 @@ def test_an_unseen_level_or_a_new_gap_is_the_average_level():
     assert outputs == {"c=a": [0.5, 0.5, 0], "c=b": [0.25, 0.25, 1], "c=c": [0.25, 0.25, 0]}
 
 
+def test_slips_of_case_spacing_and_accents_are_the_usual_level():
+    usual = ["São Paulo"] * 30 + ["Rio"] * 30
+    slips = ["SÃO PAULO", "Sa\u0303o Paulo", "São\xa0 Paulo ", *usual[3:]]
+    assert encoded(slips) == encoded(usual)
+    assert len(encoded(["a", "A", "b"] * 30)) == 3
+
+
 def test_a_new_gap_in_numbers_is_the_median():
     for gaps in ([np.nan], [None], [pd.NA], [""]):
         assert encode(fitted([1, 2, 50]), gaps) == {"c": [2]}

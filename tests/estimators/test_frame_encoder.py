@@ -166,7 +166,7 @@ def test_it_says_what_it_did_to_each_column():
     assert account["key"] == "identifier; dropped"
     assert account["arm"] == "category of 3 levels; gives arm=a, arm=b, arm=c"
     assert account["rater"].startswith("category of 40 levels; gives rater:effect, total:effect")
-    assert account["dose"].endswith("for a gap; gives dose, dose:missing")
+    assert account["dose"].startswith(f"number, {X.dose.quantile(0.5, 'lower'):g} for a gap; gives dose")
 
 
 def test_a_failed_fit_keeps_the_last():
@@ -183,7 +183,7 @@ def test_a_failed_fit_keeps_the_last():
 def test_a_pipeline_is_validated_saved_and_pickled(tmp_path):
     X, Y, _ = ratings(300)
     X["day"] = pd.date_range("2020", periods=300).strftime("%d/%m/%Y")
-    X["price"] = [f"{row / 8:.3f}".replace(".", ",") for row in range(300)]
+    X["price"] = [f"{row / 4:.2f}".replace(".", ",") for row in range(300)]
     model = make_pipeline(FrameEncoder(), ProportionalOdds(alpha=1.0))
     mean = cross_val_score(MeanMembership(), np.zeros((300, 1)), Y, cv=3)
     assert cross_val_score(model, X, Y, cv=3).mean() > 0.7 * mean.mean()

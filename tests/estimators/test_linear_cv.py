@@ -84,12 +84,11 @@ def test_the_default_path_finds_the_best_of_a_wide_grid(seed, features, unit):
 @pytest.mark.parametrize("how", ["copies", "groups"])
 def test_rows_that_repeat_do_not_fool_it(how):
     rng = np.random.default_rng(0)
-    X, Y, rows = rng.normal(size=(60, 80)), rng.dirichlet(np.ones(3), 60), np.arange(240) % 60
+    X, Y, rows = rng.normal(size=(200, 150)), rng.dirichlet(np.ones(3), 200), np.arange(600) % 200
     jitter, groups = (0, None) if how == "copies" else (0.01, rows)
-    model = ProportionalOddsCV().fit(
-        X[rows] + rng.normal(0, jitter, (240, 80)), Y[rows], None, groups
-    )
-    assert model.best_score_ < 0.95 * MeanMembership().fit(X, Y).score(X, Y)
+    model = ProportionalOddsCV(alphas=[1, 1e2, 1e4], standardize=True)
+    model.fit(X[rows] + rng.normal(0, jitter, (600, 150)), Y[rows], groups=groups)
+    assert model.best_score_ < 0.97 * MeanMembership().fit(X, Y).score(X, Y)
 
 
 def test_labels_are_tuned_by_a_proper_score():

@@ -1,6 +1,7 @@
 """How one column becomes one float a row: its value, its time, or the number of its level."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -20,6 +21,8 @@ KINDS = ("number", "date", "ordered", "category", "constant", "identifier")
 _MOSTLY = 0.9
 # How many of the commonest words are tried first, so that a million names are not all parsed.
 _GLANCE = 200
+# Of two spellings that differ in case, one that is this many times rarer is a slip.
+_USUAL = 20
 _KEY_NAME = re.compile(
     r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$|^index$|^$"
 )
@@ -198,11 +201,15 @@ def _ranged(name: str, kind: str, numbers: Array, **more: object) -> Column:
 
 def _category(text: Text, name: str, used: Array) -> Column:
     counts = np.bincount(text.codes[used], minlength=len(text.words))
-    levels = sorted(set(text.words[counts > 0]))
-    filled = counts[text.words != ""].sum()
-    if len(levels) > FEW_LEVELS and len(levels) - (levels[0] == "") == filled == used.sum():
+    if FEW_LEVELS < used.sum() == len({*text.words[counts > 0]} - {""}):
         return Column(name, "identifier")
-    return Column(name, "category", np.array(levels, dtype=object))
+    words, counts = text.words[counts > 0], counts[counts > 0]
+    # A slip of case is no level of its own: it is read as the usual spelling.
+    usual: Counter[str] = Counter()
+    for word, count in zip(words[counts >= _USUAL], counts[counts >= _USUAL], strict=True):
+        usual[word.casefold()] = max(usual[word.casefold()], count)
+    levels = {w for w, n in zip(words, counts, strict=True) if _USUAL * n > usual[w.casefold()]}
+    return Column(name, "category", np.array(sorted(levels), dtype=object))
 
 
 def _parsed(text: Text, name: str, title: str, used: Array) -> Column | None:

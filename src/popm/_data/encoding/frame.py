@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from scipy.sparse import issparse
@@ -173,10 +174,10 @@ def as_text(codes: Array, distinct: Any, declared: str = "text") -> Text:
 
 def spelling(value: Any) -> str:
     """A value as a word, the same whatever type or library it came in."""
-    if isinstance(value, str):
-        return value.strip()
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace").strip()
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        return " ".join(normalize("NFC", value).split())
     if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:  # type: ignore[operator]
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
