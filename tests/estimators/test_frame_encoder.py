@@ -166,7 +166,9 @@ def test_it_says_what_it_did_to_each_column():
     assert account["key"] == "identifier; dropped"
     assert account["arm"] == "category of 3 levels; gives arm=a, arm=b, arm=c"
     assert account["rater"].startswith("category of 40 levels; gives rater:effect, total:effect")
-    assert account["dose"].startswith(f"number, {X.dose.quantile(0.5, 'lower'):g} for a gap; gives dose")
+    assert account["dose"].startswith(
+        f"number, {X.dose.quantile(0.5, 'lower'):g} for a gap; gives dose"
+    )
 
 
 def test_a_failed_fit_keeps_the_last():
