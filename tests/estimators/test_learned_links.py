@@ -118,6 +118,16 @@ def test_heavy_rows_of_counts_are_no_evidence_of_bends():
         assert LearnedLinks().fit(X, Y, Y.sum(axis=1)).smoothing_ == math.inf
 
 
+@pytest.mark.parametrize("votes", [1, 2])
+def test_rows_that_agree_by_chance_each_count(votes):
+    doses = np.linspace(-5, 5, 8)[:, None]
+    true = np.diff(floors(doses), prepend=0, append=1)
+    Y = np.random.default_rng(0).multinomial(votes, true.repeat(300, axis=0))
+    models = LearnedLinks(), ProportionalOdds()
+    learned, fixed = (model.fit(doses.repeat(300, axis=0), Y).predict(doses) for model in models)
+    assert maec(true, learned) < 0.4 * maec(true, fixed)
+
+
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_score_that_overfits_makes_no_bends(copies):
     X, Y, _ = (np.repeat(a, copies, axis=0) for a in draw(logistic, 200, 1))

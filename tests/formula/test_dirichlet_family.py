@@ -187,3 +187,42 @@ def test_what_says_nothing_of_the_precision_is_refused():
         with pytest.raises(ValueError, match="use family='multinomial'"):
             clm(f"{left} ~ x", frame, family="dirichlet")
         assert clm(f"{left} ~ x", frame, family="multinomial").converged
+
+
+def test_random_effects_are_refused_by_name():
+    frame = draw(30, 5.0, 10).assign(group=lambda f: f.index % 5)
+    with pytest.raises(ValueError, match=r"family='dirichlet'.*random effects"):
+        dirichlet("x + (1 | group)", frame)
+
+
+def test_an_interval_is_open_where_independent_votes_cannot_be_ruled_out():
+    frame = draw(60, 40.0, 10)
+    fit = dirichlet("x", frame)
+    assert fit.precision < math.inf
+    assert fit.drop1().loc["precision", "p"] > 0.05
+    lower, upper = fit.confint().loc["precision"]
+    assert lower < fit.precision < upper == math.inf
+
+
+def test_clusters_widen_the_profile_of_the_precision():
+    frame = draw(150, 10.0, 20).assign(row=lambda f: f.index)
+    once = dirichlet("x", frame).confint("profile").loc["precision"]
+    copied = dirichlet("x", pd.concat([frame] * 4), clusters="row")
+    assert_allclose(copied.confint("profile").loc["precision"], once, rtol=0.07)
+
+
+def test_effects_have_the_errors_of_the_delta_method():
+    frame = draw(80, 12.0, 30)
+    fit, x = dirichlet("x", frame), frame["x"].to_numpy()
+
+    def slopes(point):
+        return (means(x + 1e-4, *point) - means(x - 1e-4, *point)).mean(axis=0) / 2e-4
+
+    point = fit.parameters.to_numpy()
+    by_point = (
+        np.transpose([slopes(point + s) - slopes(point - s) for s in 1e-4 * np.eye(3)]) / 2e-4
+    )
+    effects = fit.marginal_effects()
+    assert_allclose(effects["estimate"], slopes(point), rtol=1e-5)
+    variances = (by_point @ fit.covariance.to_numpy() @ by_point.T).diagonal()
+    assert_allclose(effects["se"], np.sqrt(variances), rtol=1e-4)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from .._data import DataWarning, warn
 from .._optimize.dirichlet import Dirichlet
@@ -54,30 +55,38 @@ class DirichletExtension(Extension):
         return [("Precision", table)]
 
     def intervals(self, fit: Any, method: str, level: float) -> Table:
-        """Wald's is symmetric in log s. An infinite s has none, and takes the profile's."""
+        """Wald's is symmetric in log s, so cannot reach infinity. Near it, the profile's serves."""
         fitted = fit._fitted
+        reach = fitted.quantile(level) * self.precision_se / self.precision
+        # A reach of 1 is where Wald's interval for 1 / s would take in 0.
+        unbounded = math.isinf(self.precision) or (fitted.likelihood.counts and reach > 1)
         if math.isinf(self.precision) and not fitted.likelihood.counts:
             bounds: Any = math.inf, math.inf
-        elif math.isinf(self.precision) or method == "profile":
+        elif unbounded or method == "profile":
             bounds = _profile(fitted, level)
         else:
-            reach = fitted.quantile(level) * self.precision_se / self.precision
             with np.errstate(over="ignore"):
                 bounds = self.precision * np.exp([-reach, reach])
         return pd.DataFrame([bounds], ["precision"], ["lower", "upper"])
 
 
 def _profile(fitted: Fitted, level: float) -> list[float]:
+    """Errors that are not from the model rescale the deviance."""
     likelihood, point = fitted.likelihood, fitted.point
     assert isinstance(likelihood, Dirichlet)
     held = np.arange(len(point)) == len(point) - 1
+    variance, inflation = fitted.uncertainty.bread[-1, -1], 1.0
+    if variance > 0:
+        widening = fitted.quantile(level) / ndtri((1 + level) / 2)
+        inflation = fitted.errors.matrix[-1, -1] / variance * widening**2
+    if not inflation > 0:
+        return [math.nan, math.nan]
 
     def deviance(log_precision: float) -> float:
         found = likelihood.maximise(fitted.model, np.append(point[:-1], log_precision), held)
-        return 2 * (found.loss - fitted.optimum.loss)
+        return 2 * (found.loss - fitted.optimum.loss) / inflation
 
     # The first step is one standard error, but near the boundary that can be any size.
-    variance = fitted.uncertainty.bread[-1, -1]
     step = math.sqrt(variance) if 0 < variance < 1 else 1.0
     limits = math.log(_LEAST_PRECISION), likelihood.infinite
     bounds = profile_bounds(deviance, point[-1], step, level, limits)

@@ -12,7 +12,7 @@ from .._typing import Array
 
 # Variances of a log slope to choose among: from bends that no plot would show, to near steps.
 _VARIANCES = np.geomspace(1e-3, 10, 41)
-# Twice the log Bayes factor that bends need. Logistic links reach it in about 1 sample in 50.
+# Twice the log Bayes factor that bends need. Logistic links reach it in under 1 sample in 100.
 _EVIDENCE = 6.0
 # Shares with less scatter than those of this many votes are smoothed as if they had that much.
 _MOST_VOTES = 1e4
@@ -30,16 +30,23 @@ class Units(NamedTuple):
 
 
 def independent_units(sample: Block, scores: Array, data: Dataset) -> Units:
-    """A label of weight w is w independent votes. A row of shares is one observation however heavy
-    it is, and its copies are part of it."""
+    """A sample's rows, merged so that weights and repeats give the same evidence.
+
+    A label of weight w is w independent votes. A row of shares is one observation however heavy it
+    is, and so are its copies. But where rows of one score differ, few votes can agree by chance,
+    and the lightest of those rows shows what one observation weighs.
+    """
     # A sample's weights stand for all rows, but it holds only its own rows' evidence.
     weights = sample.full_weights() * (len(sample) / data.rows.extent.rows)
-    if data.kind == "labels":
+    if sample.target.ndim == 1 or np.count_nonzero(sample.target) == len(sample):
         return Units(sample.target, weights, scores[None], weights)
     key = scores + sample.target @ np.sqrt(np.arange(2, len(data.mass) + 2))
     _, first, unit = np.unique(key.round(SAME_DECIMALS), return_index=True, return_inverse=True)
-    weights = np.bincount(unit, weights)
-    return Units(sample.target[first], weights, scores[first][None], weights**2)
+    weights, scores = np.bincount(unit, weights), scores[first]
+    _, place = np.unique(scores.round(SAME_DECIMALS), return_inverse=True)
+    lightest = np.full(len(place), np.inf)
+    np.minimum.at(lightest, place, weights)
+    return Units(sample.target[first], weights, scores[None], weights * lightest[place])
 
 
 def choose_smoothing(
