@@ -166,7 +166,7 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
                 fit["n_features_in_"]
             ):
                 item.text()
-        case "_encoding" if node.value is not None:
+        case "_encoding" if node.value is not None and "_model" in fit:
             node["columns"].items(fit["n_features_in_"])
         case "_model":
             encoding = fit.get("_encoding")
