@@ -1,31 +1,36 @@
-"""Fits, predicts and scores the three tables that come with popm, with both models."""
+"""popm's three jobs, on tables that come with it."""
+
+import tempfile
+from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_score
+from sklearn.model_selection import LeaveOneOut, cross_val_score, train_test_split
 
 import popm
-from popm import datasets
-
-
-def show(table, X, folds, groups=None):
-    print(f"\n{table.DESCR.splitlines()[0]}: {len(X)} rows")
-    print(f"  {'classes':<8}", *(f"{name:>7}" for name in table.classes))
-    models = {
-        "linear": popm.ProportionalOdds(),
-        "kernel": popm.KernelProportionalOdds(),
-    }
-    for name, model in models.items():
-        shares = model.fit(X, table.target).predict(X[-1:])[0]
-        fitted = -model.score(X, table.target)
-        held_out = -cross_val_score(model, X, table.target, cv=folds, groups=groups).mean()
-        print(f"  {name:<8}", *(f"{share:7.3f}" for share in shares), end="   ")
-        print(f"MAEC {fitted:.4f} fitted, {held_out:.4f} held out")
-
+from popm.baselines import MeanMembership
 
 popm.show_config()
-print("\nEach model's shares for the last row of a table, then its error (lower is better).")
+soup = popm.datasets.load_soup(as_frame=True).frame
 
-miners, housing, wine = datasets.load_pneumo(), datasets.load_housing(), datasets.load_wine()
-show(miners, np.log(miners.data), LeaveOneOut())
-show(housing, housing.data, LeaveOneOut())
-show(wine, wine.data, LeaveOneGroupOut(), wine.groups)
+print("\n1. An analysis: how sure are 185 tasters that a soup is not the reference?\n")
+fit = popm.clm("SURENESS ~ PROD + DAY + (1 + PROD | RESP)", soup)
+print(fit, fit.drop1().to_string(), sep="\n\n")
+
+print("\n2. A predictor: from the same frame, text columns and all, to a file.\n")
+X, y = soup.drop(columns="SURENESS"), soup["SURENESS"]
+X, X_new, y, y_new = train_test_split(X, y, random_state=0)
+model = popm.AutoMembership(random_state=0).fit(X, y)
+print(model.summary())
+with tempfile.TemporaryDirectory() as folder:
+    popm.save(model, Path(folder, "soup.popm"))
+    predicted = popm.load(Path(folder, "soup.popm")).predict(X_new)
+mean = MeanMembership().fit(np.zeros((len(y), 1)), y).predict(np.zeros((len(y_new), 1)))
+losses = [popm.metrics.soft_log_loss(y_new, shares) for shares in (predicted, mean)]
+print("\nLog loss on unseen rows: {:.3f}, where the mean has {:.3f}".format(*losses))
+
+print("\n3. The paper's model: shares of coal miners by severity of lung disease.\n")
+years, miners = popm.datasets.load_pneumo(return_X_y=True)
+for model in (popm.KernelProportionalOdds(), popm.ProportionalOdds(), MeanMembership()):
+    shares = model.fit(np.log(years), miners).predict(np.log([[30]]))[0]
+    error = -cross_val_score(model, np.log(years), miners, cv=LeaveOneOut()).mean()
+    print(f"{type(model).__name__:<23} at 30 years {shares.round(2)}, held-out MAEC {error:.3f}")
