@@ -69,11 +69,21 @@ def test_arrays_from_one_source_stay_paired():
 
 def test_arrays_from_separate_shuffles_get_a_warning():
     frame = dd.from_pandas(TABLE, 4).shuffle("id")
-    with one_warning("separate merges or shuffles.*persist"):
+    with one_warning("same merges or shuffles.*persist"):
         ProportionalOdds().fit(frame[XS].to_dask_array(), frame[YS].to_dask_array())
     frame = frame.persist()
     arrays = (frame[names].to_dask_array() for names in (XS, YS, "w"))
     assert_close(ProportionalOdds().fit(*arrays).coef_, LOCAL.coef_)
+
+
+def test_a_target_computed_apart_from_a_merge_gets_a_warning():
+    frame = dd.from_pandas(TABLE[[*XS, "id"]], 4).merge(dd.from_pandas(TABLE[[*YS, "id"]], 3))
+    for call in (ProportionalOdds().fit, LOCAL.score):
+        with one_warning("same merges or shuffles"):
+            call(frame[XS], frame[YS].compute().to_numpy())
+    ordered = TABLE.set_index("id").sort_index()
+    model = ProportionalOdds().fit(frame.set_index("id")[XS], ordered[YS], ordered["w"])
+    assert_close(model.coef_, LOCAL.coef_)
 
 
 def test_an_index_in_another_order_gets_the_local_warning():

@@ -59,20 +59,29 @@ def known_lengths(table: Table) -> list[int] | None:
 def _blocks_of(tables: Mapping[str, Table]) -> dict[str, list[Any]]:
     """The blocks of those tables that are lazy."""
     blocks = {name: row_blocks(table) for name, table in tables.items() if is_lazy(table)}
-    shuffles = {}
-    for name, own in blocks.items():
-        keys = {key[0] for key in own[0].dask if isinstance(key, tuple)} if len(blocks) > 1 else ()
-        if found := set(filter(_UNORDERED.match, keys)):
-            shuffles[name] = found
-    for (first, ours), (second, theirs) in pairwise(shuffles.items()):
-        if ours != theirs:
-            doubt(
-                f"{first} and {second} come from separate merges or shuffles, so their rows may be "
-                "in different orders; pass columns of one Dask frame, or persist that frame "
-                "before turning it into arrays"
-            )
-            break
+    given = [name for name, table in tables.items() if table is not None and not np.isscalar(table)]
+    if len(given) > 1:
+        _check_one_source({name: _task_names(blocks.get(name)) for name in given})
     return blocks
+
+
+def _task_names(blocks: list[Any] | None) -> set[str]:
+    return {key[0] for key in blocks[0].dask if isinstance(key, tuple)} if blocks else set()
+
+
+def _check_one_source(tasks: dict[str, set[str]]) -> None:
+    """Warn unless all tables, given by the names of their tasks, share their shuffles."""
+    for pair in pairwise(tasks):
+        ours, theirs = (set(filter(_UNORDERED.match, tasks[name])) for name in pair)
+        # A sort gives the rows an order again, which a table that was never shuffled may have too.
+        is_sorted = any("sort" in task for name in pair for task in tasks[name])
+        if ours != theirs and ((ours and theirs) or not is_sorted):
+            doubt(
+                f"{pair[0]} and {pair[1]} do not come from the same merges or shuffles, so their "
+                "rows may be in different orders; pass columns of one Dask frame, or persist that "
+                "frame before taking arrays from it or computing a part"
+            )
+            return
 
 
 def _persist(blocks: dict[str, list[Any]]) -> dict[str, list[Any]]:
