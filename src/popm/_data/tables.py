@@ -12,7 +12,6 @@ from .frames import (
     column_labels,
     frame_columns,
     is_category,
-    is_frame,  # noqa: F401
     is_from,
     is_plain,
     with_gaps,
