@@ -44,7 +44,6 @@ def encoded(column, library=pd.DataFrame):
     [
         ([1.5, None, 9.0, 2.0], {"c": [1.5, 2, 9, 2], "c:missing": [0, 1, 0, 0]}),
         ([1, None, 9, 2], {"c": [1, 2, 9, 2], "c:missing": [0, 1, 0, 0]}),
-        ([1.0, np.inf, -np.inf, 2.0], {"c": [1, 2, 1, 2]}),
         ([Decimal("0.5"), Decimal("1.5")], {"c": [0.5, 1.5]}),
         ([True, False], {"c": [1, 0]}),
         ([True, None, False, True], {"c": [1, 1, 0, 1], "c:missing": [0, 1, 0, 0]}),
@@ -152,6 +151,11 @@ def test_a_slip_among_numbers_is_a_gap_and_is_named():
     assert encoder.columns_["c"].endswith("gives c, c:missing")
 
 
+def test_an_infinity_is_the_end_of_the_range_and_is_named():
+    with pytest.warns(DataWarning, match="column 'c' is infinite in row 1"):
+        assert encoded([1.0, np.inf, -np.inf, 2.0]) == {"c": [1, 2, 1, 2]}
+
+
 def test_a_far_number_is_a_new_level_among_codes_but_not_among_counts():
     assert encode(fitted([str(code) for code in range(101, 122)]), ["9999"]) == {"c": [111]}
     assert encode(fitted([str(2**power) for power in range(9)]), ["9999"]) == {"c": [9999]}
@@ -248,7 +252,7 @@ def columns(rows):
 def test_any_columns_give_finite_numbers_and_the_same_from_each_library(a, b):
     y, table = np.arange(16) % 3, pa.table({"a": a, "b": b})
     frames = [table, pl.from_arrow(table), pd.DataFrame({"a": a, "b": b}, dtype=object)]
-    with allowing("count as gaps|looks like dates"):
+    with allowing("such values count|looks like dates"):
         encoder = FrameEncoder()
         expected = encoder.fit_transform(table, y)
         assert np.isfinite(expected).all()

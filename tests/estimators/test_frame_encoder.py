@@ -111,6 +111,14 @@ def test_nothing_leaks_from_a_target_of_noise(repeats):
     assert model[-1].best_score_ < 0.99 * mean.score(X[["x"]][:600], Y[:600])
 
 
+def test_categories_with_no_effect_get_no_column_of_their_own():
+    X, Y, _ = ratings()
+    codes = np.random.default_rng(0).integers(0, 30, (20, len(X)))
+    X = X.assign(**{f"noise{at}": words("v", each) for at, each in enumerate(codes)})
+    names = FrameEncoder().fit(X, Y).get_feature_names_out()
+    assert sum(name.startswith("noise") for name in names) <= 1
+
+
 def test_a_group_never_informs_its_own_rows():
     X, Y, _ = ratings()
     encoder = named()

@@ -51,7 +51,7 @@ def find_copies(X: Any, target: Array, used: Array, groups: Array | None = None)
     is_new = np.append(True, (np.diff(features[order]) | np.diff(targets[order])) != 0)
     places = np.empty_like(order)
     places[order] = is_new.cumsum() - 1
-    items = len(np.unique(features[used]))
+    items = 1 + np.count_nonzero(np.diff(np.sort(features[used])))
     distinct = np.count_nonzero(np.bincount(places[used]))
     if used.sum() - distinct < _AGREEMENT * (used.sum() - items):
         places[order] = np.arange(len(order))

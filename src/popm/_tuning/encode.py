@@ -17,7 +17,8 @@ from .copies import deal, find_copies, group_codes
 from .effects import Crossed
 from .terms import Chosen, choose_terms
 
-FOLDS = 10
+# Thirty folds gain under 0.1% on these. A search, which encodes once a split, merges them in twos.
+_FOLDS, _SEARCH_FOLDS = 10, 5
 # The effects are adjusted for this many directions of the other features at most.
 _COVARIATES = 64
 # Standard deviations at which a covariate is cut off, so that no outlier steers the adjustment.
@@ -34,12 +35,12 @@ class _CrossFit:
     folds: Array
     places: Array
 
-    def effects(self, held_out: Array) -> Array:
+    def effects(self, held_out: Array, count: int) -> Array:
         """Of shape (terms, rows, components). No row's own fold, nor `held_out`, informs it."""
         held = np.isin(np.arange(len(self.Y)), self.places[held_out])
         design = self.design.without(np.flatnonzero(held)) if held.any() else self.design
         effects = np.zeros((len(design.sizes), *self.Y.shape))
-        folds = np.where(held, -1, self.folds)
+        folds = np.where(held, -1, self.folds % count)
         for fold in np.unique(folds):
             rows = np.flatnonzero(folds == fold)
             # From zero, as a start at the full fit would remember the fold's targets.
@@ -69,7 +70,7 @@ class Encoded:
         """`matrix`, remade without the targets of the rows `test`, a mask or numbers."""
         if self._cross_fit is None:
             return self.matrix
-        return self.encoding.apply(self.coded, list(self._cross_fit.effects(test)))
+        return self.encoding.apply(self.coded, list(self._cross_fit.effects(test, _SEARCH_FOLDS)))
 
 
 def fit_encoding(
@@ -105,9 +106,9 @@ def fit_encoding(
 
     every_place = np.full(len(frame), -1)
     every_place[used] = places
-    folds = deal(units[rows], FOLDS, rng)
+    folds = deal(units[rows], _FOLDS, rng)
     cross_fit = _CrossFit(chosen.design, Y, chosen.variances, folds, every_place)
-    effects = cross_fit.effects(np.zeros(0, dtype=np.intp))
+    effects = cross_fit.effects(np.zeros(0, dtype=np.intp), _FOLDS)
     outputs = plain.outputs + _effect_outputs(chosen, effects)
     encoding = _with_outputs(replace(plain, terms=_terms(chosen, Y)), outputs)
     return Encoded(encoding, coded, encoding.apply(coded, list(effects)), units, cross_fit)
@@ -188,12 +189,12 @@ def _terms(chosen: Chosen, Y: Array) -> tuple[Term, ...]:
 
 
 def _effect_outputs(chosen: Chosen, effects: Array) -> tuple[Output, ...]:
-    """Each term that matters and their total. Levels that never span two folds teach nothing."""
+    """Each clear category, and all terms' total. Levels that never span two folds teach nothing."""
     outputs = []
     for at in range(len(COMPONENTS)):
         terms = np.flatnonzero(chosen.matters[:, at]).tolist()
         taught = [term for term in terms if effects[term, :, at].any()]
-        own = [term for term in taught if term < chosen.categories]
+        own = [term for term in taught if chosen.stands_alone[term, at]]
         outputs += [Output("effect", (term,), at) for term in own]
         if taught and terms != own[:1]:
             outputs.append(Output("effect", tuple(terms), at))

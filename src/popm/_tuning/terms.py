@@ -15,6 +15,8 @@ from .effects import Crossed, Variances, estimate_variances
 # The z scores that admit a term. A category has no other way into the model, so its bar is low.
 # The others' bar is high, as hundreds may be tried.
 _CATEGORY_BAR, _OTHER_BAR = 1.0, 4.0
+# Below this, a category's effect joins the total alone: as a column it would be mostly noise.
+_CLEAR_BAR = 3.0
 # Further terms are admitted this many at a time. The second round sees what the first has left.
 _ROUNDS = (3, 4)
 # Pairs are formed among this many factors, and tested on at most this many rows.
@@ -37,21 +39,22 @@ class Grouping:
 
     @classmethod
     def of(cls, factors: tuple[Factor, ...], coded: Array) -> "Grouping":
-        return cls(factors, *np.unique(row_keys([f(coded) for f in factors]), return_inverse=True))
+        keys, codes = np.unique(row_keys([f(coded) for f in factors]), return_inverse=True)
+        return cls(factors, keys, codes.astype(np.int32))
 
 
 @dataclass(frozen=True)
 class Chosen:
     """`matters[j, c]` says that grouping j shows an effect on component c of the target.
 
-    The first `categories` groupings are columns of many levels.
+    `stands_alone[j, c]` says that it is a category, with an effect clear enough for an output.
     """
 
     groupings: list[Grouping]
     matters: Array
+    stands_alone: Array
     design: Crossed
     variances: Array
-    categories: int
 
 
 class ScoreTest:
@@ -106,7 +109,7 @@ def _pairs(
     sampled = {each.factors: each.codes[rows] for pair in candidates for each in pair}
     levels = {factors: np.count_nonzero(np.bincount(codes)) for factors, codes in sampled.items()}
     for a, b in candidates:
-        codes = sampled[a.factors] * len(b.keys) + sampled[b.factors]
+        codes = sampled[a.factors] * np.int64(len(b.keys)) + sampled[b.factors]
         if len(a.keys) * len(b.keys) <= 8 * len(rows):  # counting is quicker than sorting
             codes = (np.bincount(codes) > 0).cumsum()[codes] - 1
         else:
@@ -144,7 +147,7 @@ def choose_terms(
     many = [each for each in singles if is_category(each) and len(each.keys) > FEW_LEVELS]
     kept = [each for each in many if first[each.factors].max() > _CATEGORY_BAR]
     matters = {each.factors: first[each.factors] > _CATEGORY_BAR for each in kept}
-    categories = len(kept)
+    clear = [first[each.factors] > _CLEAR_BAR for each in kept]
     if kept:
         design, fitted = fit(kept, fitted)
 
@@ -167,7 +170,8 @@ def choose_terms(
         for best in sorted(passed, key=lambda factors: -scores[factors].max())[:most]:
             kept.append(Grouping.of(best, coded))
             matters[best] = scores[best] > _OTHER_BAR
+            clear.append(np.zeros_like(matters[best]))
         design, fitted = fit(kept, fitted)
     if not kept:
         return None
-    return Chosen(kept, np.array([*matters.values()]), design, fitted.variances, categories)
+    return Chosen(kept, np.array([*matters.values()]), np.array(clear), design, fitted.variances)

@@ -79,7 +79,13 @@ class Column:
             numbers[(numbers < self.low - span) | (numbers > self.high + span)] = np.nan
         else:
             _report_unread(values, numbers, self.kind, title)
-        return np.nan_to_num(numbers, copy=False, nan=np.nan, posinf=self.high, neginf=self.low)
+        if (infinite := np.isinf(numbers)).any():
+            doubt(
+                f"{title} is infinite in row {infinite.argmax()}; such values count as the lowest "
+                "or highest seen in fit. If they stand for gaps, replace them with NaN"
+            )
+            numbers[infinite] = numbers[infinite].clip(self.low, self.high)
+        return numbers
 
     def _report_codes(self, numbers: Text, title: str) -> None:
         if numbers.words[0] and np.isnan(parse_numbers(self.levels)).all():

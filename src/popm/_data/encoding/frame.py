@@ -12,8 +12,8 @@ from scipy.sparse import issparse
 from ..._typing import Array, Table
 from ..features import check_shape, feature_names
 from ..frames import frame_columns, is_from, require_in_memory
-from ..messages import listing
-from ..tables import as_array, column_name
+from ..messages import listing, show
+from ..tables import as_array
 
 # What pandas infers for objects that are all numbers.
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
@@ -63,12 +63,12 @@ class Frame:
         return all(isinstance(c, np.ndarray) and np.isfinite(c).all() for c in columns)
 
     def title(self, at: int) -> str:
-        return "X " + column_name(None if self.names is None else self.names.tolist(), at)
+        return f"X column {at if self.names is None else show(self.names[at])}"
 
     def values(self, at: int) -> Values:
         column = self.columns[at]
-        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-            return column
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+            return np.asarray(column)
         return _read(_as_pandas(column), self.title(at))
 
 
@@ -77,7 +77,7 @@ def read_frame(X: Table) -> Frame:
     if issparse(X):
         raise TypeError("X is sparse, which needs no encoding; pass it as it is, or X.toarray()")
     if is_from(X, "pandas", "DataFrame"):  # narwhals refuses some of its names and types
-        shape, labels, columns = X.shape, list(X.columns), [column for _, column in X.items()]
+        shape, labels, columns = X.shape, list(X.columns), frame_columns(X)
     elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
         import narwhals as nw
 
@@ -177,7 +177,7 @@ def spelling(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        return " ".join(normalize("NFC", value).split())
+        return " ".join(normalize("NFKC", value).split())
     if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:  # type: ignore[operator]
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
