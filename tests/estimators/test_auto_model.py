@@ -84,7 +84,7 @@ def test_too_few_distinct_rows_get_the_linear_model():
 def test_many_rows_are_tuned_on_a_sample_and_fitted_whole(monkeypatch, capsys):
     monkeypatch.setattr("popm._tuning.problem._TUNING_ROWS", 60)
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(6000, 1))
+    X = rng.normal(size=(3000, 1))
     Y = shares_from(2 * np.sin(2 * X[:, 0]), rng, precision=30)
     model = AutoMembership(random_state=0, verbose=True).fit(X, Y)
     truth = shares_from(2 * np.sin(2 * X[:, 0]), rng, precision=1e9)

@@ -248,7 +248,7 @@ class AutoMembership(WeightedEstimator):
 
     @classmethod
     def _upgraded(cls, state: State) -> State:
-        added = {"scoring_": state["scoring"], "columns_": {}} if "_model" in state else {}
+        added = {"scoring_": state["scoring"]} | cls._derived(state) if "_model" in state else {}
         return super()._upgraded(added | state)
 
     def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:

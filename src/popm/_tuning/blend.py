@@ -98,14 +98,14 @@ class Blender(NamedTuple):
             blends.insert(0, {pool[at]: float(shares[at]) for at in order})
         return min(blends, key=lambda blend: weights @ self.row_losses(blend, held_out, truth))
 
-    def fair_loss(
+    def fair_losses(
         self, held_out: Mapping[Candidate, Array], truth: Array, weights: Array, half: Array
-    ) -> float:
-        """The loss of choosing a blend: each row is scored by one chosen on the other `half`."""
+    ) -> Array:
+        """Each row's loss under a blend that was chosen on the other `half`."""
         losses = np.empty(len(truth))
         for seen in (half, ~half):
             blend = self.choose(
                 {c: p[seen] for c, p in held_out.items()}, truth[seen], weights[seen]
             )
             losses[~seen] = self.row_losses(blend, held_out, truth)[~seen]
-        return float(np.average(losses, weights=weights))
+        return losses

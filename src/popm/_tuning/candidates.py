@@ -14,7 +14,7 @@ from .._designs.kernel.gram import Space
 from .._designs.kernel.sparse import SparseGram
 from .._designs.linear import LinearDesign
 from .._designs.scaling import identity, standardizer
-from .._families.base import Loss, function_count
+from .._families.base import Loss
 from .._families.cumulative import CumulativeLoss
 from .._families.per_threshold import ThresholdLoss
 from .._predictors.kernel import InputMap, Kernel
@@ -34,7 +34,11 @@ _ALPHA_RATIO, _GAMMA_RATIO = 10**0.5, 3.0
 # Beyond these steps a fit is constant, or is shaped by rounding.
 ALPHA_STEPS = range(-10, 13)
 
-_PROJECTIONS = {"components": components, "screened": screened}
+# On real tables these rank kernels, widths and metrics as an exact fit does. The second number
+# serves wide tables, and fits that turn out too rich for the first.
+FEW_LANDMARKS, MANY_LANDMARKS = 128, 256
+
+_PROJECTIONS = {"components": components, "screened": screened, "screened ranks": screened}
 _INPUTS = {
     "standardized": lambda block: standardizer(LocalRows(block)),
     "ranks": rank_inputs,
@@ -132,6 +136,7 @@ class KernelCandidate(Candidate):
     features: str = "standardized"
     metric: str = "isotropic"
     parent: "KernelCandidate | None" = None
+    landmarks: int = MANY_LANDMARKS  # in the search; the final fit takes more
 
     @property
     def is_plain(self) -> bool:
@@ -145,7 +150,7 @@ class KernelCandidate(Candidate):
 
     def _projection(self, pilot: "Trainer") -> Projection | None:
         learn = _PROJECTIONS.get(self.features)
-        return pilot.learned(self.features, lambda: learn(pilot.block)) if learn else None
+        return pilot.learned(learn, lambda: learn(pilot.block)) if learn else None
 
     def inputs(self, pilot: "Trainer") -> InputMap:
         projection = self._projection(pilot)
@@ -155,6 +160,8 @@ class KernelCandidate(Candidate):
                 sample = pilot.data.rows.sample(METRIC_ROWS)
                 sample = _projected(sample, projection) if projection else sample
                 return learn_metric(pilot.fit(self.parent), sample, self.metric == "full")
+            if projection and self.features == "screened ranks":
+                return rank_inputs(_projected(pilot.block, projection))
             if projection:
                 return identity(len(projection.layer.coef))
             return _INPUTS[self.features](pilot.block)
@@ -172,9 +179,7 @@ class KernelCandidate(Candidate):
         if projection := self._projection(pilot):
             data = replace(data, rows=data.rows.map(_projected, projection))
         space = Space(Kernel(self.kernel, self._gamma(pilot)), self.inputs(pilot))
-        functions = function_count(self.loss_for(len(data.mass)))
-        design = trainer.kernel_design(space, data.rows, self.alpha(trainer.mean_weight), functions)
-        return Basis(design, data, projection)
+        return Basis(trainer.kernel_design(self, space, data.rows), data, projection)
 
     def form(self, trainer: "Trainer") -> dict[str, Any]:
         return {

@@ -10,17 +10,17 @@ import numpy as np
 from .._data.rows import Dataset
 from .._designs.kernel.exact import exact_bytes
 from .._optimize.objective import Control
-from .._predictors.heads import OrderedHead
+from .._predictors.heads import CurveHead, OrderedHead
 from .._predictors.latent import LatentBlend
 from .._predictors.models import Blend, LatentModel
 from .._typing import Array
 from .account import in_words
-from .candidates import Candidate
+from .candidates import MANY_LANDMARKS, Candidate
 from .clock import Clock
 from .problem import Problem
 from .sample import tuning_rows
 from .selection import VALIDATION_ENDS
-from .trainer import ROUGH_LANDMARKS, FinalTrainer, Trainer
+from .trainer import FinalTrainer, Trainer
 from .weighting import weighted_at
 
 # Members are stopped well within their statistical error, not at the optimum's last digits.
@@ -40,11 +40,11 @@ def _size_for(member: Candidate, seconds: float, spent: float, *sizes: int) -> t
     rough_rows, rows, landmarks = sizes
 
     def too_slow() -> bool:
-        growth = member.growth(rows / rough_rows, landmarks / min(rough_rows, ROUGH_LANDMARKS))
+        growth = member.growth(rows / rough_rows, landmarks / min(rough_rows, MANY_LANDMARKS))
         return _CLOSE_COST * spent * growth > seconds
 
-    while too_slow() and landmarks > ROUGH_LANDMARKS:
-        landmarks = max(int(0.9 * landmarks), ROUGH_LANDMARKS)
+    while too_slow() and landmarks > MANY_LANDMARKS:
+        landmarks = max(int(0.9 * landmarks), MANY_LANDMARKS)
     while too_slow() and rows >= rough_rows:
         rows = int(0.9 * rows)
     return rows, landmarks
@@ -109,9 +109,9 @@ def joined(members: list[Any], weights: Array, monotone: bool) -> LatentModel | 
     """The blend. With `monotone` it is taken over scores and thresholds, and is one score."""
     if not monotone:
         return Blend(tuple(members), weights)
-    scores = tuple(replace(m.latent, coef=m.latent.coef[:1].copy()) for m in members)
-    if not hasattr(members[0].head, "thresholds"):  # learned links, which stand alone
+    if isinstance(members[0].head, CurveHead):  # learned links stand alone
         return members[0]
+    scores = tuple(replace(m.latent, coef=m.latent.coef[:1].copy()) for m in members)
     thresholds = weights @ np.array([np.sort(member.head.thresholds) for member in members])
     head = OrderedHead("logit", thresholds, np.diff(thresholds))
     latent = LatentBlend(scores, weights) if members[1:] else scores[0]

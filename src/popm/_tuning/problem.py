@@ -9,11 +9,12 @@ from scipy.sparse import csr_array, issparse
 from .._backend.memory import require_memory
 from .._data.rows import Block, Dataset, LocalRows
 from .._typing import Array
+from .candidates import MANY_LANDMARKS
 from .encode import Encoded
 from .search import Fold
 from .splits import Split, tuning_items
 from .stages import WIDE
-from .trainer import ROUGH_LANDMARKS, Resources, Trainer
+from .trainer import Resources, Trainer
 from .weighting import weighted_at
 
 # More rows than these hardly change the choice. Wide tables get fewer, down to the second number.
@@ -100,6 +101,8 @@ class Problem:
         return stored_as(self.encoded.holding_out(hidden)[index], self.sparse)
 
     def fold(self, split: Split, X: Any, precision: float | None, kept: int = 1) -> Fold:
+        if issparse(X) and X.nnz:  # a candidate is only settings, so empty columns can go
+            X = X[:, np.unique(X.indices)]
         block = replace(self.weighted(precision), X=X)
         trainer = Trainer(self.data.part(block.take(split.train)), self.resources, kept)
         return Fold(trainer, X[split.test], split.test)
@@ -107,7 +110,7 @@ class Problem:
     def designs_in_budget(self) -> int:
         """How many rough designs fit in half of the memory budget."""
         rows = len(self.block)
-        size = 8 * rows * (min(rows, ROUGH_LANDMARKS) + min(self.block.X.shape[1], WIDE * 5))
+        size = 8 * rows * (min(rows, MANY_LANDMARKS) + min(self.block.X.shape[1], WIDE * 5))
         if self.sparse:
             size = max(size, 4 * rows**2)
         return int(self.resources.memory_budget_mb * 2**20 / 2 / size)

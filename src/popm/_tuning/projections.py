@@ -1,5 +1,7 @@
 """A few dense features in place of many or sparse ones, so that a kernel can afford them."""
 
+from typing import Any
+
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.extmath import randomized_svd
@@ -20,20 +22,35 @@ _FAINT = 1e-3
 _COMPONENT_ROWS = 2000
 # Sparse columns, the most varied first, that components are made of. Their loadings take 8 MB.
 _COMPONENT_COLUMNS = 10_000
+# More than the counts of a common word take in short texts.
+_MANY_VALUES = 20
+
+
+def _measurements(X: Any) -> Array:
+    """The numbers of the columns of a sparse matrix that are mostly filled, with many values."""
+    filled = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) > X.shape[0] / 2)
+    values = np.sort(X[:, filled].toarray(), axis=0)
+    return filled[np.count_nonzero(np.diff(values, axis=0), axis=0) >= _MANY_VALUES]
 
 
 def sparse_columns(block: Block) -> tuple[Array, Array, Array]:
     """The columns with entries, a scale for each, and their variances once scaled.
 
-    Standardising would blow up rare columns, so only those on a far larger scale than the rest,
-    such as a price among words, are brought into line.
+    Standardising would blow up rare columns, so those are only brought into line with the rest.
+    Measurements, such as a price among words, are standardised.
     """
     columns = np.unique(block.X.indices).astype(np.intp) if block.X.nnz else np.arange(1)
     part, weights = block.X[:, columns], block.full_weights() / block.full_weights().sum()
     largest = abs(part).max(axis=0).toarray().ravel()
     scale = 1 / np.maximum(largest, np.quantile(largest, 0.9, method="lower") or 1.0)
     part = scaled_columns(block.X, columns, scale)
-    return columns, scale, np.maximum(weights @ (part * part) - (weights @ part) ** 2, 0)
+    variances = np.maximum(weights @ (part * part) - (weights @ part) ** 2, 0)
+    measured = _measurements(part)
+    # Together they get no more variance than the other columns have.
+    each = min((variances.sum() - variances[measured].sum()) / max(len(measured), 1), 1.0) or 1.0
+    scale[measured] *= np.sqrt(each / part[:, measured].toarray().var(axis=0))
+    variances[measured] = each
+    return columns, scale, variances
 
 
 def screened(block: Block, count: int = _SCREENED) -> Projection:
@@ -48,6 +65,8 @@ def screened(block: Block, count: int = _SCREENED) -> Projection:
         inputs = standardizer(LocalRows(block))
         X, columns, shift, scale = block.X, np.arange(block.X.shape[1]), inputs.shift, inputs.scale
     strengths = np.linalg.norm((residuals @ X) * scale, axis=0)
+    if issparse(X):  # a measurement can act in ways that no correlation shows
+        strengths[_measurements(X)[: count // 2]] = np.inf
     kept = np.sort(np.argsort(-strengths, kind="stable")[:count])
     return Projection(columns[kept], LinearLatent(shift[kept], np.diag(scale[kept])))
 

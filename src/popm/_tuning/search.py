@@ -54,7 +54,7 @@ class Search:
     ) -> None:
         self.folds, self._row_loss, self._scored = folds, row_loss, scored
         self.rows = np.concatenate([fold.rows for fold in folds])
-        self._truth, self._weights = truth[self.rows], weights[self.rows]
+        self.truth, self.weights = truth[self.rows], weights[self.rows]
         self._least_gain = _NOISE / np.sqrt(len(np.unique(self.rows)))
         self.held_out: dict[Candidate, Array] = {}
         self.scores: dict[Candidate, float] = {}
@@ -62,10 +62,14 @@ class Search:
     def score(self, candidate: Candidate) -> float:
         if candidate not in self.scores:
             shares = np.concatenate([fold.predict(candidate) for fold in self.folds])
-            loss = np.average(self._row_loss(self._truth, shares), weights=self._weights)
+            loss = np.average(self._row_loss(self.truth, shares), weights=self.weights)
             self.held_out[candidate], self.scores[candidate] = shares, round(float(loss), DIGITS)
             self._scored(candidate, self.scores[candidate])
         return self.scores[candidate]
+
+    def forget(self, candidate: Candidate) -> None:
+        """So that no later stage builds on it."""
+        del self.held_out[candidate], self.scores[candidate]
 
     def gains(self, new: Candidate, old: Candidate, share: float = 0.0) -> bool:
         """Whether `new` beats `old` by more than noise would, and by this share."""

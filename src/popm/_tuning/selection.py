@@ -59,13 +59,13 @@ class Selection:
     ) -> None:
         self._problem, self._splits, self._clock = problem, splits, clock
         self._scoring, self._weighting = scoring, weighting
-        # Held-out rows count as `score` counts them, unless each vote is to count.
-        self._fixed_precision = precision_in_use(problem.data, weighting, None)
         rows = problem.data.rows.extent.rows
         most = _MEMBERS if rows <= _MANY_ROWS else _MEMBERS_OF_MANY_ROWS
         self._blender = Blender(ROW_LOSSES[scoring], monotone, most, problem.resources.seed)
         self._encode_anew = rows <= _ENCODED_ROWS and clock.left(_ENCODING_SHARE) > 0
         self._truth = problem.block.target
+        # In reported losses, rows count as `score` counts them, unless each vote is to count.
+        self._fixed_precision = precision_in_use(problem.data, weighting, None)
         self._weights = problem.weighted(self._fixed_precision).full_weights()
 
     def run(self) -> Choice:
@@ -82,9 +82,12 @@ class Selection:
         precision = self._fixed_precision
         if precision is None and precision_in_use(self._problem.data, self._weighting, 1.0):
             precision = self._first_precision(folds(None))
-        search = self._screen(folds(precision))
+        # A proper score has the same optimum under the fit's weights, and is less noisy.
+        proper = self._scoring != "maec"
+        weights = self._problem.weighted(precision).full_weights() if proper else self._weights
+        search = self._screen(folds(precision), weights)
         held_out, rows = self._validate(search, precision)
-        return self._choose(held_out, rows, search)
+        return self._choose(held_out, rows, weights[rows], search)
 
     def _precision(self, predicted: Array, rows: Array) -> float | None:
         totals, truth = self._problem.block.extras.get("totals"), self._truth[rows]
@@ -107,10 +110,9 @@ class Selection:
         return {candidate: search.held_out[candidate] for candidate in pool}
 
     def _contenders(self, search: Search) -> list[Candidate]:
-        truth, weights = self._truth[search.rows], self._weights[search.rows]
-        return list(self._blender.choose(self._pool(search), truth, weights))
+        return list(self._blender.choose(self._pool(search), search.truth, search.weights))
 
-    def _screen(self, folds: list[Fold]) -> Search:
+    def _screen(self, folds: list[Fold], weights: Array) -> Search:
         block, trainer = self._problem.block, folds[0].trainer
 
         def scored(candidate: Candidate, score: float) -> None:
@@ -120,7 +122,7 @@ class Selection:
             if self._clock.left(_SCREENED_BY) < 0:
                 raise OutOfTime
 
-        search = Search(folds, self._truth, self._weights, self._blender.row_loss, scored)
+        search = Search(folds, self._truth, weights, self._blender.row_loss, scored)
         task = Task(
             rows=len(block),
             features=block.X.shape[1],
@@ -165,18 +167,26 @@ class Selection:
         if self._clock.left(_VALIDATED_BY) < 0:
             raise OutOfTime
 
-    def _choose(self, held_out: dict[Candidate, Array], rows: Array, search: Search) -> Choice:
-        truth, weights, blender = self._truth[rows], self._weights[rows], self._blender
+    def _choose(
+        self, held_out: dict[Candidate, Array], rows: Array, weights: Array, search: Search
+    ) -> Choice:
+        truth, blender = self._truth[rows], self._blender
         blend = blender.choose(held_out, truth, weights)
 
+        def mean(losses: Array) -> float:
+            return float(np.average(losses, weights=self._weights[rows]))
+
         def loss_of(members: dict[Candidate, float]) -> float:
-            return float(np.average(blender.row_losses(members, held_out, truth), weights=weights))
+            return mean(blender.row_losses(members, held_out, truth))
 
         loss = loss_of(blend)
         half = np.unique(self._problem.items[rows], return_inverse=True)[1] % 2 == 0
         if not half.all():
-            loss = max(loss, blender.fair_loss(held_out, truth, weights, half))
-        # s is about scatter around the mean, which a fit by MAEC does not aim at.
-        means = search.best(c for c in search.scores if c.loss != "maec")
-        precision = self._precision(search.held_out[means], search.rows)
+            loss = max(loss, mean(blender.fair_losses(held_out, truth, weights, half)))
+        if all(member.loss != "maec" for member in blend):
+            shares = np.average([held_out[c] for c in blend], axis=0, weights=[*blend.values()])
+            precision = self._precision(shares, rows)
+        else:  # s is about scatter around the mean, which a fit by MAEC does not aim at
+            means = search.best(c for c in search.scores if c.loss != "maec")
+            precision = self._precision(search.held_out[means], search.rows)
         return Choice(blend, {member: loss_of({member: 1.0}) for member in blend}, loss, precision)

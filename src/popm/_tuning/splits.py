@@ -115,4 +115,5 @@ def given_splits(block: Block, items: Array, counts: Iterable[list[Array]]) -> l
     splits = [split for split in splits if len(split.train) and len(split.test)]
     if not splits:
         raise no_split()
-    return splits
+    # Screening takes the first, so those should be most like the final fit.
+    return sorted(splits, key=lambda split: -len(split.train))

@@ -9,11 +9,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from .._optimize.curves import MOST_CLASSES
-from .candidates import Candidate, KernelCandidate, LinearCandidate, SparseKernelCandidate
+from .candidates import (
+    FEW_LANDMARKS,
+    MANY_LANDMARKS,
+    Candidate,
+    KernelCandidate,
+    LinearCandidate,
+    SparseKernelCandidate,
+)
 from .search import Search, narrowed, penalised
 
-# From a constant fit down to hardly any penalty, two steps apart where the best usually lies.
-_LINEAR_ALPHAS, _KERNEL_ALPHAS = (10, 6, 4, 2, 0, -2), (4, 2, 0)
+# Steps of alpha to walk from. The first linear one is never far off, and so serves if time is up.
+_LINEAR_ALPHAS, _KERNEL_ALPHAS = (4, 8, 0), (4, 2, 0)
 # With more rows than this the kernel's default alpha is near enough to walk from.
 _SCANNED_ROWS = 1000
 # With fewer rows, a choice among features and metrics is luck.
@@ -26,10 +33,18 @@ _VERY_WIDE = 1000
 _ROWS_A_FEATURE = 4
 # A change that gains this share of the score shows structure, and is followed up.
 _CLEAR_GAIN = 0.03
+# Twice the landmarks take three times as long, so they must gain this share of the score.
+_LANDMARKS_GAIN = 0.015
+# A rich score's overfit can pass for bends, so learned links must gain this share of the score.
+_LINKS_GAIN = 0.015
 # Repeats of a metric's step. Gains have ended by then on the paper's problem.
 _MOST_REPEATS = 3
 # How far each threshold's score may leave the shared one: by default, and nearly freely.
 _DEVIATION, _FREE_DEVIATION = 0.5, 3.0
+# A kernel of short range, which follows a row's nearest neighbours. It needs a landmark for every
+# few rows, so the search can judge it only on this many.
+_LOCAL = KernelCandidate(loss="log", kernel="laplacian", gamma_step=2, alpha_step=1)
+_LOCAL_ROWS = 2500
 
 
 @dataclass(frozen=True)
@@ -52,7 +67,7 @@ class Task:
     @property
     def kinds_of_features(self) -> list[str]:
         if self.sparse or self.features > _VERY_WIDE:
-            return ["components", "screened"]
+            return ["components", "screened", "screened ranks"]
         if self.features > WIDE:
             return ["components", "standardized", "screened"]
         return ["standardized", "ranks", "warped"] + ["components"] * (self.features > 2)
@@ -70,11 +85,21 @@ def linear(search: Search, task: Task) -> None:
 
 def kernel(search: Search, task: Task) -> None:
     first = KernelCandidate(
-        loss="log", deviation=task.deviation, features=task.kinds_of_features[0]
+        loss="log",
+        deviation=task.deviation,
+        features=task.kinds_of_features[0],
+        # A linear trend alone takes a landmark for each feature.
+        landmarks=FEW_LANDMARKS if 2 * task.features <= FEW_LANDMARKS else MANY_LANDMARKS,
     )
     if task.rows < _SCANNED_ROWS:
         first = search.scan_alpha(first, _KERNEL_ALPHAS)
     best = search.tune_gamma(first)
+    if task.rows > best.landmarks:
+        richer = replace(best, landmarks=MANY_LANDMARKS)
+        if search.gains(richer, best, _LANDMARKS_GAIN):
+            best = search.tune_gamma(richer)
+        elif richer != best:
+            search.forget(richer)
     if task.sparse and task.exact_kernel:
         search.tune_gamma(
             SparseKernelCandidate(loss="log", deviation=task.deviation, alpha_step=best.alpha_step)
@@ -118,6 +143,8 @@ def smoothness(search: Search, task: Task) -> None:
     rough = replace(best, kernel="laplacian")
     if search.gains(search.tune_alpha(rough), best, _CLEAR_GAIN):  # steps, not slopes
         _stretch(search, task, search.tune_gamma(rough), "diagonal")
+    if task.rows <= _LOCAL_ROWS:  # seldom the best alone, but its errors differ from the others'
+        search.score(replace(_LOCAL, deviation=task.deviation, features=task.kinds_of_features[0]))
 
 
 def losses(search: Search, task: Task) -> None:
@@ -139,7 +166,9 @@ def links(search: Search, task: Task) -> None:
     scored = [c for c in search.scores if c.loss == "likelihood"]
     for kind in (LinearCandidate, KernelCandidate):
         best = search.best(c for c in scored if isinstance(c, kind))
-        search.score(replace(best, learned_links=True))
+        bent = replace(best, learned_links=True)
+        if not search.gains(bent, best, _LINKS_GAIN):
+            search.forget(bent)
 
 
 class Stage(NamedTuple):

@@ -10,19 +10,17 @@ from .._data.rows import Block, Dataset, LocalRows, Rows
 from .._designs.base import Design
 from .._designs.kernel.choice import Sizing
 from .._designs.kernel.gram import Space
-from .._designs.kernel.landmarks import PoolDesign
-from .._families.base import Loss
+from .._families.base import Loss, function_count
 from .._optimize.curves import learn_links
 from .._optimize.objective import Control, Objective, Solution
 from .._predictors.models import LatentModel
-from .candidates import Basis, Candidate
+from .candidates import MANY_LANDMARKS, Basis, Candidate, KernelCandidate
+from .design import SearchDesign
 
 _Learned = TypeVar("_Learned")
 
 # Enough to rank candidates: their held-out scores settle long before their coefficients.
 ROUGH = Control(tol=3e-3, max_iter=40, on_average=True)
-# They rank kernels, widths and metrics as an exact fit does, at a small part of its cost.
-ROUGH_LANDMARKS = 256
 # An exact fit needs about this many bytes for each pair of rows.
 _BYTES_A_PAIR = 8
 
@@ -57,7 +55,7 @@ class Trainer:
         self.data, self.resources, self._kept = data, resources, kept
         self.mean_weight = resources.mean_weight
         self.exact_rows = max(
-            ROUGH_LANDMARKS, int(np.sqrt(resources.memory_budget_mb * 2**20 / _BYTES_A_PAIR))
+            MANY_LANDMARKS, int(np.sqrt(resources.memory_budget_mb * 2**20 / _BYTES_A_PAIR))
         )
         self._learned: dict[Hashable, Any] = {}
         self._bases: dict[Hashable, _Shared] = {}
@@ -76,10 +74,9 @@ class Trainer:
             self._learned[key] = learn()
         return self._learned[key]
 
-    def kernel_design(self, space: Space, rows: Rows, alpha: float, functions: int) -> Design:
+    def kernel_design(self, candidate: KernelCandidate, space: Space, rows: Rows) -> Design:
         assert isinstance(rows, LocalRows)
-        rng = np.random.default_rng(self.resources.seed)
-        return PoolDesign(space, rows.block, ROUGH_LANDMARKS, rng)
+        return SearchDesign(space, rows.block, candidate.landmarks, self.resources.seed)
 
     def _shared(self, candidate: Candidate) -> _Shared:
         shared = self._bases.pop(candidate.basis_key, None) or _Shared(candidate.basis(self))
@@ -118,6 +115,7 @@ class FinalTrainer(Trainer):
     def pilot(self) -> Trainer:
         return self._pilot
 
-    def kernel_design(self, space: Space, rows: Rows, alpha: float, functions: int) -> Design:
+    def kernel_design(self, candidate: KernelCandidate, space: Space, rows: Rows) -> Design:
         sizing = Sizing(self._landmarks, self.resources.memory_budget_mb, self.resources.seed)
-        return sizing.design(space, rows, alpha, functions)
+        functions = function_count(candidate.loss_for(len(self.data.mass)))
+        return sizing.design(space, rows, candidate.alpha(self.mean_weight), functions)
