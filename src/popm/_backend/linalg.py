@@ -24,6 +24,13 @@ def times_columns(values: Array, features: Array) -> Array:
     return core.multiply_transposed(core.Features(features, None), values, threads())
 
 
+def is_definite(matrix: Array, margin: float) -> bool:
+    """Whether all eigenvalues are above `margin`."""
+    lowered = matrix.copy()
+    lowered.ravel()[:: len(matrix) + 1] -= margin
+    return core.cholesky(lowered, threads())
+
+
 def solve_lower(factor: Array, vector: Array) -> Array:
     """``inv(factor) @ vector``."""
     return dtrsv(factor.T, vector, trans=1) if len(vector) else vector

@@ -58,6 +58,8 @@ class Design(ABC):
     penalty: Any = 1.0
     # If the first round suggests that a fit needs more evaluations than this, it counts as slow.
     patience: float = math.inf
+    # Whether rounding has cost the design functions that the data could fit.
+    lost_to_rounding: bool = False
 
     @abstractmethod
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:

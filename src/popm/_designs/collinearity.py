@@ -4,7 +4,7 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from .._backend.native import core, threads
+from .._backend.linalg import is_definite
 from .._data.rows import Rows
 from .._predictors.kernel import InputMap
 from .._predictors.latent import LinearLatent
@@ -17,13 +17,6 @@ _COLLINEAR = 1e-13
 _PROBE_STEPS = 200
 # The probe has a standard normal part in each null direction, whose square is next to never less.
 _LEAST_PART = 1e-10
-
-
-def is_definite(matrix: Array, margin: float) -> bool:
-    """Whether all eigenvalues are above `margin`."""
-    lowered = matrix.copy()
-    lowered.ravel()[:: len(matrix) + 1] -= margin
-    return core.cholesky(lowered, threads())
 
 
 def null_space(correlation: Array) -> Array:

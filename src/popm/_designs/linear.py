@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse import issparse
 
+from .._backend.linalg import is_definite
 from .._data.rows import LocalRows, Rows
 from .._families.base import Loss
 from .._predictors.latent import LinearLatent
@@ -13,7 +14,7 @@ from .._typing import Array
 from . import linear_sums as sums
 from . import sparse
 from .base import Design, Evaluation, Hessian, linear_sensitivity, mixed, unmixed
-from .collinearity import finds_null_vector, is_definite, null_space
+from .collinearity import finds_null_vector, null_space
 from .low_rank import basis_of, sketched
 from .scaling import standardizer
 
@@ -129,6 +130,12 @@ class LinearDesign(Design):
         used = 1.0 if self._compaction else min(1.0, _ROWS_A_FEATURE_WIDE * count / rows)
         products = used * self._entries**2 / rows / 2 + count**3 / 3
         return products / (_PRODUCTS_AN_ENTRY * self._entries)
+
+    @property
+    def scale(self) -> Array:
+        """The inverse standard deviation of each of X's columns, or 0 for a constant one."""
+        scale = self.inputs.scale
+        return scale if self._compaction is None else self._compaction.widened(scale)
 
     @property
     def is_low_rank(self) -> bool:

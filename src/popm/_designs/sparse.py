@@ -29,10 +29,14 @@ class Compaction:
     columns: Array
     moved: Array
 
+    def widened(self, values: Array) -> Array:
+        """With 0 for each column that was left out, along the last axis."""
+        wide = np.zeros((*values.shape[:-1], self.width))
+        wide[..., self.columns] = values
+        return wide
+
     def restored(self, latent: LinearLatent) -> LinearLatent:
-        centre, coef = np.zeros(self.width), np.zeros((len(latent.coef), self.width))
-        centre[self.columns], coef[:, self.columns] = latent.centre + self.moved, latent.coef
-        return LinearLatent(centre, coef)
+        return LinearLatent(self.widened(latent.centre + self.moved), self.widened(latent.coef))
 
 
 def compacted(block: Block) -> tuple[Block, Compaction]:

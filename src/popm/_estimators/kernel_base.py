@@ -2,18 +2,24 @@
 
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
+
+from .._data import warn
 from .._data.features import check_kernel_matrix
 from .._data.rows import Dataset, LocalRows
 from .._designs.kernel.choice import Sizing
 from .._designs.kernel.gram import Space
+from .._designs.kernel.pivots import check_semidefinite
+from .._designs.outliers import warn_of_outlier
 from .._designs.scaling import identity, standardizer
 from .._families.base import Loss, function_count
-from .._optimize.objective import Objective
+from .._optimize.objective import Objective, Solution
 from .._predictors.kernel import Kernel
 from .._predictors.latent import KernelLatent, LatentBlend
 from .._predictors.models import LatentModel
 from .._typing import Array
 from .base import SolvedEstimator
+from .state import State
 
 
 def dual_coef(model: LatentModel, support: Array) -> Array:
@@ -39,9 +45,24 @@ class KernelEstimator(SolvedEstimator):
             if not isinstance(rows, LocalRows):
                 raise TypeError("kernel='precomputed' needs X in memory; use X.compute()")
             check_kernel_matrix(rows.block.X)
+            check_semidefinite(rows.block.X)
             return Space(None, identity(0))
         kernel = Kernel.named(self.kernel, gamma, rows.n_features, self.degree, self.coef0)
-        return Space(kernel, standardizer(rows) if self.standardize else identity(rows.n_features))
+        if not self.standardize:
+            return Space(kernel, identity(rows.n_features))
+        inputs = standardizer(rows)
+        warn_of_outlier(data, inputs.scale)
+        return Space(kernel, inputs)
+
+    def _report(self, solution: Solution) -> State:
+        if not solution.design.lost_to_rounding:
+            return super()._report(solution)
+        warn(
+            "alpha is too small for a kernel of this size and precision, so rounding shapes the "
+            "fit, and may hide small features beside large ones; standardise X, or raise alpha",
+            ConvergenceWarning,
+        )
+        return {"n_iter_": solution.iterations, "converged_": False}
 
     def _sizing(self) -> Sizing:
         return Sizing(self.n_components, self.memory_budget_mb, self.random_state)

@@ -1,6 +1,5 @@
 """The linear proportional odds model."""
 
-from dataclasses import replace
 from typing import Any, ClassVar
 
 from sklearn.exceptions import ConvergenceWarning
@@ -9,6 +8,7 @@ from .._data import warn
 from .._data.parameters import NOT_NEGATIVE, Rule
 from .._data.rows import Dataset
 from .._designs.linear import LinearDesign
+from .._designs.outliers import FLATTENS, warn_of_outlier
 from .._families.cumulative import CumulativeLoss
 from .._optimize.objective import Objective
 from .._optimize.separation import is_separated
@@ -16,6 +16,11 @@ from .._predictors.heads import with_empty_classes
 from .._typing import Array
 from .base import HasLatent, SolvedEstimator
 from .state import State
+
+# How many times a far value must inflate a standard deviation: to make a thousand columns that
+# share it look collinear; to put the other rows' variance near the rounding of a sum of squares;
+# and to leave those rows too few digits for the default tol.
+_FAKES_COLLINEARITY, _STRAINS, _ROUNDS_AWAY = 1e4, 1e6, 1e9
 
 
 class ProportionalOdds(SolvedEstimator, HasLatent):
@@ -90,8 +95,11 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
         objective = Objective(design, CumulativeLoss(self.link), self.alpha, data)
         solution = objective.solve(self._control())
-        separated = self.alpha == 0 and is_separated(objective, solution, self._control())
-        if not design.is_unique:
+        misled = self._is_misled_by_outlier(data, design)
+        separated = (
+            self.alpha == 0 and not misled and is_separated(objective, solution, self._control())
+        )
+        if not (design.is_unique or misled):
             warn(
                 "the coefficients are not unique: features are constant or collinear, or there are "
                 "more than rows. This is the minimum-norm solution; drop features or set alpha > 0"
@@ -103,12 +111,21 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
                 "alpha > 0",
                 ConvergenceWarning,
             )
-        report = self._report(replace(solution, converged=solution.converged or separated))
-        return report | {
-            "converged_": solution.converged and not separated,
-            "_model": objective.model(solution),
-            "_separated": separated,
-        }
+        if separated or misled:  # the cause has been named
+            report = {"n_iter_": solution.iterations, "converged_": False}
+        else:
+            report = self._report(solution)
+        return report | {"_model": objective.model(solution), "_separated": separated}
+
+    def _is_misled_by_outlier(self, data: Dataset, design: LinearDesign) -> bool:
+        """Warn of a far value that does harm, and say whether the optimum may be lost to it."""
+        if self.alpha > 0 and self.standardize:
+            harmful = FLATTENS  # it raises the penalty on its column
+        else:
+            harmful = _FAKES_COLLINEARITY if design.is_collinear else _STRAINS
+        outlier = warn_of_outlier(data, design.scale, harmful)
+        limit = _FAKES_COLLINEARITY if design.is_collinear else _ROUNDS_AWAY
+        return outlier is not None and outlier.ratio > limit
 
     @classmethod
     def _derived(cls, fit: State) -> State:

@@ -63,5 +63,14 @@ class ThresholdLoss:
         each = self.second_derivatives(target, latent, parameters) * weights
         return shared_curvature(each.mean(axis=0), np.diag(each.sum(axis=1)))
 
+    def directions(self) -> Array:
+        """Each score alone, and then all together."""
+        alone = np.linalg.inv(self.mixing).T
+        return np.vstack([alone / np.linalg.norm(alone[0]), np.eye(1, self.thresholds)])
+
+    def curvature_along(self, direction: int, target: Array, latent: Array, at: Array) -> Array:
+        moves = self.mixing @ self.directions()[direction]
+        return (moves * moves) @ self.second_derivatives(target, latent, at)
+
     def head(self, parameters: Array) -> SortedHead:
         return SortedHead(parameters)

@@ -37,5 +37,13 @@ class SoftmaxLoss:
         coupling = np.diag(weighted.sum(axis=0)) - weighted.T @ shares
         return shared_curvature((weighted * (1 - shares)).mean(axis=1), coupling)
 
+    def directions(self) -> Array:
+        """Each class's score."""
+        return self.mixing
+
+    def curvature_along(self, direction: int, target: Array, latent: Array, at: Array) -> Array:
+        # On scores that sum to 0, the inverse of diag(p) is that of the Hessian diag(p) - p p'.
+        return SoftmaxHead(at)(latent)[:, direction]
+
     def head(self, parameters: Array) -> SoftmaxHead:
         return SoftmaxHead(parameters)

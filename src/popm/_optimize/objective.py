@@ -13,6 +13,7 @@ from .._families.base import Loss, function_count
 from .._families.per_threshold import ThresholdLoss
 from .._predictors.models import LatentModel
 from .._typing import Array
+from .by_score import ByScore, suits
 from .preconditioner import preconditioner
 from .solver import Outcome, minimize
 
@@ -108,6 +109,13 @@ class Objective:
         whitened = preconditioner(hessian, self.loss.mixing, penalty, size, self.weight)
         return self.design.coordinates(whitened, self.functions, budget)
 
+    def coordinates_by_score(self, point: Array, hessian: Hessian, budget: int) -> Coordinates:
+        """The same at more cost, with a Hessian at `point` for each latent score."""
+        penalty = np.full(self.design.dimension(budget), self.alpha * self.design.penalty)
+        at = self.unpack(point)
+        whitened = ByScore(self.design, self.loss, at, hessian, penalty, self.weight)
+        return self.design.coordinates(whitened, self.functions, budget)
+
     def solve(
         self, control: Control, start: Solution | None = None, hessian: Hessian | None = None
     ) -> Solution:
@@ -151,7 +159,7 @@ class _Descent:
     def __init__(self, objective: Objective, start: Array, hessian: Hessian | None) -> None:
         self._objective, self._start, self._rounds = objective, start, 0
         self._hessian = hessian or self._hessian_at(start)
-        self.may_flatten = objective.alpha == 0
+        self.may_flatten, self._was_slow = objective.alpha == 0, False
 
     def _hessian_at(self, point: Array) -> Hessian:
         coef, parameters = self._objective.unpack(point)
@@ -169,7 +177,9 @@ class _Descent:
             if refined is not coef:
                 point = np.concatenate([refined.ravel(), parameters])
             self._hessian = self._hessian_at(point)
-        self._rounds += 1
+        self._rounds, self._was_slow = self._rounds + 1, self._was_slow or slow
+        if self._was_slow and suits(self._objective.loss, self._hessian):
+            return point, self._objective.coordinates_by_score(point, self._hessian, budget)
         return point, self._objective.coordinates(self._hessian, budget)
 
     def run(self, control: Control) -> Solution:

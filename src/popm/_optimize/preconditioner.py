@@ -52,6 +52,16 @@ class _LowRank:
         return self._apply(self._plain.pull_back(gradient, scale), 0, 1)
 
 
+def _between(hessian: Hessian, mixing: Array) -> Array:
+    """The functions' curvature, relative to that in `hessian.gram`."""
+    return mixing.T @ hessian.coupling @ mixing / (hessian.inner[0, 0] + _TINY)
+
+
+def diagonals_of(hessian: Hessian, mixing: Array, penalty: Array) -> Array:
+    """For each function, the penalised curvature of the coefficients beyond `hessian.gram`."""
+    return _between(hessian, mixing).diagonal()[:, None] * hessian.diagonal + penalty
+
+
 def preconditioner(
     hessian: Hessian, mixing: Array | None, penalty: Any, size: int, weight: float
 ) -> Coordinates:
@@ -66,13 +76,12 @@ def preconditioner(
         trace = coupling.trace() + _TINY
         pin = coupling.diagonal() / np.sqrt(trace) * (abs(coupling.sum()) <= _FREE * trace)
         own = coupling + np.outer(pin, pin)
-        between = mixing.T @ coupling @ mixing / (inner[0, 0] + _TINY)
+        between = _between(hessian, mixing)
         strengths, rotation = np.linalg.eigh(between)
         strengths, rotation = np.maximum(strengths, _LEAST_STRENGTH), np.ascontiguousarray(rotation)
         # Functions of about equal strength share a factor.
         strengths = strengths[-1] * 2 ** np.round(np.log2(strengths / strengths[-1]))
-        each = between.diagonal()
-        diagonals = each[:, None] * diagonal + penalty[coupled:]
+        each, diagonals = between.diagonal(), diagonals_of(hessian, mixing, penalty[coupled:])
     blocks = gram, cross, inner, own, mixing, rotation, strengths, penalty[:coupled], diagonals
     plain = core.Preconditioner(*blocks, weight, threads())
     if low_rank is None or not low_rank.size:

@@ -48,5 +48,5 @@ class Sizing:
             return exact_design(space.gram(block), block, alpha)
         rng = random_generator(self.random_state)
         if pool_size(count, landmarks) >= count:
-            return PoolDesign(space, rows.sample(count), landmarks, rng)
-        return LandmarkDesign(space, rows, landmarks, self.memory_budget_mb * 2**20, rng)
+            return PoolDesign(space, rows.sample(count), landmarks, rng, alpha)
+        return LandmarkDesign(space, rows, landmarks, self.memory_budget_mb * 2**20, rng, alpha)

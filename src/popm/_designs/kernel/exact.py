@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._backend.memory import available_bytes
 from ..._backend.native import core, threads
-from ..._data import warn
 from ..._data.rows import Block
 from ..._families.base import Loss
 from ..._predictors.latent import Latent
@@ -38,6 +37,8 @@ _MOST_PIVOTS = 4000
 _MOST_DIRECTIONS = 125
 # An objective this large comes from a wild trial step, whose gradient must not become a direction.
 _WILD = 1e100
+# Sums over pivots in float64 add more rounding than the kernel's values hold.
+_SUM_ROUNDING = 100 * EPSILON
 
 
 def _rank(rows: int, per_root: float) -> int:
@@ -45,6 +46,7 @@ def _rank(rows: int, per_root: float) -> int:
 
 
 def exact_bytes(rows: int, functions: int) -> float:
+    """For K's triangle, two factors and the solver's directions."""
     pivots = 2 * _rank(rows, _PIVOTS_A_ROOT[-1])
     return 8.0 * rows * (rows / 2 + pivots + 2 * _MOST_DIRECTIONS * functions)
 
@@ -52,9 +54,12 @@ def exact_bytes(rows: int, functions: int) -> float:
 class FactoredDesign(Design):
     """For a kernel that its factor covers in full: one of low rank, or one on few rows."""
 
-    def __init__(self, cholesky: PivotedCholesky, block: Block) -> None:
+    def __init__(self, cholesky: PivotedCholesky, block: Block, noise: float, alpha: float) -> None:
         self.cholesky, self._block = cholesky, replace(block, X=cholesky.factor.T)
         self.support, self.size = block.full_index(), len(cholesky.factor)
+        # A change of `noise` in k(x, x) moves that row's score by up to noise * weight / alpha.
+        moved = noise * block.full_weights().max() / alpha
+        self.lost_to_rounding = self.size < len(block) and moved > NEGLIGIBLE
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
         value, d_coef, d_own = evaluate_stored(self._block, mixed(loss, coef), loss, parameters)
@@ -84,7 +89,7 @@ class ExactDesign(FactoredDesign):
     def __init__(
         self, cholesky: PivotedCholesky, block: Block, kernel: SplitKernel, alpha: float
     ) -> None:
-        super().__init__(cholesky, block)
+        super().__init__(cholesky, block, kernel.jitter, alpha)
         self._kernel, self._alpha, self.size = kernel, alpha, kernel.size
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
@@ -155,13 +160,8 @@ def exact_design(gram: Gram, block: Block, alpha: float) -> FactoredDesign:
     # The optimum does not depend on the pivots, so their seed is fixed.
     cholesky = PivotedCholesky(gram, weights, 0)
     cholesky.grow(_rank(count, _PIVOTS_A_ROOT[0]), _cutoff(block, alpha))
-    # Keeps E positive definite in spite of rounding. Sums in float64 add more than the values hold.
-    jitter = max(gram.rounding, 100 * EPSILON) * (cholesky.largest or 1.0) * math.sqrt(count)
-    if len(cholesky.factor) < count and jitter * weights.max() > NEGLIGIBLE * alpha:
-        warn(
-            f"alpha={alpha:g} is too small for a kernel of this size and precision, so "
-            "rounding shapes the fit; raise alpha, or standardise X"
-        )
+    # Keeps E positive definite in spite of rounding.
+    jitter = max(gram.rounding, _SUM_ROUNDING) * (cholesky.largest or 1.0) * math.sqrt(count)
     if cholesky.residual.max() <= ROUNDINGS * EPSILON * cholesky.largest:
-        return FactoredDesign(cholesky, block)
+        return FactoredDesign(cholesky, block, jitter, alpha)
     return ExactDesign(cholesky, block, SplitKernel(gram.packed(), cholesky.factor, jitter), alpha)

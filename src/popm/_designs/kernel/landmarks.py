@@ -1,5 +1,6 @@
 """The landmark (Nyström) design: functions spanned by the kernels of a few rows."""
 
+import math
 from copy import copy
 from dataclasses import replace
 from typing import Any, Self
@@ -66,14 +67,25 @@ def _evaluate_recomputed(
 
 
 class PoolDesign(Design):
-    """Landmarks chosen from one block of rows, whose whitened features are all kept."""
+    """Landmarks chosen from one block of rows, whose whitened features are all kept.
 
-    def __init__(self, space: Space, pool: Block, landmarks: int, rng: np.random.Generator) -> None:
+    `alpha` only decides `lost_to_rounding`; any penalty may be fitted.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        pool: Block,
+        landmarks: int,
+        rng: np.random.Generator,
+        alpha: float = math.inf,
+    ) -> None:
         self.pool, self._gram = pool, space.gram(pool)
         self._cholesky = PivotedCholesky(self._gram, pool.full_weights(), rng)
         self._cholesky.grow(landmarks, 0.0)
         self.support = pool.full_index()[self._cholesky.pivots]
         self.size = len(self.support)
+        self.lost_to_rounding = self.size < landmarks and self._cholesky.leaves_out(alpha)
         self._triangle = self._cholesky.triangle()
         self.features = self._cholesky.by_rows()
 
@@ -109,9 +121,17 @@ class LandmarkDesign(PoolDesign):
     """
 
     def __init__(
-        self, space: Space, rows: Rows, landmarks: int, budget: float, rng: np.random.Generator
+        self,
+        space: Space,
+        rows: Rows,
+        landmarks: int,
+        budget: float,
+        rng: np.random.Generator,
+        alpha: float,
     ) -> None:
-        super().__init__(space, rows.sample(pool_size(rows.extent.rows, landmarks)), landmarks, rng)
+        super().__init__(
+            space, rows.sample(pool_size(rows.extent.rows, landmarks)), landmarks, rng, alpha
+        )
         self._pass: tuple[Any, ...] = (evaluate_stored,)
         basis = self._gram.latent(self._cholesky.pivots, np.zeros((0, self.size)))
         if not isinstance(basis, KernelLatent):

@@ -1,12 +1,13 @@
 """Randomly pivoted Cholesky: a few rows whose kernel functions span nearly all the others."""
 
+import math
 from copy import copy, deepcopy
 from typing import Self
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from ..._backend.linalg import product, solve_upper
+from ..._backend.linalg import is_definite, product, solve_upper
 from ..._backend.native import core, threads
 from ..._typing import Array
 from .gram import Gram
@@ -16,6 +17,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 ROUNDINGS = 1e3
 # Curvature below this share of the penalty's does not shape a fit.
 NEGLIGIBLE = 0.01
+# The same for curvature summed over all rows, of which a likelihood has a tenth or so.
+_LOST = 10 * NEGLIGIBLE
 # Dual coefficients grow as the inverse of the least pivot. This leaves predictions six digits.
 _LEAST_PIVOT = 1e-10
 # A pivot further than this below the largest residual would magnify rounding.
@@ -25,15 +28,39 @@ _PIVOT_RANGE = 1e-4
 _SLACK = 1e-3
 # Candidates drawn at a time: enough for matrix products to run at speed.
 _BLOCK = 96
+# Rows of a precomputed matrix whose own matrix is factorised as a check, in about 10 ms.
+_CHECKED_ROWS = 1000
 # Up to this many rows, all are candidates at once and no draw is needed.
 ALL_AT_ONCE = 200
 
 
 def not_a_kernel() -> ValueError:
     return ValueError(
-        "X is not a kernel matrix: it is not positive semi-definite. Compute it in float64, or "
+        "X is not a kernel matrix: it is not positive semi-definite. If it holds distances, pass "
+        "exp(-X**2 / s) or the like. If rounding has spoilt a kernel, compute it in float64, or "
         "add a small constant to its diagonal"
     )
+
+
+def check_semidefinite(K: Array) -> None:
+    """Refuse a symmetric matrix that fails on any pair of rows, or on a spread of rows together.
+
+    Pivots alone would miss that: they stop where the diagonal is spent, at once for distances.
+    """
+    diagonal = K.diagonal().astype(np.float64)
+    slack = _SLACK * abs(diagonal).max()
+    if diagonal.min() < -slack:
+        raise not_a_kernel()
+    roots = np.sqrt(diagonal + slack)
+    for start in range(0, len(K), _BLOCK):
+        end = start + _BLOCK
+        if (abs(K[start:end, :end]) > roots[start:end, None] * roots[:end]).any():
+            raise not_a_kernel()
+    step = math.ceil(len(K) / _CHECKED_ROWS)
+    square = np.array(K[::step, ::step], np.float64, order="C")
+    # Independent errors in the entries move an eigenvalue by the root of their number.
+    if slack and not is_definite(square, -slack * (1 + math.sqrt(len(square)) / 10)):
+        raise not_a_kernel()
 
 
 class PivotedCholesky:
@@ -102,6 +129,16 @@ class PivotedCholesky:
             done += taken
         self.factor = factor[:done]
         self._check_residual()
+
+    def leaves_out(self, alpha: float) -> bool:
+        """Whether what rounding has kept from the factor could shape a fit.
+
+        That takes rows of very different size in the kernel, as under a linear kernel with one
+        large feature. Where all are alike, each keeps ten digits.
+        """
+        diagonal = self.gram.diagonal
+        left = np.maximum(self.residual, self.gram.rounding * diagonal)
+        return bool(diagonal.min() < self.largest and left @ self._weights > _LOST * alpha)
 
     def _check_residual(self) -> None:
         if self.residual.min() < -_SLACK * abs(self.largest):

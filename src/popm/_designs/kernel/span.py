@@ -67,9 +67,10 @@ class GradientSpan:
 
     def step(self, u: Array, scale: float, origin: Array, /) -> Array:
         factor, (functions, width) = self._kernel.factor, self._shape
-        move = self._preconditioner.step(u, scale, np.zeros(len(u)))
-        variables, point = move[: functions * width].reshape(self._shape), origin.copy()
         end = functions * self._kernel.size
+        size = functions * width + len(origin) - end
+        move = self._preconditioner.step(u, scale, np.zeros(size))
+        variables, point = move[: functions * width].reshape(self._shape), origin.copy()
         point[end:] += move[functions * width :]
         pivoted, dual, image, values = self._kernel.parts(point[:end].reshape(functions, -1))
         along = variables[:, None, len(factor) : len(factor) + self._used]
