@@ -99,6 +99,7 @@ def test_honest_names_are_quiet(names):
                 "3 of 3|2 of 3|1 of 3",
                 "2 hours|1 hour|30 min",
                 "1 week|1 day|1 hour",
+                "3 highly|2 fairly|1 slightly",
                 "1k-5k|500-1k|100-500",
                 "rating_three_count|rating_two_count|rating_one_count",
                 "Stage IV|Stage III|Stage II|Stage I",

@@ -250,7 +250,7 @@ def predict(function: Callable[[Any], Array], X: Table, n_threads: int | None) -
     import dask
 
     blocks = row_blocks(X)
-    lengths = known_lengths(X) or [np.nan] * len(blocks)
+    lengths: list[Any] = known_lengths(X) or [np.nan] * len(blocks)
     meta = function(np.zeros((0, describe(X)[1])))
     shared = dask.delayed(partial(_predict_block, function), pure=False, traverse=False)
     results = []

@@ -44,10 +44,11 @@ class Margins:
     """What a block of rows says about sums. Its size does not grow with the rows."""
 
     rows: int
-    sums: Array
+    sums: list[float]  # of the columns
     probe: Array  # rows from all over the block
     largest: Array  # the row with the largest total
     largest_at: int
+    largest_total: float
     subtotal_at: int | None
     rises: bool  # in every row
     falls: bool
@@ -55,17 +56,17 @@ class Margins:
 
 def margins_of(values: Array, shares: Array, totals: Array, offset: int = 0) -> Margins:
     """`values` is the table as given, which equals `shares` times `totals`."""
-    sums, at = totals @ shares, int(totals.argmax())
+    sums, at = (totals @ shares).tolist(), int(totals.argmax())
     probe = np.array(values[:: -(-len(values) // _PROBE_ROWS)], np.float64)
-    listed = sums.tolist()
-    rises = listed == sorted(listed) and _never_fall(probe) and _never_fall(values)
-    falls = listed[::-1] == sorted(listed) and all(_never_fall(v[:, ::-1]) for v in (probe, values))
+    rises = sums == sorted(sums) and _never_fall(probe) and _never_fall(values)
+    falls = sums[::-1] == sorted(sums) and all(_never_fall(v[:, ::-1]) for v in (probe, values))
     subtotal = _subtotal(values, totals)
     if subtotal is None and (subtotal := _subtotal(values[::-1], totals[::-1])) is not None:
         subtotal = len(values) - 1 - subtotal
     subtotal = None if subtotal is None else subtotal + offset
     largest = values[at].astype(np.float64)
-    return Margins(len(values), sums, probe, largest, at + offset, subtotal, rises, falls)
+    most = float(totals[at])
+    return Margins(len(values), sums, probe, largest, at + offset, most, subtotal, rises, falls)
 
 
 def _never_fall(values: Array) -> bool:
@@ -88,12 +89,19 @@ def _subtotal(values: Array, totals: Array) -> int | None:
     return None
 
 
+def _whole(parts: Sequence[Margins]) -> tuple[list[float], int]:
+    """The sums of the columns, and the number of rows."""
+    sums = zip(*(part.sums for part in parts), strict=True)
+    return list(map(sum, sums)), sum(part.rows for part in parts)
+
+
 def row_of_totals(parts: Sequence[Margins]) -> int | None:
     """A row that adds up all the others, or else a run of them at an end of a block."""
-    top = max(parts, key=lambda part: part.largest.sum())
-    others = sum(part.sums for part in parts) - top.largest
-    terms = sum(part.rows for part in parts) - 1
-    if any(_is_sum(top.largest, others / level, terms - 2 * (level - 1)) for level in _LEVELS):
+    top, (sums, rows) = max(parts, key=lambda part: part.largest_total), _whole(parts)
+    level = round(sum(sums) / top.largest_total) - 1
+    if level in _LEVELS and _is_sum(
+        top.largest, (sums - top.largest) / level, rows + 1 - 2 * level
+    ):
         return top.largest_at
     return next((part.subtotal_at for part in parts if part.subtotal_at is not None), None)
 
@@ -106,7 +114,7 @@ def weights_that_total(ranks: Array, weights: Array) -> int | None:
     sums = np.bincount(ranks, weights)
     largest = np.zeros_like(sums)
     np.maximum.at(largest, ranks, weights)
-    others = np.count_nonzero(weights) // np.count_nonzero(sums) - 1
+    others = int(np.count_nonzero(weights) // np.count_nonzero(sums)) - 1
     return top if _is_sum(largest, sums - largest, others) else None
 
 
@@ -150,7 +158,7 @@ def _summands(sums: list[float], column: int) -> Iterator[list[int]]:
 
 def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int | None:
     """A column that adds up others, gives the base of percents, or is called a total."""
-    sums, rows = sum(part.sums for part in parts).tolist(), sum(part.rows for part in parts)  # type: ignore[union-attr]
+    sums, rows = _whole(parts)
     whole = sum(sums)
     for column, own in enumerate(sums):
         for terms in _summands(sums, column):
@@ -184,7 +192,7 @@ def _adds_up(parts: Sequence[Margins], column: int, terms: list[int]) -> bool:
     # One class seldom holds as much as three others, so then two rows are enough.
     of_many = len(terms) == probe.shape[1] - 1 > 2 and (probe[:, terms] > 0).mean() > 0.5
     evidence = np.log1p(totals).sum() + of_many * len(totals) * np.log(len(terms) / 2)
-    return len(totals) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS
+    return bool(len(totals) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS)
 
 
 def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
@@ -195,7 +203,7 @@ def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
     spoils = (probe[:, column] > slack).all() and np.ptp(rest) <= np.ptp(whole) + 1e-9
     if unit == 1 and abs(whole / 100 - 1).max() < _COLUMN_TOLERANCE:  # a class of 99 percent
         return False
-    return len(probe) >= _FEW_ROWS and spoils and bool((abs(rest - unit) <= slack).all())
+    return bool(len(probe) >= _FEW_ROWS and spoils and (abs(rest - unit) <= slack).all())
 
 
 def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:

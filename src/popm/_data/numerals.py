@@ -6,37 +6,39 @@ from typing import NamedTuple
 
 # A hyphen is a minus only at the start of a word. Letters after the number may be its unit.
 _NUMBER = re.compile(
-    r"((?:(?<![^\s_(\[<>=≤≥])-)?(?:\d*\.)?\d+(?:e-?\d+)?)(?:/([1-9]\d*))?\+?([ _-]?)([a-zµμ]*)"
+    r"((?:(?<![^\s_(\[<>=≤≥])-)?(?:\d*\.)?\d+(?:e-?\d+)?)(?:/([1-9]\d*))?\+?([ _-]?)([a-zμ]*)"
 )
 _THOUSANDS = re.compile(r"(?<=\d)[,.' ](?=\d{3}(?!\d))")
 _RATIO = re.compile(r"(?<=\d)(:| in )(?=\d)")
 _BELOW = re.compile(r"[<≤]|\b(under|below|less than|fewer than|up to|lt)(?![a-z])")
 _ABOVE = re.compile(r">|\b(over|above|more than|gt)(?![a-z])")
 # "2 a month" is less than "1 a week", so numbers of different periods are not compared.
-_PERIOD = re.compile(r"(?:\b(?:an?|per|each)[ _]|/)(hour|day|night|week|month|year)|(\w+ly)\b")
+_PERIOD = re.compile(
+    r"(?:\b(?:an?|per|each)[ _]|/)(hour|day|night|week|month|year)|(dai|week|month|year)ly"
+)
 
 # What each unit measures, and its size. A lone "m" could be four things, so it is none of these.
+_SIZES: dict[str, dict[str, float]] = {
+    "": {"k thousand": 1e3, "mn million": 1e6, "bn billion": 1e9, "st nd rd th": 1},
+    "days": {
+        "sec second": 1 / 86_400,
+        "min minute": 1 / 1440,
+        "h hr hour": 1 / 24,
+        "d day night": 1,
+        "w wk week": 7,
+        "mo month": 365 / 12,
+        "y yr year": 365,
+    },
+    "grams": {"mcg ug μg": 1e-6, "mg": 1e-3, "g": 1, "oz": 28.35, "lb": 453.6, "kg": 1e3},
+    "metres": {"mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "ft": 0.3048, "km": 1e3, "mile": 1609},
+    "litres": {"ml": 1e-3, "cl": 1e-2, "l": 1},
+    "bytes": {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
+    "dollars": {"cent": 0.01, "dollar": 1},
+    "m": {"m": 1},
+}
 _UNITS = {
     spelling: (measure, size)
-    for measure, sizes in {
-        "": {"k thousand": 1e3, "mn million": 1e6, "bn billion": 1e9, "st nd rd th": 1},
-        "time": {
-            "sec second": 1,
-            "min minute": 60,
-            "h hr hour": 3600,
-            "d day night": 86_400,
-            "w wk week": 604_800,
-            "mo month": 2_629_800,
-            "y yr year": 31_557_600,
-        },
-        "mass": {"ng": 1e-9, "mcg ug µg μg": 1e-6, "mg": 1e-3, "g": 1, "oz": 28.35, "kg": 1e3},
-        "pounds": {"lb": 1},
-        "length": {"mm": 1e-3, "cm": 1e-2, "inch": 0.0254, "ft": 0.3048, "km": 1e3, "mile": 1609},
-        "volume": {"ml": 1e-3, "cl": 1e-2, "l": 1},
-        "bytes": {"kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
-        "money": {"cent": 0.01, "dollar": 1},
-        "m": {"m": 1},
-    }.items()
+    for measure, sizes in _SIZES.items()
     for spellings, size in sizes.items()
     for spelling in spellings.split()
 }

@@ -50,14 +50,16 @@ def read_shares(
     """Rows divided by their totals, those totals, a frame's column names, and a summary."""
     values, columns = as_floats(Y, name, _REMEDY, offset)
     check_class_count(values.shape[1], name)
-    shares, totals, valid, *summary = core.normalise_shares(for_core(values), threads())
+    shares, totals, valid, lows, highs, rise, exceed, least, most = core.normalise_shares(
+        for_core(values), threads()
+    )
     if not valid:
         raise _first_fault(values, columns, name, offset)
-    most = summary[-1]
     may_hold_sums = len(values) and _EVEN_TOTALS < most < _SAFE_TO_ADD
     margins = margins_of(values, shares, totals, offset) if may_hold_sums else None
     row = row_called_total(index_of(Y), shares, totals)
-    return shares, totals, columns, Totals(*summary, margins, None if row is None else row + offset)
+    row = None if row is None else row + offset
+    return shares, totals, columns, Totals(lows, highs, rise, exceed, least, most, margins, row)
 
 
 def _first_fault(values: Array, columns: list[Any] | None, name: str, offset: int) -> ValueError:

@@ -77,11 +77,13 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> Part:
         raise TypeError(f"{name} is sparse; use {name}.toarray()")
     if not hasattr(Y, "shape") and not library_of(Y):
         Y = as_array(Y, name)
-    shape = Y.shape if hasattr(Y, "shape") else (len(Y),)  # an Arrow column has none
+    shape: tuple[int, ...] = (
+        Y.shape if hasattr(Y, "shape") else (len(Y),)
+    )  # an Arrow column has none
     check_target_shape(shape, name)
     if len(shape) == 2 and shape[1] > 1:
         shares, totals, columns, ranges = read_shares(Y, name, offset)
-        return Part(shares, Summary(*shares.shape, columns=columns, totals=ranges), totals)
+        return Part(shares, Summary(shape[0], shape[1], columns=columns, totals=ranges), totals)
     column = frame_columns(Y)[0] if is_frame(Y) else Y
     distinct, codes = factorize(read_labels(column, name, offset))
     return Part(codes, Summary(len(codes), distinct=distinct, order=declared_order(column)))
