@@ -22,7 +22,7 @@ def is_lazy(value: Any) -> bool:
 
 
 def _is_pandas(table: Table) -> bool:
-    return is_from(table, "pandas", "DataFrame", "Series")
+    return hasattr(table, "iloc") and is_from(table, "pandas", "DataFrame", "Series")
 
 
 def _narwhals() -> Any:

@@ -18,7 +18,6 @@ _FEW = 25
 # Labels are continuous if this share of the rows have one of their own.
 _MOSTLY_UNIQUE = 0.9
 _FINEST_STEP = 0.25  # of a scale of scores: quarter points
-_COUNTING_PAYS = 1000  # rows, from which counting labels is quicker than sorting them
 
 
 def class_array(classes: Any) -> Array:
@@ -69,8 +68,10 @@ def read_labels(column: Table, name: str, offset: int = 0) -> Array:
     labels = as_array(column, name).ravel()
     if labels.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is complex; pass labels or shares")
-    if labels.dtype.kind in "biuf":
-        bad = ~np.isfinite(labels) if labels.dtype.kind == "f" else np.zeros(0, dtype=bool)
+    if labels.dtype.kind in "biu":
+        return labels
+    if labels.dtype.kind == "f":
+        bad = ~np.isfinite(labels)
     else:
         labels = labels.astype(object)
         if any(isinstance(value, list | dict | set | np.ndarray) for value in labels):
@@ -96,15 +97,17 @@ def factorize(labels: Array) -> tuple[Array, Array]:
         places: dict[Any, int] = {}
         codes = np.array([places.setdefault(label, len(places)) for label in labels], np.int32)
         return class_array(places), codes
-    if len(labels) > _COUNTING_PAYS and labels.dtype.kind != "b":
-        low, high = labels.min(), labels.max()
+    if len(labels) and labels.dtype.kind != "b":  # counting is quicker than sorting
+        low, high = labels.min().item(), labels.max().item()
         if low > -(2**30) and high < 2**30 and int(high) - int(low) < 10 * MOST_CLASSES:
             codes = labels.astype(np.int32)
             if labels.dtype.kind != "f" or (codes == labels).all():
                 codes -= int(low)
                 seen = np.bincount(codes) > 0
-                distinct = (np.flatnonzero(seen) + int(low)).astype(labels.dtype)
-                return distinct, codes if seen.all() else (seen.cumsum(dtype=np.int32) - 1)[codes]
+                distinct = (seen.nonzero()[0] + int(low)).astype(labels.dtype)
+                if len(distinct) < len(seen):
+                    codes = (seen.cumsum(dtype=np.int32) - 1)[codes]
+                return distinct, codes
     distinct, inverse = np.unique(labels, return_inverse=True)
     return distinct, inverse.astype(np.int32)
 
@@ -133,6 +136,8 @@ def natural_order(distinct: Array, rows: int, name: str) -> Array:
 
 def ranks(distinct: Array, codes: Array, classes: Array, name: str, offset: int = 0) -> Array:
     """Each row's place in `classes`."""
+    if distinct.tolist() == classes.tolist():
+        return codes
     places = {label: place for place, label in enumerate(classes.tolist())}
     found = np.array([places.get(label, -1) for label in distinct.tolist()], dtype=np.int32)
     if (found < 0).any():
@@ -142,7 +147,7 @@ def ranks(distinct: Array, codes: Array, classes: Array, name: str, offset: int 
             f"{name} has the label {show(label)} in row {row + offset}, which is not in classes "
             f"{listing(classes)}; {near_match(label, classes)}"
         )
-    return codes if (found == np.arange(len(found))).all() else found[codes]
+    return found[codes]
 
 
 def spelling(value: Any) -> str:

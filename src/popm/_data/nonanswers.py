@@ -79,7 +79,8 @@ def no_answer_codes(values: Sequence[float], rows: int = _MANY_ROWS) -> list[flo
 
 
 def _is_even(values: Sequence[float]) -> bool:
-    return len({round(b - a, 9) for a, b in pairwise(values)}) == 1
+    steps = [b - a for a, b in pairwise(values)]
+    return max(steps) - min(steps) < 1e-9
 
 
 def _is_centred(values: Sequence[float]) -> bool:

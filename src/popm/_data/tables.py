@@ -25,6 +25,8 @@ def column_name(names: list[Any] | None, column: int) -> str:
 
 def as_array(values: Table, name: str) -> Array:
     """Any array-like as an array, with missing values as NaN or None."""
+    if type(values) is np.ndarray:
+        return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
     if (gappy := with_gaps(values)) is not None:
