@@ -11,14 +11,16 @@ import warnings
 from functools import partial
 
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.model_selection import KFold, cross_val_score
 
 import popm
 from popm.datasets import simulate_ordinal
 from popm.experiments._problems import PROBLEMS
 from popm.metrics import maec, ranked_probability_score
 
-from .tables import NAMES, split
+from .tables import NAMES, find, split
 from .timing import duration, header, race, row
 
 LINKS = ("logistic", "plateau", "steps")
@@ -87,6 +89,10 @@ def tables(folder):
             kept = fits[1].smoothing_ == math.inf
             cells += [f"{before:.4f}", "kept" if kept else f"{after / before:.3f}"]
         row(name, "RPS" if table.has_labels else "MAEC", *cells)
+    koniq, folds = pd.read_csv(find(folder, "koniq.csv")), KFold(3, shuffle=True, random_state=0)
+    X, Y = koniq.filter(regex="^(?!y_)"), koniq.filter(regex="^y_")
+    before, after = (-cross_val_score(model, X, Y, cv=folds).mean() for model in pair("linear"))
+    print(f"\nAll of koniq as it comes, linear, three-fold MAEC: {before:.4f}, learned {after:.4f}")
 
 
 def cost(folder):

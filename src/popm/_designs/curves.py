@@ -1,7 +1,7 @@
 """Keeps learned links falling, and pulls them towards logistic ones, on top of any design."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,17 @@ from .base import Coordinates, Design, Evaluation, Hessian
 _SHARED = 0.5
 # Along a curve, their correlation falls by e over this part of the knots' range.
 _LENGTH = 0.25
+
+
+@lru_cache(maxsize=1)
+def _prior(count: int, size: int) -> tuple[Array, Array, Array]:
+    """Its precision over the free values, of which levels go free. Then the Cholesky factors of
+    the log slopes' correlations across curves and along them."""
+    places = np.arange(size - 1) / (size - 1)
+    across = _SHARED + (1 - _SHARED) * np.eye(count)
+    along = np.exp(-abs(places[:, None] - places) / _LENGTH)
+    precision = np.kron(np.linalg.inv(across), np.pad(np.linalg.inv(along), (1, 0)))
+    return precision, np.linalg.cholesky(across), np.linalg.cholesky(along)
 
 
 class FallingCurves:
@@ -55,28 +66,15 @@ class FallingCurves:
         given = by_coefficient.reshape(*self.shape, by_coefficient[0].size)
         return (derivatives.swapaxes(1, 2) @ given).reshape(by_coefficient.shape)
 
-    @cached_property
-    def _correlations(self) -> tuple[Array, Array]:
-        places = np.arange(self.size - 1) / (self.size - 1)
-        along = np.exp(-abs(places[:, None] - places) / _LENGTH)
-        return _SHARED + (1 - _SHARED) * np.eye(self.count), along
-
-    def prior(self) -> Array:
-        """The prior's precision over the free values. Levels go free."""
-        across, along = self._correlations
-        padded = np.zeros((self.size, self.size))
-        padded[1:, 1:] = np.linalg.inv(along)
-        return np.kron(np.linalg.inv(across), padded)
-
     def directions(self) -> tuple[Array, Array]:
         """Changes of logistic links' coefficients, one a row.
 
         First those that leave them logistic: each level, and the common slope. Then bends, on
         which the prior is standard normal.
         """
-        levels, falls = np.repeat(np.eye(self.count), self.size, axis=1), self._linear[:, :, 1:]
-        across, along = map(np.linalg.cholesky, self._correlations)
-        bends = np.einsum("kl,kjs->lskj", across, falls @ along)
+        levels, falls = np.eye(self.count).repeat(self.size, axis=1), self._linear[:, :, 1:]
+        _, across, along = _prior(*self.shape)
+        bends = across.T[:, None, :, None] * (falls @ along).transpose(2, 0, 1)
         return np.vstack([levels, falls.sum(axis=2).ravel()]), bends.reshape(-1, levels.shape[1])
 
 
@@ -95,8 +93,8 @@ class CurvePenalty:
     @classmethod
     def of(cls, curves: FallingCurves, smoothing: float) -> Self:
         """The prior alone."""
-        size = curves.count * curves.size
-        return cls(curves, smoothing * curves.prior(), np.zeros((0, size)), np.zeros(size))
+        prior = smoothing * _prior(*curves.shape)[0]
+        return cls(curves, prior, np.zeros((0, len(prior))), np.zeros(len(prior)))
 
     def added(
         self, free: Array, expanded: tuple[Array, Array], loss: float, by_coefficient: Array
@@ -133,6 +131,7 @@ class CurveDesign(Design):
     def __init__(self, inner: Design, of_curves: CurvePenalty) -> None:
         self.inner, self.curves, self._of_curves = inner, of_curves.curves, of_curves
         self.size, self.penalty = inner.size, inner.penalty
+        self.patience, self.lost_to_rounding = inner.patience, inner.lost_to_rounding
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
         expanded = self.curves.expand(parameters)

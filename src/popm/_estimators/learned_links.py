@@ -9,6 +9,7 @@ from .._data.parameters import POSITIVE, Rule, one_of
 from .._data.rows import Dataset
 from .._designs.base import Design
 from .._designs.linear import LinearDesign
+from .._designs.outliers import warn_of_outlier
 from .._families.cumulative import CumulativeLoss
 from .._optimize.curves import MOST_CLASSES, learn_links
 from .._optimize.objective import Objective
@@ -123,6 +124,8 @@ class LearnedLinks(KernelEstimator, HasLatent):
         design: Design
         if self.kernel == "linear":
             design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=False)
+            if self.standardize:
+                warn_of_outlier(data, design.scale)
         else:
             design = self._sizing().design(self._space(data, self.gamma), data.rows, self.alpha)
         return Objective(design, CumulativeLoss(), self.alpha, data)

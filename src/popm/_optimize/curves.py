@@ -61,8 +61,8 @@ class _JointObjective(Objective):
 def _knots(scores: Array, weights: Array, thresholds: Array) -> CurveLoss | None:
     """The loss on evenly spaced knots, or None if the scores hardly vary."""
     near = scores.clip(thresholds[0] - _PAST_THRESHOLDS, thresholds[-1] + _PAST_THRESHOLDS)
-    mean = np.average(near, weights=weights)
-    spread = _DEVIATIONS * math.sqrt(np.average((near - mean) ** 2, weights=weights))
+    mean = weights @ near / weights.sum()
+    spread = _DEVIATIONS * math.sqrt(weights @ (near - mean) ** 2 / weights.sum())
     low, high = max(near.min(), mean - spread), min(near.max(), mean + spread)
     if high - low < _NARROWEST:
         return None

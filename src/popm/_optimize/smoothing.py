@@ -43,7 +43,7 @@ def independent_units(sample: Block, scores: Array, data: Dataset) -> Units:
     key = scores + sample.target @ np.sqrt(np.arange(2, len(data.mass) + 2))
     _, first, unit = np.unique(key.round(SAME_DECIMALS), return_index=True, return_inverse=True)
     weights, scores = np.bincount(unit, weights), scores[first]
-    _, place = np.unique(scores.round(SAME_DECIMALS), return_inverse=True)
+    place = np.unique(scores.round(SAME_DECIMALS), return_inverse=True)[1]
     lightest = np.full(len(place), np.inf)
     np.minimum.at(lightest, place, weights)
     return Units(sample.target[first], weights, scores[None], weights * lightest[place])

@@ -146,7 +146,7 @@ def fit_learned_links(
         return loss, d_coef, np.append(d_curves.sum(axis=1), d_bends)
 
     free = np.append(thresholds - (splines.low + splines.high) / 2, np.zeros(len(factor)))
-    _, free, _, alone = _minimize(evaluate, np.zeros(0), free, 0, mass.sum(), tol, max_iter)
+    free, _, alone = _minimize(evaluate, np.zeros(0), free, 0, mass.sum(), tol, max_iter)[1:]
     first = expand(free)[0]
     origin, held = first.ravel(), _held_moves(first, splines(scores)[0], weights)
     coef, free, _, jointly = _minimize(evaluate, coef, free, alpha, mass.sum(), tol, max_iter)
