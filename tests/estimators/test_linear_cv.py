@@ -91,6 +91,15 @@ def test_rows_that_repeat_do_not_fool_it(how):
     assert model.best_score_ < 0.97 * MeanMembership().fit(X, Y).score(X, Y)
 
 
+@pytest.mark.parametrize(("cells", "strength"), [(2, 50.0), (6, 1.0), (20, 1.0)])
+def test_many_labels_in_a_few_cells_are_not_copies(cells, strength):
+    rng, cell = np.random.default_rng(0), np.arange(1000) % cells
+    X, Y = np.eye(cells)[cell], shares(rng, strength * np.linspace(-2, 2, cells)[cell], votes=1)
+    y = np.unique(Y.argmax(axis=1), return_inverse=True)[1]
+    best = metrics.soft_log_loss(y, ProportionalOdds(alpha=1.0).fit(X, y).predict(X))
+    assert_close(-ProportionalOddsCV().fit(X, y).best_score_, best, 0.04)
+
+
 def test_labels_are_tuned_by_a_proper_score():
     assert ProportionalOddsCV().fit(*labelled()).scoring_ == "log_loss"
     assert ProportionalOddsCV().fit(*problem()).scoring_ == "maec"

@@ -74,3 +74,8 @@ def test_copies_are_found_in_dense_and_sparse_rows_but_fresh_votes_are_not_copie
     assert_array_equal(units[:2], units[2:4])
     assert_array_equal(find_copies(csr_array(X), np.array([0, 1, 0, 1, 1]), used), units)
     assert len(set(find_copies(X, np.array([0, 1, 0, 0, 1]), used))) == 5
+
+
+def test_equal_shares_are_copies_though_other_rows_have_the_same_features():
+    Y, rows = np.random.default_rng(0).dirichlet(np.ones(3), 100), np.arange(300) % 100
+    assert len(set(find_copies(np.eye(5)[rows % 5], Y[rows], rows >= 0))) == 100

@@ -10,8 +10,12 @@ from .._data.labels import factorize, read_labels
 from .._data.target import check_lengths
 from .._typing import Array, Table
 
-# Repeats are copies if this share of them agree in the target. Fresh votes agree far less.
+# Where two rows' targets agree less often than this, as real shares do, equal rows are copies.
+_CHANCE = 0.02
+# So are repeats if this share of the repeated items are unanimous. Fresh votes agree far less.
 _AGREEMENT = 0.9
+# So few items, with so many rows each, are the cells of a design even if they are unanimous.
+_FEW_ITEMS, _MANY_REPEATS = 12, 10
 # Values hashed at a time, so that they stay in cache.
 _CHUNK = 2**15
 
@@ -51,11 +55,20 @@ def find_copies(X: Any, target: Array, used: Array, groups: Array | None = None)
     is_new = np.append(True, (np.diff(features[order]) | np.diff(targets[order])) != 0)
     places = np.empty_like(order)
     places[order] = is_new.cumsum() - 1
-    items = 1 + np.count_nonzero(np.diff(np.sort(features[used])))
-    distinct = np.count_nonzero(np.bincount(places[used]))
-    if used.sum() - distinct < _AGREEMENT * (used.sum() - items):
+    if not _are_copies(features[used], targets[used]):
         places[order] = np.arange(len(order))
     return places
+
+
+def _are_copies(features: Array, targets: Array) -> bool:
+    if np.square(np.unique(targets, return_counts=True)[1] / len(targets)).sum() < _CHANCE:
+        return True
+    _, first, items = np.unique(features, return_index=True, return_inverse=True)
+    sizes = np.bincount(items)
+    if len(sizes) <= _FEW_ITEMS and len(features) >= _MANY_REPEATS * len(sizes):
+        return False
+    disputed = np.count_nonzero(np.bincount(items, targets != targets[first][items]))
+    return bool(disputed <= (1 - _AGREEMENT) * np.count_nonzero(sizes > 1))
 
 
 def deal(units: Array, folds: int, rng: np.random.Generator) -> Array:

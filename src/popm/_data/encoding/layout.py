@@ -172,7 +172,7 @@ class Encoding:
 def _fate(column: Column, outputs: list[str]) -> str:
     if outputs:
         return "gives " + ", ".join(outputs)
-    return "dropped, as it shows no effect on the target" if column.is_used else "dropped"
+    return "dropped, as it shows no effect on held-out rows" if column.is_used else "dropped"
 
 
 def _nature(column: Column) -> str:
