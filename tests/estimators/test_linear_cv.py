@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csc_matrix, csr_array
 from scipy.special import expit
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
-from support import assert_close, labelled, problem
+from support import assert_close, labelled, one_warning, problem
 
 from popm import ProportionalOdds, ProportionalOddsCV, metrics
 from popm.baselines import MeanMembership
@@ -98,6 +98,13 @@ def test_many_labels_in_a_few_cells_are_not_copies(cells, strength):
     y = np.unique(Y.argmax(axis=1), return_inverse=True)[1]
     best = metrics.soft_log_loss(y, ProportionalOdds(alpha=1.0).fit(X, y).predict(X))
     assert_close(-ProportionalOddsCV().fit(X, y).best_score_, best, 0.04)
+
+
+def test_a_sentinel_is_named():
+    X, Y = problem(200)
+    X[7, 1] = -9999
+    with one_warning("-9999 in row 7, column 1"):
+        ProportionalOddsCV().fit(X, Y)
 
 
 def test_labels_are_tuned_by_a_proper_score():

@@ -1,10 +1,12 @@
 """The linear model, tuning itself."""
 
 from operator import attrgetter
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 from .._data.parameters import FLAG, Rule, integer, one_of
 from .._data.rows import Dataset
+from .._designs.linear import LinearDesign
+from .._designs.outliers import warn_of_outlier
 from .._families.cumulative import CumulativeLoss
 from .._optimize.linear import fit_linear
 from .._optimize.objective import Control
@@ -140,6 +142,8 @@ class ProportionalOddsCV(SolvedEstimator, HasLatent):
         model, solution = fit_linear(
             data, loss, best.alpha, self._control(), standardize=best.standardize
         )
+        if self.standardize:  # a sentinel raises the penalty on its column
+            warn_of_outlier(data, cast(LinearDesign, solution.design).scale)
         return self._report(solution) | {
             "_model": model,
             "alpha_": best.alpha,

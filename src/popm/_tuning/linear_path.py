@@ -51,7 +51,7 @@ def make_splits(cv: Any, data: Dataset, sample: Block) -> list[Split]:
             units = find_copies(sample.X, sample.target, weights > 0)
         else:
             units = group_codes(groups, len(sample))
-        folds = deal(units, cv or _FOLDS, np.random.default_rng(0))
+        folds = deal(units, int(cv or _FOLDS), np.random.default_rng(0))
         if not folds.any():
             raise ValueError("cross-validation needs at least 2 groups, but there is 1")
         return [(weights * (folds != f), weights * (folds == f)) for f in np.unique(folds)]

@@ -178,6 +178,6 @@ def spelling(value: Any) -> str:
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         return " ".join(normalize("NFKC", value).split())
-    if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:  # type: ignore[operator]
+    if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
