@@ -196,8 +196,9 @@ class KernelCandidate(Candidate):
     def check(self) -> None:
         super().check()
         known = self.kernel in ("matern32", "rbf", "laplacian") and abs(self.gamma_step) < 50
+        known = known and FEW_LANDMARKS <= self.landmarks <= MANY_LANDMARKS
         if not known or self.features not in (*_INPUTS, *_PROJECTIONS):
-            raise ValueError("a candidate's kernel, gamma or features are unknown")
+            raise ValueError("a candidate's kernel, gamma, landmarks or features are unknown")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,39 +15,25 @@ from .._predictors.latent import LatentBlend
 from .._predictors.models import Blend, LatentModel
 from .._typing import Array
 from .account import in_words
-from .candidates import MANY_LANDMARKS, Candidate
+from .candidates import FEW_LANDMARKS, Candidate
 from .clock import Clock
 from .problem import Problem
 from .sample import tuning_rows
 from .selection import VALIDATION_ENDS
-from .trainer import FinalTrainer, Trainer
+from .trainer import MOST_LANDMARKS, FinalTrainer, Trainer
 from .weighting import weighted_at
 
 # Members are stopped well within their statistical error, not at the optimum's last digits.
-_CLOSE = Control(tol=1e-3, max_iter=200, on_average=True)
-# Up to here an exact fit costs about what one on landmarks does.
-_EXACT_ROWS = 2500
-# Beyond, landmarks grow as the root of the rows, as the fit's degrees of freedom do at most.
-_LANDMARKS_A_ROOT, _MOST_LANDMARKS = 8, 1000
+_CLOSE = Control(tol=2e-3, max_iter=200, on_average=True)
+# Up to here an exact fit gains 1-3% on real tables, and costs what this many times the landmarks do.
+_EXACT_ROWS, _EXACT_DETAIL = 2500, 3.0
+# Beyond, the search's landmarks are multiplied by the root of the rows over this, since a fit's
+# degrees of freedom grow no faster. At 6,000 rows, half as many again gain about 0.1%.
+_ROWS_A_DETAIL = 600
 # The share of a time budget by which the members are fitted.
 _FITTED_BY = 0.95
 # A close fit takes about so many times as long as a rough one of the same size.
 _CLOSE_COST = 1.5
-
-
-def _size_for(member: Candidate, seconds: float, spent: float, *sizes: int) -> tuple[int, int]:
-    """Rows and landmarks that `seconds` allow, given the time `spent` on a rough fit."""
-    rough_rows, rows, landmarks = sizes
-
-    def too_slow() -> bool:
-        growth = member.growth(rows / rough_rows, landmarks / min(rough_rows, MANY_LANDMARKS))
-        return _CLOSE_COST * spent * growth > seconds
-
-    while too_slow() and landmarks > MANY_LANDMARKS:
-        landmarks = max(int(0.9 * landmarks), MANY_LANDMARKS)
-    while too_slow() and rows >= rough_rows:
-        rows = int(0.9 * rows)
-    return rows, landmarks
 
 
 class Members:
@@ -63,26 +49,41 @@ class Members:
             self._data = data if precision is None else weighted_at(data, precision)
         rows, budget = self._data.rows.extent.rows, problem.resources.memory_budget_mb * 2**20
         exact = rows <= _EXACT_ROWS and exact_bytes(rows, len(data.mass) - 1) <= budget
-        self._landmarks = min(int(_LANDMARKS_A_ROOT * math.sqrt(rows)), _MOST_LANDMARKS)
-        self._full = self._trainer(self._data, None if exact else self._landmarks)
+        detail = np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, MOST_LANDMARKS / FEW_LANDMARKS)
+        self._size = rows, _EXACT_DETAIL if exact else float(detail)
+        self._full = self._trainer(self._data, None if exact else float(detail))
 
-    def _trainer(self, data: Dataset, landmarks: int | None) -> FinalTrainer:
+    def _trainer(self, data: Dataset, detail: float | None) -> FinalTrainer:
         deadline = time.monotonic() + self._clock.left()
-        return FinalTrainer(data, self._pilot, landmarks, replace(_CLOSE, deadline=deadline))
+        return FinalTrainer(data, self._pilot, detail, replace(_CLOSE, deadline=deadline))
+
+    def _size_within(self, member: Candidate, rough_fits: float) -> tuple[int, float]:
+        """The rows and the detail that take no longer than so many rough fits."""
+        (rows, detail), rough_rows = self._size, len(self._pilot.block)
+
+        def too_slow() -> bool:
+            return _CLOSE_COST * member.growth(rows / rough_rows, detail) > rough_fits
+
+        while too_slow() and detail > 1:
+            detail = max(0.9 * detail, 1.0)
+        while too_slow() and rows >= rough_rows:
+            rows = int(0.9 * rows)
+        return rows, detail
 
     def _fit_within(self, member: Candidate, seconds: float) -> LatentModel:
         """As well as `seconds` allow. A rough fit tells the pace, and is the last resort."""
         start = self._clock.elapsed
         rough = self._pilot.fit(member)
-        spent = self._clock.elapsed - start
-        rough_rows, wanted = len(self._pilot.block), (self._data.rows.extent.rows, self._landmarks)
-        rows, landmarks = _size_for(member, seconds - spent, spent, rough_rows, *wanted)
-        if (rows, landmarks) == wanted:
+        spent = max(self._clock.elapsed - start, 1e-9)
+        rows, detail = self._size_within(member, seconds / spent - 1)
+        if (rows, detail) == self._size:
             return self._full.fit(member)
-        if rows < rough_rows:
+        if rows < len(self._pilot.block):
             return rough
-        data = self._data if rows == wanted[0] else self._data.part(tuning_rows(self._data, rows))
-        return self._trainer(data, landmarks).fit(member)
+        data = self._data
+        if rows < data.rows.extent.rows:
+            data = data.part(tuning_rows(data, rows))
+        return self._trainer(data, detail).fit(member)
 
     def fit(self, weights: dict[Candidate, float]) -> dict[Candidate, LatentModel]:
         """The members' models. The lightest are left out if time runs out."""
