@@ -49,7 +49,10 @@ def test_sparse_checks_pass_around_the_linear_model():
     assert not [check for check in failures(model) if "sparse" in check]
 
 
-def test_feature_names(estimator):
+# AutoMembership matches columns by name, where scikit-learn wants another order refused.
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "AutoMembership"])
+def test_feature_names(name):
+    estimator = make(name)
     with allowing(EARNED):
         check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
 

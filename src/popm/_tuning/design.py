@@ -28,7 +28,7 @@ class SearchDesign(FactoredDesign):
         weights = block.full_weights()
         cholesky = PivotedCholesky(space.gram(block), weights, seed)
         cholesky.grow(landmarks, 0.0)
-        super().__init__(cholesky, block)
+        super().__init__(cholesky, block, noise=0.0, alpha=1.0)  # loose fits ignore rounding
         features, shares = self._block.X, weights / weights.sum()
         self._mean = times_rows(shares[None], cholesky.factor)[0]
         ones = np.ones(self.size)

@@ -25,7 +25,7 @@ from .weighting import weighted_at
 
 # Members are stopped well within their statistical error, not at the optimum's last digits.
 _CLOSE = Control(tol=2e-3, max_iter=200, on_average=True)
-# Up to here an exact fit gains 1-3% on real tables, and costs what this many times the landmarks do.
+# Up to here an exact fit gains 1-3% on real tables, and costs about as much as this detail.
 _EXACT_ROWS, _EXACT_DETAIL = 2500, 3.0
 # Beyond, the search's landmarks are multiplied by the root of the rows over this, since a fit's
 # degrees of freedom grow no faster. At 6,000 rows, half as many again gain about 0.1%.
