@@ -131,6 +131,15 @@ def test_rounded_zeros_are_censored():
     assert "censored: somewhere below 0.00" in " ".join(str(fit.summary()).split())
 
 
+def test_a_share_left_over_by_subtraction_is_the_zero_that_it_stands_for():
+    frame = draw(300, 4.0).round(dict.fromkeys(CLASSES, 2))
+    left_over = frame.assign(c=(1 - frame["a"] - frame["b"]).clip(0))
+    assert left_over["c"].between(1e-30, 1e-10).any()
+    assert_allclose(
+        dirichlet("x", left_over).precision, dirichlet("x", left_over.round(12)).precision
+    )
+
+
 def test_fractions_of_few_votes_are_doubted_and_the_advice_works():
     counts = draw(100, 10.0, 5)
     with pytest.warns(DataWarning, match="pass the counts"):

@@ -20,10 +20,21 @@ from .response import Response
 _COARSE = 0.02
 # The profile takes s down to this, where nearly every row has all its votes in one class.
 _LEAST_PRECISION = 1e-8
+# A share found as 1 minus the others can miss 0 by an amount in this range. Real shares that small
+# come with others that are nearly as small, so with some under `_CLEAR`.
+_RESIDUES, _CLEAR = (1e-18, 1e-15), 1e-6
+
+
+def _without_residues(shares: Array) -> Array:
+    """The density would take a rounding error of 1e-16 at its word, and find far too small an s."""
+    small = shares[(shares > 0) & (shares < _CLEAR)]
+    are_residues = small.size and small.min() > _RESIDUES[0] and small.max() < _RESIDUES[1]
+    return np.where(shares < _CLEAR, 0.0, shares) if are_residues else shares
 
 
 def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -> Dirichlet:
-    target = response.target
+    counts = response.kind == "counts"
+    target = _without_residues(response.target) if response.kind == "shares" else response.target
     if target.ndim == 1 or not ((target > 0).sum(axis=1) > 1).any():
         raise ValueError(
             "family='dirichlet' needs rows of counts or shares that spread over the classes, but "
@@ -32,7 +43,6 @@ def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -
         )
     # Shares that were rounded to a unit read 0 below half of it.
     zero_below = max(float(target[target > 0].min()) / 2, math.ulp(0.0))
-    counts = response.kind == "counts"
     if not counts and zero_below > _COARSE and not target.all():
         warn(
             f"the response has shares of 0, but none between 0 and {2 * zero_below:.3g}, so the "
