@@ -44,31 +44,41 @@ POPM_OUT_OF_LINE void integrate(const Vec& upper, const Vec& width, const Mask& 
     }
 }
 
-// Fills out[Term], up to the order.
-template <class Link, int order>
-POPM_INLINE void log_mass_terms(Vec lower, Vec upper, Vec width, Vec* out) {
-    constexpr double kInfinite = 1e290;   // a cut beyond this is an end of the scale
-    constexpr double kSmallest = 1e-307;  // a drop whose logarithm and inverse are in range
-    const Vec zero = splat(0.0);
-    const Mask mirrored = lower + upper > 0.0;
-    const Vec top = mirrored ? -lower : upper, bottom = mirrored ? -upper : lower;
-    const Mask open = bottom < -kInfinite, shut = (width <= 0.0) | (top < -kInfinite);
-    const Series high = series<Link>(top, mirrored),
-                 low = series<Link>(open ? top : bottom, mirrored);
+// A vector of classes on its way through log_mass_of.
+struct Classes {
+    Vec top, bottom, width;  // after mirroring
+    Mask mirrored;
+    Series high, low;
     Vec drop[4];
+    Decay rest;  // exp(-D), and 1 less that
+};
+
+constexpr double kInfinite = 1e290;  // a cut beyond this is an end of the scale
+
+template <class Link, int order>
+POPM_INLINE void find_drop(Classes& at) {
+    constexpr double kSmallest = 1e-307;  // a drop whose logarithm and inverse are in range
+    Vec* drop = at.drop;
     POPM_UNROLL
-    for (int k = 0; k <= order; ++k) drop[k] = high.d[k] - low.d[k];
-    drop[0] = open ? splat(HUGE_VAL) : drop[0];
-    if (const Mask narrow = ((drop[0] < kNarrow) | (width < kNarrow)) & (width > 0.0);
+    for (int k = 0; k <= order; ++k) drop[k] = at.high.d[k] - at.low.d[k];
+    drop[0] = at.bottom < -kInfinite ? splat(HUGE_VAL) : drop[0];
+    if (const Mask narrow = ((drop[0] < kNarrow) | (at.width < kNarrow)) & (at.width > 0.0);
         any(narrow)) {
+        const Vec width = narrow ? clamped(at.width, 0.0, kFarthest) : splat(0.0);
         Vec integrals[4];
-        integrate<Link>(top, narrow ? clamped(width, 0.0, kFarthest) : zero, mirrored, integrals);
+        integrate<Link>(at.top, width, at.mirrored, integrals);
         POPM_UNROLL
         for (int k = 0; k <= order; ++k) drop[k] = narrow ? integrals[k] : drop[k];
     }
-    const Decay rest = decay(larger(splat(kSmallest), drop[0]));
-    const Vec log = high.d[0] + log_of(rest.gone, -rest.left);
-    out[kLog] = shut ? splat(-HUGE_VAL) : log;
+    at.rest = decay(larger(splat(kSmallest), drop[0]));
+}
+
+// Fills out[Term], up to the order.
+template <int order>
+POPM_INLINE void find_terms(const Classes& at, Vec* out) {
+    const auto& [top, bottom, width, mirrored, high, low, drop, rest] = at;
+    const Mask shut = (width <= 0.0) | (top < -kInfinite);
+    out[kLog] = shut ? splat(-HUGE_VAL) : high.d[0] + log_of(rest.gone, -rest.left);
     if constexpr (order >= 1) {
         // q is as large as the class is narrow, so each q meets a small factor before another q.
         const Vec p = 1.0 / rest.gone, q = rest.left * p, qs = q * drop[1], ps = p * drop[1];
@@ -93,22 +103,43 @@ POPM_INLINE void log_mass_terms(Vec lower, Vec upper, Vec width, Vec* out) {
             }
         }
         POPM_UNROLL
-        for (Index term = 1; term < kTerms[order]; ++term) out[term] = shut ? zero : out[term];
+        for (Index term = 1; term < kTerms[order]; ++term)
+            out[term] = shut ? splat(0.0) : out[term];
     }
 }
 
+// In several short loops: in one long one, each vector would wait on its own chain of exps and
+// logs.
 template <class Link, int order>
 void log_mass_of(const Intervals in, double* out, Index step) {
-    for (Index i = 0; i < in.count; i += kLanes) {
-        const Index some = least(kLanes, in.count - i);
-        const Vec lower = load_some(in.lower + i, some), upper = load_some(in.upper + i, some);
-        const Vec width = in.width ? load_some(in.width + i, some) : upper - lower;
-        Vec terms[kTerms[order]];
-        log_mass_terms<Link, order>(lower, upper, width, terms);
-        POPM_UNROLL
-        for (Index term = 0; term < kTerms[order]; ++term) {
-            store_some(out + term * step + i, terms[term], some);
-        }
+    constexpr Index kVectors = 8;
+    Classes all[kVectors];
+    for (Index first = 0; first < in.count; first += kVectors * kLanes) {
+        const auto each = [&](auto work) POPM_INLINED {
+            const Index end = least(first + kVectors * kLanes, in.count);
+            Classes* at = all;
+            for (Index i = first; i < end; i += kLanes) work(*at++, i, least(kLanes, end - i));
+        };
+        each([&](Classes& at, Index i, Index some) POPM_INLINED {
+            const Vec lower = load_some(in.lower + i, some), upper = load_some(in.upper + i, some);
+            at.width = in.width ? load_some(in.width + i, some) : upper - lower;
+            at.mirrored = lower + upper > 0.0;
+            at.top = at.mirrored ? -lower : upper;
+            at.bottom = at.mirrored ? -upper : lower;
+            at.high = series<Link>(at.top, at.mirrored);
+        });
+        each([](Classes& at, Index, Index) POPM_INLINED {
+            at.low = series<Link>(at.bottom < -kInfinite ? at.top : at.bottom, at.mirrored);
+        });
+        each([](Classes& at, Index, Index) POPM_INLINED { find_drop<Link, order>(at); });
+        each([&](Classes& at, Index i, Index some) POPM_INLINED {
+            Vec terms[kTerms[order]];
+            find_terms<order>(at, terms);
+            POPM_UNROLL
+            for (Index term = 0; term < kTerms[order]; ++term) {
+                store_some(out + term * step + i, terms[term], some);
+            }
+        });
     }
 }
 

@@ -9,6 +9,10 @@
 namespace popm {
 namespace {
 
+// Lines up to this long have loops of their own, in blocks of elements that the nearest cache
+// holds.
+constexpr Index kShortLine = 64, kNearby = 6144;
+
 enum class Shift { none, by_position, by_line };
 
 template <class T, Shift shift>
@@ -99,17 +103,14 @@ POPM_INLINE void dots(const Block& block, Index line, const Operands& with, Inde
     }
     POPM_UNROLL
     for (int j = 0; j < J; ++j) {
-        double rest[L];
-        POPM_UNROLL
-        for (int l = 0; l < L; ++l) rest[l] = total(sums[j][l]);
+        double* out = with.out + (score + j) * with.out_step + line;
+        add_totals(sums[j], out);
         for (Index a = at; a < block.length; ++a) {
             POPM_UNROLL
             for (int l = 0; l < L; ++l) {
-                rest[l] += block.scalar(line + l, a) * in[j * with.in_step + a];
+                out[l] += block.scalar(line + l, a) * in[j * with.in_step + a];
             }
         }
-        POPM_UNROLL
-        for (int l = 0; l < L; ++l) with.out[(score + j) * with.out_step + line + l] += rest[l];
     }
 }
 
@@ -160,6 +161,51 @@ POPM_INLINE void combine(const Block& block, Index line, const Operands& with, I
     }
 }
 
+// The sum over all lines of in[line] * at(line), in registers.
+template <class At>
+POPM_INLINE auto over_lines(Index count, const double* in, At at) {
+    decltype(at(0)) sums[8] = {};
+    Index line = 0;
+    for (; line + 8 <= count; line += 8) {
+        POPM_UNROLL
+        for (int l = 0; l < 8; ++l) sums[l] += at(line + l) * in[line + l];
+    }
+    for (; line < count; ++line) sums[0] += at(line) * in[line];
+    return ((sums[0] + sums[1]) + (sums[2] + sums[3])) +
+           ((sums[4] + sums[5]) + (sums[6] + sums[7]));
+}
+
+// `combine` for short lines, where each few would wait for the store of those before.
+template <bool streams, class Block>
+void combine_short(const Block block, const double* in, double* out) {
+    // The next block is asked for in order, an equal piece with each vector of this one.
+    const Index vectors = (block.length + kLanes - 1) / kLanes, size = block.count * block.step;
+    const Index piece = block.step <= vectors * kLanes ? (block.step + vectors - 1) / vectors : 0;
+    const auto ask = [&](Index line, Index at) POPM_INLINED {
+        if (streams)
+            block.template ask_ahead<false>(0, (at / kLanes * block.count + line) * piece, size);
+    };
+    Index at = 0;
+    for (; at + kLanes <= block.length; at += kLanes) {
+        add_to(out + at, over_lines(block.count, in, [&](Index line) POPM_INLINED {
+                   return ask(line, at), block.vector(line, at);
+               }));
+    }
+    if constexpr (Block::kMasked) {
+        if (at == block.length) return;
+        const Vec sum = over_lines(block.count, in, [&](Index line) POPM_INLINED {
+            return ask(line, at), block.rest(line, at);
+        });
+        return store_some(out + at, load_some(out + at, block.length - at) + sum,
+                          block.length - at);
+    }
+    for (; at < block.length; ++at) {
+        out[at] += over_lines(block.count, in, [&](Index line) POPM_INLINED {
+            return ask(line, at), block.scalar(line, at);
+        });
+    }
+}
+
 template <bool along, bool streams, int L, class Block>
 POPM_INLINE void some_lines(const Block& block, Index line, const Operands& with) {
     Index j = 0;
@@ -175,7 +221,19 @@ POPM_INLINE void some_lines(const Block& block, Index line, const Operands& with
 
 template <bool along, bool streams, class Block>
 void all_lines(const Block block, const Operands with) {
+    if (!along && block.length <= kShortLine && block.count * block.length <= kNearby) {
+        for (Index j = 0; j < with.scores; ++j) {
+            (streams && j == 0 ? combine_short<streams, Block>
+                               : combine_short<false, Block>)(block, with.in + j * with.in_step,
+                                                              with.out + j * with.out_step);
+        }
+        return;
+    }
     Index line = 0;
+    if (along && kLanes == 8 && with.scores == 1 && block.length <= kShortLine) {
+        // Adding up lanes is most of the work here, and costs least for a whole vector of lines.
+        for (; line + 8 <= block.count; line += 8) dots<streams, 8, 1>(block, line, with, 0);
+    }
     for (; line + 4 <= block.count; line += 4) some_lines<along, streams, 4>(block, line, with);
     for (; line < block.count; ++line) some_lines<along, streams, 1>(block, line, with);
 }
@@ -185,8 +243,8 @@ void product(const Matrix& X, const double* shift, Index scores, const double* i
              double* out, Index out_step) {
     const Operands with{scores, in, in_step, out, out_step};
     with_lines(X, shift, [&](auto block, bool rows) {
-        // Long rows that are read side by side hide their direction from the hardware's prefetcher.
-        if (rows && X.continues && X.cols >= 32) return all_lines<forward, true>(block, with);
+        // Rows that are read side by side hide their direction from the hardware's prefetcher.
+        if (rows && X.continues) return all_lines<forward, true>(block, with);
         rows == forward ? all_lines<true, false>(block, with)
                         : all_lines<false, false>(block, with);
     });

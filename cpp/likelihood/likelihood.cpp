@@ -31,11 +31,12 @@ void LossAt::collect(const double* scratch, double* out) const {
 
 LossResult LossAt::finish(double* totals, double* d_parameters) const {
     LossResult result{totals[0], totals[1] == 0.0};
-    const double* d_edges = totals + 2;
+    double* d_edges = totals + 2;
     if (!thresholds_) {
         std::copy_n(d_edges, parameters(), d_parameters);
         return result;
     }
+    d_edges[1] += d_edges[0];  // the lowest class shifts with its upper edge
     double* per_class = totals + classes() + 3;
     for (Index c = 1; loss_.link == Link::logit && c + 1 < classes(); ++c) {
         const double mass = per_class[c], width = thresholds_->edges().widths[c];

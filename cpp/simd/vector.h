@@ -15,10 +15,12 @@
 
 #if defined(__GNUC__)
 #define POPM_INLINE inline __attribute__((always_inline))
+#define POPM_INLINED __attribute__((always_inline))  // after a lambda's parameters
 #define POPM_OUT_OF_LINE __attribute__((noinline))
 #define POPM_UNROLL _Pragma("GCC unroll 16")
 #else
 #define POPM_INLINE inline
+#define POPM_INLINED
 #define POPM_OUT_OF_LINE
 #define POPM_UNROLL
 #endif
@@ -81,7 +83,13 @@ POPM_INLINE Vec load(const double* p) {
 }
 
 POPM_INLINE Vec load(const float* p) {
+#if POPM_LANES == 8 && defined(__AVX512F__)
+    return _mm512_maskz_cvtps_pd(0xFF, _mm256_loadu_ps(p));
+#elif POPM_LANES == 4 && defined(__AVX__)
+    return _mm256_cvtps_pd(_mm_loadu_ps(p));
+#else
     return gather([p](Index i) { return static_cast<double>(p[i]); });
+#endif
 }
 
 POPM_INLINE void store(double* p, Vec v) { memcpy(p, &v, sizeof v); }
@@ -177,6 +185,38 @@ POPM_INLINE double total(Vec v) {
         odd += lane(v, i + 1);
     }
     return even + odd;
+}
+
+// The sums of neighbouring lanes: a's, then b's.
+POPM_INLINE Vec fold(Vec a, Vec b) {
+#if POPM_LANES == 8 && defined(__AVX512F__)
+    return _mm512_permutex2var_pd(a, _mm512_setr_epi64(0, 2, 4, 6, 8, 10, 12, 14), b) +
+           _mm512_permutex2var_pd(a, _mm512_setr_epi64(1, 3, 5, 7, 9, 11, 13, 15), b);
+#elif POPM_LANES == 4 && defined(__AVX2__)
+    return _mm256_permute4x64_pd(_mm256_hadd_pd(a, b), 0xD8);
+#else
+    const auto at = [&](Index i) { return i < kLanes ? lane(a, i) : lane(b, i - kLanes); };
+    return gather([&](Index i) { return at(2 * i) + at(2 * i + 1); });
+#endif
+}
+
+// out[n] += total(v[n]), in far fewer steps. N is a power of 2, and v is overwritten.
+template <int N>
+POPM_INLINE void add_totals(Vec (&v)[N], double* out) {
+    int left = N;
+    POPM_UNROLL
+    for (Index parts = kLanes; parts > 1; parts /= 2) {
+        POPM_UNROLL
+        for (int n = 0; 2 * n < left; ++n) v[n] = fold(v[2 * n], v[left > 1 ? 2 * n + 1 : 0]);
+        left = (left + 1) / 2;
+    }
+    if constexpr (N >= kLanes) {
+        POPM_UNROLL
+        for (int n = 0; n < N / kLanes; ++n) add_to(out + n * kLanes, v[n]);
+    } else {
+        POPM_UNROLL
+        for (int n = 0; n < N; ++n) out[n] += lane(v[0], n);
+    }
 }
 
 }  // namespace
