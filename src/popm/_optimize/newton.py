@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from .._backend.memory import require_memory
 from .._backend.native import core, threads
 from .._typing import Array
 
@@ -44,7 +45,15 @@ class LinearLikelihood:
     @cached_property
     def standard(self) -> Array:
         """A copy of X, which the passes themselves do without."""
-        return (self.X - self.centre) * self.scale
+        rows, width = self.X.shape
+        require_memory(
+            3 * 8.0 * rows * width,  # its callers work on it too
+            f"inference on {rows:,} rows of {width:,} features",
+            "use fewer features",
+        )
+        standard = np.subtract(self.X, self.centre, order="F")
+        standard *= self.scale
+        return standard
 
     def _spread(self) -> Array:
         return self.nominal[:, :0] if self.spread is None else self.spread

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from .._data import DataWarning, warn
 from .._typing import Array
 from ._fit import Fit
 from ._sampling import are_votes
@@ -31,23 +32,35 @@ def inverse(matrix: Array, sizes: Array | None = None) -> Array | None:
     return (vectors / values) @ vectors.T if values[0] > _SINGULAR * max(values[-1], 1) else None
 
 
+def _counts_votes(fit: Fit) -> bool:
+    """Whether the likelihood's weights are votes: whole ones, or those of `weighting`."""
+    _, _, given, precision = fit.rows
+    if precision is not None and given is None:
+        return True
+    return are_votes(fit.likelihood.target, fit.likelihood.weights)
+
+
 def as_votes(fit: Fit, setting: str) -> str:
     """How to get a result that takes every vote as independent."""
     steps = ["leave out clusters"] * (fit.units.noun == "clusters")
-    if not are_votes(fit.likelihood):
+    if not _counts_votes(fit):
         steps.append("pass each row's number of votes as sample_weight, to fit and here,")
     return f"if all votes are independent, {' and '.join([*steps, f'use {setting}'])}"
 
 
 def misjudged_votes(fit: Fit, repeats: bool | None) -> list[str]:
     """A note for results that rest on the likelihood alone, where the weights are no votes."""
-    denied = repeats is False and (fit.likelihood.weights != 1).any()
-    if are_votes(fit.likelihood) and not denied:
+    given = fit.rows.given
+    denied = repeats is False and given is not None and (given != 1).any()
+    if _counts_votes(fit) and not denied:
         return []
-    return [
+    note = (
         "the likelihood takes each unit of weight for one independent vote, but these are not "
         "whole votes, so it misjudges their information; prefer 'robust'"
-    ]
+    )
+    if denied:
+        warn(f"repeats=False has no effect here: {note}", DataWarning)
+    return [note]
 
 
 def estimate(
@@ -98,5 +111,5 @@ def _deciding_row(fit: Fit) -> int | None:
     for unit in np.flatnonzero((bound > _WHOLE) & (units.copies == 1)):
         rows = units.codes == unit
         if np.linalg.norm(frame[rows], 2) > _WHOLE:
-            return int(np.flatnonzero(fit.kept)[rows.argmax()])
+            return int(np.flatnonzero(fit.rows.kept)[rows.argmax()])
     return None

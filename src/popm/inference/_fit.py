@@ -1,7 +1,7 @@
 """A fitted linear model joined again to its data, in coordinates that are safe to invert."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -25,8 +25,10 @@ from .._data.tables import for_core
 from .._data.target import check_lengths
 from .._designs.scaling import standardizer
 from .._estimators.linear import ProportionalOdds
+from .._estimators.linear_cv import ProportionalOddsCV
+from .._families.precision import effective_votes
 from .._optimize.newton import Derivatives, LinearLikelihood
-from .._tuning.weighting import weighted
+from .._tuning.weighting import precision_in_use
 from .._typing import Array, Table
 from ._sampling import are_labels, cluster_units, derivatives, doubt_about_repeats, row_units
 from ._units import Units
@@ -47,14 +49,23 @@ _OTHER_DATA = (
 )
 
 
+class Rows(NamedTuple):
+    """The rows that have weight. `block` has the weights of the likelihood."""
+
+    block: Block
+    kept: Array  # which of the caller's rows these are
+    given: Array | None  # their `sample_weight`
+    precision: float | None  # the s at which `weighting` counted their votes, if it did
+
+
 @dataclass(frozen=True)
 class Fit:
     """Rows with weight and classes that are not empty. `point` is the estimate."""
 
-    model: ProportionalOdds
+    model: ProportionalOdds | ProportionalOddsCV
     classes: Array
     names: list[str]
-    kept: Array  # which of the caller's rows these are
+    rows: Rows
     features: LinearLikelihood  # with every feature. A constant one has a scale of 0
     basis: Array  # the directions of the standardised features that the data tell apart
     null: Array  # the others
@@ -63,14 +74,25 @@ class Fit:
     point: Array
     at: Derivatives
 
+    @property
+    def penalty(self) -> tuple[float, bool]:
+        """alpha, and whether it is on standardised features."""
+        if isinstance(self.model, ProportionalOddsCV):
+            return self.model.alpha_, self.model.standardize_
+        return self.model.alpha, self.model.standardize
+
+    @property
+    def separated(self) -> bool:
+        return isinstance(self.model, ProportionalOdds) and self.model._separated
+
     def flaw(self) -> str | None:
         """Why no error or test of this fit would mean anything."""
-        if self.model.alpha > 0:
+        if alpha := self.penalty[0]:
             return (
-                f"the penalty (alpha={self.model.alpha:g}) shrinks the estimates towards 0 by an "
-                "unknown amount; fit with alpha=0 for errors and tests"
+                f"the penalty (alpha={alpha:g}) shrinks the estimates towards 0 by an unknown "
+                "amount; fit ProportionalOdds with alpha=0 for errors and tests"
             )
-        if self.model._separated:
+        if self.separated:
             return (
                 "there is separation: some features split the classes exactly, so the best "
                 "coefficients are infinite; drop those features, or merge classes"
@@ -99,12 +121,13 @@ def read_fit(
     check_parameters({"repeats": repeats}, repeats=NONE | FLAG)
     wrapped = unwrap(model)
     model = wrapped.estimator
-    if not isinstance(model, ProportionalOdds):
+    if not isinstance(model, ProportionalOdds | ProportionalOddsCV):
         raise TypeError(
             f"model must be a ProportionalOdds, since {type(model).__name__} has no coefficient "
             "for each feature; DirichletIntervals and ConformalBands serve any estimator"
         )
-    block, kept = _read_rows(wrapped, X, Y, sample_weight)
+    rows = _read_rows(wrapped, X, Y, sample_weight)
+    block, kept, given, _ = rows
     fitted, present = model._fitted()
     scale, weights = standardizer(LocalRows(block)).scale, block.full_weights()
     features = LinearLikelihood(
@@ -117,9 +140,10 @@ def read_fit(
         weights,
         np.empty((len(block), 0)),
     )
-    guessed = clusters is None and repeats is None and are_labels(features)
+    guessed = given is not None and clusters is None and repeats is None
+    guessed = guessed and are_labels(block.target, given)
     if clusters is None:
-        units = row_units(kept, weights, bool(repeats or guessed))
+        units = row_units(kept, weights, given if repeats or guessed else None)
     else:
         units = cluster_units(clusters, X, kept, weights)
 
@@ -136,16 +160,20 @@ def read_fit(
         at = derivatives(likelihood, point, units)
     names = _names(wrapped, len(scale))
     fit = Fit(
-        model, wrapped.classes, names, kept, features, basis, null, likelihood, units, point, at
+        model, wrapped.classes, names, rows, features, basis, null, likelihood, units, point, at
     )
     _check_optimum(fit, coef)
-    if guessed and (doubt := doubt_about_repeats(block.X, block.target, weights)):
+    if guessed and (doubt := doubt_about_repeats(block.X, block.target, units.copies)):
         warn(doubt, DataWarning)
     return fit
 
 
-def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> tuple[Block, Array]:
-    """The rows with weight, dense and weighted as the fit saw them, and which those are."""
+def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> Rows:
+    """Dense, and weighted in the same proportions as the fit saw them.
+
+    A fit scales the weights of `weighting` to a mean of 1. Here they stay numbers of votes, which
+    is what the model-based errors and the likelihood ratio need.
+    """
     model, classes = wrapped.estimator, wrapped.classes
     values, _ = read_features(wrapped.features(X), sparse=True, fitted=model)
     require_in_memory(Y=Y, sample_weight=sample_weight)
@@ -154,7 +182,7 @@ def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> tu
     weights = check_weights(sample_weight, rows)
     check_same_order(X=X, Y=Y, sample_weight=sample_weight)
     require_memory(
-        8.0 * (rows * (3 * width + 2 * len(classes)) + 12 * (width + len(classes)) ** 2),
+        8.0 * (rows * (width * issparse(values) + 2 * len(classes)) + 12 * (width + len(classes)) ** 2),
         f"inference on {rows:,} rows of {width:,} features",
         "use fewer features",
     )
@@ -162,7 +190,6 @@ def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> tu
     local = LocalRows(Block(values, target.values, weights, extras=extras))
     with quietly():  # the fit has said all that there is to say of empty classes and weights
         data: Any = Dataset.of(local, classes, None, target.kind, weights is not None)
-        data = weighted(data, model.weighting, model.precision_)
     if (differ := data.present != model._present).any():
         reason = f"the classes {listing(classes[differ])} are empty in only one of them"
         raise ValueError(_OTHER_DATA.format(reason))
@@ -170,7 +197,12 @@ def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> tu
     kept = block.full_weights() > 0
     if not kept.all():
         block = block.take(kept)
-    return replace(block, X=for_core(block.X.toarray() if issparse(block.X) else block.X)), kept
+    given, precision = block.weights, precision_in_use(data, model.weighting, model.precision_)
+    if precision is not None:
+        votes = effective_votes(block.extras["totals"], precision)
+        block = replace(block, weights=block.full_weights() * votes)
+    dense = for_core(block.X.toarray() if issparse(block.X) else block.X)
+    return Rows(replace(block, X=dense), kept, given, precision)
 
 
 def _is_well_posed(information: Array) -> bool:
@@ -192,15 +224,16 @@ def _directions(standard: Array, weights: Array, varies: Array) -> tuple[Array, 
 
 def _check_optimum(fit: Fit, coef: Array) -> None:
     """On its own data, and hardly on any other, a converged model has no gradient left."""
-    model = fit.model
-    if not (model.converged_ or model._separated):
+    model, (alpha, standardize), given = fit.model, fit.penalty, fit.rows.given
+    if not (model.converged_ or fit.separated):
         return
-    penalty = model.alpha * (np.ones(len(coef)) if model.standardize else fit.features.scale**2)
+    total = fit.likelihood.weights.sum()
+    alpha *= total / (len(fit.rows.block) if given is None else given.sum())
+    penalty = alpha * (np.ones(len(coef)) if standardize else fit.features.scale**2)
     gradient, curvature = fit.at.gradient.copy(), abs(fit.at.information.diagonal())
     slopes = slice(1, fit.basis.shape[1] + 1)
     gradient[slopes] -= (penalty * coef) @ fit.basis
     curvature[slopes] += penalty @ fit.basis**2
-    total = fit.likelihood.weights.sum()
     left = abs(gradient) / total / np.sqrt(np.maximum(curvature / total, 1))
     allowed = max(3 * model.tol, _ROUNDING_LEAVES if model.converged_ else _SEPARATION_LEAVES)
     if not left.max() <= allowed:

@@ -106,10 +106,10 @@ def proportional_odds_test(
         if not gaps:
             raise ValueError("Y has shares in only two classes, so there is nothing to test")
         if method == "auto":
-            votes = clusters is None and are_labels(fit.likelihood)
+            votes = clusters is None and are_labels(fit.likelihood.target, fit.likelihood.weights)
             method = "likelihood-ratio" if votes and (fit.units.weights == 1).all() else "robust"
         reach = None if method == "robust" else fit.likelihood.reach()
-        freed = [column[:, None] for column in np.ascontiguousarray(fit.features.standard.T)]
+        freed = [column[:, None] for column in fit.features.standard.T]
         outcomes = [_test(fit, columns, reach) for columns in (*freed, fit.likelihood.standard)]
 
     notes = [] if method == "robust" else misjudged_votes(fit, repeats)

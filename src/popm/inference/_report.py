@@ -20,7 +20,7 @@ def _number(column: str, value: float) -> str:
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"
     if column == "df":
         return f"{value:.0f}"
-    return f"{value:.2f}" if column in ("z", "statistic") else f"{value:#.4g}".rstrip(".")
+    return f"{value:.2f}" if column in ("z", "t", "statistic") else f"{value:#.4g}".rstrip(".")
 
 
 class Report:

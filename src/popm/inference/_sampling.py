@@ -23,21 +23,19 @@ def derivatives(likelihood: LinearLikelihood, point: Array, units: Units) -> Der
     return likelihood.derivatives(point, copies=units.copies[units.codes])
 
 
-def are_whole(values: Array) -> bool:
-    return bool((abs(values - np.rint(values)) <= 1e-6 + 1e-9 * values).all())
+def _are_broken(values: Array) -> Array:
+    return abs(values - np.rint(values)) > 1e-6 + 1e-9 * values
 
 
-def are_votes(likelihood: LinearLikelihood) -> bool:
+def are_votes(target: Array, weights: Array) -> bool:
     """Whether the shares times the weights are whole numbers."""
-    target, weights = likelihood.target, likelihood.weights
     votes = weights if target.ndim == 1 else target * weights[:, None]
-    return are_whole(votes) and bool(votes.max() > 0.5)
+    return not _are_broken(votes).any() and bool(votes.max() > 0.5)
 
 
-def are_labels(likelihood: LinearLikelihood) -> bool:
+def are_labels(target: Array, weights: Array) -> bool:
     """Whether each row is one label, given a whole number of times."""
-    target = likelihood.target
-    return (target.ndim == 1 or bool((target.max(axis=1) == 1).all())) and are_votes(likelihood)
+    return (target.ndim == 1 or bool((target.max(axis=1) == 1).all())) and are_votes(target, weights)
 
 
 def cluster_units(clusters: Table, X: Table, kept: Array, weights: Array) -> Units:
@@ -53,17 +51,17 @@ def cluster_units(clusters: Table, X: Table, kept: Array, weights: Array) -> Uni
     return Units(codes, np.ones(len(distinct)), weights, "clusters")
 
 
-def row_units(kept: Array, weights: Array, repeats: bool) -> Units:
-    rows, ones = np.arange(len(weights)), np.ones(len(weights))
-    if not repeats or (weights == 1).all():
-        return Units(rows, ones, weights, "rows")
-    broken = abs(weights - np.rint(weights)) > 1e-6 + 1e-9 * weights
-    if broken.any():
+def row_units(kept: Array, weights: Array, repeats: Array | None) -> Units:
+    """Each row is one unit, or as many as `repeats` says."""
+    rows = np.arange(len(weights))
+    if repeats is None or (repeats == 1).all():
+        return Units(rows, np.ones(len(weights)), weights, "rows")
+    if (broken := _are_broken(repeats)).any():
         raise ValueError(
             "with repeats=True sample_weight must count repeats, but row "
             f"{np.flatnonzero(kept)[broken.argmax()]} is not a whole number; pass repeats=False"
         )
-    return Units(rows, weights, ones, "repeats of rows")
+    return Units(rows, repeats, weights / repeats, "repeats of rows")
 
 
 def doubt_about_repeats(X: Array, target: Array, weights: Array) -> str | None:
@@ -74,8 +72,8 @@ def doubt_about_repeats(X: Array, target: Array, weights: Array) -> str | None:
     return (
         f"sample_weight holds whole numbers, so it is read as repeats: {weights.sum():,.0f} "
         f"independent answers. If it holds survey weights, the errors are about {ratio**0.5:.2g} "
-        "times too small, and so are the p-values; pass repeats=False with the robust method. "
-        "If they are repeats, pass repeats=True"
+        "times too small, and so are the p-values; pass repeats=False, and leave covariance or "
+        "method at its default. If they are repeats, pass repeats=True"
     )
 
 

@@ -115,8 +115,9 @@ def summarize(
 
     Parameters
     ----------
-    model : fitted ProportionalOdds
-        Alone, or inside a pipeline, a search or an `OrdinalClassifier`.
+    model : fitted ProportionalOdds or ProportionalOddsCV
+        Alone, or inside a pipeline, a search or an `OrdinalClassifier`. Rows weigh as its
+        `weighting` says.
     X, Y, sample_weight
         As they were passed to `fit`. Data for which the model is not the best fit are refused.
     covariance : {"robust", "model", "bootstrap"}, default="robust"
@@ -191,6 +192,8 @@ def summarize(
     errors = np.sqrt(np.maximum(matrix.diagonal(), 0))
     weights = fit.likelihood.weights
     total = "" if (weights == 1).all() else f" of total weight {weights.sum():,.10g}"
+    if fit.rows.precision is not None and fit.rows.precision < np.inf:
+        total = f" worth {weights.sum():,.0f} independent votes at s = {fit.rows.precision:.3g}"
     methods = {
         "robust": f"robust (sandwich, HC0) over {fit.units}",
         "model": "model-based (observed information)",
