@@ -112,6 +112,8 @@ struct Curves {
 
 enum class Elementary { exp, exp2, expm1, log1p, log };
 
+struct LinearPass;  // likelihood/linear.h
+
 // All that one instruction set provides.
 struct KernelTable {
     const char* name;
@@ -141,6 +143,8 @@ struct KernelTable {
     void (*log_mass)(Link, const Intervals&, int order, double* out, Index step);
     // Any loss and its gradient. `scratch` holds kMaxLanes doubles per class.
     void (*loss)(const Loss&, const LossBlock&, const LossSums&, double* scratch);
+    // Adds rows [begin, end) to the pass's sums; of its matrices, to the lower triangles.
+    void (*linear_rows)(const LinearPass&, Index begin, Index end, double* scratch, double* sums);
     void (*elementary)(Elementary, const double* in, double* out, Index count);
     // Curve k at latent[i], and its slope, go to [k * step + i].
     void (*curve_cuts)(const Curves&, const double* latent, Index count, Index step, double* values,

@@ -13,11 +13,11 @@ constexpr int kProductRows = kLanes == 8 ? 8 : 4, kDifferenceRows = kLanes == 8 
 // The expansion is accepted while it cancels at most 7 bits.
 constexpr double kMostCancellation = 128.0;
 
-enum class Term { product, square, absolute };
+enum class Summand { product, square, absolute };
 
 using PanelRow = Vec[kPanelVectors];
 
-template <Term term, int R>
+template <Summand term, int R>
 POPM_INLINE void accumulate(const double* rows, const double* panel, Index features,
                             PanelRow (&sums)[R]) {
     POPM_UNROLL
@@ -32,9 +32,9 @@ POPM_INLINE void accumulate(const double* rows, const double* panel, Index featu
             POPM_UNROLL
             for (int v = 0; v < kPanelVectors; ++v) {
                 const Vec z = load(panel + v * kLanes);
-                if constexpr (term == Term::product) sums[r][v] += x * z;
-                if constexpr (term == Term::square) sums[r][v] += (x - z) * (x - z);
-                if constexpr (term == Term::absolute) sums[r][v] += absolute(x - z);
+                if constexpr (term == Summand::product) sums[r][v] += x * z;
+                if constexpr (term == Summand::square) sums[r][v] += (x - z) * (x - z);
+                if constexpr (term == Summand::absolute) sums[r][v] += absolute(x - z);
             }
         }
     }
@@ -76,7 +76,7 @@ POPM_INLINE void apply_profile(const Kernel& kernel, const double* values, doubl
     }
 }
 
-template <Term term, int R>
+template <Summand term, int R>
 POPM_INLINE void direct_rows(const double* rows, const double* panel, Index features, double* out,
                              Index step) {
     PanelRow sums[R];
@@ -89,10 +89,10 @@ POPM_INLINE void direct_rows(const double* rows, const double* panel, Index feat
 }
 
 // Rows from `first` on, against one panel.
-template <Term term>
+template <Summand term>
 POPM_INLINE void direct(const Points& rows, Index first, const double* panel, double* out,
                         Index step) {
-    constexpr int R = term == Term::product ? kProductRows : kDifferenceRows;
+    constexpr int R = term == Summand::product ? kProductRows : kDifferenceRows;
     const Index p = rows.features;
     Index i = first;
     for (; i + R <= rows.count; i += R) {
@@ -112,7 +112,7 @@ POPM_INLINE Index expanded(const Points& rows, const double* panel, const double
     Index i = 0;
     for (; i + R <= rows.count; i += R) {
         PanelRow sums[R];
-        accumulate<Term::product>(rows.values + i * rows.features, panel, rows.features, sums);
+        accumulate<Summand::product>(rows.values + i * rows.features, panel, rows.features, sums);
         // One test serves the block: its least distance against its largest norms, lane by lane.
         Vec nearest = splat(INFINITY), largest = splat(0.0);
         POPM_UNROLL
@@ -136,11 +136,11 @@ POPM_INLINE Index expanded(const Points& rows, const double* panel, const double
 template <Profile profile>
 void gram_of(const Kernel& given, const Points& rows, const Points& centres, double* tile,
              Index step, double* const* lines) {
-    constexpr Term term = profile == Profile::polynomial  ? Term::product
-                          : profile == Profile::laplacian ? Term::absolute
-                                                          : Term::square;
+    constexpr Summand term = profile == Profile::polynomial  ? Summand::product
+                             : profile == Profile::laplacian ? Summand::absolute
+                                                             : Summand::square;
     const Kernel kernel = given;  // a copy cannot alias the output
-    const bool expand = term == Term::square && rows.features >= kExpandFrom;
+    const bool expand = term == Summand::square && rows.features >= kExpandFrom;
     Index width = 0;
     for (; width < centres.count; width += kPanel) {
         const double* panel = centres.values + width * rows.features;

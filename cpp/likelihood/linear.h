@@ -7,9 +7,11 @@
 // singular.
 #pragma once
 
-#include "../runtime/threads.h"
+#include "../types.h"
 
 namespace popm {
+
+struct Team;
 
 struct LinearModel {
     Link link;
@@ -20,16 +22,21 @@ struct LinearModel {
     const double* offset;  // may be null
     Targets targets;
 
-    Index first_size() const { return X.cols + 1; }
-    Index later_size() const { return nominal.cols + 1; }
-    Index steps() const { return targets.classes - 1; }
-    Index steps_size() const { return first_size() + (steps() - 1) * later_size(); }
-    Index size() const { return steps_size() + spread.cols; }
+    // None is inline, since the kernels of each instruction set call them.
+    Index first_size() const;  // of a and b
+    Index later_size() const;  // of c_k and d_k
+    Index steps() const;
+    Index steps_size() const;  // of all but g
+    Index size() const;
 };
 
 // One pass over the rows that have weight. Its sums are the value; the gradient; from order 2, the
 // information; and with `meat_weights`, the sum of those times each row's gradient's outer product.
 struct LinearPass {
+    // Rows in a block, and the room for one quantity of each. Some thirty such lines fit the
+    // nearest cache, and the padding keeps them from sharing its sets.
+    static constexpr Index kRows = 128, kLine = kRows + kMaxLanes;
+
     const LinearModel& model;
     const double* point;
     int order;

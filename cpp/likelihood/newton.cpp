@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "../runtime/threads.h"
 #include "linear.h"
 
 namespace popm {
