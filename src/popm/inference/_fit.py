@@ -123,8 +123,8 @@ def read_fit(
     model = wrapped.estimator
     if not isinstance(model, ProportionalOdds | ProportionalOddsCV):
         raise TypeError(
-            f"model must be a ProportionalOdds, since {type(model).__name__} has no coefficient "
-            "for each feature; DirichletIntervals and ConformalBands serve any estimator"
+            f"model must be a ProportionalOdds: a {type(model).__name__} has no standard errors. "
+            "DirichletIntervals and ConformalBands serve any estimator"
         )
     rows = _read_rows(wrapped, X, Y, sample_weight)
     block, kept, given, _ = rows
@@ -182,7 +182,8 @@ def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> Ro
     weights = check_weights(sample_weight, rows)
     check_same_order(X=X, Y=Y, sample_weight=sample_weight)
     require_memory(
-        8.0 * (rows * (width * issparse(values) + 2 * len(classes)) + 12 * (width + len(classes)) ** 2),
+        8.0
+        * (rows * (width * issparse(values) + 2 * len(classes)) + 12 * (width + len(classes)) ** 2),
         f"inference on {rows:,} rows of {width:,} features",
         "use fewer features",
     )

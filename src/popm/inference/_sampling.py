@@ -35,7 +35,9 @@ def are_votes(target: Array, weights: Array) -> bool:
 
 def are_labels(target: Array, weights: Array) -> bool:
     """Whether each row is one label, given a whole number of times."""
-    return (target.ndim == 1 or bool((target.max(axis=1) == 1).all())) and are_votes(target, weights)
+    return (target.ndim == 1 or bool((target.max(axis=1) == 1).all())) and are_votes(
+        target, weights
+    )
 
 
 def cluster_units(clusters: Table, X: Table, kept: Array, weights: Array) -> Units:
