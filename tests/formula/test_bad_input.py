@@ -42,7 +42,7 @@ GAP = TABLE.assign(x=TABLE.x.mask(TABLE.index == 3))
         ("y ~ C(g, levels=['a', 'b'])", {}, "does not list.*'c'"),
         ("y ~ x", {"scale": "~(1 | g)"}, "added to the main formula"),
         ("y ~ x", {"weights": "x"}, "'x' is negative in row 1"),
-        ("y ~ x", {"offset": "g"}, "finite numbers"),
+        ("y ~ x", {"offset": "g"}, "finite numbers, but row 0 holds '"),
         ("y ~ x", {"counts": True}, "needs a column for each class"),
         ("y ~ x", {"link": "identity"}, "link must be one of"),
         ("y ~ x", {"quadrature": 5}, "needs a random term"),
@@ -173,3 +173,10 @@ def test_thresholds_that_cross_are_reported_and_give_no_negative_share():
 def test_one_cluster_gives_no_errors():
     with pytest.warns(UserWarning, match="no errors.*leave out clusters"):
         assert clm("y ~ x", TABLE.assign(site=1), clusters="site").coef_se.isna().all()
+
+
+def test_rows_of_totals_in_a_long_table_get_a_warning():
+    long = STRAWBERRY.melt(["block"], ["C1", "C2", "C3"], "damage", "plants")
+    totals = long.groupby("damage", as_index=False)["plants"].sum().assign(block="all")
+    with pytest.warns(popm.DataWarning, match="total of the other rows"):
+        clm("damage ~ 1", pd.concat([long, totals]), weights="plants", classes=["C1", "C2", "C3"])

@@ -34,6 +34,7 @@ def plain():
         TABLE.astype({"g": object, "x": object, "y": np.int8}).set_index(["z", "k"]),
         TABLE.assign(g=pd.Categorical(TABLE.g, ["unused", "a", "b", "c"])),
         TABLE.to_dict("list"),
+        pa.Table.from_pandas(WORDED).to_pandas(types_mapper=pd.ArrowDtype),
         pl.from_pandas(TABLE),
         pl.from_pandas(WORDED).cast({"y": pl.Enum(WORDS), "g": pl.Categorical}),
         pa.Table.from_pandas(TABLE),

@@ -16,7 +16,7 @@ def ax():
 
 def test_shares_against_a_number_with_bands(ax):
     fit = clm("y ~ bs(x, df=4)", simulated())
-    plots.effects(fit, "x", ax=ax)
+    plots.effects(fit, "bs(x, df=4)", ax=ax)
     x = ax.lines[0].get_xdata()
     table = fit.predict({"x": x}, interval=True)
     assert_close(np.array([line.get_ydata() for line in ax.lines]).T, table["estimate"])

@@ -170,7 +170,7 @@ def clm(
     with native.fitting(n_threads):
         sampling = read_sampling(whole, used, roles)
         response = read_response(
-            frame, left, classes, counts, sampling.weights, thresholds != "flexible"
+            frame, left, classes, counts, sampling.weights, thresholds != "flexible", used.all()
         )
         observed = link, response.target, sampling.weights
         likelihood: Any = Multinomial(*observed)

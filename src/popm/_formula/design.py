@@ -13,10 +13,12 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from .._backend.memory import require_memory
+from .._data.messages import show
 from .._designs.cuts import CutModel, Matrix, dense
 from .._typing import Array
 from .aliasing import independent
-from .terms import Terms, learn_terms
+from .language import columns_in
+from .terms import Terms, label, learn_terms
 
 # How far, in its own units, a new row's aliased column may lie from what the others imply.
 _ESTIMABLE = 1e-5
@@ -85,6 +87,11 @@ class Design:
         """The data's columns that the terms read."""
         parts = (self.location, self.scale, self.nominal)
         return list(dict.fromkeys(name for part in parts for name in part.terms.columns))
+
+    @property
+    def terms(self) -> dict[str, list[str]]:
+        """The data's columns that each term reads."""
+        return {label(term): columns_in([term]) for part in self.formulas for term in part}
 
     @property
     def levels(self) -> dict[str, pd.Index]:
@@ -193,6 +200,13 @@ def _offset(frame: pd.DataFrame, name: str | None) -> Array | None:
 
 def numbers(frame: pd.DataFrame, name: str, role: str) -> Array:
     column = frame[name]
-    if column.dtype.kind not in "biuf" or not np.isfinite(column).all():
-        raise ValueError(f"{role}={name!r} must name a column of finite numbers")
+    numeric = column.dtype.kind in "biuf"
+    bad = ~np.isfinite(column if numeric else pd.to_numeric(column.astype(str), errors="coerce"))
+    if bad.any() or not numeric:
+        at = bad.argmax()
+        raise ValueError(
+            f"{role}={name!r} must name a column of finite numbers, but row "
+            f"{show(frame.index[at])} holds {show(column.iloc[at])}; correct it, or convert the "
+            "column with pd.to_numeric"
+        )
     return column.to_numpy(float)

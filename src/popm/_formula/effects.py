@@ -43,10 +43,12 @@ def _index(rows: pd.Index, labels: pd.Index | None) -> pd.Index:
 
 
 def variables_of(fitted: Fitted, names: Any) -> list[str]:
+    """The columns that are named: directly, by a term such as "log(x)", or as "a:b" or "a * b"."""
     known = fitted.design.variables
-    if isinstance(names, str):  # "a:b" and "a * b" name two
-        names = [names] if names in known else re.split(r"\s*[:*]\s*", names)
-    names = list(names)
+    reads = fitted.design.terms | {name: [name] for name in known}
+    if isinstance(names, str):
+        names = [names] if names in reads else re.split(r"\s*[:*]\s*", names)
+    names = [column for name in names for column in reads.get(name, [name])]
     if unknown := [name for name in names if name not in known]:
         raise ValueError(
             f"{unknown[0]!r} is not a column of the model; name some of {listing(known)}"

@@ -104,6 +104,8 @@ def _plain(column: pd.Series, name: str) -> Any:
         return column.to_numpy(dtype) if whole else column.to_numpy(dtype, na_value=np.nan)
     if isinstance(column.dtype, pd.CategoricalDtype):
         return _without_blanks(column.array)
+    if hasattr(column.dtype, "pyarrow_dtype") and (order := ordered_categories(column)):
+        return pd.Categorical(column.astype(object), order, ordered=True)
     try:
         codes, levels = pd.factorize(column)
     except TypeError:

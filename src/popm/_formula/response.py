@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._data import check_target
-from .._data.target import check_mass
+from .._data.target import check_counts_of_labels, check_mass
 from .._optimize.multinomial import class_mass
 from .._typing import Array, Table
 
@@ -67,18 +67,25 @@ def read_response(
     counts: bool | None,
     weights: Array | None,
     keep_empty: bool,
+    complete: bool,
 ) -> Response:
-    """With `keep_empty`, a class that no row has keeps its thresholds."""
+    """With `keep_empty`, a class that no row has keeps its thresholds.
+
+    `complete` says that the frame has all of the user's rows, whose numbers then hold for both.
+    """
+    name = "the response" + f" {columns[0]!r}" * (len(columns) == 1)
+    name += "" if complete else " (counting only the rows used)"
     if len(columns) == 1:
         if counts:
             raise ValueError(
                 "counts=True needs a column for each class, as in 'low + mid + high ~ x'; for "
                 "labels with a column of counts, pass weights='that column'"
             )
-        read = check_target(frame[columns[0]], classes, f"the response {columns[0]!r}")
+        read = check_target(frame[columns[0]], classes, name)
+        check_counts_of_labels(read, weights, f"the weight of {name}")
         kind, target = "labels", read.values
     else:
-        read = check_target(frame[columns], classes, "the response")
+        read = check_target(frame[columns], classes, name)
         kind, target = "shares", read.values
         if read.kind == "counts" if counts is None else counts:
             kind, target = "counts", target * np.asarray(read.totals)[:, None]

@@ -40,7 +40,7 @@ def effects(
     ----------
     fit : result of `popm.clm`
     variable : str
-        A column that the model reads, in whatever terms. ``"a:b"`` is ``"a"`` with ``by="b"``.
+        A column that the model reads, or a term. ``"a:b"`` is ``"a"`` with ``by="b"``.
     kind : {"shares", "cumulative", "expected", "latent"}, default="shares"
     by : str, optional
         A second column. Each of its levels, or each quartile of a number, gets its own lines.
@@ -63,9 +63,13 @@ def effects(
             f"fit must come from popm.clm, not be a {type(fit).__name__}; for an estimator use "
             "plots.stacked_shares"
         )
+    from .._formula.effects import variables_of  # here, since it brings pandas and formulaic
+
     design, frame, at = fit._fitted.design, fit._frame, dict(at or {})
-    if by is None and variable not in design.variables and variable.count(":") == 1:
-        variable, by = variable.split(":")
+    variable, *others = variables_of(fit._fitted, variable)
+    if len(others) + (by is not None) > 1:
+        raise ValueError("a picture shows two columns at most; fix the others with at={...}")
+    by = others[0] if others else by
     numbers = [name for name in design.variables if name not in design.levels]
     if variable in numbers:
         at.setdefault(variable, np.linspace(frame[variable].min(), frame[variable].max(), _POINTS))
@@ -89,6 +93,8 @@ def effects(
     places = np.array(values, float) if variable in numbers else np.arange(len(values))
     if kind in ("shares", "cumulative"):
         _by_class(ax, places, table, variable in numbers, fit.classes, by, panels)
+        response = fit._fitted.sample.response.columns
+        ax.get_legend().set_title(literal(response[0]) if len(response) == 1 else "")
     else:
         inks = colours(len(panels)) if by else [INK]
         lines = [
