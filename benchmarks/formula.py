@@ -99,7 +99,7 @@ def growth():
         row(f"{len(table):,}", duration(timed.seconds), f"{peak_mib(table):.0f} MiB")
 
 
-def coverage(trials=500):
+def coverage(trials=400):
     """Each plot has a normal effect of its own. The treatments and the blocks have none."""
     plots, classes = popm.datasets.load_strawberry(as_frame=True).frame, ["C1", "C2", "C3"]
     totals, rng = plots[classes].sum(axis=1), np.random.default_rng(0)

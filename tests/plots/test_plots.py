@@ -187,7 +187,7 @@ def test_faults(ax):
         "bins must be": lambda: plots.calibration(model, X, Y, bins=0),
         "one matplotlib Axes": lambda: plots.calibration(model, X, Y, ax=[ax]),
         "logit link": lambda: plots.coefficients(summarize(model, X, Y), odds_ratios=True),
-        "from popm.inference.summarize": lambda: plots.coefficients(model),
+        "from popm.clm or popm.inference.summarize": lambda: plots.coefficients(model),
         "no cv_results_": lambda: plots.tuning_surface(model),
         "from popm.baselines.compare": lambda: plots.comparison(model),
     }.items():

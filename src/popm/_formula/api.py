@@ -155,7 +155,7 @@ def clm(
     reserved += [name for term in random_terms for name in term.columns]
     others = [name for name in column_names(table) if name not in reserved]
     texts = right, right_side(scale, "scale"), right_side(nominal, "nominal")
-    formulas = Formulas(*(list(parse(text, others)) for text in texts))
+    formulas = Formulas(*([] if text == "1" else list(parse(text, others)) for text in texts))
     terms = [term for part in formulas for term in part]
     read = [*columns_in(terms), *(name for term in random_terms for name in term.columns)]
     if both := [name for name in read if name in left]:
@@ -169,8 +169,9 @@ def clm(
             doubt_levels(name, frame[name].cat.categories)
     with native.fitting(n_threads):
         sampling = read_sampling(whole, used, roles)
+        structured, complete = thresholds != "flexible", len(frame) == len(whole)
         response = read_response(
-            frame, left, classes, counts, sampling.weights, thresholds != "flexible", used.all()
+            frame, left, classes, counts, sampling.weights, structured, complete
         )
         observed = link, response.target, sampling.weights
         likelihood: Any = Multinomial(*observed)

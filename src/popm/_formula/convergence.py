@@ -71,4 +71,4 @@ def collapsed_scales(model: CutModel, point: Array) -> Array:
 
 
 def crossed_rows(thresholds: Array) -> Array:
-    return (np.diff(thresholds) < 0).any(axis=1)
+    return np.asarray((np.diff(thresholds) < 0).any(axis=1))

@@ -146,7 +146,7 @@ def estimate_errors(
             rows = max(estimate.model.rows, fewest.count)
             factor = fewest.count / fewest.df * (rows - 1) / max(rows - 1 - slopes, 1)
             parts, wording = [factor * part for part in parts], f"{wording}, times {factor:.3f}"
-    matrix = parts[0] if len(parts) == 1 else two_way(*parts, estimate.bread)
+    matrix = parts[0] if len(parts) == 1 else two_way(parts[0], parts[1], parts[2], estimate.bread)
     if len(estimate.point) > fewest.df:
         notes.append(f"{fewest} cannot support a joint test of over {fewest.df} parameters")
     return Errors(kind, matrix, float(fewest.df), wording, tuple(dict.fromkeys(notes)))

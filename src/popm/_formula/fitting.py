@@ -72,7 +72,7 @@ class Fitted:
         """Computed on first use, since a likelihood-ratio test needs none."""
         model, likelihood, sample = self.model, self.likelihood, self.sample
         information = likelihood.information(model, self.point)
-        mean_size = np.mean(sample.sizes / likelihood.inflation(self.own))
+        mean_size = float(np.mean(sample.sizes / likelihood.inflation(self.own)))
         if likelihood.own_names:  # with a group's own effect, more votes add little
             mean_size = min(mean_size, 1.0)
         flat, duals = flat_directions(model, information / mean_size, self.point)

@@ -35,7 +35,7 @@ class Materializer(PandasMaterializer):
         reduced_rank: bool = False,
     ) -> Any:
         """A column that already has the right categories needs only its codes compared."""
-        column = getattr(values.__wrapped__, "array", None)
+        column: Any = getattr(values.__wrapped__, "array", None)
         levels = column.categories.tolist() if isinstance(column, pd.Categorical) else None
         if (
             spec.output == "sparse"

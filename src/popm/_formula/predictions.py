@@ -25,7 +25,7 @@ _MOST_NODES = 401
 
 class Quantity(NamedTuple):
     values: Array  # (rows or groups, outputs)
-    slopes: Array | None  # the same, by the parameters
+    slopes: Array  # the same, by the parameters; empty unless asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Rows:
     spread_slopes: Array | None  # (n, own): how the shift's variance moves with own parameters
 
     def take(self, rows: slice) -> "Rows":
-        shift = self.shift and RandomPart(*(v if v is None else v[rows] for v in self.shift))
+        shift = self.shift and self.shift._make(v if v is None else v[rows] for v in self.shift)
         slopes = None if self.spread_slopes is None else self.spread_slopes[rows]
         return Rows(self.fitted, self.model.take(rows), self.known[rows], shift, slopes)
 
@@ -80,7 +80,7 @@ class Rows:
         values = np.where(self.known[:, None], values, np.nan)
         values = values if sums is None else sums @ values
         if not slopes:
-            return Quantity(values, None)
+            return Quantity(values, np.empty(0))
         if kind == "latent":
             return Quantity(values, self._latent_slopes(sums)[:, None])
         by_cut = self._cumulative_slopes(sums)

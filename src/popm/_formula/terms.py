@@ -64,6 +64,8 @@ class Terms:
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
         """The same columns for new rows, which have no gaps."""
+        if not self.names:
+            return np.zeros((len(frame), 0))
         columns = {name: conform(frame[name], self.levels.get(name)) for name in self.columns}
         frame = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
         if self.probe is None:
@@ -79,9 +81,7 @@ class Terms:
         return _checked(both[len(rows) :], self.names)
 
 
-def columns_of(text: str) -> list[str]:
-    """The data's columns that a right side reads."""
-    return columns_in(parse(text))
+_NO_TERMS = Terms(ModelSpec(SimpleFormula(_INTERCEPT)), [], [], {}, False, None)
 
 
 def label(term: Any) -> str:
@@ -99,6 +99,8 @@ def learn_terms(
     terms = list(parse(formula)) if isinstance(formula, str) else formula
     if not intercept:
         terms = [*_INTERCEPT, *(term for term in terms if term.degree)]
+    if terms == _INTERCEPT and not intercept:  # formulaic takes a millisecond even for this
+        return _NO_TERMS, np.zeros((len(frame), 0))
     levels = _levels(terms, frame)
     width = sum(math.prod(_width(factor, levels) for factor in term.factors) for term in terms)
     require_memory(

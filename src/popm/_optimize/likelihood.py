@@ -138,7 +138,7 @@ def _progress(iteration: int, loss: float, error: float) -> None:
     print(f"iteration {iteration}: log likelihood {-loss:.6f}, {error:.1e} errors to go")
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Problem:
     likelihood: Likelihood
     model: CutModel

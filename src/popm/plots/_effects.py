@@ -73,7 +73,7 @@ def effects(
     numbers = [name for name in design.variables if name not in design.levels]
     if variable in numbers:
         at.setdefault(variable, np.linspace(frame[variable].min(), frame[variable].max(), _POINTS))
-    if by in numbers:
+    if by and by in numbers:
         at.setdefault(by, np.unique(np.quantile(frame[by], [0.25, 0.5, 0.75], method="nearest")))
     options = {"at": at, "weights": "proportional", "level": level, "random": random}
     means = fit.marginal_means(variable, kind, by=() if by is None else by, **options)
@@ -122,7 +122,7 @@ def _by_class(
     """Colours tell the classes apart, and styles of line the levels of `by`."""
     from matplotlib.lines import Line2D
 
-    styles = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
+    styles: list[Any] = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
     if len(panels) > len(styles):
         raise ValueError(
             f"{by!r} has {len(panels)} values, too many to tell apart; use kind='expected', or "

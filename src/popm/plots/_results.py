@@ -157,6 +157,8 @@ def _read_search(search: Any) -> tuple[Any, Array, str]:
     measure = "MAEC" if getattr(search, "scoring", None) is None else f"loss (minus {key})"
     if hasattr(getattr(search, "estimator", None), "predict_proba") and measure == "MAEC":
         measure = "loss (minus accuracy)"
+    if hasattr(search, "scoring_"):
+        measure = "MAEC" if search.scoring_ == "maec" else str(search.scoring_).replace("_", " ")
     return search, np.where(np.isfinite(scores), scores, np.nan), literal(f"Validation {measure}")
 
 
