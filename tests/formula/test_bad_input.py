@@ -69,6 +69,7 @@ def test_a_model_too_large_for_memory_is_refused_before_it_is_built():
         ("word ~ x", TABLE.assign(word=pd.Categorical(TABLE.word, ordered=True)), "alphabetical"),
         ("C1 + C3 + C2 ~ block", STRAWBERRY, "do not rise"),
         ("C1 + C2 + C3 + n ~ block", STRAWBERRY.eval("n = C1 + C2 + C3"), "'n' looks like a total"),
+        ("y ~ x", GAP.fillna(-9999)[1:], "'x' has -9999 in row 3"),
         ("y ~ g", TABLE.assign(g=TABLE.g.mask(TABLE.index < 30, "a ")), "one spelling"),
         ("y ~ t", TABLE.assign(t=["n/a"] * 25 + list(map(str, range(11))) * 25), "numbers as text"),
     ],
@@ -154,7 +155,7 @@ def test_separation_in_nominal_and_scale_effects_is_named():
 
 
 def test_an_outlier_or_many_votes_are_no_separation():
-    assert clm("y ~ x", TABLE.assign(x=TABLE.x.mask(TABLE.x == TABLE.x.max(), 1e4))).converged
+    assert clm("y ~ I(x)", TABLE.assign(x=TABLE.x.mask(TABLE.x == TABLE.x.max(), 1e4))).converged
     millions = STRAWBERRY.assign(**STRAWBERRY[["C1", "C2", "C3"]] * 10**7)
     assert clm("C1 + C2 + C3 ~ block + male * female", millions).converged
 

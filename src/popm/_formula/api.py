@@ -23,6 +23,7 @@ from .frame import (
     column_names,
     describe_gaps,
     doubt_levels,
+    far_values,
     find_gaps,
     is_factor,
     keep_rows,
@@ -164,9 +165,12 @@ def clm(
     whole = read_frame(table, [*reserved, *columns_in(terms)])
     used, dropped, notes = _usable_rows(whole, left, roles, missing)
     frame = keep_rows(whole, used, left)
+    index = whole.index if len(frame) == len(whole) else whole.index[used]
     for name in dict.fromkeys(decode(factor.expr) for term in terms for factor in term.factors):
         if name in frame and is_factor(frame[name]):
             doubt_levels(name, frame[name].cat.categories)
+        elif name in frame and frame[name].dtype.kind in "if":
+            notes += far_values(name, frame[name].to_numpy(float), index)
     with native.fitting(n_threads):
         sampling = read_sampling(whole, used, roles)
         structured, complete = thresholds != "flexible", len(frame) == len(whole)
@@ -182,7 +186,7 @@ def clm(
         spread_is_modelled = response.one_vote_a_row or family == "dirichlet"
         prefers_model = bool(random_terms) or (sampling.is_plain and spread_is_modelled)
         request = Request(covariance, n_resamples, random_state)
-        sample = Sample(frame, whole.index[used], response, sampling, request, prefers_model)
+        sample = Sample(frame, index, response, sampling, request, prefers_model)
         basis, names = threshold_basis(thresholds, response.classes[response.fitted])
         design, model = learn_design(formulas, frame, basis, names, offset)
         fitted = fit_model(sample, design, model, likelihood, verbose)

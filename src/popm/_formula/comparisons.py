@@ -66,7 +66,8 @@ def drop_terms(fitted: Fitted) -> pd.DataFrame:
     rows, formulas = {}, fitted.design.formulas
     for part, terms in formulas._asdict().items():
         for term in terms:
-            if any(set(term.factors) < set(other.factors) for other in terms):
+            contained = any(set(term.factors) < set(other.factors) for other in terms)
+            if contained or (part != "nominal" and term in formulas.nominal):
                 continue
             rest = [other for other in terms if other is not term]
             smaller = fitted.variant(formulas._replace(**{part: rest}))

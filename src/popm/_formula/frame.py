@@ -12,11 +12,15 @@ import pandas as pd
 from .._data import DataWarning, warn
 from .._data.frames import ordered_categories, require_in_memory
 from .._data.messages import listing, show
+from .._data.rows import Block, LocalRows
+from .._designs.outliers import FLATTENS, find_outlier
 from .._typing import Array, Table
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 # A factor with more levels than this, nearly all numbers, is a measurement with a stray word.
 _MANY_NUMERALS = 10
+# A value that makes a deviation this many times as large leaves the rest 1e-5 of the variance.
+_SWAMPS = 300.0
 
 
 def open_table(data: Table, name: str = "data") -> Table:
@@ -154,6 +158,24 @@ def keep_rows(frame: pd.DataFrame, rows: Array, whole: Iterable[str]) -> pd.Data
             values = values if used.all() else values.remove_unused_categories()
         columns[name] = values.copy()
     return pd.DataFrame(columns, index=pd.RangeIndex(len(kept)), copy=False)
+
+
+def far_values(name: str, values: Array, index: pd.Index) -> list[str]:
+    """A note on any value, such as -999 for "missing", that alone decides a column's effect."""
+    with np.errstate(all="ignore"):
+        scale = 1 / values.std(keepdims=True)
+    rows = LocalRows(Block(values[:, None], values))
+    found = find_outlier(rows, scale, FLATTENS) if 0 < scale[0] < np.inf else None
+    if not found:
+        return []
+    note = (
+        f"the column {name!r} has {found.value:.10g} in row {show(index[found.row])}, so far out "
+        "that it hides the other rows' differences. If it means missing, make it NaN; if it is "
+        f"real, transform the column, or write I({name}) to confirm"
+    )
+    if found.ratio > _SWAMPS:
+        warn(note, DataWarning)
+    return [note]
 
 
 def doubt_levels(name: str, levels: pd.Index) -> None:

@@ -22,6 +22,7 @@ _TITLES = {
 _HEADERS = {"or_lower": "OR lower", "or_upper": "OR upper"}
 # Of a term with more columns than this, only the first few are printed.
 _LONG_TERM, _FIRST_FEW = 50, 5
+_MANY_CLASSES = 15
 # Rows that are seen this often on average are more likely to carry a survey's weights.
 _MANY_REPEATS = 100
 
@@ -108,12 +109,15 @@ def summarise(fit: Any, level: float) -> Summary:
     figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
     if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
         figures += f", dispersion {fit.dispersion:.3g}"
+    classes = list(map(str, fit.classes))
+    if len(classes) > _MANY_CLASSES:
+        classes = [*classes[:3], "...", f"{classes[-1]} ({len(classes)} in all)"]
     heading = (
         f"Cumulative {link} model{', ' * bool(extension.title)}{extension.title}: {fit.formula}",
-        f"Classes: {' < '.join(map(str, fit.classes))}",
+        f"Classes: {' < '.join(classes)}",
         f"Rows: {_counting(fitted)}",
-        f"Errors: {errors.wording}{reference}. Intervals: {100 * level:g}%",
-        figures,
+        f"Errors: {errors.wording}{reference}",
+        f"{figures}. Intervals: {100 * level:g}%",
     )
     return Summary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
 
