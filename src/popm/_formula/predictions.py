@@ -1,7 +1,7 @@
 """Shares and scores of rows, or of averages of rows, with their derivatives in the parameters."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,8 @@ class Rows:
     spread_slopes: Array | None  # (n, own): how the shift's variance moves with own parameters
 
     def take(self, rows: slice) -> "Rows":
-        shift = self.shift and self.shift._make(v if v is None else v[rows] for v in self.shift)
+        parts: list[Any] = [part if part is None else part[rows] for part in self.shift or ()]
+        shift = RandomPart(*parts) if parts else None
         slopes = None if self.spread_slopes is None else self.spread_slopes[rows]
         return Rows(self.fitted, self.model.take(rows), self.known[rows], shift, slopes)
 
