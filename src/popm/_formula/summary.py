@@ -180,7 +180,8 @@ def weight_notes(fitted: Fitted) -> list[str]:
         return []
     return [
         f"the errors take each row as seen {name!r} times; if those are a survey's weights, the "
-        f"errors are far too small, so pass survey_weights={name!r} instead"
+        f"errors are far too small, so pass survey_weights={name!r}, with clusters= in place of "
+        "any random effects"
     ]
 
 
