@@ -42,6 +42,17 @@ Array table_of(const Features& features, Layout layout, int threads) {
     return std::move(out);
 }
 
+// The means and inverse deviations, whether they have kept their digits, and the first column that
+// cannot be squared, or -1.
+py::tuple standardise(const Array& guess, const Array& first, const Array& second, double weight) {
+    const Index size = guess.size();
+    Doubles mean(size), scale(size);
+    const ColumnSums sums{dense(guess, "guess", {size}), dense(first, "first", {size}),
+                          dense(second, "second", {size}), size, weight};
+    const Standardised found = standardise_columns(sums, mean.mutable_data(), scale.mutable_data());
+    return py::make_tuple(mean, scale, found.settled, found.extreme);
+}
+
 void bind_features(py::module_& m) {
     using py::keep_alive;
     py::class_<Features>(m, "Features")
@@ -89,6 +100,7 @@ void bind_features(py::module_& m) {
         released(threads, [&](const Team& t) { multiply_packed(t, K, n, scores, in, data); });
         return out;
     });
+    m.def("standardise", &standardise);
     m.def("moments", [](const Array& X, const Maybe& shift, const Maybe& weights, int threads) {
         const Matrix rows = matrix(X, "X");
         const double* centre = optional(shift, "shift", rows.cols);

@@ -161,4 +161,21 @@ void column_moments(const Team& team, const Matrix& X, const double* shift, cons
     });
 }
 
+Standardised standardise_columns(const ColumnSums& sums, double* mean, double* scale) {
+    constexpr double kMostCancelled = 1e3;  // three digits of the variance
+    constexpr double kLargest = 1e290;      // leaves a square room to be summed and weighted
+    constexpr double kRounding = 4e-16;     // a smaller deviation, relative to the mean, is none
+    Standardised found;
+    for (Index c = sums.size - 1; c >= 0; --c) {
+        const double offset = sums.first[c] / sums.weight, square = sums.second[c] / sums.weight;
+        const double variance = square - offset * offset;
+        const double deviation = std::sqrt(std::max(variance, 0.0));
+        mean[c] = sums.guess[c] + offset;
+        scale[c] = deviation > kRounding * std::abs(mean[c]) ? 1 / deviation : 0.0;
+        if (!(square <= kMostCancelled * variance)) found.settled = false;
+        if (!(square < kLargest) || (square < 1 / kLargest && offset != 0)) found.extreme = c;
+    }
+    return found;
+}
+
 }  // namespace popm

@@ -32,4 +32,19 @@ void multiply_packed(const Team&, const double* K, Index n, Index scores, const 
 void column_moments(const Team&, const Matrix& X, const double* shift, const double* weights,
                     double* out);
 
+// Those sums for a shift of `guess`, over rows of this total weight.
+struct ColumnSums {
+    const double *guess, *first, *second;
+    Index size;
+    double weight;
+};
+
+struct Standardised {
+    bool settled = true;  // false if the guess was so far out that the variance has lost digits
+    Index extreme = -1;   // the first column whose squares overflow or underflow
+};
+
+// Each column's mean, and its inverse standard deviation, or 0 if it is constant.
+Standardised standardise_columns(const ColumnSums&, double* mean, double* scale);
+
 }  // namespace popm

@@ -52,7 +52,8 @@ void sum_chunks(const Team& team, WeightedRows Z, Index lines, bool lower, Index
     // Each task holds a whole matrix of sums, so wide problems get few of them, and a long job
     // goes in stages to stay interruptible.
     const Index parts = std::clamp<Index>(2 * (rows / (8 * width + 1024)), 2, 16);
-    const Index stage = parts * std::max(kMostRows, static_cast<Index>(kProductsInStage / lines / width));
+    const Index stage =
+        parts * std::max(kMostRows, static_cast<Index>(kProductsInStage / lines / width));
     for (Index begin = 0; begin < rows; begin += stage) {
         const Runs runs(std::min(stage, rows - begin), 32, parts);
         const Index chunk = std::min(chunk_rows(width), runs.length);

@@ -16,6 +16,8 @@ from .._typing import Array
 
 # A value, and its gradients by the coefficients and by the loss's parameters.
 Evaluation = tuple[float, Array, Array]
+# Up to this many rows, a Hessian of a few columns costs less than the Python around it.
+FEW_ROWS = 3000
 
 
 class Hessian(NamedTuple):
@@ -49,6 +51,15 @@ class Coordinates(Protocol):
 
     def pull_back(self, gradient: Array, scale: float, /) -> Array:
         """``scale * T' gradient``."""
+
+
+class FewRows(NamedTuple):
+    """Dense rows, all or a sample, whose scores are ``coef @ ((block.X - shift) * scale).T``."""
+
+    block: Block
+    shift: Array
+    scale: Array
+    is_sample: bool
 
 
 class Design(ABC):
@@ -86,6 +97,10 @@ class Design(ABC):
         It may spend more on its Hessian, going by the last one and by whether that round was slow.
         """
         return self, coef
+
+    def few_rows(self) -> FewRows | None:
+        """Rows on which a Hessian costs next to nothing, if the design has any."""
+        return None
 
     def dimension(self, budget: int) -> int:
         """How many variables the solver has for each function in `budget` evaluations."""

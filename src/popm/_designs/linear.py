@@ -13,7 +13,7 @@ from .._predictors.latent import LinearLatent
 from .._typing import Array
 from . import linear_sums as sums
 from . import sparse
-from .base import Design, Evaluation, Hessian, linear_sensitivity, mixed, unmixed
+from .base import FEW_ROWS, Design, Evaluation, FewRows, Hessian, linear_sensitivity, mixed, unmixed
 from .collinearity import finds_null_vector, null_space
 from .low_rank import basis_of, sketched
 from .scaling import standardizer
@@ -183,6 +183,17 @@ class LinearDesign(Design):
             return hessian
         # Steps in the penalty's own metric keep the norm least.
         return hessian._replace(diagonal=self.penalty * np.mean(hessian.diagonal / self.penalty))
+
+    def few_rows(self) -> FewRows | None:
+        sample, count = self._sample, self._sample.extent.rows
+        if (
+            self._compaction
+            or self._basis is not None
+            or (sample is self.rows and count > FEW_ROWS)
+        ):
+            return None
+        block = sample.block if isinstance(sample, LocalRows) else sample.sample(count)
+        return FewRows(block, self.inputs.shift, self.inputs.scale, sample is not self.rows)
 
     def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple[Design, Array]:
         if not slow:

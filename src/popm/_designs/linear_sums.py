@@ -23,7 +23,7 @@ _MOST_PRODUCTS = 2**22
 
 
 def algebra(X: Any) -> Any:
-    return sparse if issparse(X) else dense
+    return dense if isinstance(X, np.ndarray) else sparse
 
 
 def evaluate(block: Block, *arguments: Any) -> Evaluation:

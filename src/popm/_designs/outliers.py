@@ -96,7 +96,9 @@ def find_outlier(rows: Rows, scale: Array, least_ratio: float) -> Outlier | None
     """`scale` holds each feature's inverse standard deviation."""
     probe, columns = _probe(rows)
     quarter, tail, scale = len(probe) // 4, len(probe) // 16, scale[columns]
-    spread = probe[~quarter] - probe[quarter]
+    spread, narrow = probe[~quarter] - probe[quarter], _MOST_SPREAD / least_ratio
+    if (spread * scale).min(initial=narrow) >= narrow:
+        return None
     if not spread.all():
         middle = probe[len(probe) // 2]
         # Of a column that is mostly one value, the nearest others give the spread.
@@ -105,7 +107,7 @@ def find_outlier(rows: Rows, scale: Array, least_ratio: float) -> Outlier | None
         spread = np.where(spread > 0, spread, nearest)
     with np.errstate(invalid="ignore"):
         size = spread * scale
-    suspects = np.flatnonzero((size > 0) & (size < _MOST_SPREAD / least_ratio))
+    suspects = np.flatnonzero((size > 0) & (size < narrow))
     for at in suspects[size[suspects].argsort()][:_MOST_SUSPECTS]:
         centre = float(probe[len(probe) // 2, at])
         found = _in_column(rows, int(columns[at]), centre, float(spread[at]), float(scale[at]))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._backend.native import core
 from .._data.rows import Block, LocalRows, Rows
 from .._predictors.kernel import InputMap
 from .._typing import Array
@@ -24,20 +25,15 @@ def _first_guess(rows: Rows) -> Array:
 def standardizer(rows: Rows, moments: Moments = dense.moments) -> InputMap:
     """The map to mean 0 and variance 1. A constant feature gets scale 0, so it is ignored."""
     mean = _first_guess(rows)
-    with np.errstate(all="ignore"):
-        for _ in range(2):
-            offset, square = (total / rows.extent.weight for total in rows.sum(moments, mean))
-            mean, variance = mean + offset, square - offset * offset
-            if (square <= 1e3 * variance).all():  # otherwise the guess was far out
-                break
-    extreme = ~(square < 1e290) | ((square < 1e-290) & (offset != 0))
-    if extreme.any():
-        raise ValueError(
-            f"X column {int(extreme.argmax())} is too large or too small to square; rescale it"
+    for _ in range(2):
+        mean, scale, settled, extreme = core.standardise(
+            mean, *rows.sum(moments, mean), rows.extent.weight
         )
-    spread = np.sqrt(np.maximum(variance, 0))
-    varies = spread > 4e-16 * abs(mean)  # less is rounding
-    return InputMap(mean, varies / np.where(varies, spread, 1.0))
+        if settled:
+            break
+    if extreme >= 0:
+        raise ValueError(f"X column {extreme} is too large or too small to square; rescale it")
+    return InputMap(mean, scale)
 
 
 def identity(features: int) -> InputMap:

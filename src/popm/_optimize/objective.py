@@ -16,6 +16,7 @@ from .._typing import Array
 from .by_score import ByScore, suits
 from .preconditioner import preconditioner
 from .solver import Outcome, minimize
+from .start import Start, cold_start
 
 # At the default tol, this keeps the solver's tolerance above the gradient's own rounding.
 _MOST_SENSITIVITY = 1e4
@@ -132,15 +133,15 @@ class Objective:
             hessian = None
         objective = self
         if start is None:
-            coef, parameters = np.zeros(self.functions * self.design.size), None
+            most = control.max_iter - 1 if hessian is None else 0
+            begin = cold_start(self.design, self.loss, self.alpha, self.data, most)
         else:
-            coef, parameters = start.coef.ravel(), start.parameters
+            begin = Start(np.concatenate([start.coef.ravel(), start.parameters]))
             if start.design.size != self.design.size:  # that solve refined the design
                 objective = self.on(start.design)
-        parameters = self.loss.start(self.data.mass) if parameters is None else parameters
-        point = np.concatenate([coef, parameters])
         with np.errstate(over="ignore", invalid="ignore"):  # the solver rejects such trial steps
-            return _Descent(objective, point, hessian).run(control)
+            descent = _Descent(objective, begin.point, hessian or begin.hessian)
+            return descent.run(control, begin.iterations)
 
     def model(self, solution: Solution) -> LatentModel:
         latent = solution.design.latent(solution.coef, self.loss)
@@ -182,7 +183,8 @@ class _Descent:
             return point, self._objective.coordinates_by_score(point, self._hessian, budget)
         return point, self._objective.coordinates(self._hessian, budget)
 
-    def run(self, control: Control) -> Solution:
+    def run(self, control: Control, done: int) -> Solution:
+        """`done` iterations have gone into the start."""
         objective, sensitivity = self._objective, 1.0
         if not control.on_average:
             bound = objective.design.sensitivity(objective.alpha / objective.weight)
@@ -192,11 +194,12 @@ class _Descent:
             self,
             self._start,
             tolerance=control.tol / sensitivity,
-            max_iter=control.max_iter,
+            max_iter=control.max_iter - done,
             deadline=control.deadline,
             patience=objective.design.patience,
             report=progress,
         )
+        end = end._replace(iterations=done + end.iterations)
         if not control.on_average and self._light_sensitivity() > _SPARE * sensitivity:
             end, sensitivity = self._polished(end, sensitivity, control)
         if progress:
@@ -225,7 +228,7 @@ class _Descent:
         while end.converged:
             coordinates = self._objective.coordinates(self._hessian_at(end.point), 1)
             slope = coordinates.pull_back(self.evaluate(end.point)[1], 1.0)
-            further = replace(end, point=coordinates.step(slope, -1.0, end.point))
+            further = end._replace(point=coordinates.step(slope, -1.0, end.point))
             models = (self._objective.model(self._solution(at, 1.0)) for at in (end, further))
             moved = float(abs(np.subtract(*(model.shares(X) for model in models))).max())
             if moved <= control.tol / _SPARE:
@@ -239,5 +242,5 @@ class _Descent:
                 deadline=control.deadline,
             )
             converged = more.converged and more.iterations > 0
-            end = replace(more, iterations=end.iterations + more.iterations, converged=converged)
+            end = more._replace(iterations=end.iterations + more.iterations, converged=converged)
         return end, sensitivity

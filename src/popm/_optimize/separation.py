@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg.lapack import dposv
 
 from .._backend.native import core, threads
 from .._data.rows import Block
@@ -45,10 +46,12 @@ def _has_flat_direction(objective: Objective, design: LinearDesign, solution: So
     coef, parameters = solution.coef, solution.parameters
     gram, cross, inner, *_ = solution.hessian
     # How the thresholds move with the coefficients, to stay optimal.
-    size = (np.sqrt(inner.diagonal()) + _TINY)[:, None]
-    scaled = inner / size / size.T + _JITTER * np.eye(len(size))
-    follow = np.linalg.solve(scaled, cross / size) / size
-    curvature = (gram - cross.T @ follow) / objective.weight
+    _, follow, failed = dposv(inner, cross)
+    if failed:
+        size = (np.sqrt(inner.diagonal()) + _TINY)[:, None]
+        scaled = inner / size / size.T + _JITTER * np.eye(len(size))
+        follow = np.linalg.solve(scaled, cross / size) / size
+    curvature = (gram - cross.T.dot(follow)) / objective.weight
     if core.cholesky(curvature - _FLAT * design.covariance, threads()):
         return False
     values, vectors = linalg.eigh(curvature, design.covariance)

@@ -8,8 +8,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.optimize import fmin_l_bfgs_b
@@ -32,13 +31,15 @@ _WALL = 1e6
 _RECENT, _LEAST_CURVATURE = 4, 1e-4
 # Where curvature has fallen below this share of the Hessian's, a round cannot confirm convergence.
 _TRUSTED = 0.01
+# The same where it can vanish. Towards an infinite optimum it falls by e with each Newton step.
+_HELD = 0.75
 # The first round ends early once the error has fallen to this share, since a new Hessian is then
 # nearly the last; but not while each evaluation still cuts the error to the second share.
 _NEAR, _BRISK = 0.03, 0.3
 
 
 class Problem(Protocol):
-    # Whether curvature can vanish, so that only fresh coordinates can confirm convergence.
+    # Whether curvature can vanish, so that stale coordinates may feign convergence.
     may_flatten: bool
 
     def evaluate(self, point: Array) -> tuple[float, Array]: ...
@@ -47,8 +48,7 @@ class Problem(Protocol):
         """Coordinates for up to `budget` evaluations. `point` may come back re-expressed."""
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     point: Array
     value: float
     iterations: int
@@ -126,6 +126,10 @@ class Round:
         """The least curvature along recent steps. Where it is low, the gradient understates."""
         return min(1.0, max(_LEAST_CURVATURE, min(self._curvatures[-_RECENT:])))
 
+    def has_held(self) -> bool:
+        """Whether every step has met about the curvature that the coordinates assume."""
+        return min(self._curvatures) > _HELD
+
     def evaluations_to(self, tolerance: float) -> float:
         """How many more it takes to get the error that low, at this round's pace."""
         if self.error <= tolerance:
@@ -183,7 +187,7 @@ def minimize(
         progress = at[0] - now.at[0] > _VALUE_NOISE * abs(at[0]) or now.error < now.first_error / 2
         idle_rounds = 0 if progress else idle_rounds + 1
         point, at, iterations = now.point, now.at, iterations + now.iterations
-        trusted = not problem.may_flatten and now.flatness > _TRUSTED
+        trusted = now.has_held() if problem.may_flatten else now.flatness > _TRUSTED
         converged = now.error <= tolerance and (fresh or trusted)
         if converged or fresh or idle_rounds == _IDLE_ROUNDS or time.monotonic() > deadline:
             return Outcome(point, at[0], iterations, converged, now.error)

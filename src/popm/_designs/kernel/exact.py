@@ -12,9 +12,11 @@ from ..._families.base import Loss
 from ..._predictors.latent import Latent
 from ..._typing import Array
 from ..base import (
+    FEW_ROWS,
     Coordinates,
     Design,
     Evaluation,
+    FewRows,
     Hessian,
     curvature_on,
     evaluate_stored,
@@ -67,6 +69,11 @@ class FactoredDesign(Design):
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
         return hessian_at(self._block.X, self._block, coef, loss, parameters)
+
+    def few_rows(self) -> FewRows | None:
+        if len(self._block) > FEW_ROWS or self.size > len(self.cholesky.factor):
+            return None
+        return FewRows(self._block, np.zeros(self.size), np.ones(self.size), False)
 
     def sensitivity(self, alpha: float) -> float:
         return kernel_sensitivity(self.cholesky.largest, alpha)
