@@ -22,7 +22,7 @@ bool all_below(const std::vector<std::int32_t>& values, Index limit) {
 std::unique_ptr<Marginal> make_marginal(const std::string& link, const Array& columns, Index heads,
                                         const Array& slopes, const Array& sources,
                                         const Array& labels, const Array& weights,
-                                        Index source_rows, Index classes) {
+                                        Index source_rows, Index classes, double knee) {
     const auto* indices = dense<std::int32_t>(columns, "columns", {kAny, kAny});
     const Index rows = columns.shape(0), width = columns.shape(1);
     mixed::Votes votes{copy_of<std::int32_t>(sources, "sources", {rows}),
@@ -34,8 +34,8 @@ std::unique_ptr<Marginal> make_marginal(const std::string& link, const Array& co
     require(all_below(votes.sources, source_rows), "sources", "are out of range");
     require(classes >= 2 && all_below(votes.labels, classes), "labels", "are out of range");
     return std::make_unique<Marginal>(scipy_blas(), link_named(link),
-                                      mixed::Pattern(indices, rows, width, heads),
-                                      std::move(votes));
+                                      mixed::Pattern(indices, rows, width, heads), std::move(votes),
+                                      knee);
 }
 
 Predictors<const double> predictors(const Marginal& model, const Array& thresholds,
@@ -75,13 +75,13 @@ py::tuple evaluate(Marginal& model, const Array& thresholds, const Array& latent
     Predictors<const double> at = predictors(model, thresholds, latent, log_scale);
     at.lambda = dense(lambda, "lambda", {width, width});
     const mixed::Rule rule{dense(nodes, "nodes", {kAny}), dense(weights, "weights", {nodes.size()}),
-                           nodes.size()};
+                           nodes.size(), rough};
     require(rule.count == 1 || width == 1, "nodes", "must be one, but for one scalar term");
     const Derivatives out(model, at);
     const double loss = released(for_blas(threads), [&](const Team& team) {
-        return model.evaluate(team, at, rule, rough, out.view);
+        return model.evaluate(team, at, rule, out.view);
     });
-    return py::make_tuple(loss, out.arrays);
+    return py::make_tuple(loss, model.goal(), model.has_low_pivots(), out.arrays);
 }
 
 py::tuple curvature(Marginal& model, const Array& thresholds, const Array& latent,
@@ -93,14 +93,16 @@ py::tuple curvature(Marginal& model, const Array& thresholds, const Array& laten
 }
 
 // The conditional covariances of pairs of effects that share a row.
-Doubles covariances(const Marginal& model, const Array& left, const Array& right) {
+Doubles covariances(Marginal& model, const Array& left, const Array& right, int threads) {
     const auto i = copy_of<std::int32_t>(left, "left", {kAny});
     const auto j = copy_of<std::int32_t>(right, "right", {left.size()});
     const Index size = model.pattern().size;
     require(all_below(i, size) && all_below(j, size), "columns", "are out of range");
+    const mixed::Factor* factor =
+        released(for_blas(threads), [&](const Team& team) { return &model.posterior(team); });
     Doubles out(left.size());
     std::transform(i.begin(), i.end(), j.begin(), out.mutable_data(), [&](Index a, Index b) {
-        return model.factor().covariance(std::max(a, b), std::min(a, b));
+        return factor->covariance(std::max(a, b), std::min(a, b));
     });
     return out;
 }
@@ -110,9 +112,12 @@ void bind_mixed(py::module_& m) {
         .def(py::init(&make_marginal))
         .def("evaluate", &evaluate)
         .def("curvature", &curvature)
+        .def("is_concave", &Marginal::is_concave)
         .def("covariances", &covariances)
-        .def("mode", [](const Marginal& model) {
-            return Doubles(model.pattern().size, model.mode().data());
+        .def("mode",
+             [](Marginal& model) { return Doubles(model.pattern().size, model.mode().data()); })
+        .def("start_from", [](Marginal& model, const Array& mode) {
+            model.mode() = copy_of<double>(mode, "mode", {model.pattern().size});
         });
 }
 

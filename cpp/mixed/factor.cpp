@@ -9,6 +9,15 @@ namespace {
 // Newton's method goes on from an unfinished solve, so this limit only bounds the wait.
 constexpr int kMostGradientSteps = 300;
 
+// Replaces a pivot below `knee` by a curve that touches it there, and levels off at 4/5 of that.
+// Returns the curve's slope.
+double floor_pivot(double& pivot, double knee) {
+    if (pivot >= knee) return 1.0;
+    const double slope = std::pow(std::max(pivot, 0.0) / knee, 4);
+    pivot = (slope * pivot + 4 * knee) / 5;
+    return slope;
+}
+
 }  // namespace
 
 double dot(const double* a, const double* b, Index count) {
@@ -21,14 +30,16 @@ double dot(const double* a, const double* b, Index count) {
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-Factor::Factor(const Blas& blas, const Pattern& pattern)
+Factor::Factor(const Blas& blas, const Pattern& pattern, double knee)
     : pattern_(pattern),
+      knee_(knee),
       values_(pattern.index.size()),
       inverse_(pattern.index.size()),
       weights_(pattern.rows + pattern.sparse),
       dense_(blas, pattern.components),
-      diagonal_(pattern.tail_size() + 1),
+      diagonal_(pattern.tail_size() + 2),
       variances_(pattern.tail_size()),
+      floor_slopes_(pattern.size),
       preconditioned_(pattern.tail_size()) {}
 
 // Adds an element's weight * v v' to its heads' columns, and to the diagonal of S.
@@ -45,12 +56,17 @@ inline void Factor::spread(double weight, Index first, Index tail, Index end, do
     }
 }
 
-bool Factor::eliminate(const Team& team, bool clip) {
+bool Factor::eliminate(const Team& team, Form form) {
     const Pattern& p = pattern_;
     const Index m = p.tail_size();
     inverse_is_current_ = false;
-    // The last sum counts the pivots that are not positive.
-    sum_tasks(team, p.job(3.0 * p.width), m + 1, diagonal_.data(),
+    const bool clip = form == Form::clipped;
+    // The last two sums count the pivots that are not positive, and those that are low.
+    const auto settle = [&](Index j, double& pivot, double* sums) {
+        if (!(pivot >= knee_)) sums[m] += !(pivot > 0.0), ++sums[m + 1];
+        floor_slopes_[j] = form == Form::floored ? floor_pivot(pivot, knee_) : 1.0;
+    };
+    sum_tasks(team, p.job(3.0 * p.width), m + 2, diagonal_.data(),
               [&](Index task, double*, double* diagonal) {
                   const Pattern::Run& run = p.runs[task];
                   for (Index j = run.first_column; j < run.end_column; ++j) {
@@ -67,17 +83,17 @@ bool Factor::eliminate(const Team& team, bool clip) {
                   });
                   for (Index j = run.first_column; j < run.end_column; ++j) {
                       const Pattern::Column& column = p.columns[j];
+                      settle(j, values_[column.diagonal], diagonal);
                       const double pivot = values_[column.diagonal], inverse = 1.0 / pivot;
-                      diagonal[m] += !(pivot > 0.0);
                       for (Index e = column.diagonal + 1; e < column.end; ++e)
                           values_[e] *= inverse;
                       weights_[p.rows + j] = -pivot;
                       spread(-pivot, column.diagonal + 1, column.tail, column.end, diagonal);
                   }
               });
-    bool positive = diagonal_[m] == 0.0;
-    for (Index c = 0; c < m; ++c) positive &= (diagonal_[c] += 1.0) > 0.0;
-    return positive;
+    for (Index c = 0; c < m; ++c) settle(p.sparse + c, diagonal_[c] += 1.0, diagonal_.data());
+    low_pivots_ = diagonal_[m + 1] > 0.0;
+    return diagonal_[m] == 0.0;
 }
 
 // The last inverse, scaled to today's diagonal. Before there is one, the diagonal alone.
@@ -230,7 +246,7 @@ inline void Factor::gather(Index first, Index tail, Index end, bool rough) {
     }
 }
 
-double Factor::invert(const Team& team, bool rough) {
+double Factor::invert(const Team& team, bool rough, bool as_slopes) {
     const Pattern& p = pattern_;
     double log_det = 0.0;
     if (!rough) {
@@ -243,6 +259,7 @@ double Factor::invert(const Team& team, bool rough) {
     }
     for (Index c = 0; c < p.tail_size(); ++c) {
         variances_[c] = rough ? 1.0 / diagonal_[c] : -dense_.data()[dense_.offset(c) + c];
+        if (as_slopes) variances_[c] *= floor_slopes_[p.sparse + c];
         if (rough) log_det += std::log(diagonal_[c]);
     }
     double sparse_part = 0.0;
@@ -256,7 +273,7 @@ double Factor::invert(const Team& team, bool rough) {
                 variance += values_[e] * inverse_[e];
                 inverse_[e] = -inverse_[e];
             }
-            inverse_[diagonal] = variance;
+            inverse_[diagonal] = as_slopes ? variance * floor_slopes_[j] : variance;
             *sum += std::log(values_[diagonal]);
         }
         p.with_shape([&](auto width, auto heads) {

@@ -11,15 +11,20 @@ using Vector = std::vector<double>;
 
 class Factor {
   public:
-    Factor(const Blas&, const Pattern&);
+    Factor(const Blas&, const Pattern&, double knee);
 
     // The caller fills these: A by rows, and W.
     double* rows() { return values_.data(); }
     double* weights() { return weights_.data(); }
 
-    // Eliminates the sparse columns, with negative weights as 0 if `clip`. False if H turns out
-    // not to be positive definite.
-    bool eliminate(const Team&, bool clip);
+    // Only the cauchit's W can be negative, and so take a pivot below the prior's 1. As a mode is
+    // about to vanish, a pivot nears 0 and Laplace's likelihood rises without bound. `floored`
+    // factors a matrix whose diagonal is raised just enough to level off those below `knee`.
+    enum class Form { exact, clipped, floored };  // `clipped` takes negative weights as 0
+
+    // Eliminates the sparse columns. False if the matrix turns out not to be positive definite.
+    bool eliminate(const Team&, Form);
+    bool has_low_pivots() const { return low_pivots_; }
 
     // The two halves of x = inverse(H) x. The first returns about sqrt(x' inverse(H) x), and the
     // second leaves an error of about `tolerance` in that norm. S is not formed for this: conjugate
@@ -28,8 +33,11 @@ class Factor {
     void backward(const Team&, Vector& x, double tolerance);
 
     // Returns log det H, or NaN if H is not positive definite, and finds the inverse's entries.
-    // If `rough`, S counts as its diagonal, which spares the dense work.
-    double invert(const Team&, bool rough);
+    // If `rough`, S counts as its diagonal, which spares the dense work. If `as_slopes`, they are
+    // the derivatives of that value in H, which differ from the inverse where pivots are floored.
+    double invert(const Team&, bool rough, bool as_slopes);
+
+    double pivot(Index j) const { return values_[pattern_.columns[j].diagonal]; }
 
     // After `invert`: inverse(H) a for each row a of A, at that row's own columns.
     double* row_solutions() { return inverse_.data(); }
@@ -45,13 +53,15 @@ class Factor {
     void solve_tail(const Team&, double* x, double tolerance);
 
     const Pattern& pattern_;
+    const double knee_;
     Vector values_, inverse_;  // by entry
     Vector weights_;           // by element: W for a row, minus the pivot for a column
     DenseBlocks dense_;
     Vector diagonal_, inverted_diagonal_;  // of S: now, and when it was last inverted
     Vector variances_;                     // the diagonal of inverse(S)
+    Vector floor_slopes_;                  // by column: a pivot's derivative in the exact one
     Vector preconditioned_;                // what `forward` leaves for `backward`
-    bool has_inverse_ = false, inverse_is_current_ = false;
+    bool has_inverse_ = false, inverse_is_current_ = false, low_pivots_ = false;
 };
 
 double dot(const double* a, const double* b, Index count);

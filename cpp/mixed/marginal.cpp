@@ -8,17 +8,17 @@
 namespace popm::mixed {
 namespace {
 
-// Relative errors of solves that have no exact inverse of S: for a rough gradient, which only
-// finds a start, and for the curvature, which only preconditions.
-constexpr double kRoughSolve = 1e-4, kCurvatureSolve = 1e-3;
+// The relative error of the curvature's solves, which only precondition.
+constexpr double kCurvatureSolve = 1e-3;
+constexpr double kRounding = 1e-6;  // in the W of one vote
 
 }  // namespace
 
-Marginal::Marginal(const Blas& blas, Link link, Pattern pattern, Votes votes)
+Marginal::Marginal(const Blas& blas, Link link, Pattern pattern, Votes votes, double knee)
     : link_(link),
       pattern_(std::move(pattern)),
       votes_(std::move(votes)),
-      factor_(blas, pattern_),
+      factor_(blas, pattern_, knee),
       rows_(pattern_.rows),
       mode_(pattern_.size),
       slope_(pattern_.size),
@@ -26,7 +26,7 @@ Marginal::Marginal(const Blas& blas, Link link, Pattern pattern, Votes votes)
       node_(pattern_.size) {}
 
 double Marginal::evaluate(const Team& team, const Predictors<const double>& at, const Rule& rule,
-                          bool rough, const Predictors<double>& out) {
+                          const Predictors<double>& out) {
     place(team, at);
     const bool warm = dot(mode_.data(), mode_.data(), pattern_.size) != 0.0;
     double loss = find_mode(team);
@@ -34,13 +34,31 @@ double Marginal::evaluate(const Team& team, const Predictors<const double>& at, 
         std::fill(mode_.begin(), mode_.end(), 0.0);
         loss = find_mode(team);
     }
-    if (std::isfinite(loss)) loss += factor_.invert(team, rough) / 2;
+    const bool floored = factor_.has_low_pivots();
+    if (floored) factor_.eliminate(team, Factor::Form::floored);
+    if (std::isfinite(loss)) loss += factor_.invert(team, rule.rough, true) / 2;
     if (!std::isfinite(loss)) return std::numeric_limits<double>::infinity();
     if (rule.count > 1) loss += integrate(team, rule);
     differentiate(team, rule.count > 1 ? node_ : mode_);
-    follow_mode(team, kRoughSolve, true, out);
+    if (floored) factor_.eliminate(team, Factor::Form::exact);  // the mode moves by the true H
+    follow_mode(team, true, out);
     // What is left of the way to the mode changes the determinant to the first order.
     return loss - dot(slope_.data(), pull_.data(), pattern_.size);
+}
+
+const Factor& Marginal::posterior(const Team& team) {
+    if (factor_.has_low_pivots()) {
+        factor_.eliminate(team, Factor::Form::floored);
+        factor_.invert(team, false, false);
+    }
+    return factor_;
+}
+
+bool Marginal::is_concave() const {
+    for (Index i = 0; i < pattern_.rows; ++i) {
+        if (rows_[i].ss > kRounding * votes_.weights[i]) return false;
+    }
+    return true;
 }
 
 // The derivatives at fixed u: by the cuts, by each row's a (written over inverse(H) a), and by u.
@@ -91,14 +109,14 @@ void Marginal::curvature(const Team& team, const Predictors<const double>& chang
         return 0.0;
     };
     transposed_product(team, 5.0, pull_, work);
-    follow_mode(team, kCurvatureSolve, false, out);
+    follow_mode(team, false, out);
 }
 
 // Adds what the mode's movement does to the rows' derivatives, and hands them back to the
 // predictors. Unless `whole`, A counts only through the shift A u that it gives the cuts.
-void Marginal::follow_mode(const Team& team, double accuracy, bool whole,
-                           const Predictors<double>& out) {
-    factor_.backward(team, pull_, accuracy * factor_.forward(team, pull_));
+void Marginal::follow_mode(const Team& team, bool whole, const Predictors<double>& out) {
+    const double size = factor_.forward(team, pull_);
+    factor_.backward(team, pull_, whole ? goal_ : kCurvatureSolve * size);
     const Pattern& p = pattern_;
     const Index cuts = votes_.classes - 1, square = p.width * p.width;
     const double *a = factor_.rows(), *direct = factor_.row_solutions();

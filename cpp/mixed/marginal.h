@@ -34,20 +34,22 @@ struct Predictors {
     T* lambda;     // width x width
 };
 
-// Gauss-Hermite nodes for the weight exp(-x^2 / 2), and weights that sum to 1.
+// How to integrate.
 struct Rule {
+    // Gauss-Hermite nodes for the weight exp(-x^2 / 2), and weights that sum to 1.
     const double *nodes, *weights;
     Index count;
+    bool rough;  // see Factor::invert
 };
 
 class Marginal {
   public:
-    Marginal(const Blas&, Link, Pattern, Votes);
+    Marginal(const Blas&, Link, Pattern, Votes, double knee);  // see Factor::Form
     Marginal(const Marginal&) = delete;
 
     // Returns the loss, or infinity, and adds its gradient to `out`. The search for the mode
-    // starts from the last one. See Factor::invert for `rough`.
-    double evaluate(const Team&, const Predictors<const double>&, const Rule&, bool rough,
+    // starts from the last one.
+    double evaluate(const Team&, const Predictors<const double>&, const Rule&,
                     const Predictors<double>& out);
 
     // After `evaluate`: adds to `out` the Gauss-Newton Hessian of f, with u eliminated, times a
@@ -55,10 +57,16 @@ class Marginal {
     void curvature(const Team&, const Predictors<const double>& change,
                    const Predictors<double>& out);
 
+    // After `evaluate`: the factor, whose `covariance` is then that of u given the data.
+    const Factor& posterior(const Team&);
+
+    // How near to the mode the last evaluation had to come, in conditional standard deviations.
+    double goal() const { return goal_; }
+    bool has_low_pivots() const { return factor_.has_low_pivots(); }
+    bool is_concave() const;  // no vote has a negative W
     const Pattern& pattern() const { return pattern_; }
     const Votes& votes() const { return votes_; }
-    const Factor& factor() const { return factor_; }
-    const Vector& mode() const { return mode_; }
+    Vector& mode() { return mode_; }
 
   private:
     // A row's weighted log likelihood is differentiated by a shift s of both cuts, and by the upper
@@ -75,7 +83,7 @@ class Marginal {
     double find_mode(const Team&);
     double integrate(const Team&, const Rule&);
     void differentiate(const Team&, const Vector& mean);
-    void follow_mode(const Team&, double accuracy, bool whole, const Predictors<double>& out);
+    void follow_mode(const Team&, bool whole, const Predictors<double>& out);
 
     // Calls work(first row, count, terms) for each block of a run, with the cuts shifted by A u.
     // Term t of the log mass of the block's row i is terms[t * kBlock + i].
@@ -91,6 +99,7 @@ class Marginal {
     const Votes votes_;
     Factor factor_;
     std::vector<Row> rows_;
+    double goal_ = 0.0;
     Vector mode_;
     Vector slope_;  // of f
     Vector pull_;   // the loss's derivative by u, and then inverse(H) times that

@@ -8,9 +8,9 @@ namespace popm::mixed {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-// The search ends within this part of its first distance from the mode, so that the error shrinks
-// with the outer solver's steps. Distances are in conditional standard deviations.
-constexpr double kGain = 1e-5, kNearest = 1e-10, kFarthest = 1e-4;
+// The search ends within this part of the square of its first distance from the mode, so that the
+// error shrinks with the outer solver's steps. Distances are in conditional standard deviations.
+constexpr double kGain = 1e-4, kNearest = 1e-10, kFarthest = 1e-4;
 // From here Newton's method converges quadratically, and a step that gains little has met rounding.
 constexpr double kRoundingZone = 1e-6;
 // In the cloglog's thin tail, a step moves the cuts by about 1, and exp overflows at 709.
@@ -74,22 +74,22 @@ double Marginal::joint_loss(const Team& team) {
 
 // Returns f at the mode, with H eliminated there, or infinity if no mode was found.
 double Marginal::find_mode(const Team& team) {
-    double loss = joint_loss(team), goal = 0.0, before = kInfinity;
+    double loss = joint_loss(team), before = kInfinity;
     Vector& step = pull_;
     for (int count = 0; count < kMostSteps && std::isfinite(loss); ++count) {
         // The cauchit's W can be negative. Without those rows' part, a step still leads downhill.
-        const bool convex = factor_.eliminate(team, false);
-        if (!convex) factor_.eliminate(team, true);
+        const bool convex = factor_.eliminate(team, Factor::Form::exact);
+        if (!convex) factor_.eliminate(team, Factor::Form::clipped);
         step = slope_;
         const double distance = factor_.forward(team, step);
-        if (count == 0) goal = std::clamp(kGain * distance, kNearest, kFarthest);
-        if (distance <= goal || (distance < kRoundingZone && distance > before / 2)) {
+        if (count == 0) goal_ = std::clamp(kGain * distance * distance, kNearest, kFarthest);
+        if (distance <= goal_ || (distance < kRoundingZone && distance > before / 2)) {
             return convex ? loss : kInfinity;
         }
         before = distance;
         // A step is solved no more closely than Newton's own error, which is about quadratic.
         factor_.backward(team, step,
-                         std::max(goal / 3, distance * std::min(0.03, 0.003 * distance)));
+                         std::max(goal_ / 3, distance * std::min(0.03, 0.003 * distance)));
         node_ = mode_;
         const double fall = dot(step.data(), slope_.data(), pattern_.size);
         const double ceiling = loss + 1e-12 * std::abs(loss);

@@ -29,7 +29,7 @@ double Marginal::integrate(const Team& team, const Rule& rule) {
         double *sum_s = u + longest, *sum_u = sum_s + longest, *sum_moment = sum_u + longest;
         for (Index j = run.first_column, i = base; j < run.end_column; ++j) {
             Group& group = groups[j];
-            group = {i - base, 0, std::sqrt(factor_.covariance(j, j)), 0.0, centre, 0.0, 0.0};
+            group = {i - base, 0, 1 / std::sqrt(factor_.pivot(j)), 0.0, centre, 0.0, 0.0};
             for (; i < run.end_row && pattern_.index[i] == j; ++i) {
                 group.log_at_mode += rows_[i].log;
                 sum_s[i - base] = centre * rows_[i].s;

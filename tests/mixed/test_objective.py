@@ -108,7 +108,8 @@ def test_any_set_of_terms_has_the_dense_modes_and_variances(kind, rows, seed):
     assert -likelihood.evaluate(model, point)[0] == pytest.approx(value, abs=1e-8)
     integral = likelihood.search(model).integral
     np.testing.assert_allclose(np.concatenate(integral.modes(), axis=None), mode, atol=1e-4)
-    blocks = linalg.block_diag(*(b for c in integral.columns for b in integral.covariances(c, c)))
+    found = integral.covariances()
+    blocks = linalg.block_diag(*(block for at in range(len(kind)) for block in found[at, at]))
     np.testing.assert_allclose(blocks[blocks != 0], covariance[blocks != 0], atol=1e-4)
     assert (blocks.diagonal() > 0).all()
 

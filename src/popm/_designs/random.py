@@ -57,25 +57,27 @@ class RandomTerm:
         """The same term, turned so that ``to_raw[first]`` is lower triangular and rises."""
         rotation, triangle = np.linalg.qr(self.to_raw[first].T, mode="complete")
         rotation[:, : len(first)] *= np.sign(triangle.diagonal())
+        return self.turned(rotation)
+
+    def turned(self, rotation: Array) -> "RandomTerm":
+        """The same term, in which a factor F becomes ``rotation.T @ F``."""
         return replace(self, slopes=self.slopes @ rotation, to_raw=self.to_raw @ rotation)
 
     def factor_like(self, raw: Array) -> Array:
         """The factor that gives the user's effects the covariance ``raw @ raw.T``."""
-        return with_plain_signs(np.linalg.qr(np.linalg.solve(self.to_raw, raw).T, mode="r").T)
-
-
-def with_plain_signs(factor: Array) -> Array:
-    """A column's sign changes nothing, so take the diagonal's as positive."""
-    return factor * np.where(factor.diagonal() < 0, -1.0, 1.0) + 0.0
+        factor = np.linalg.qr(np.linalg.solve(self.to_raw, raw).T, mode="r").T
+        return factor * np.where(factor.diagonal() < 0, -1.0, 1.0) + 0.0
 
 
 def parents(fine: RandomTerm, coarse: RandomTerm) -> Array | None:
     """The level of `coarse` in which each level of `fine` lies, if they nest."""
+    if fine is coarse:
+        return np.arange(fine.levels)
     if fine.levels < coarse.levels:
         return None
     found = np.empty(fine.levels, dtype=coarse.codes.dtype)
     found[fine.codes] = coarse.codes
-    return found if fine is coarse or np.array_equal(found[fine.codes], coarse.codes) else None
+    return found if np.array_equal(found[fine.codes], coarse.codes) else None
 
 
 class Layout(NamedTuple):

@@ -31,8 +31,8 @@ from .frame import (
     read_frame,
 )
 from .language import columns_in, decode, parse, right_side, sides
+from .random.fitting import fit_mixed
 from .random.likelihood import mixed_likelihood
-from .random.results import mixed_extension
 from .random.syntax import split_random
 from .response import read_response
 from .result import CumulativeLinkFit
@@ -189,13 +189,14 @@ def clm(
         sample = Sample(frame, index, response, sampling, request, prefers_model)
         basis, names = threshold_basis(thresholds, response.classes[response.fitted])
         design, model = learn_design(formulas, frame, basis, names, offset)
-        fitted = fit_model(sample, design, model, likelihood, verbose)
-        convergence = fitted.convergence()
         extension = Extension()
         if random_terms:
-            extension = mixed_extension(likelihood, model, fitted.point, fitted.errors.matrix)
-        elif family == "dirichlet":
+            fitted, extension = fit_mixed(sample, design, model, likelihood, verbose)
+        else:
+            fitted = fit_model(sample, design, model, likelihood, verbose)
+        if family == "dirichlet":
             extension = dirichlet_extension(fitted)
+        convergence = fitted.convergence()
     _warn_of(fitted, convergence.problems)
     notes += [*aliasing_notes(fitted), *weight_notes(fitted), *convergence.problems]
     notes += fitted.errors.notes

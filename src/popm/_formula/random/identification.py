@@ -5,6 +5,7 @@ from scipy import linalg
 
 from ..._designs.cuts import CutModel, dense
 from ..._designs.random import RandomTerm
+from ..._optimize.mixed.integral import votes_of
 from ..._typing import Array
 
 # A vector that others leave less than this part of, in squared length, is a combination of them.
@@ -48,6 +49,19 @@ def _reason(term: RandomTerm, earlier: tuple[RandomTerm, ...]) -> str:
     return f"{', or '.join(causes)}; drop {'it' if term.width == 1 else 'a slope'}"
 
 
+def check_response(terms: tuple[RandomTerm, ...], target: Array) -> None:
+    """If each level keeps to one class, ever larger effects fit ever better."""
+    rows, labels, _ = votes_of(target, None)
+    for term in terms:
+        codes, last = term.codes[rows], np.empty(term.levels, labels.dtype)
+        last[codes] = labels
+        if term.labels[0] == "1" and np.array_equal(last[codes], labels):
+            raise ValueError(
+                f"{term.name} cannot be identified: the response never varies within a level of "
+                f"{term.group}, so the variance is infinite; fit one row a level, without the term"
+            )
+
+
 def check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
     """Fixed effects that can mimic a term's would take them over, and leave a variance of 0."""
     suspects = [term for term in terms if term.levels <= model.size]
@@ -67,3 +81,18 @@ def check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
                 f"{term.name} cannot be identified: the fixed effects already give each level of "
                 f"{term.group} an effect of its own; keep either those or this term"
             )
+
+
+def slopes_between_levels(term: RandomTerm) -> list[str]:
+    """Beside an intercept, a slope that no level shows is identified by the model's shape alone."""
+    if term.width == 1 or term.labels[0] != "1":
+        return []
+    raw, last = term.slopes @ np.linalg.inv(term.to_raw), np.empty((term.levels, term.width))
+    last[term.codes] = raw
+    constant = ((raw - last[term.codes]) ** 2).mean(axis=0) <= _DEPENDENT * raw.var(axis=0)
+    return [
+        f"{name} is constant within each level of {term.group}, so its random slope only says how "
+        "the variance changes with it; drop the slope unless that is meant"
+        for name, flag in zip(term.effects[1:], constant[1:], strict=True)
+        if flag
+    ]

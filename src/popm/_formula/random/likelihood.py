@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..._designs.cuts import CutModel
 from ..._optimize.mixed.likelihood import Mixed
 from ..._typing import Array
-from .identification import check_against_fixed, check_terms
+from .identification import check_response, check_terms
 from .syntax import Written
-from .terms import Reader, learn_term
+from .terms import Reader, learn_random
 
 # The outermost weight of a longer rule would underflow.
 _MOST_NODES = 100
@@ -22,10 +21,6 @@ class FormulaMixed(Mixed):
 
     readers: tuple[Reader, ...]
 
-    def start(self, model: CutModel, fixed: Array) -> Array:
-        check_against_fixed(self.terms, model)
-        return super().start(model, fixed)
-
 
 def mixed_likelihood(
     written: list[Written],
@@ -35,7 +30,7 @@ def mixed_likelihood(
     weights: Array | None,
     quadrature: int,
 ) -> FormulaMixed:
-    terms, readers = zip(*(learn_term(term, frame) for term in written), strict=True)
+    terms, readers = zip(*(t for term in written for t in learn_random(term, frame)), strict=True)
     if quadrature > _MOST_NODES:
         raise ValueError(f"quadrature must be at most {_MOST_NODES}, not {quadrature}")
     if quadrature > 1 and sum(term.width for term in terms) > 1:
@@ -47,4 +42,5 @@ def mixed_likelihood(
     votes = likelihood.totals() * (1.0 if weights is None else weights)
     # Repeats of one label say nothing of a row's own effect but that it is large.
     check_terms(terms, (votes > 1 + 1e-9) & np.full(len(target), target.ndim == 2))
+    check_response(terms, target)
     return likelihood

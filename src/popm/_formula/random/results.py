@@ -9,18 +9,11 @@ import pandas as pd
 
 from ..._designs.cuts import CutModel
 from ..._designs.random import parents
+from ..._families.links import LINKS
 from ..._typing import Array, Table
 from ..extension import Extension, RandomPart
 from .intervals import Component, components, profile, wald_bounds
 from .likelihood import FormulaMixed
-
-# Of each link's distribution. The cauchit has none.
-_NOISE_VARIANCES = {
-    "logit": np.pi**2 / 3,
-    "probit": 1.0,
-    "cloglog": np.pi**2 / 6,
-    "loglog": np.pi**2 / 6,
-}
 
 
 class Modes(NamedTuple):
@@ -41,6 +34,7 @@ class RandomEffects(Extension):
     covariance: Array
     modes: list[Modes]
     nested: dict[tuple[int, int], Array]
+    remarks: list[str]
 
     has_random_effects = True
 
@@ -62,7 +56,7 @@ class RandomEffects(Extension):
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        notes = []
+        notes = list(self.remarks)
         for term, factor in zip(self.likelihood.terms, self._factors, strict=True):
             if not factor.any():
                 notes.append(f"{term.name} is on the boundary: its variance is estimated as 0")
@@ -125,7 +119,7 @@ class RandomEffects(Extension):
         variances = pd.Series([(factor**2).sum() for factor in self._factors], groups)
         log_scale = self.model.predictors(self.point).log_scale
         stretch = 1.0 if log_scale is None else np.exp(2 * log_scale).mean()
-        noise = _NOISE_VARIANCES.get(self.likelihood.link, np.nan) * stretch
+        noise = LINKS[self.likelihood.link].variance * stretch
         return variances.groupby(level=0, sort=False).sum() / (variances.sum() + noise)
 
     def _estimate(self, part: Component) -> tuple[float, float]:
@@ -194,31 +188,20 @@ class RandomEffects(Extension):
         return shift
 
 
-def mixed_extension(
-    likelihood: FormulaMixed, model: CutModel, point: Array, covariance: Array
+def random_effects(
+    likelihood: FormulaMixed, model: CutModel, point: Array, covariance: Array, remarks: list[str]
 ) -> RandomEffects:
-    search, terms = likelihood.search(model), likelihood.terms
-    if search.mode_slopes is None:
-        search.information(point)
-    assert search.mode_slopes is not None
-    integral = search.integral
-    likelihood.evaluate(model, point)
-    factors, columns = likelihood.factors(point[model.size :]), integral.columns
-
-    def between(left: int, right: int, levels: Array | slice) -> Array:
-        spherical = integral.covariances(columns[left], columns[right][levels])
-        return factors[left] @ spherical @ factors[right].T
-
+    search, factors = likelihood.search(model), likelihood.factors(point[model.size :])
+    found = search.examine(point)
+    nested = {
+        (fine, coarse): factors[fine] @ spherical @ factors[coarse].T
+        for (fine, coarse), spherical in found.covariances.items()
+    }
     modes = []
-    for at, (mode, places) in enumerate(zip(integral.modes(), search.places, strict=True)):
-        slopes = factors[at] @ search.mode_slopes[at]
+    for at, (mode, places) in enumerate(zip(found.modes, search.places, strict=True)):
+        slopes = factors[at] @ found.mode_slopes[at]
         for i, j in zip(*np.tril_indices(len(places)), strict=True):
             slopes[:, i, places[i, j]] += mode[:, j]
-        modes.append(Modes(mode @ factors[at].T + 0.0, between(at, at, slice(None)), slopes))
-    nested = {}
-    for fine, coarse in permutations(range(len(terms)), 2):
-        inside = None if (coarse, fine) in nested else parents(terms[fine], terms[coarse])
-        if inside is not None:
-            nested[fine, coarse] = between(fine, coarse, inside)
+        modes.append(Modes(mode @ factors[at].T + 0.0, nested.pop((at, at)), slopes))
     likelihood.release()
-    return RandomEffects(likelihood, model, point, covariance, modes, nested)
+    return RandomEffects(likelihood, model, point, covariance, modes, nested, remarks)

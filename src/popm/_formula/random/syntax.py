@@ -13,6 +13,7 @@ class Written(NamedTuple):
 
     effects: list[Any]
     group: tuple[str, ...]
+    correlated: bool
 
     @property
     def columns(self) -> list[str]:
@@ -47,12 +48,8 @@ def _read(effects: str, groups: str, bar: str) -> list[Written]:
     nests = [term.factors for term in parse(groups) if term.degree]
     if not terms or not nests:
         raise ValueError(f"{shown} needs effects and a group, as in (1 | rater) or (1 + x | rater)")
-    sets = [[term] for term in terms] if bar == "||" else [terms]
-    return [
-        Written(chosen, tuple(_column(factor, shown) for factor in nest))
-        for nest in nests
-        for chosen in sets
-    ]
+    names = [tuple(_column(factor, shown) for factor in nest) for nest in nests]
+    return [Written(terms, group, correlated=bar == "|") for group in names]
 
 
 def _column(factor: Any, shown: str) -> str:

@@ -1,6 +1,6 @@
 """The levels and columns that random terms make of a frame, remembered for new data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from .syntax import Written
 
 # A column that the others leave less than this part of is a combination of them.
 _DEPENDENT = 1e-9
+_EXACT_INTEGERS = 2**53
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +24,12 @@ class Reader:
 
     levels: pd.Index
     effects: Terms | None
+    kept: list[int]  # the term's own among the columns of `effects`
 
     def columns(self, frame: pd.DataFrame) -> Array:
         if self.effects is None:
             return np.ones((len(frame), 1))
-        return dense(self.effects.matrix(frame))
+        return dense(self.effects.matrix(frame))[:, self.kept]
 
     def codes(self, frame: pd.DataFrame) -> Array:
         """-1 for a level that the fit never saw."""
@@ -47,26 +49,36 @@ def _like(column: pd.Series, levels: pd.Index) -> pd.Index:
     return values
 
 
-def learn_term(written: Written, frame: pd.DataFrame) -> tuple[RandomTerm, Reader]:
+def learn_random(written: Written, frame: pd.DataFrame) -> list[tuple[RandomTerm, Reader]]:
+    """One term, or one for each column if they are uncorrelated."""
     codes, levels = _levels(frame, written.group)
     group = ":".join(written.group)
     if not any(term.degree for term in written.effects):
         ones = np.ones((len(frame), 1))
         term = RandomTerm(group, (INTERCEPT,), ("1",), codes, len(levels), ones, np.eye(1))
-        return term, Reader(levels, None)
+        return [(term, Reader(levels, None, [0]))]
     effects, matrix = learn_terms(written.effects, frame, intercept=True)
     slopes, triangle = np.linalg.qr(raw := dense(matrix))
     lost = abs(triangle.diagonal()) <= _DEPENDENT * np.linalg.norm(raw, axis=0)[: len(triangle)]
-    if lost.any() or len(triangle) < raw.shape[1]:
+    names, labels = tuple(effects.names), tuple(effects.labels)
+    if useless := [
+        *effects.empty,
+        *(names[at] for at in np.flatnonzero(lost)),
+        *names[len(lost) :],
+    ]:
         raise ValueError(
-            f"the random slope {effects.names[lost.argmax() if lost.any() else -1]} of {group} is "
-            "constant, or follows from the effects before it; drop it"
+            f"the random slope {useless[0]} of {group} is constant, or follows from the effects "
+            "before it; drop it"
         )
     sizes = np.sign(triangle.diagonal()) * np.sqrt(len(frame))
     slopes, to_raw = slopes * sizes, np.linalg.inv(triangle) * sizes
-    names, labels = tuple(effects.names), tuple(effects.labels)
     term = RandomTerm(group, names, labels, codes, len(levels), slopes, to_raw)
-    return term, Reader(levels, effects)
+    if written.correlated:
+        return [(term, Reader(levels, effects, list(range(term.width))))]
+    term = replace(term, labels=tuple("1" if name == INTERCEPT else name for name in names))
+    return [
+        (term.keeping(np.array([at])), Reader(levels, effects, [at])) for at in range(len(names))
+    ]
 
 
 def _levels(frame: pd.DataFrame, names: tuple[str, ...]) -> tuple[Array, pd.Index]:
@@ -83,6 +95,11 @@ def _levels(frame: pd.DataFrame, names: tuple[str, ...]) -> tuple[Array, pd.Inde
 
 
 def _factor(column: pd.Series) -> tuple[Array, pd.Index]:
+    if column.dtype.kind == "f" and abs(column).max() >= _EXACT_INTEGERS:
+        raise ValueError(
+            f"the group {column.name!r} holds numbers too long for floating point, which merges "
+            "neighbouring ones; read the column as text"
+        )
     if not is_factor(column):
         return pd.factorize(column, sort=True)
     values = column.array

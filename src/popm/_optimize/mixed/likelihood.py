@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 
 from ..._data.messages import warn
 from ..._designs.cuts import CutModel
-from ..._designs.random import RandomTerm, with_plain_signs
+from ..._designs.random import RandomTerm
 from ..._typing import Array
 from ..likelihood import Likelihood, Optimum
 from ..multinomial import Multinomial
@@ -22,6 +22,7 @@ class _Workspace(threading.local):
     """Each thread's own search. A pickle or a copy starts without one."""
 
     integral: Integral | None = None
+    model: CutModel | None = None
     search: Search | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -33,10 +34,14 @@ class Mixed(Likelihood):
     """The own parameters are the lower triangles of the terms' factors, row by row.
 
     They are unbounded: a variance of 0 and a correlation of 1 are zeros on a factor's diagonal.
+
+    An effect's precision given the data is at least the prior's 1, except under the cauchit. Below
+    `knee` it is levelled off, or Laplace's value would have a pole where a mode vanishes.
     """
 
     terms: tuple[RandomTerm, ...]
     quadrature: int
+    knee: float = field(default=0.25, kw_only=True)
     _kept: _Workspace = field(default_factory=_Workspace, init=False, repr=False)
 
     @property
@@ -60,36 +65,37 @@ class Mixed(Likelihood):
         kept = self._kept
         if kept.integral is None:
             classes = len(model.basis) + 1
-            kept.integral = Integral(self.link, self.target, self.weights, classes, self.terms)
-        if kept.search is None or kept.search.model is not model:
+            kept.integral = Integral(
+                self.link, self.target, self.weights, classes, self.terms, self.knee
+            )
+        if kept.search is None or kept.model is not model:
             places = self.factors(model.size + np.arange(len(self.own_names)))
-            kept.search = Search(kept.integral, model, self.quadrature, places)
+            ordered = model.take(kept.integral.rows)
+            kept.model, kept.search = model, Search(kept.integral, ordered, self.quadrature, places)
         return kept.search
 
     def release(self) -> None:
         """Free the factor, which may be large. It is made again if it is needed."""
-        self._kept.integral = self._kept.search = None
+        self._kept.integral = self._kept.model = self._kept.search = None
 
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
-        return self.search(model).integral.evaluate(model, point, self.quadrature)
+        return self.search(model).evaluate(point, self.quadrature)
 
     def information(self, model: CutModel, point: Array) -> Array:
-        return self.search(model).information(point)
+        return self.search(model).examine(point).information
 
     def curvature(self, model: CutModel, point: Array) -> Array:
         return self.search(model).curvature(point, self.quadrature)
 
     def start(self, model: CutModel, fixed: Array) -> Array:
         self.search(model)  # a problem that is too large is refused before anything else is done
-        votes = votes_of(self.target, self.weights, np.arange(model.rows))
+        votes = votes_of(self.target, self.weights)
         return first_guess(self.link, votes, self.terms, model, fixed)
 
     def maximise(
         self, model: CutModel, point: Array, held: Array | None = None, verbose: bool = False
     ) -> Optimum:
-        found = self.search(model).maximise(point, held, verbose)
-        own = packed([*map(with_plain_signs, self.factors(found.point[model.size :]))])
-        return found._replace(point=np.append(found.point[: model.size], own))
+        return self.search(model).maximise(point, held, verbose)
 
     def pinned(self, point: Array) -> Array:
         own = point[len(point) - len(self.own_names) :]

@@ -17,6 +17,12 @@ _LARGEST_GUESS = 2.0
 _NORMAL_QUARTILES = 1.349
 
 
+def link_spread(link: str) -> float:
+    """The deviation of a normal distribution with the same distance between its quartiles."""
+    quartiles = quantile(link, np.array([0.25, 0.75]), np.array([0.75, 0.25]))
+    return float(quartiles[1] - quartiles[0]) / _NORMAL_QUARTILES
+
+
 def first_guess(
     link: str, votes: Votes, terms: tuple[RandomTerm, ...], model: CutModel, fixed: Array
 ) -> Array:
@@ -28,9 +34,7 @@ def first_guess(
     lower, upper = ((edges.take(places + end) - at.latent[sources]) * precision for end in (0, 1))
     _, slope, _, bend, *_ = log_mass(link, lower, upper, order=2)
     scores, curvatures = slope * weights * precision, np.maximum(-bend, 0) * weights * precision**2
-    quartiles = quantile(link, np.array([0.25, 0.75]), np.array([0.75, 0.25]))
-    spread = (quartiles[1] - quartiles[0]) / _NORMAL_QUARTILES
-    factors = []
+    spread, factors = link_spread(link), []
     for term in terms:
         codes, variances = term.codes[sources], []
         for column in term.slopes[sources].T:
