@@ -43,7 +43,9 @@ class Convergence:
         return "\n".join(lines + [f"Note: {problem}." for problem in self.problems])
 
 
-def flat_directions(model: CutModel, information: Array, point: Array) -> tuple[Array, Array]:
+def flat_directions(
+    model: CutModel, mean_squares: Array, information: Array, point: Array
+) -> tuple[Array, Array]:
     """Directions in which the likelihood has no maximum, and what must be added to invert it.
 
     `information` is for rows of mean weight 1. The second result has a column for each
@@ -51,9 +53,12 @@ def flat_directions(model: CutModel, information: Array, point: Array) -> tuple[
     """
     size = model.size
     none = np.zeros((len(point), 0))
-    gram = overlap(model, model)
-    unit = np.sqrt(gram.diagonal())[:, None]
-    gram, curvature = gram / unit / unit.T, information[:size, :size] / unit / unit.T
+    unit = np.sqrt(mean_squares)[:, None]
+    curvature = information[:size, :size] / unit / unit.T
+    # No eigenvalue of `gram` exceeds its trace, so most fits are cleared without reading a row.
+    if core.cholesky(curvature - _FLAT * size * np.eye(size), threads()):
+        return none, none
+    gram = overlap(model, model) / unit / unit.T
     if core.cholesky(curvature - _FLAT * gram, threads()):
         return none, none
     gram.flat[:: size + 1] += 1e-13

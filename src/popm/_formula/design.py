@@ -40,6 +40,7 @@ class Part:
     centre: Array
     kept: Array
     implied: Array
+    mean_squares: Array  # of the kept columns, as they are fitted
 
     @property
     def names(self) -> list[str]:
@@ -118,6 +119,12 @@ class Design:
     def nominal_centre(self) -> Array:
         return self.nominal.centre[self.nominal.kept]
 
+    @property
+    def mean_squares(self) -> Array:
+        """Of the change that each parameter makes to the cuts, or to the log scale."""
+        steps = np.kron(np.append(1.0, self.nominal.mean_squares), (self.basis**2).mean(axis=0))
+        return np.concatenate([steps, self.location.mean_squares, self.scale.mean_squares])
+
     def model(self, frame: pd.DataFrame) -> tuple[CutModel, Array]:
         """The model of new rows, and whether the fit determines each."""
         nominal, known = self.nominal.columns(frame, np.zeros((len(frame), 0)))
@@ -179,7 +186,8 @@ def _learn_part(
     own[constant], own[:, constant], cross[constant] = 0.0, 0.0, 0.0
     kept, implied = independent(np.block([[before.T @ before, cross.T], [cross, own]]))
     kept = kept[before.shape[1] :]
-    return Part(terms, centre, kept, implied), matrix if kept.all() else matrix[:, kept]
+    part = Part(terms, centre, kept, implied, own.diagonal()[kept] / len(frame))
+    return part, matrix if kept.all() else matrix[:, kept]
 
 
 def _shifted(matrix: Matrix, centre: Array) -> Matrix:

@@ -75,7 +75,8 @@ class Fitted:
         mean_size = float(np.mean(sample.sizes / likelihood.inflation(self.own)))
         if likelihood.own_names:  # with a group's own effect, more votes add little
             mean_size = min(mean_size, 1.0)
-        flat, duals = flat_directions(model, information / mean_size, self.point)
+        squares = self.design.mean_squares
+        flat, duals = flat_directions(model, squares, information / mean_size, self.point)
         filler = mean_size * duals @ duals.T
         information = information + filler
         bread = _inverse(information, ~np.pad(likelihood.pinned(self.point), (model.size, 0)))
