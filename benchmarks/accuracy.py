@@ -4,7 +4,6 @@ import argparse
 import json
 import time
 from functools import partial
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -69,17 +68,16 @@ def run_peer(peer, split, cache):
     return result
 
 
-def run_auto(split):
-    predicted, seconds = on_one_thread(
-        lambda: AUTO(n_threads=1).fit(split.X, split.Y).predict(split.X_test)
-    )
-    return split.error(predicted), seconds
+def run_auto(split, scoring="auto"):
+    """The error, the seconds, and the score that was minimised."""
+    model = AUTO(n_threads=1, scoring=scoring)
+    predicted, seconds = on_one_thread(lambda: model.fit(split.X, split.Y).predict(split.X_test))
+    return split.error(predicted), seconds, model.scoring_
 
 
 def real(folder, names, seed, cache):
-    header(
-        "Error (seconds)", *PEERS, "AutoMembership", "Over the best", "CatBoost's time over ours"
-    )
+    ratio_titles = "Over the best", "The same, told to minimise MAEC", "CatBoost's time over ours"
+    header("Error (seconds)", *PEERS, "AutoMembership", *ratio_titles)
     ratios = []
     for name in names:
         split = tables.split(folder, name, seed)
@@ -87,14 +85,14 @@ def real(folder, names, seed, cache):
             title: run_peer(peer, split, cache and cache / f"{name}-{seed}-{peer.__name__}.json")
             for title, peer in PEERS.items()
         }
-        error, seconds = run_auto(split)
-        ratios.append(
-            (error / min(peers.values(), key=itemgetter(0))[0], peers["CatBoost"][1] / seconds)
-        )
+        error, seconds, scoring = run_auto(split)
+        # The peers are told the measure. By default popm does not minimise MAEC on few votes.
+        told = error if split.has_labels or scoring == "maec" else run_auto(split, "maec")[0]
+        best = min(peer_error for peer_error, _ in peers.values())
+        ratios.append((error / best, told / best, peers["CatBoost"][1] / seconds))
         cells = (f"{e:.4f} ({s:.1f})" for e, s in (*peers.values(), (error, seconds)))
-        row(name, *cells, f"{ratios[-1][0]:.3f}", f"{ratios[-1][1]:.2f}x")
-    error, speed = gmean(ratios)
-    row("geometric mean", *[""] * (len(PEERS) + 1), f"{error:.3f}", f"{speed:.2f}x")
+        row(name, *cells, *(f"{ratio:.3f}" for ratio in ratios[-1]))
+    row("geometric mean", *[""] * (len(PEERS) + 1), *(f"{ratio:.3f}" for ratio in gmean(ratios)))
 
 
 def small(folder):

@@ -75,13 +75,17 @@ def test_a_level_may_change_the_spread_alone():
     assert correlation(outputs["rater:spread"], log_scale[rater]) > 0.9
 
 
-@pytest.mark.parametrize("kind", ["pair", "drift", "codes", "day_of_week", "month", "hour"])
+@pytest.mark.parametrize(
+    "kind", ["pair", "drift", "codes", "latitude", "day_of_week", "month", "hour"]
+)
 def test_hidden_groupings_are_found(kind):
     rng = np.random.default_rng(0)
     a, b, code = rng.integers(0, [[15], [4], [50]], (3, 1200))
     when = pd.Timestamp("2015") + pd.to_timedelta(rng.integers(0, 50_000, 1200), "h")
     X = pd.DataFrame({"a": words("a", a), "b": words("b", b), "store": code, "when": when})
-    levels = {"pair": 4 * a + b, "drift": 2 * a + (when > X.when.median()), "codes": code}
+    X["latitude"] = rng.uniform(40, 50, 60)[site := rng.integers(0, 60, 1200)]
+    levels = {"latitude": site}
+    levels |= {"pair": 4 * a + b, "drift": 2 * a + (when > X.when.median()), "codes": code}
     truth = rng.normal(size=60)[levels[kind] if kind in levels else getattr(when, kind)]
     outputs = named().fit_transform(X, votes(rng, truth))
     assert correlation(outputs["total:effect"], truth) > 0.9

@@ -27,6 +27,7 @@ class FrameEncoder(TransformerMixin, Estimator):
 
     `fit_transform` gives each row effects that were fitted without it, so a model trained on them
     cannot read the target from them. It therefore differs from `fit` followed by `transform`.
+    Some outputs are collinear, so give a linear model after it a penalty.
 
     Parameters
     ----------

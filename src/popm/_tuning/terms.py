@@ -26,6 +26,8 @@ _PAIRED, _PAIR_ROWS = 10, 50_000
 _DRIFTING, _BANDED, _BANDS = 4, 20, (2, 5)
 # A pair with fewer cells than this, over its larger factor's levels, is that factor again.
 _LEAST_CELLS = 1.2
+# Numbers that recur this often on average may stand for something else, as a site's latitude does.
+_LEAST_REPEATS = 3
 _FIRST_VARIANCE = 0.1
 
 
@@ -80,13 +82,21 @@ class ScoreTest:
         return excess / np.sqrt(variance * targets / (targets - 1) + 1e-24)
 
 
+def _may_be_levels(values: Array) -> bool:
+    """Whole numbers are often codes or years. Others qualify by recurring."""
+    filled = np.sort(values[~np.isnan(values)])
+    return are_whole(filled) or _LEAST_REPEATS * np.count_nonzero(filled[1:] > filled[:-1]) < len(
+        filled
+    )
+
+
 def _singles(columns: tuple[Column, ...], coded: Array) -> list[Grouping]:
-    """All that could be levels. Whole numbers can: they are often codes, or years."""
+    """Each column, or part of a date, that could be levels."""
     factors = []
     for at, column in enumerate(columns):
         if column.kind == "date":
             factors += [Factor(at, part) for part in PARTS]
-        elif column.is_used and are_whole(coded[:, at]):
+        elif column.is_used and _may_be_levels(coded[:, at]):
             factors.append(Factor(at))
     groupings = (Grouping.of((factor,), coded) for factor in factors)
     return [each for each in groupings if 1 < len(each.keys) < len(coded)]
