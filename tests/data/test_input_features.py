@@ -7,6 +7,8 @@ import pytest
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 from support import (
     ESTIMATORS,
     allowing,
@@ -20,7 +22,7 @@ from support import (
     shares_of,
 )
 
-from popm import ProportionalOdds
+from popm import FrameEncoder, ProportionalOdds
 
 # Whole numbers, so that every type and every offset below holds them exactly.
 X, RANKS = labelled(30)
@@ -227,3 +229,14 @@ def test_indexes_of_different_depths_are_matched_by_position():
     expected = ProportionalOdds().fit(flat.to_numpy(), deep.to_numpy()).coef_
     assert ProportionalOdds().fit(flat, deep).coef_ == expected
     assert ProportionalOdds().fit(flat.set_axis(deep.index), deep.set_axis(flat.index)).coef_
+
+
+def test_the_remedies_for_gaps_work():
+    gappy, y = np.array([[0.0], [np.nan], [2], [3], [1]]), [1, 2, 1, 2, 2]
+    for table, name, step in (
+        (gappy, "FrameEncoder", FrameEncoder()),
+        (sparse.csr_array(gappy), "SimpleImputer", SimpleImputer()),
+    ):
+        with pytest.raises(ValueError, match=name):
+            ProportionalOdds().fit(table, y)
+        assert make_pipeline(step, ProportionalOdds(alpha=1)).fit(table, y)[-1].converged_

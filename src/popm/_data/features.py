@@ -11,7 +11,7 @@ from .frames import index_of
 from .messages import doubt, listing
 from .tables import as_floats, column_name, for_core
 
-_ENCODERS = "popm.FrameEncoder in a pipeline, or AutoMembership, which has it built in"
+_ENCODERS = "popm.FrameEncoder in a pipeline or AutoMembership, fitted on a data frame in memory"
 _REMEDY = f"convert it to plain numbers, or encode it with {_ENCODERS}"
 # Rows that are scanned at once, so that no check copies a large table.
 _SCAN_ROWS = 256
@@ -49,7 +49,8 @@ def read_features(
             if bad.any():
                 row, column = np.argwhere(bad)[0]
                 where = f"row {start + row + offset}, {column_name(columns, column)}"
-                raise _not_finite(name, values[start + row, column], where)
+                fill = f"fill its gaps with {_ENCODERS}" if name == "X" else "correct it"
+                raise _not_finite(name, values[start + row, column], where, fill)
     return values, names
 
 
@@ -84,10 +85,9 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def _not_finite(name: str, value: float, where: str) -> ValueError:
+def _not_finite(name: str, value: float, where: str, fill: str) -> ValueError:
     if not np.isnan(value):
         return ValueError(f"{name} has an infinite value in {where}; drop the row or correct it")
-    fill = f"fill its gaps with {_ENCODERS}" if name == "X" else "correct it"
     return ValueError(f"{name} has NaN in {where}; drop the row, or {fill}")
 
 
@@ -103,7 +103,8 @@ def _read_sparse(X: Any, name: str) -> Any:
     if bad.any():
         at = bad.argmax()
         row = np.searchsorted(values.indptr, at, side="right") - 1
-        raise _not_finite(name, values.data[at], f"row {row}, column {values.indices[at]}")
+        where = f"row {row}, column {values.indices[at]}"
+        raise _not_finite(name, values.data[at], where, "fill its gaps, as SimpleImputer does")
     return values
 
 
@@ -159,7 +160,10 @@ def check_same_order(**tables: Table) -> None:
         first_name, first = indexed[0]
         alike = index.nlevels == first.nlevels and not index.equals(first)
         if alike and index.isin(first).all() and first.isin(index).all():
-            warn_of_order(first_name, name, f"pass {name}.loc[{first_name}.index]")
+            remedy = f"pass {name}.loc[{first_name}.index]"
+            if not index.is_unique:
+                remedy = "make the labels unique first; to confirm, use reset_index(drop=True)"
+            warn_of_order(first_name, name, remedy)
             return
 
 

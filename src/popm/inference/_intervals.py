@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backend.memory import require_memory
-from .._data import check_parameters
+from .._data import check_parameters, check_same_order
 from .._data.frames import frame_like
 from .._data.parameters import FRACTION, integer, one_of, random_generator
 from .._data.rows import Block
@@ -22,7 +22,8 @@ _LEAST_PRECISION = 1e-3  # at which nearly every row is a single label
 _GROUP_ROWS, _MOST_GROUPS = 100, 12
 
 
-def _totals(rows: Block, votes: Table) -> Array | None:
+def _totals(rows: Block, Y: Table, votes: Table) -> Array | None:
+    check_same_order(Y=Y, votes=votes)
     return rows.extras.get("totals") if votes is None else read_votes(votes, len(rows))
 
 
@@ -78,7 +79,7 @@ class DirichletIntervals:
                 "predicted shares are already the chances of each label"
             )
         self.precision = min(estimate_precision(observed, predicted, weights), MOST_PRECISION)
-        if (totals := _totals(rows, votes)) is not None:
+        if (totals := _totals(rows, Y, votes)) is not None:
             self._pooled = max(self.precision, _LEAST_PRECISION)
             self.precision = _net_precision(rows, totals)
         if not self.precision:
@@ -104,6 +105,7 @@ class DirichletIntervals:
         """
         rules = {"level": FRACTION, "kind": one_of("shares", "cumulative")}
         check_parameters({"level": level, "kind": kind}, **rules)
+        check_same_order(X=X, votes=votes)
         mean = self._model.shares(X)
         mean = cumulate(mean) if kind == "cumulative" else mean
         if votes is None:
@@ -123,6 +125,7 @@ class DirichletIntervals:
         With `votes`, as for `interval`, each draw is the shares of that many votes.
         """
         check_parameters({"size": size, "random_state": random_state}, size=integer(1))
+        check_same_order(X=X, votes=votes)
         mean = self._model.shares(X)
         require_memory(48.0 * size * mean.size, f"{size:,} draws of each row", "lower size")
         rng = random_generator(random_state)
@@ -181,7 +184,7 @@ class ConformalBands:
         rows = self._model.observed(self._model.shares(X), X, Y)
         misses = abs(_angles(rows.target) - _angles(rows.X)).max(axis=1)
         self._misses = np.sort(misses)
-        if (totals := _totals(rows, votes)) is not None:
+        if (totals := _totals(rows, Y, votes)) is not None:
             self._precision = min(_net_precision(rows, totals), MOST_PRECISION)
             order = np.argsort(totals)
             self._votes = totals[order]
@@ -210,6 +213,7 @@ class ConformalBands:
         rows with about that many, as long as the calibration rows include such.
         """
         check_parameters({"level": level}, level=FRACTION)
+        check_same_order(X=X, votes=votes)
         centre = _angles(self._model.shares(X))
         width: Any = _limit(self._misses, level)
         if votes is not None:

@@ -123,7 +123,7 @@ def _read_counts(counts: Table, classes: Array) -> tuple[Array, Array]:
 
 def _estimate(observed: Array, predicted: Array, totals: Array) -> float:
     telling = totals > 1
-    remedy = "fit the model with weighting='auto', or pass precision="
+    remedy = "pass precision=, or a model fitted with weighting='auto' to more rows of counts"
     if not telling.any():
         raise ValueError(f"no row of counts has two votes to estimate the precision from; {remedy}")
     if telling.sum() < _FEW_ROWS:
