@@ -46,6 +46,16 @@ def test_it_takes_ranks_for_skewed_features():
     assert -model.score(X[100:], Y[100:]) < -0.4 * plain.score(X[100:], Y[100:])
 
 
+@pytest.mark.parametrize("columns", [0, slice(None)])
+def test_a_sentinel_does_not_hide_a_feature(columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 2))
+    Y = shares_from(X[:, 0] + np.sin(2 * X[:, 1]), rng)
+    X[7, columns] = -99999
+    model = AutoMembership(cv=3, random_state=0).fit(X[:200], Y[:200])
+    assert -model.score(X[200:], Y[200:]) < 0.09  # the true shares score 0.06, and the mean 0.4
+
+
 def test_monotone_gives_one_latent_score():
     X, Y = make_paper_problem(300, random_state=0)
     model = AutoMembership(monotone=True, random_state=0).fit(X[:28], Y[:28])

@@ -8,6 +8,8 @@ from scipy.sparse import csr_array, issparse
 
 from .._backend.memory import require_memory
 from .._data.rows import Block, Dataset, LocalRows
+from .._designs.outliers import FLATTENS, find_outlier
+from .._designs.scaling import standardizer
 from .._typing import Array
 from .candidates import MANY_LANDMARKS
 from .encode import Encoded
@@ -79,6 +81,11 @@ class Problem:
     @property
     def sparse(self) -> bool:
         return issparse(self.block.X)
+
+    def has_outliers(self) -> bool:
+        """Sparse columns are not standardised, so far values matter less there."""
+        rows = LocalRows(self.block)
+        return not self.sparse and bool(find_outlier(rows, standardizer(rows).scale, FLATTENS))
 
     def weighted(self, precision: float | None) -> Block:
         """The tuning rows. With a `precision`, they are weighed by their effective votes."""

@@ -54,7 +54,10 @@ def sparse_columns(block: Block) -> tuple[Array, Array, Array]:
 
 
 def screened(block: Block, count: int = _SCREENED) -> Projection:
-    """The columns that correlate most with the cumulative shares, standardised."""
+    """The columns that correlate most with the cumulative shares, standardised.
+
+    A dense column's distance from its mean is tried too, which shows a peak or a trough.
+    """
     weights, cumulative = block.full_weights(), block.target.cumsum(axis=1)
     residuals = (cumulative - np.average(cumulative, axis=0, weights=weights)).T * weights
     if issparse(block.X):
@@ -67,6 +70,11 @@ def screened(block: Block, count: int = _SCREENED) -> Projection:
     strengths = np.linalg.norm((residuals @ X) * scale, axis=0)
     if issparse(X):  # a measurement can act in ways that no correlation shows
         strengths[_measurements(X)[: count // 2]] = np.inf
+    else:
+        distances = inputs(X)
+        np.abs(distances, out=distances)
+        spread = np.sqrt(np.maximum(1 - (weights @ distances / weights.sum()) ** 2, _FAINT))
+        strengths = np.maximum(strengths, np.linalg.norm(residuals @ distances, axis=0) / spread)
     kept = np.sort(np.argsort(-strengths, kind="stable")[:count])
     return Projection(columns[kept], LinearLatent(shift[kept], np.diag(scale[kept])))
 

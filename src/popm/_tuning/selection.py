@@ -128,6 +128,7 @@ class Selection:
             features=block.X.shape[1],
             classes=block.target.shape[1],
             sparse=self._problem.sparse,
+            outliers=self._problem.has_outliers(),
             exact_kernel=self._problem.data.rows.extent.rows <= trainer.exact_rows,
             monotone=self._blender.monotone,
             loss="maec" if self._scoring == "maec" else "log",

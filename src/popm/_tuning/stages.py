@@ -55,6 +55,7 @@ class Task:
     features: int
     classes: int
     sparse: bool
+    outliers: bool  # whether a few far values flatten a standardised feature
     exact_kernel: bool  # whether one on all rows fits in memory
     monotone: bool
     loss: str  # "maec" or "log", to suit the score
@@ -66,11 +67,14 @@ class Task:
 
     @property
     def kinds_of_features(self) -> list[str]:
+        """Widths are tuned on the first."""
         if self.sparse or self.features > _VERY_WIDE:
-            return ["components", "screened", "screened ranks"]
-        if self.features > WIDE:
-            return ["components", "standardized", "screened"]
-        return ["standardized", "ranks", "warped"] + ["components"] * (self.features > 2)
+            kinds = ["components", "screened", "screened ranks"]
+        elif self.features > WIDE:
+            kinds = ["components", "standardized", "screened"]
+        else:
+            kinds = ["standardized", "ranks", "warped"] + ["components"] * (self.features > 2)
+        return ["ranks", *(kind for kind in kinds if kind != "ranks")] if self.outliers else kinds
 
 
 def linear(search: Search, task: Task) -> None:
@@ -124,6 +128,8 @@ def inputs(search: Search, task: Task) -> None:
         return
     plain = search.best_kernel()
     forms = sorted((replace(plain, features=f) for f in task.kinds_of_features), key=search.score)
+    if search.gains(forms[0], plain, _CLEAR_GAIN):  # the width was tuned on poor features
+        forms[0] = search.tune_gamma(forms[0])
     if task.features == 1:
         return
     for form in forms[:2]:
