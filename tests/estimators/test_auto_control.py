@@ -57,6 +57,7 @@ def test_a_splitter_in_time_order_sees_the_drift_that_random_folds_hide():
         ({"cv": GroupKFold(2)}, None, "groups"),
         ({}, np.zeros(40), "one group"),
         ({}, np.arange(39), "groups"),
+        ({}, "site", "pass X\\['site'\\]"),
         ({"time_budget": 0}, None, "time_budget"),
         ({"scoring": "accuracy"}, None, "scoring"),
     ],

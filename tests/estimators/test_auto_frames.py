@@ -1,5 +1,6 @@
 """AutoMembership on raw frames: reading them, accounting for them, refitting and saving."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,7 +10,7 @@ from numpy.testing import assert_array_equal
 from scipy.special import expit
 from sklearn import clone
 from sklearn.exceptions import NotFittedError
-from support import assert_valid_shares
+from support import assert_close, assert_valid_shares
 
 import popm
 from popm import AutoMembership
@@ -54,6 +55,14 @@ def test_columns_are_matched_by_name_in_any_library(fitted):
         assert_array_equal(fitted.predict(table), fitted.predict(X))
     with pytest.raises(ValueError, match="price"):
         fitted.predict(X.drop(columns="price"))
+
+
+def test_a_dask_frame_with_text_is_predicted_block_by_block(fitted):
+    X = shops(20, 2)[0]
+    lazy = dd.from_pandas(X[X.columns[::-1]], 3)
+    assert_close(fitted.predict(lazy).compute(), fitted.predict(X), 1e-12)
+    with pytest.raises(ValueError, match="price"):
+        fitted.predict(lazy.drop(columns="price"))
 
 
 def test_an_unseen_level_and_a_new_gap_get_middling_shares(fitted):

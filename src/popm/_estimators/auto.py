@@ -1,7 +1,6 @@
 """The model with nothing to tune."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -11,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from .._backend import native
 from .._data import check_parameters, warn
+from .._data import dask as _dask
 from .._data.encoding import Encoding
 from .._data.frames import is_lazy
 from .._data.parameters import NONE, POSITIVE, Rule, random_generator
@@ -21,7 +21,7 @@ from .._tuning.clock import Clock
 from .._tuning.importance import importances
 from .._tuning.members import Members, joined
 from .._tuning.problem import Problem, stored_as, wants_sparse
-from .._tuning.reading import read_table
+from .._tuning.reading import encoded_lazily, read_table
 from .._tuning.scoring import SCORING, choose_scoring
 from .._tuning.selection import UNTUNED, Choice, Selection
 from .._tuning.splits import CV, Split, given_splits, own_splits, run_splitter
@@ -34,11 +34,8 @@ from .state import State
 _OVERRUN = 1.2
 
 
-def _on_features(
-    function: Callable[[Any], Array], encoding: Encoding | None, sparse: bool, X: Any
-) -> Array:
-    """`function` of the features that the model reads."""
-    return function(stored_as(X if encoding is None else encoding(stored_as(X, False)), sparse))
+def _on_stored(function: Callable[[Any], Array], sparse: bool, X: Any) -> Array:
+    return function(stored_as(X, sparse))
 
 
 class AutoMembership(WeightedEstimator):
@@ -252,13 +249,14 @@ class AutoMembership(WeightedEstimator):
         return super()._upgraded(added | state)
 
     def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:
-        encoding = self._encoding
-        if encoding is None or is_lazy(X):  # a Dask table's names are checked before it is read
-            by_position = encoding and replace(encoding, named=False)
-            return super()._apply(partial(_on_features, function, by_position, self._sparse), X)
+        function = partial(_on_stored, function, self._sparse)
+        if self._encoding is None:
+            return super()._apply(function, X)
         check_parameters({"n_threads": self.n_threads})
+        if is_lazy(X):
+            return _dask.predict(function, encoded_lazily(self._encoding, X), self.n_threads)
         with native.using(self.n_threads):
-            return function(stored_as(encoding(X), self._sparse))
+            return function(self._encoding(X))
 
     @available_if(lambda self: self.monotone)
     def predict_latent(self, X: Table) -> Array:

@@ -58,7 +58,7 @@ class Basis(NamedTuple):
 class Candidate(ABC):
     """A model's settings. Those on a grid are whole steps, so that candidates compare exactly."""
 
-    loss: str  # "likelihood" is the paper's; "log" and "maec" are by threshold
+    loss: str = "likelihood"  # which is the paper's; "log" and "maec" are by threshold
     deviation: float = 0.0
     alpha_step: int = 0
     learned_links: bool = False

@@ -8,7 +8,7 @@ from scipy.sparse import issparse
 
 from .._data import check_names, check_same_order
 from .._data import dask as _dask
-from .._data.encoding import read_frame
+from .._data.encoding import Encoding, read_frame
 from .._data.features import check_has_rows
 from .._data.frames import is_lazy
 from .._data.rows import Dataset, LocalRows, read_dataset
@@ -28,6 +28,8 @@ def read_table(
     fitted: Any = None,
 ) -> tuple[Dataset, Encoded | None]:
     """Rows of numbers, and their encoding if they needed one. `fitted` is an estimator to match."""
+    if isinstance(groups, str):
+        raise TypeError(f"groups must hold a label for each row; for a column, pass X[{groups!r}]")
     extras = {} if groups is None else {"groups": groups}
     read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight, groups))) else read_dataset
     frame = None if is_lazy(X) or issparse(X) else read_frame(X)
@@ -55,3 +57,14 @@ def read_table(
     units = {"units": encoded.units} if encoded.supervised else {}
     rows = LocalRows(replace(block, X=encoded.matrix, extras={**block.extras, **units}))
     return replace(data, rows=rows, feature_names=frame.names), encoded
+
+
+def encoded_lazily(encoding: Encoding, X: Table) -> Any:
+    """A Dask array of the encoded rows of a Dask table. Its columns are checked at once."""
+    import dask
+
+    empty = encoding(X._meta if hasattr(X, "columns") else np.zeros((0, _dask.describe(X)[1])))
+    encode = dask.delayed(encoding.__call__, pure=False, traverse=False)
+    blocks = [encode(block) for block in _dask.row_blocks(X)]
+    lengths = _dask.known_lengths(X) or [np.nan] * len(blocks)
+    return _dask.as_dask_array(blocks, lengths, empty.shape[1:], empty)

@@ -1,12 +1,12 @@
 """What the automatic search tries, from plain to rich. Each stage builds on the best so far.
 
-Features, widths and metrics are settled under the log loss, which is convex and quick. Only the
+Features, widths and metrics are settled under a loss that is convex and quick. Only the
 forms that are worth blending are then fitted under other losses.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from .._optimize.curves import MOST_CLASSES
 from .candidates import (
@@ -19,6 +19,8 @@ from .candidates import (
 )
 from .search import Search, narrowed, penalised
 
+_Any = TypeVar("_Any", bound=Candidate)
+
 # Steps of alpha to walk from. The first linear one is never far off, and so serves if time is up.
 _LINEAR_ALPHAS, _KERNEL_ALPHAS = (4, 8, 0), (4, 2, 0)
 # With more rows than this the kernel's default alpha is near enough to walk from.
@@ -29,6 +31,8 @@ _FEWEST_ROWS = 30
 WIDE = 200
 # With more still, distances over all columns cost too much and say too little.
 _VERY_WIDE = 1000
+# A loss by threshold takes time for each, so with more classes the paper's likelihood stands in.
+_MANY_CLASSES = 16
 # A full metric has features^2 / 2 entries, and needs this many rows for each feature.
 _ROWS_A_FEATURE = 4
 # A change that gains this share of the score shows structure, and is followed up.
@@ -43,7 +47,7 @@ _MOST_REPEATS = 3
 _DEVIATION, _FREE_DEVIATION = 0.5, 3.0
 # A kernel of short range, which follows a row's nearest neighbours. It needs a landmark for every
 # few rows, so the search can judge it only on this many.
-_LOCAL = KernelCandidate(loss="log", kernel="laplacian", gamma_step=2, alpha_step=1)
+_LOCAL = KernelCandidate(kernel="laplacian", gamma_step=2, alpha_step=1)
 _LOCAL_ROWS = 2500
 
 
@@ -64,6 +68,12 @@ class Task:
     @property
     def deviation(self) -> float:
         return 0.0 if self.monotone or self.classes == 2 else _DEVIATION
+
+    def convex(self, candidate: _Any) -> _Any:
+        """Under the loss that features, widths and metrics are settled on."""
+        if self.classes > _MANY_CLASSES:
+            return replace(candidate, loss="likelihood")
+        return replace(candidate, loss="log", deviation=self.deviation)
 
     @property
     def kinds_of_features(self) -> list[str]:
@@ -89,12 +99,11 @@ def linear(search: Search, task: Task) -> None:
 
 def kernel(search: Search, task: Task) -> None:
     first = KernelCandidate(
-        loss="log",
-        deviation=task.deviation,
         features=task.kinds_of_features[0],
         # A linear trend alone takes a landmark for each feature.
         landmarks=FEW_LANDMARKS if 2 * task.features <= FEW_LANDMARKS else MANY_LANDMARKS,
     )
+    first = task.convex(first)
     if task.rows < _SCANNED_ROWS:
         first = search.scan_alpha(first, _KERNEL_ALPHAS)
     best = search.tune_gamma(first)
@@ -105,9 +114,7 @@ def kernel(search: Search, task: Task) -> None:
         elif richer != best:
             search.forget(richer)
     if task.sparse and task.exact_kernel:
-        search.tune_gamma(
-            SparseKernelCandidate(loss="log", deviation=task.deviation, alpha_step=best.alpha_step)
-        )
+        search.tune_gamma(task.convex(SparseKernelCandidate(alpha_step=best.alpha_step)))
 
 
 def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -> KernelCandidate:
@@ -150,13 +157,13 @@ def smoothness(search: Search, task: Task) -> None:
     if search.gains(search.tune_alpha(rough), best, _CLEAR_GAIN):  # steps, not slopes
         _stretch(search, task, search.tune_gamma(rough), "diagonal")
     if task.rows <= _LOCAL_ROWS:  # seldom the best alone, but its errors differ from the others'
-        search.score(replace(_LOCAL, deviation=task.deviation, features=task.kinds_of_features[0]))
+        search.score(task.convex(replace(_LOCAL, features=task.kinds_of_features[0])))
 
 
 def losses(search: Search, task: Task) -> None:
     forms = [c for c in task.contenders(search) if not isinstance(c, LinearCandidate)]
     first = search.best_kernel()
-    best = search.tune_alpha(replace(first, loss=task.loss))
+    best = search.tune_alpha(replace(first, loss=task.loss, deviation=task.deviation))
     others = [penalised(replace(first, loss="likelihood", deviation=0.0), -1)]
     if task.deviation:
         others += [replace(best, deviation=0.0), replace(best, deviation=_FREE_DEVIATION)]
