@@ -2,11 +2,12 @@
 
 Nothing here shares code with the compiled path, and nothing here checks its input. X is a finite
 matrix. Y is ranks from 0, or a table of shares or counts, and a fit needs some of every class.
-Fixed links are always the logit.
+Fixed links are the logit, except that `laplace` takes any.
 """
 
 from ._fits import fit_generalized, fit_kernel, fit_linear
 from ._kernels import laplacian, linear, matern32, matern52, polynomial, rbf
+from ._laplace import laplace
 from ._links import fit_learned_links
 from ._losses import cumulative_logit
 
@@ -16,6 +17,7 @@ __all__ = [
     "fit_kernel",
     "fit_learned_links",
     "fit_linear",
+    "laplace",
     "laplacian",
     "linear",
     "matern32",
