@@ -120,8 +120,13 @@ def test_features_that_are_all_constant_give_the_mean_shares(membership):
         assert_close(shares, np.full((1, 3), 1 / 3))
 
 
-def test_bad_features_are_refused_in_fit_and_predict(estimator):
-    estimator.fit(X, RANKS)
+# AutoMembership encodes text and gaps, and finds columns by name.
+strict = pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "AutoMembership"])
+
+
+@strict
+def test_bad_features_are_refused_in_fit_and_predict(name):
+    estimator = make(name).fit(X, RANKS)
     for value, kind in [(np.nan, "NaN"), (np.inf, "an infinite value")]:
         bad = X.copy()
         bad[8, 2] = bad[20, 0] = value
@@ -165,13 +170,15 @@ def test_every_kind_of_missing_value_is_found(table, column):
     ],
     ids=["text", "category", "date", "polars text", "polars category"],
 )
-def test_columns_that_are_not_numbers_are_named(estimator, table):
+@strict
+def test_columns_that_are_not_numbers_are_named(name, table):
     with pytest.raises((TypeError, ValueError), match=r"X column 'b' .*FrameEncoder"):
-        estimator.fit(table, RANKS)
+        make(name).fit(table, RANKS)
 
 
-def test_feature_names_must_match_at_predict(estimator):
-    estimator.fit(FRAME, RANKS)
+@strict
+def test_feature_names_must_match_at_predict(name):
+    estimator = make(name).fit(FRAME, RANKS)
     assert list(estimator.feature_names_in_) == ["a", "b", "c"]
     with pytest.raises(ValueError, match="must be in the same order"):
         estimator.predict(FRAME[["b", "a", "c"]])
