@@ -42,11 +42,11 @@ def independent_units(sample: Block, scores: Array, data: Dataset) -> Units:
         return Units(sample.target, weights, scores[None], weights)
     key = scores + sample.target @ np.sqrt(np.arange(2, len(data.mass) + 2))
     _, first, unit = np.unique(key.round(SAME_DECIMALS), return_index=True, return_inverse=True)
-    weights, scores = np.bincount(unit, weights), scores[first]
+    merged, scores = np.bincount(unit, weights), scores[first]
     place = np.unique(scores.round(SAME_DECIMALS), return_inverse=True)[1]
     lightest = np.full(len(place), np.inf)
-    np.minimum.at(lightest, place, weights)
-    return Units(sample.target[first], weights, scores[None], weights * lightest[place])
+    np.minimum.at(lightest, place, merged)
+    return Units(sample.target[first], merged, scores[None], merged * lightest[place])
 
 
 def choose_smoothing(

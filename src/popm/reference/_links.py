@@ -138,7 +138,7 @@ def fit_learned_links(
         basis, slopes = splines(Z @ coef if coef.size else scores)
         loss, d_cuts, _ = threshold_log_loss(-curves @ basis, np.zeros(count), below, weights)
         moved = curves.ravel() - origin
-        loss += moved @ held @ moved / 2 + smoothing * bends @ bends / 2
+        loss += float(moved @ held @ moved + smoothing * bends @ bends) / 2
         d_curves = -d_cuts @ basis.T + (held @ moved).reshape(curves.shape)
         d_falls = (d_curves - d_curves.mean(axis=1, keepdims=True)).cumsum(axis=1)[:, :-1]
         d_bends = factor.T @ (d_falls * falls).ravel() + smoothing * bends
