@@ -1,5 +1,9 @@
 """Each binding refuses arrays that it cannot read, and gives the same bits on any thread count."""
 
+import pickle
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -26,9 +30,20 @@ def calls(rows, width):
     group = np.zeros(rows, dtype=np.int32)
     side = min(rows, 1500)
     packed = rng.random(side * (side + 1) // 2)
-    design = ["probit", X, vector, np.full(width, 0.1), shares[:, :2].copy(), weights]
+    design = [
+        "probit",
+        X,
+        vector,
+        np.full(width, 0.1),
+        shares[:, :2].copy(),
+        shares[:, 2:].copy(),
+        weights,
+    ]
     linear = core.LinearModel(*design, labels, weights, 4)
-    point = np.r_[np.zeros(1 + width), 1, 0, 0, 1, 0, 0]
+    no_columns = [np.empty((rows, 0))] * 2
+    parallel = core.LinearModel(*design[:4], *no_columns, None, labels, weights, 4)
+    crossed = [np.zeros((4, 2)), np.ones((2, 2)), *rng.random((3, 4, 2))]
+    point = np.r_[np.zeros(1 + width), 1, 0, 0, 1, 0, 0, 0.1, 0.1]
     return [
         ("Features", [X, vector], []),
         ("Features", [X, vector, vector, Z, "rbf", 1.0, 0.0, 1], []),
@@ -40,9 +55,14 @@ def calls(rows, width):
             [8],
         ),
         ("Preconditioner", [*shared, np.ones((3, 2)), np.eye(2), *strengths, 1.0, 1], [8]),
-        ("LinearModel", [*design, shares, weights, 4], [4]),
+        ("LinearModel", [*design, shares, weights, 4], [4, 5]),
         ("curve_loss", [shares, weights, -1.0, 0.5, curves], [4]),
-        ("Marginal", ["logit", group[:, None], 1, latent.T, group, labels, weights, rows, 4], []),
+        (
+            "Marginal",
+            ["logit", group[:, None], 1, latent.T, group, labels, weights, rows, 4, 0.1],
+            [],
+        ),
+        ("standardise", [vector, vector, vector**2 + 1, 2.0], []),
         ("elementary", ["exp", vector], [1]),
         ("ordered_thresholds", [free], [0]),
         ("tabulate", [kernel, "full", False, 1], []),
@@ -64,8 +84,13 @@ def calls(rows, width):
         ("log_mass", ["loglog", latent[0], latent[0] + weights, weights, np.int64(3), 1], []),
         ("row_likelihood", ["cauchit", free - latent.T, shares, weights, 1], []),
         ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], [1]),
+        ("linear_gradient", [linear, point, 1], []),
         ("linear_derivatives", [linear, point, weights, True, 1], []),
         ("linear_refits", [linear, point, np.ones(len(point)), rng.random((2, rows)), 1], []),
+        ("newton_start", [parallel, vector**2, free, np.int64(2), 0.1, 1], []),
+        ("crossed_effects", [np.c_[labels, labels], weights, *crossed, 1e-6, np.int64(9), 1], [0]),
+        ("curve_information", [-1.0, 0.5, curves, latent[0], weights, True, 1], [2]),
+        ("curve_scatter", [-1.0, 0.5, curves, latent[0], shares, weights, 1], [2]),
         ("dirichlet_rows", ["probit", free - latent.T, shares, weights, 2.0, False, 0.01, 1], []),
         ("curve_cuts", [-1.0, 0.5, curves, latent[0], 1], [2, 3]),
         ("loss_of_latent", [core.curve_loss(labels, None, -1.0, 0.5, curves), latent, 1], []),
@@ -83,7 +108,9 @@ each_call = pytest.mark.parametrize("index", range(len(NAMES)), ids=NAMES)
 def test_no_binding_is_left_out():
     public = {name for name in dir(core) if not name.startswith("_")}
     without_arrays = {"active_isa", "compiler", "link_names", "runnable_isas", "select_isa"}
-    assert public - set(NAMES) == without_arrays
+    assert public - set(NAMES) == {*without_arrays, "limit_helpers"}
+    stub = Path(core.__file__).with_name("_core.pyi").read_text()
+    assert public == set(re.findall(r"^(?:def |class )?([A-Za-z]\w*)[(:]", stub, re.M))
 
 
 def spoilt(array, free_length):
@@ -144,7 +171,7 @@ def loss(target=RANKS, parameters=1, kind="cumulative", link="logit"):
         (lambda: core.Features(ONES, None, None, ONES, "rbf", np.nan, 0.0, 1), "gamma"),
         (lambda: core.ordered_thresholds(np.zeros(0)), "must not be empty"),
         (lambda: core.shares("logit", np.zeros(0), np.zeros(0), ONES[0], 1), "must not be empty"),
-        (lambda: core.weighted_gram(ONES.astype(np.float32), np.ones(3), 1), "wrong dtype"),
+        (lambda: core.weighted_gram(ONES, np.ones(3, np.float32), 1), "wrong dtype"),
         (lambda: core.cholesky(FROZEN, 1), "not writeable"),
         (lambda: core.solve_lower(np.eye(2), FROZEN, 1), "not writeable"),
         (lambda: core.matrix_product(1.0, FROZEN, FROZEN, 0.0, FROZEN, 1), "not writeable"),
@@ -189,7 +216,8 @@ def test_any_thread_count_gives_the_same_bits(isa, rows, width):
             # Some bindings write their result into an argument.
             outputs.append([*(result if isinstance(result, tuple) else [result]), *copies])
         for first, *others in zip(*outputs, strict=True):
-            assert all(np.array_equal(first, other) for other in others), name
+            for other in others:
+                assert first is other or pickle.dumps(first) == pickle.dumps(other), name
 
 
 @pytest.mark.parametrize(

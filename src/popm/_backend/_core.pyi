@@ -104,12 +104,70 @@ def weighted_gram(
     shift: _Array | None = None,
     scale: _Array | None = None,
     rough: bool = False,
+    vectors: _Array | None = None,
 ) -> _Array: ...
+def limit_helpers(setter: int, /) -> None: ...
+def standardise(
+    guess: _Array, first: _Array, second: _Array, weight: float, /
+) -> tuple[_Array, _Array, bool, int]: ...
+
+class LinearModel:
+    def __init__(
+        self,
+        link: str,
+        X: _Array,
+        shift: _Array,
+        scale: _Array,
+        nominal: _Array,
+        spread: _Array,
+        offset: _Array | None,
+        target: _Array,
+        weights: _Array | None,
+        classes: int,
+        /,
+    ) -> None: ...
+
+def linear_gradient(model: LinearModel, point: _Array, threads: int, /) -> _Array: ...
+def linear_derivatives(
+    model: LinearModel, point: _Array, meat_weights: _Array | None, by_row: bool, threads: int, /
+) -> tuple[_Array, _Array]: ...
+def linear_refits(
+    model: LinearModel, start: _Array, reach: _Array, weights: _Array, threads: int, /
+) -> _Array: ...
+def newton_start(
+    model: LinearModel,
+    penalty: _Array,
+    parameters: _Array,
+    most: int,
+    enough: float,
+    threads: int,
+    /,
+) -> tuple[_Array, int, tuple[_Array, _Array, _Array] | None]: ...
 def curve_loss(
     target: _Array, weights: _Array | None, origin: float, step: float, coefficients: _Array, /
 ) -> Loss: ...
 def curve_cuts(
     origin: float, step: float, coefficients: _Array, latent: _Array, threads: int, /
+) -> _Array: ...
+def curve_information(
+    origin: float,
+    step: float,
+    coefficients: _Array,
+    latent: _Array,
+    weights: _Array,
+    with_rows: bool,
+    threads: int,
+    /,
+) -> tuple[_Array, _Array, _Array]: ...
+def curve_scatter(
+    origin: float,
+    step: float,
+    coefficients: _Array,
+    latent: _Array,
+    target: _Array,
+    weights: _Array | None,
+    threads: int,
+    /,
 ) -> _Array: ...
 def dirichlet_rows(
     link: str,
@@ -135,6 +193,7 @@ class Marginal:
         weights: _Array,
         source_rows: int,
         classes: int,
+        knee: float,
         /,
     ) -> None: ...
     def evaluate(
@@ -148,12 +207,14 @@ class Marginal:
         rough: bool,
         threads: int,
         /,
-    ) -> tuple[float, tuple[Any, ...]]: ...
+    ) -> tuple[float, float, bool, tuple[Any, ...]]: ...
     def curvature(
         self, thresholds: _Array, latent: _Array, log_scale: _Array | None, threads: int, /
     ) -> tuple[Any, ...]: ...
-    def covariances(self, left: _Array, right: _Array, /) -> _Array: ...
+    def covariances(self, left: _Array, right: _Array, threads: int, /) -> _Array: ...
+    def is_concave(self) -> bool: ...
     def mode(self) -> _Array: ...
+    def start_from(self, mode: _Array, /) -> None: ...
 
 def crossed_effects(
     levels: _Array,
