@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "likelihood/likelihood.h"
 #include "features/passes.h"
+#include "likelihood/likelihood.h"
 #include "likelihood/links.h"
 
 namespace check {
@@ -54,5 +54,7 @@ class Table {
 
 void features();
 void losses();
+void cuts();
+void linear();
 
 }  // namespace check

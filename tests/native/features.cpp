@@ -80,7 +80,9 @@ void kernel_features(Profile profile, Index rows, Index centres, Index width, St
     const Table X(rows, width, storage), Z(centres, width, storage);
     const Values shift = uniform(width, -0.2, 0.2), scale = uniform(width, 0.5, 1.5);
     const Kernel kernel{profile, 1.0 / width, 0.5, 3};
-    const Make make = [&] { return Features(X.view(), shift.data(), scale.data(), kernel, Z.view()); };
+    const Make make = [&] {
+        return Features(X.view(), shift.data(), scale.data(), kernel, Z.view());
+    };
     const Truth K = gram(kernel, X, shift, scale, Z);
     const auto what = sized("kernel " + std::to_string(int(profile)), rows, centres);
     expect(what, K, 1e-14, [&](const Team& team) {

@@ -2,23 +2,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "check.h"
+#include "truth.h"
 
 namespace check {
 namespace {
 
 constexpr double kSmoothing = 0.05;
 constexpr double kByDifferences = 1e-8;
-
-Real cdf(Link link, Real z) {
-    static const auto names = link_names();
-    const std::string& name = names[int(link)];
-    if (name == "probit") return std::erfc(-z / std::sqrt(2.0L)) / 2;
-    if (name == "cloglog") return -std::expm1(-std::exp(z));
-    if (name == "loglog") return std::exp(-std::exp(-z));
-    if (name == "cauchit") return 0.5L + std::atan(z) / std::acos(-1.0L);
-    return 1 / (1 + std::exp(-z));
-}
 
 // A row's point holds its latent scores, then the parameters.
 Truth shares_at(Link link, const Truth& point) {
@@ -57,29 +47,11 @@ Real row_loss(LossKind kind, Link link, const Truth& point, const Values& y) {
     return kind == LossKind::softmax ? loss + std::log(sum) : loss;
 }
 
-template <class Function>
-Real slope(const Function& function, Truth point, Index along) {
-    constexpr Real kStep = 0x1p-20L;
-    point[along] += kStep;
-    const Real above = function(point);
-    point[along] -= 2 * kStep;
-    return (above - function(point)) / (2 * kStep);
-}
-
 Values joined(double value, const Values& first, const Values& second) {
     Values all{value};
     all.insert(all.end(), first.begin(), first.end());
     all.insert(all.end(), second.begin(), second.end());
     return all;
-}
-
-// Rows repeat with this period, which keeps the truth cheap for long inputs.
-constexpr Index kPeriod = 29;
-
-Values periodic(const Values& pattern, Index count) {
-    Values out(count);
-    for (Index i = 0; i < count; ++i) out[i] = pattern[i % pattern.size()];
-    return out;
 }
 
 void loss(LossKind kind, Link link, Index rows, Index classes, bool by_label) {
@@ -111,7 +83,8 @@ void loss(LossKind kind, Link link, Index rows, Index classes, bool by_label) {
             for (Index j = 0; j < scores; ++j) {
                 latent[j * rows + i] = double(point[j]);
                 const Real d = of_latent[1 + j * rows + i] = weights[i] * slopes[j];
-                for (Index c = 0; c < width; ++c) of_coef[1 + j * width + c] += d * X[i * width + c];
+                for (Index c = 0; c < width; ++c)
+                    of_coef[1 + j * width + c] += d * X[i * width + c];
             }
             for (Index k = 0; k < count; ++k) {
                 of_coef[1 + scores * width + k] = of_latent[1 + scores * rows + k] +=
@@ -135,7 +108,8 @@ void loss(LossKind kind, Link link, Index rows, Index classes, bool by_label) {
     expect(what + ", fused", of_coef, kByDifferences, [&](const Team& team) {
         const Features features({X.data(), rows, width, width, 1, false}, nullptr);
         Values d_coef = unwritten(scores * width), d = unwritten(count);
-        const auto result = loss_of_features(team, at, features, coef.data(), d_coef.data(), d.data());
+        const auto result =
+            loss_of_features(team, at, features, coef.data(), d_coef.data(), d.data());
         return joined(result.value, d_coef, d);
     });
 }
@@ -193,18 +167,21 @@ void shares_and_information(Link link, Index rows) {
 }  // namespace
 
 void losses() {
-    std::vector<Link> links;
-    for (const std::string& name : link_names()) links.push_back(link_named(name));
+    const std::vector<Link> links = all_links();
     for (const Index rows : kRagged) {
         for (const bool by_label : {false, true}) {
             for (const Index classes : {2, 5}) {
-                for (const Link link : links) loss(LossKind::cumulative, link, rows, classes, by_label);
+                for (const Link link : links)
+                    loss(LossKind::cumulative, link, rows, classes, by_label);
                 loss(LossKind::threshold_log, Link::logit, rows, classes, by_label);
                 loss(LossKind::threshold_absolute, Link::logit, rows, classes, by_label);
                 loss(LossKind::softmax, Link::logit, rows, classes, by_label);
             }
         }
         for (const Link link : links) shares_and_information(link, rows);
+        // So many classes that labels are looked up one by one.
+        loss(LossKind::cumulative, Link::logit, rows, 14, true);
+        loss(LossKind::cumulative, link_named("probit"), rows, 14, true);
     }
     // Large enough for each pass to start threads.
     loss(LossKind::cumulative, Link::logit, 32001, 5, false);

@@ -88,6 +88,8 @@ int main(int count, char**) {
     check::interruption();
     check::features();
     check::losses();
+    check::cuts();
+    check::linear();
     std::printf("%d passed, %d failed\n", check::passed, check::failed);
     return check::failed != 0;
 }
