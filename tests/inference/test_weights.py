@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from support import LINKS, allowing, assert_close, labelled, one_warning, problem
 
 from popm import DataWarning, ProportionalOdds, ProportionalOddsCV, datasets
@@ -101,6 +102,20 @@ def test_a_row_far_in_the_wrong_tail_still_gives_errors(link, distance):
     summary = summarize(*fit, "model")
     assert (summary.coef_se > 0).all()
     assert np.isfinite(summary.log_likelihood)
+
+
+def test_a_penalised_fit_of_nearly_collinear_features_is_known_as_its_own():
+    X, y = labelled(300, 2)
+    X[:, 1], X[0] = X[:, 0] + 1e-3 * X[:, 1], 5e5
+    with one_warning("the penalty"):
+        summarize(*fitted(X, y, alpha=0.01, standardize=False))
+
+
+def test_sparse_features_far_from_zero_give_the_errors_of_dense_ones():
+    X, y = labelled(400, 2)
+    X = np.column_stack([X[:, 0], X[:, 0] + 1e-4 * X[:, 1]]) + 1e7
+    errors = [summarize(*fitted(each, y, tol=1e-7)).coef_se for each in (X, csr_array(X))]
+    assert_allclose(*errors, rtol=1e-3)
 
 
 @pytest.mark.parametrize("clusters", [None, [0, 0, 1]])

@@ -55,6 +55,11 @@ class LinearLikelihood:
         standard *= self.scale
         return standard
 
+    def standardised(self, basis: Array | None = None) -> "LinearLikelihood":
+        """With `standard` as its X, or the combinations of its columns that `basis` holds."""
+        X = self.standard if basis is None else self.standard @ basis
+        return replace(self, X=X, centre=np.zeros(X.shape[1]), scale=np.ones(X.shape[1]))
+
     def _spread(self) -> Array:
         return self.nominal[:, :0] if self.spread is None else self.spread
 

@@ -71,7 +71,8 @@ def estimate(
         return Covariance(None, [flaw])
     bread = inverse(fit.at.information)
     if bread is None:
-        return Covariance(None, ["features are nearly collinear; drop some of them"])
+        flat = "features are nearly collinear, or nearly split the classes"
+        return Covariance(None, [f"{flat}; drop some of them, or merge classes"])
     if kind == "model":
         return Covariance(bread, misjudged_votes(fit, repeats))
     # The scores sum to 0, and with no more rows than slopes the fit passes through every row.

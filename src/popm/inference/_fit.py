@@ -43,6 +43,7 @@ _WELL_POSED = 1e-8
 _INVOLVED = 1e-6
 # The mean gradient that rounding, and a fit stopped by separation, may leave.
 _ROUNDING_LEAVES, _SEPARATION_LEAVES = 1e-7, 1e-3
+_SPARSE_ROUNDING = 4 * np.finfo(np.float64).eps
 _OTHER_DATA = (
     "X, Y and sample_weight are not the data that the model was fitted on: {}. Pass the same "
     "three as to fit, or fit the model again"
@@ -75,19 +76,12 @@ class Fit:
     at: Derivatives
 
     @property
-    def penalty(self) -> tuple[float, bool]:
-        """alpha, and whether it is on standardised features."""
-        if isinstance(self.model, ProportionalOddsCV):
-            return self.model.alpha_, self.model.standardize_
-        return self.model.alpha, self.model.standardize
-
-    @property
     def separated(self) -> bool:
         return isinstance(self.model, ProportionalOdds) and self.model._separated
 
     def flaw(self) -> str | None:
         """Why no error or test of this fit would mean anything."""
-        if alpha := self.penalty[0]:
+        if alpha := _penalty(self.model)[0]:
             return (
                 f"the penalty (alpha={alpha:g}) shrinks the estimates towards 0 by an unknown "
                 "amount; fit ProportionalOdds with alpha=0 for errors and tests"
@@ -151,11 +145,11 @@ def read_fit(
     likelihood, basis, null = features, np.eye(len(scale)), np.empty((len(scale), 0))
     point = np.concatenate([fitted.head.thresholds[:1], coef, fitted.head.gaps])
     at = derivatives(likelihood, point, units)
-    if not _is_well_posed(at.information[: 1 + len(scale), : 1 + len(scale)]):
+    # A penalty leaves no direction free.
+    slopes = at.information[: 1 + len(scale), : 1 + len(scale)]
+    if not _penalty(model)[0] and not _is_well_posed(slopes):
         basis, null = _directions(features.standard, weights, scale > 0)
-        rank = basis.shape[1]
-        turned = features.standard @ basis
-        likelihood = replace(features, X=turned, centre=np.zeros(rank), scale=np.ones(rank))
+        likelihood = features.standardised(basis)
         point = np.concatenate([point[:1], coef @ basis, fitted.head.gaps])
         at = derivatives(likelihood, point, units)
     names = _names(wrapped, len(scale))
@@ -166,6 +160,13 @@ def read_fit(
     if guessed and (doubt := doubt_about_repeats(block.X, block.target, units.copies)):
         warn(doubt, DataWarning)
     return fit
+
+
+def _penalty(model: ProportionalOdds | ProportionalOddsCV) -> tuple[float, bool]:
+    """alpha, and whether it is on standardised features."""
+    if isinstance(model, ProportionalOddsCV):
+        return model.alpha_, model.standardize_
+    return model.alpha, model.standardize
 
 
 def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> Rows:
@@ -225,7 +226,7 @@ def _directions(standard: Array, weights: Array, varies: Array) -> tuple[Array, 
 
 def _check_optimum(fit: Fit, coef: Array) -> None:
     """On its own data, and hardly on any other, a converged model has no gradient left."""
-    model, (alpha, standardize), given = fit.model, fit.penalty, fit.rows.given
+    model, (alpha, standardize), given = fit.model, _penalty(fit.model), fit.rows.given
     if not (model.converged_ or fit.separated):
         return
     total = fit.likelihood.weights.sum()
@@ -237,6 +238,8 @@ def _check_optimum(fit: Fit, coef: Array) -> None:
     curvature[slopes] += penalty @ fit.basis**2
     left = abs(gradient) / total / np.sqrt(np.maximum(curvature / total, 1))
     allowed = max(3 * model.tol, _ROUNDING_LEAVES if model.converged_ else _SEPARATION_LEAVES)
+    # Sparse features are centred only after their product, which rounds the latent score.
+    allowed += _SPARSE_ROUNDING * abs(fit.features.centre * fit.features.scale) @ abs(coef)
     if not left.max() <= allowed:
         raise ValueError(_OTHER_DATA.format("its estimates are not the best for them"))
 

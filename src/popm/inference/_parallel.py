@@ -1,6 +1,6 @@
 """Tests of whether each feature has the same slope at every threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,9 +108,10 @@ def proportional_odds_test(
         if method == "auto":
             votes = clusters is None and are_labels(fit.likelihood.target, fit.likelihood.weights)
             method = "likelihood-ratio" if votes and (fit.units.weights == 1).all() else "robust"
-        reach = None if method == "robust" else fit.likelihood.reach()
         freed = [column[:, None] for column in fit.features.standard.T]
-        outcomes = [_test(fit, columns, reach) for columns in (*freed, fit.likelihood.standard)]
+        fit = replace(fit, likelihood=fit.likelihood.standardised())  # quicker to read many times
+        reach = None if method == "robust" else fit.likelihood.reach()
+        outcomes = [_test(fit, columns, reach) for columns in (*freed, fit.likelihood.X)]
 
     notes = [] if method == "robust" else misjudged_votes(fit, repeats)
     terms = [*fit.names, "(overall)"]
@@ -157,7 +158,8 @@ def _test(fit: Fit, columns: Array, reach: Array | None) -> Outcome:
             f"empty at one end of a feature{merge}"
         )
     later = best[1 + fit.basis.shape[1] :].reshape(wider.classes - 2, -1)
-    crossing = (later[:, :1] + later[:, 1:] @ columns.T).min() < 0
+    ends = columns.T if columns.shape[1] > 1 else np.array([[columns.min(), columns.max()]])
+    crossing = (later[:, :1] + later[:, 1:] @ ends).min() < 0
     return max(2 * (value - fit.at.value), 0.0), (
         "the freed curves cross within the data, so p is only a rough guide" if crossing else None
     )
