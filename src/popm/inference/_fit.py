@@ -134,8 +134,8 @@ def read_fit(
         weights,
         np.empty((len(block), 0)),
     )
-    guessed = given is not None and clusters is None and repeats is None
-    guessed = guessed and are_labels(block.target, given)
+    unsaid = clusters is None and repeats is None
+    guessed = unsaid and given is not None and are_labels(block.target, given)
     if clusters is None:
         units = row_units(kept, weights, given if repeats or guessed else None)
     else:
