@@ -22,9 +22,11 @@ from .._data.target import (
 from .._typing import Array, Table
 
 # Another order of the columns is suspected if it cuts the squared error to this share, or to the
-# second share by so many standard errors, which noisy labels need. This many rows are tried.
-_CLEAR_GAIN, _SMALL_GAIN, _STANDARD_ERRORS = 0.5, 0.9, 6
-_FEWEST_ROWS, _MOST_ROWS = 4, 2000
+# second share by so many standard errors, which noisy labels need. On a few rows of real tables, a
+# weak model's error often halves by chance.
+_CLEAR_GAIN, _SMALL_GAIN, _STANDARD_ERRORS = 0.25, 0.9, 6
+# The rows needed for each of those, and the most that are tried.
+_FEWEST_ROWS, _ROWS_FOR_ERRORS, _MOST_ROWS = 4, 15, 2000
 
 
 def _names(summary: Summary) -> list[Any] | None:
@@ -83,6 +85,7 @@ def _check_columns_match(named: Target, plain: Array, name: str, other: str) -> 
     given, best = (((table - plain) ** 2).sum(axis=1) for table in (shares, shares[:, order]))
     gain = given - best
     sure = gain.mean() * np.sqrt(len(gain)) > _STANDARD_ERRORS * gain.std()
+    sure &= len(gain) >= _ROWS_FOR_ERRORS
     if best.sum() < (_SMALL_GAIN if sure else _CLEAR_GAIN) * given.sum():
         doubt(
             f"{name} has the classes {listing(named.classes)}, but the unnamed columns of {other} "
