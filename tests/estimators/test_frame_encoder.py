@@ -99,6 +99,14 @@ def test_many_labels_in_each_cell_are_votes_and_not_copies():
     assert correlation(outputs["site:effect"], truth[site]) > 0.9
 
 
+def test_measurements_do_not_name_an_item_but_a_category_does():
+    rng, item = np.random.default_rng(0), np.arange(800) % 100
+    X = pd.DataFrame({"length": rng.normal(size=100)[item], "width": rng.normal(size=100)[item]})
+    y = votes(rng, rng.normal(0, 2, 100)[item], each=1).argmax(axis=1)
+    assert list(FrameEncoder().fit(X, y).get_feature_names_out()) == ["length", "width"]
+    assert "item:effect" in named().fit_transform(X.assign(item=words("i", item)), y)
+
+
 def test_unseen_levels_have_no_effect_and_rare_ones_are_shrunk():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"rater": ["rare"] + ["common"] * 20 + words("r", np.arange(300) % 30)})

@@ -91,6 +91,14 @@ def test_rows_that_repeat_do_not_fool_it(how):
     assert model.best_score_ < 0.97 * MeanMembership().fit(X, Y).score(X, Y)
 
 
+def test_votes_on_one_item_share_a_fold():
+    rng, item = np.random.default_rng(0), np.arange(800) % 100
+    X = rng.normal(size=(100, 90))[item]
+    y = shares(rng, rng.normal(0, 2, 100)[item], votes=1).argmax(axis=1)
+    mean = metrics.soft_log_loss(y, MeanMembership().fit(X, y).predict(X))
+    assert -ProportionalOddsCV(standardize=True).fit(X, y).best_score_ > 0.97 * mean
+
+
 @pytest.mark.parametrize(("cells", "strength"), [(2, 50.0), (6, 1.0), (20, 1.0)])
 def test_many_labels_in_a_few_cells_are_not_copies(cells, strength):
     rng, cell = np.random.default_rng(0), np.arange(1000) % cells

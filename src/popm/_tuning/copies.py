@@ -1,4 +1,4 @@
-"""Rows that must share a fold: those of one group, and copies of one row."""
+"""Rows that must share a fold: those of one group, copies of one row, and votes on one item."""
 
 from typing import Any
 
@@ -69,6 +69,20 @@ def _are_copies(features: Array, targets: Array) -> bool:
         return False
     disputed = np.count_nonzero(np.bincount(items, targets != targets[first][items]))
     return bool(disputed <= (1 - _AGREEMENT) * np.count_nonzero(sizes > 1))
+
+
+def join_items(X: Array, copies: Array, measured: Array, levels: int = 0) -> Array:
+    """`copies`, or one number for all rows of equal features if those are votes on one item.
+
+    They are if one of the `measured` columns tells most items apart, and no category of so many
+    `levels` does. New rows will then be about new items. In a design's cells they will not.
+    """
+    _, first, items = np.unique(_row_hashes(X), return_index=True, return_inverse=True)
+    if not max(_FEW_ITEMS, 2 * levels) < len(first) <= copies.max():
+        return copies
+    ordered = np.sort(X[np.ix_(first, measured)], axis=0)
+    steps = np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
+    return items if (2 * steps >= len(first)).any() else copies
 
 
 def deal(units: Array, folds: int, rng: np.random.Generator) -> Array:

@@ -7,13 +7,13 @@ from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
 from .._data.encoding import Encoding, Frame
-from .._data.encoding.columns import FEW_LEVELS, Column, learn_column
+from .._data.encoding.columns import FEW_LEVELS, Column, are_whole, learn_column
 from .._data.encoding.layout import COMPONENTS, Output
 from .._data.encoding.terms import Term
 from .._data.features import check_has_rows
 from .._data.target import check_lengths
 from .._typing import Array, Table
-from .copies import deal, find_copies, group_codes
+from .copies import deal, find_copies, group_codes, join_items
 from .effects import Crossed
 from .terms import Chosen, choose_terms
 
@@ -53,7 +53,7 @@ class _CrossFit:
 class Encoded:
     """An encoding with its training rows: as it reads them (`coded`), and cross-fitted (`matrix`).
 
-    Rows with the same number in `units` are of one group, or copies, and must share a fold.
+    Rows with the same number in `units` are of one group or item, or copies, and must share a fold.
     """
 
     encoding: Encoding
@@ -91,7 +91,9 @@ def fit_encoding(
     if sum(column.is_used for column in plain.columns) == 1:
         # A lone column is all that tells items apart, so its repeats are evidence, not copies.
         copies = np.arange(len(frame))
-    units = copies if units is None else units
+    if units is None:
+        measured = np.flatnonzero([not are_whole(column) for column in coded.T])
+        units = join_items(coded, copies, measured, max(len(c.levels) for c in plain.columns))
 
     # Copies count as one row, with their weights added.
     _, first, places = np.unique(copies[used], return_index=True, return_inverse=True)

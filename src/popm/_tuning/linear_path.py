@@ -15,7 +15,7 @@ from .._families.base import Loss
 from .._optimize.linear import fit_linear
 from .._optimize.objective import Control, Solution
 from .._typing import Array
-from .copies import deal, find_copies, group_codes
+from .copies import deal, find_copies, group_codes, join_items
 from .scoring import RowLoss
 
 # Training and test weights of the tuning rows.
@@ -49,6 +49,8 @@ def make_splits(cv: Any, data: Dataset, sample: Block) -> list[Split]:
     if cv is None or isinstance(cv, int | np.integer):
         if groups is None:
             units = find_copies(sample.X, sample.target, weights > 0)
+            if isinstance(sample.X, np.ndarray):
+                units = join_items(sample.X, units, np.arange(sample.X.shape[1]))
         else:
             units = group_codes(groups, len(sample))
         folds = deal(units, int(cv or _FOLDS), np.random.default_rng(0))

@@ -85,9 +85,8 @@ class ScoreTest:
 def _may_be_levels(values: Array) -> bool:
     """Whole numbers are often codes or years. Others qualify by recurring."""
     filled = np.sort(values[~np.isnan(values)])
-    return are_whole(filled) or _LEAST_REPEATS * np.count_nonzero(filled[1:] > filled[:-1]) < len(
-        filled
-    )
+    steps = int(np.count_nonzero(filled[1:] > filled[:-1]))
+    return are_whole(filled) or _LEAST_REPEATS * steps < len(filled)
 
 
 def _singles(columns: tuple[Column, ...], coded: Array) -> list[Grouping]:
