@@ -8,6 +8,8 @@
 
 namespace popm {
 
+constexpr double kRunTime = 40e3;  // nanoseconds
+
 double LossAt::nanoseconds_a_row() const {
     const bool two_terms = loss_.targets.labels && thresholds_;
     return (loss_.link == Link::logit ? 2.0 : 4.0) * (two_terms ? 2 : classes());
@@ -71,9 +73,12 @@ LossResult loss_of_features(const Team& team, const RowLoss& loss, const Feature
     const KernelTable& table = features.table();
     const Index scores = loss.scores(), width = features.width(), block = features.block_rows();
     const Index size = loss.sums() + scores * width;
-    const Runs runs(features.rows(), round_up(128, block), most_tasks(size));
     const double a_row =
         loss.nanoseconds_a_row() + (features.nanoseconds_each() + 0.15 * scores) * width;
+    // A run's first block is the one that nothing has asked for ahead, so runs should not be short.
+    const auto enough =
+        static_cast<Index>(std::clamp(a_row * features.rows() / kRunTime, 16.0, 1e6));
+    const Runs runs(features.rows(), round_up(128, block), std::min(enough, most_tasks(size)));
     const Job job{runs.count, a_row * features.rows(),
                   loss.scratch() + 2 * scores * block + features.scratch(width)};
     std::vector<double> totals(size);
