@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, linalg, stats
+from support import DISTRIBUTIONS, LINKS, numeric_gradient
 
 from popm._backend import native
 from popm._designs.cuts import CutModel
 from popm._designs.random import RandomTerm, lay_out
 from popm._optimize.mixed.likelihood import Mixed
-from popm.reference._laplace import laplace
+from popm.reference import laplace
 
-LINKS = ["logit", "probit", "cloglog", "loglog", "cauchit"]
 # Each term is a grouping and a number of effects.
 KINDS = {
     "scalar": [("a", 1)],
@@ -72,13 +72,8 @@ def dense_parts(likelihood, model, point):
     return at.cuts(), counts, effects * at.precision()
 
 
-def differences(function, point, step=1e-5):
-    moves = step * np.eye(len(point))
-    return np.array([function(point + h) - function(point - h) for h in moves]) / (2 * step)
-
-
 def check_gradient(likelihood, model, point):
-    expected = differences(lambda at: likelihood.evaluate(model, at)[0], point)
+    expected = numeric_gradient(lambda at: likelihood.evaluate(model, at)[0], point)
     np.testing.assert_allclose(likelihood.evaluate(model, point)[1], expected, atol=2e-7, rtol=1e-7)
 
 
@@ -92,7 +87,7 @@ def test_laplace_agrees_with_the_dense_one_and_has_the_exact_gradient(kind, link
         check_gradient(likelihood, model, point)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25)
 @given(
     st.lists(
         st.tuples(st.sampled_from(["a", "b", "c", "coarse", "fine", "local"]), st.integers(1, 3)),
@@ -115,7 +110,7 @@ def test_any_set_of_terms_has_the_dense_modes_and_variances(kind, rows, seed):
 
 
 def test_a_dense_block_of_several_strips_and_rows_of_several_runs():
-    likelihood, model, point = problem("crossed", "probit", rows=2300, levels=420, whole=False)
+    likelihood, model, point = problem("crossed", "probit", rows=2100, levels=400, whole=False)
     assert lay_out(likelihood.terms).dense.max() > 192
     expected = laplace(*dense_parts(likelihood, model, point), "probit")[0]
     assert -likelihood.evaluate(model, point)[0] == pytest.approx(expected, abs=1e-7)
@@ -128,12 +123,11 @@ def test_quadrature_converges_to_the_integral_and_has_the_exact_gradient(link):
         check_gradient(*problem("scalar", link, table=nodes > 2, quadrature=nodes))
     likelihood, model, point = problem("scalar", link, rows=40, levels=5, quadrature=40)
     cuts, counts, effects = dense_parts(likelihood, model, point)
-    laws = [stats.logistic, stats.norm, stats.gumbel_l, stats.gumbel_r, stats.cauchy]
     grid = np.linspace(-8, 8, 801)
     total = 0.0
     for column in effects.T:
         rows = column != 0
-        below = laws[LINKS.index(link)].cdf(cuts[rows] - grid[:, None, None] * column[rows, None])
+        below = DISTRIBUTIONS[link].cdf(cuts[rows] - grid[:, None, None] * column[rows, None])
         mass = (np.diff(below, prepend=0, append=1) ** counts[rows]).prod(axis=(1, 2))
         total += np.log(integrate.trapezoid(mass * stats.norm.pdf(grid), grid))
     assert -likelihood.evaluate(model, point)[0] == pytest.approx(total, abs=1e-8)

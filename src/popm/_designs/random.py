@@ -6,7 +6,7 @@ in size whatever the columns' units and origins.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -65,7 +65,7 @@ class RandomTerm:
 
     def factor_like(self, raw: Array) -> Array:
         """The factor that gives the user's effects the covariance ``raw @ raw.T``."""
-        factor = np.linalg.qr(np.linalg.solve(self.to_raw, raw).T, mode="r").T
+        factor = np.linalg.qr(np.linalg.solve(self.to_raw, raw).T).R.T
         return factor * np.where(factor.diagonal() < 0, -1.0, 1.0) + 0.0
 
 
@@ -99,7 +99,7 @@ def lay_out(terms: tuple[RandomTerm, ...]) -> Layout:
     root = terms[chain[-1]]
     # numpy sorts codes of 16 bits by radix, several times faster.
     rows = np.argsort(root.codes.astype(np.min_scalar_type(root.levels)), kind="stable")
-    blocks = [parents(terms[at], root) for at in chain]
+    blocks = [cast(Array, parents(terms[at], root)) for at in chain]
     blocks += [root.levels + part for part in _components(root, [terms[at] for at in rest], rows)]
     order = chain + rest
     by_effect = [np.repeat(part, terms[at].width) for at, part in zip(order, blocks, strict=True)]

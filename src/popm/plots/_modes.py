@@ -38,7 +38,8 @@ def random_effects(
     --------
     >>> from matplotlib.figure import Figure
     >>> import popm, popm.plots
-    >>> fit = popm.clm("rating ~ temp + (1 | judge)", popm.datasets.load_frame("wine"))
+    >>> wine = popm.datasets.load_wine(as_frame=True).frame
+    >>> fit = popm.clm("rating ~ temp + (1 | judge)", wine)
     >>> ax = popm.plots.random_effects(fit, ax=Figure().subplots())
     """
     check_parameters({"level": level}, level=FRACTION)

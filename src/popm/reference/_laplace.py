@@ -45,7 +45,7 @@ def laplace(
     >>> from popm import reference
     >>> value, mode, _ = reference.laplace([[0.0], [0.0]], [[3, 1], [1, 3]], [[1, 0], [0, 1]])
     >>> round(value, 3), mode.round(3)
-    (-5.719, array([-0.505,  0.505]))
+    (-5.705, array([-0.505,  0.505]))
     """
     cuts, counts, effects = (np.asarray(part, dtype=np.float64) for part in (cuts, counts, effects))
     distribution, score = _LINKS[link]

@@ -81,5 +81,5 @@ def _has_two_modes(fitted: Fitted) -> bool:
     search = cast(FormulaMixed, fitted.likelihood).search(fitted.model)
     if search.integral.is_concave():
         return False
-    failed = not fitted.optimum.converged or np.isnan(fitted.errors.matrix).any()
+    failed = not fitted.optimum.converged or bool(np.isnan(fitted.errors.matrix).any())
     return failed or search.integral.evaluate(search.model, fitted.point, search.nodes).is_floored

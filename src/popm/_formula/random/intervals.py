@@ -24,6 +24,10 @@ class Component(NamedTuple):
     term: int
     effects: tuple[int, ...]
 
+    @property
+    def deviations(self) -> list["Component"]:
+        return [Component(self.term, (at,)) for at in self.effects]
+
     def name(self, likelihood: Mixed) -> str:
         term = likelihood.terms[self.term]
         effects = ", ".join(term.effects[at] for at in self.effects)

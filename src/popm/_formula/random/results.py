@@ -142,7 +142,7 @@ class RandomEffects(Extension):
             value, error = self._estimate(part)
             if method == "wald":
                 bounds[part] = wald_bounds(part, value, error, level)
-            elif part.effects[1:] and any(bounds[part.term, (at,)][0] == 0 for at in part.effects):
+            elif part.effects[1:] and any(bounds[one][0] == 0 for one in part.deviations):
                 bounds[part] = -1.0, 1.0  # an effect that may be absent has any correlation
             else:
                 bounds[part] = profile(part, self.likelihood, self.model, self.point, error, level)
@@ -173,6 +173,7 @@ class RandomEffects(Extension):
         for (fine, coarse), covariances in self.nested.items() if seen else ():
             (codes, z), (outer, other) = seen[fine], seen[coarse]
             inside = parents(self.likelihood.terms[fine], self.likelihood.terms[coarse])
+            assert inside is not None
             together = np.einsum("ij,ijk,ik->i", z, covariances[codes], other)
             doubt += 2 * together * (outer == inside[codes])
         return RandomPart(mean, np.sqrt(variance), np.maximum(doubt, 0.0), slopes)

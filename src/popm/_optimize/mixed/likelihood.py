@@ -41,7 +41,7 @@ class Mixed(Likelihood):
 
     terms: tuple[RandomTerm, ...]
     quadrature: int
-    knee: float = field(default=0.25, kw_only=True)
+    knee: float = field(default=0.1, kw_only=True)
     _kept: _Workspace = field(default_factory=_Workspace, init=False, repr=False)
 
     @property
