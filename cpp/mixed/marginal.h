@@ -79,16 +79,16 @@ class Marginal {
     };
 
     void place(const Team&, const Predictors<const double>&);
-    double joint_loss(const Team&);
+    double joint_loss(const Team&, bool keep);
     double find_mode(const Team&);
     double integrate(const Team&, const Rule&);
     void differentiate(const Team&, const Vector& mean);
     void follow_mode(const Team&, bool whole, const Predictors<double>& out);
 
-    // Calls work(first row, count, terms) for each block of a run, with the cuts shifted by A u.
+    // Calls work(first row, count, terms) for each block of a run, with the cuts at `mode_`.
     // Term t of the log mass of the block's row i is terms[t * kBlock + i].
     template <class Work>
-    void each_mass(const Pattern::Run&, const Vector& u, int order, double* scratch, Work work);
+    void each_mass(const Pattern::Run&, int order, double* scratch, Work work);
     // Sets `out` to A' r, where work(run, scratch, width, add) calls add(row, r) for its rows.
     // Returns the sum of what `work` returns.
     template <class Work>
@@ -103,7 +103,7 @@ class Marginal {
     Vector mode_;
     Vector slope_;  // of f
     Vector pull_;   // the loss's derivative by u, and then inverse(H) times that
-    Vector node_;   // u at a node of the quadrature, or before a Newton step
+    Vector node_;   // u before a Newton step, or its mean by quadrature
 };
 
 }  // namespace popm::mixed

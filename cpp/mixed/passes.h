@@ -13,8 +13,7 @@ constexpr Index kBlock = 200;
 constexpr Index kMassScratch = (2 + kTerms[3]) * kBlock;
 
 template <class Work>
-void Marginal::each_mass(const Pattern::Run& run, const Vector& u, int order, double* scratch,
-                         Work work) {
+void Marginal::each_mass(const Pattern::Run& run, int order, double* scratch, Work work) {
     double *lower = scratch, *upper = lower + kBlock, *terms = upper + kBlock;
     const double* a = factor_.rows();
     for (Index first = run.first_row; first < run.end_row; first += kBlock) {
@@ -23,7 +22,8 @@ void Marginal::each_mass(const Pattern::Run& run, const Vector& u, int order, do
             for (Index i = 0; i < count; ++i) {
                 const Index at = (first + i) * width;
                 double shift = 0.0;
-                for (Index k = 0; k < width; ++k) shift += a[at + k] * u[pattern_.index[at + k]];
+                for (Index k = 0; k < width; ++k)
+                    shift += a[at + k] * mode_[pattern_.index[at + k]];
                 lower[i] = rows_[first + i].lower - shift;
                 upper[i] = rows_[first + i].upper - shift;
             }
