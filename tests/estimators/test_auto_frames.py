@@ -125,4 +125,4 @@ def test_identifiers_and_repeats_do_not_leak_a_target_of_noise(copies):
     seen = np.bincount(y[:400]) / 400
     mean_loss = soft_log_loss(y[400:], np.tile(seen, (2000, 1)))
     assert soft_log_loss(y[400:], model.predict(X[400:])) < 1.01 * mean_loss
-    assert -model.best_score_ > 0.99 * -seen @ np.log(seen)
+    assert -model.best_score_ > 0.99 * seen.cumsum() @ (1 - seen.cumsum())  # the mean's RPS

@@ -18,12 +18,12 @@ def votes(count):
 @pytest.mark.parametrize(
     ("Y", "expected"),
     [
-        (votes(1).argmax(axis=1), "log_loss"),
-        (votes(1), "log_loss"),
-        (votes(3), "log_loss"),
-        (votes(7) / 7, "log_loss"),
-        ((votes(7) / 0.07).round(), "log_loss"),
-        (votes(np.where(np.arange(200) < 150, 2, 500)), "log_loss"),
+        (votes(1).argmax(axis=1), "rps"),
+        (votes(1), "rps"),
+        (votes(3), "rps"),
+        (votes(7) / 7, "rps"),
+        ((votes(7) / 0.07).round(), "rps"),
+        (votes(np.where(np.arange(200) < 150, 2, 500)), "rps"),
         (votes(np.where(np.arange(200) < 50, 2, 500)), "maec"),
         (votes(60), "maec"),
         (SHARES, "maec"),
@@ -33,7 +33,7 @@ def votes(count):
 def test_auto_is_proper_where_most_rows_hold_few_votes(Y, expected):
     data = read_dataset(X, Y, None, None, False)
     assert choose_scoring("auto", data) == expected
-    assert choose_scoring("rps", data) == "rps"
+    assert choose_scoring("log_loss", data) == "log_loss"
 
 
 @pytest.mark.parametrize("name", having("scoring"))
@@ -44,6 +44,6 @@ def test_tuned_models_give_probabilities_from_labels(name):
     if "alphas" in model.get_params():
         model.set_params(alphas=None)
     model.fit(X, rng.choice(4, 200, p=prior))
-    assert model.scoring_ == "log_loss"
+    assert model.scoring_ == "rps"
     loss = soft_log_loss(np.tile(prior, (500, 1)), model.predict(rng.normal(size=(500, 3))))
     assert loss < 1.05 * -prior @ np.log(prior)

@@ -49,7 +49,8 @@ class AutoMembership(WeightedEstimator):
     ----------
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
         What to minimise. MAEC rewards the **median** of each cumulative share, and the others its
-        mean. "auto" is the log loss for labels and rows of up to 10 votes, and otherwise MAEC.
+        mean. "auto" is the ranked probability score for labels and rows of up to 10 votes, and
+        otherwise MAEC.
     monotone : bool, default=False
         Allow one latent score only, so that any two predictions are ordered by stochastic
         dominance. The model then has `predict_latent`.
@@ -176,14 +177,13 @@ class AutoMembership(WeightedEstimator):
         check_parameters(vars(self), **self._rules)
         if bool(self.monotone) != isinstance(self._model, LatentModel):
             raise ValueError("monotone has changed since the blend was chosen; call fit")
-        weights, held_out = (
-            {
-                member: chosen[key]
-                for member, chosen in zip(self._candidates, self.chosen_, strict=True)
-            }
-            for key in ("weight", "held_out")
+        chosen = list(zip(self._candidates, self.chosen_, strict=True))
+        choice = Choice(
+            {member: entry["weight"] for member, entry in chosen},
+            {member: entry["held_out"] for member, entry in chosen},
+            -self.best_score_,
+            self.precision_,
         )
-        choice = Choice({**weights}, {**held_out}, -self.best_score_, self.precision_)
         clock, seed = self._start()
         with native.fitting(self.n_threads):
             settings = self.classes_, self.weighting, seed
@@ -198,7 +198,8 @@ class AutoMembership(WeightedEstimator):
     def _splits(self, problem: Problem, X: Table, groups: Table) -> list[Split]:
         block, items = problem.block, problem.items
         if self.cv is None or isinstance(self.cv, Integral):
-            return own_splits(block, items, self.cv, problem.resources.seed)
+            folds = None if self.cv is None else int(self.cv)
+            return own_splits(block, items, folds, problem.resources.seed)
         return given_splits(block, items, run_splitter(self.cv, problem.data, X, groups))
 
     def _finish(self, problem: Problem, choice: Choice, scoring: str, clock: Clock) -> Self:

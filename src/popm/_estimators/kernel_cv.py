@@ -50,8 +50,8 @@ class KernelProportionalOddsCV(OrderedKernelEstimator):
         By default, approximate leave-one-out, which needs no refits. Use a splitter if rows are
         grouped or ordered in time.
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
-        What to minimise. "auto" is the log loss for labels and rows of up to 10 votes, and
-        otherwise MAEC. Held-out rows weigh as they do in the fit.
+        What to minimise. "auto" is the ranked probability score for labels and rows of up to 10
+        votes, and otherwise MAEC. Held-out rows weigh as they do in the fit.
     kernel, degree, coef0, n_components, link, random_state, memory_budget_mb
         As for `KernelProportionalOdds`.
     weighting, classes, standardize, tol, max_iter, n_threads, verbose

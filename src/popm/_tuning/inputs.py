@@ -9,7 +9,7 @@ from .._backend.linalg import times_columns
 from .._backend.native import core, threads
 from .._data.rows import Block, LocalRows
 from .._designs.scaling import identity, standardizer
-from .._predictors.heads import SoftmaxHead
+from .._predictors.heads import OrderedHead, SortedHead
 from .._predictors.kernel import InputMap
 from .._predictors.latent import KernelLatent
 from .._predictors.models import LatentModel
@@ -30,7 +30,7 @@ def _gradient_products(model: LatentModel, points: Array, weights: Array, full: 
     """Summed outer products (or squares) of the fitted cumulative shares' input gradients."""
     latent = model.latent
     assert isinstance(latent, KernelLatent)
-    assert not isinstance(model.head, SoftmaxHead)
+    assert isinstance(model.head, OrderedHead | SortedHead)
     total = np.zeros((points.shape[1],) * (2 if full else 1))
     for start in range(0, len(points), 256):
         part = points[start : start + 256]

@@ -66,5 +66,5 @@ def encoded_lazily(encoding: Encoding, X: Table) -> Any:
     empty = encoding(X._meta if hasattr(X, "columns") else np.zeros((0, _dask.describe(X)[1])))
     encode = dask.delayed(encoding.__call__, pure=False, traverse=False)
     blocks = [encode(block) for block in _dask.row_blocks(X)]
-    lengths = _dask.known_lengths(X) or [np.nan] * len(blocks)
+    lengths: list[Any] = _dask.known_lengths(X) or [np.nan] * len(blocks)
     return _dask.as_dask_array(blocks, lengths, empty.shape[1:], empty)

@@ -36,17 +36,18 @@ SCORING = one_of("auto", *ROW_LOSSES)
 
 
 def choose_scoring(scoring: str, data: Dataset) -> str:
-    """A key of `ROW_LOSSES`. "auto" is the log loss if most rows hold few votes, and else MAEC.
+    """A key of `ROW_LOSSES`. "auto" is the RPS if most rows hold few votes, and else MAEC.
 
+    The RPS is bounded, so it chooses with less noise than the log loss, and to no harm by either.
     Votes are read off the shares, so that counts, percents and fractions are judged alike.
     """
     if scoring != "auto":
         return scoring
     block = data.rows.sample(_JUDGED_ROWS)
     if block.target.ndim == 1:
-        return "log_loss"
+        return "rps"
     few = np.zeros(len(block), dtype=bool)
     for votes in range(1, _FEW_VOTES + 1):
         counts = block.target * votes
         few |= (abs(counts - counts.round()) <= _ROUNDING * votes).all(axis=1)
-    return "log_loss" if np.average(few, weights=block.weights) > 0.5 else "maec"
+    return "rps" if np.average(few, weights=block.weights) > 0.5 else "maec"

@@ -49,6 +49,8 @@ _DEVIATION, _FREE_DEVIATION = 0.5, 3.0
 # few rows, so the search can judge it only on this many.
 _LOCAL = KernelCandidate(kernel="laplacian", gamma_step=2, alpha_step=1)
 _LOCAL_ROWS = 2500
+# The nearest that a kernel comes to a forest: steps along each feature, blind to its scale.
+_STEPS = KernelCandidate(kernel="laplacian", features="ranks", gamma_step=1, alpha_step=2)
 
 
 @dataclass(frozen=True)
@@ -171,6 +173,8 @@ def losses(search: Search, task: Task) -> None:
     for form in forms:
         changed = replace(form, loss=best.loss, deviation=best.deviation)
         search.score(penalised(changed, best.alpha_step - first.alpha_step))
+    if task.rows >= _FEWEST_ROWS and "ranks" in task.kinds_of_features:
+        search.tune_alpha(replace(_STEPS, loss=best.loss, deviation=best.deviation))
 
 
 def links(search: Search, task: Task) -> None:
