@@ -80,7 +80,8 @@ def cumulative_logit(
     # The core takes infinity as a huge number, which a tiny share could hide.
     shut_out = np.isinf(cuts).any() and _has_share_beyond(cuts, target, weights)
     if shut_out or not loss < 1e280:
-        for row in np.flatnonzero(~(abs(latent) < 1e250))[:1]:
+        if (bad := ~(abs(latent) < 1e250)).any():
+            row = bad.argmax()
             raise ValueError(f"latent is NaN, infinite or too large in row {row}; check that row")
         raise ValueError("thresholds leave no room for a class that has a share in Y; part them")
     return loss, d_latent[0], d_cuts

@@ -6,6 +6,7 @@ from itertools import pairwise
 import mpmath as mp
 import numpy as np
 import pytest
+from exact_links import EXACT
 from support import LINKS, assert_valid_shares, problem
 
 from popm import ProportionalOdds
@@ -57,17 +58,11 @@ def test_exp_is_zero_far_below_its_range(isa):
 
 
 def lower_tail(link, z):
-    if link == "cloglog":
-        return -mp.expm1(-mp.exp(z))
-    if link == "loglog":
-        return mp.exp(-mp.exp(-z))
-    if link == "cauchit":
-        return mp.atan2(1, -z) / mp.pi
-    return mp.ncdf(z) if link == "probit" else mp.sigmoid(z)
+    return EXACT[link](z)[0]
 
 
 def upper_tail(link, z):
-    return lower_tail({"cloglog": "loglog", "loglog": "cloglog"}.get(link, link), -z)
+    return EXACT[link](z)[1]
 
 
 def exact_shares(link, cuts, latent):

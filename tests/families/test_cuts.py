@@ -5,6 +5,7 @@ from functools import cache
 import mpmath as mp
 import numpy as np
 import pytest
+from exact_links import EXACT
 from numpy.testing import assert_allclose, assert_array_equal
 from support import LINKS
 
@@ -16,27 +17,6 @@ ORDERS = [(0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2)
 UPPER = [-190, -45, -20, -8.25, -7.75, -3, -1, -0.25, 0, 0.5, 1.5, 2.5, 6, 9, 30, 190]
 FAR = {"probit": [-1e4, 1e4], "cauchit": [-1e12, -1e5, 1e5, 1e12], "logit": [-2000, 2000]}
 WIDTHS = [2.0**-100, 2.0**-30, 2.0**-10, 15 / 256, 17 / 256, 0.125, 1, 7, 50]
-
-# The lower tail, the upper tail, the density, and the first two derivatives of its logarithm.
-EXACT = {
-    "logit": lambda z: (
-        (low := mp.sigmoid(z)),
-        (high := mp.sigmoid(-z)),
-        low * high,
-        high - low,
-        -2 * low * high,
-    ),
-    "probit": lambda z: (mp.ncdf(z), mp.ncdf(-z), mp.npdf(z), -z, -1),
-    "cloglog": lambda z: (-mp.expm1(-(e := mp.exp(z))), mp.exp(-e), mp.exp(z - e), 1 - e, -e),
-    "loglog": lambda z: (mp.exp(-(e := mp.exp(-z))), -mp.expm1(-e), mp.exp(-z - e), e - 1, -e),
-    "cauchit": lambda z: (
-        mp.atan2(1, -z) / mp.pi,
-        mp.atan2(1, z) / mp.pi,
-        1 / (mp.pi * (1 + z * z)),
-        -2 * z / (1 + z * z),
-        2 * (z * z - 1) / (1 + z * z) ** 2,
-    ),
-}
 
 
 def exact_terms(link, lower, upper):

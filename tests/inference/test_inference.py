@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from support import (
+    DISTRIBUTIONS,
     LINKS,
     SHARED_DATA,
     allowing,
@@ -29,13 +30,6 @@ from popm import KernelProportionalOdds, OrdinalClassifier, ProportionalOdds, da
 from popm.inference import proportional_odds_test, summarize
 
 CLM = json.loads((Path(__file__).parents[1] / "fixtures" / "clm_expected.json").read_text())
-CDFS = {
-    "logit": stats.logistic.cdf,
-    "probit": stats.norm.cdf,
-    "cloglog": stats.gumbel_l.cdf,
-    "loglog": stats.gumbel_r.cdf,
-    "cauchit": stats.cauchy.cdf,
-}
 TABLES = ("pneumo", "housing", "wine")
 
 
@@ -81,7 +75,7 @@ def row_scores(link, X, Y, point):
         coef, thresholds, extra = np.split(at, [features, features + cuts])
         z = thresholds - (X @ coef)[:, None]
         z[:, 1 : len(extra) + 1] -= np.outer(X[:, 0], extra)
-        return (Y * np.log(np.diff(CDFS[link](z), prepend=0, append=1))).sum(axis=1)
+        return (Y * np.log(np.diff(DISTRIBUTIONS[link].cdf(z), prepend=0, append=1))).sum(axis=1)
 
     moves = 1e-5 * np.eye(len(point))
     return np.column_stack([(by_row(point + h) - by_row(point - h)) / 2e-5 for h in moves])
@@ -245,7 +239,7 @@ def test_a_hundred_classes():
 
     def total(coef):
         z = model.thresholds_ - (X @ coef)[:, None]
-        return (Y * np.log(np.diff(CDFS["logit"](z), prepend=0, append=1))).sum()
+        return (Y * np.log(np.diff(stats.logistic.cdf(z), prepend=0, append=1))).sum()
 
     summary = summarize(model, *data, "model")
     curvature = numeric_gradient(lambda c: numeric_gradient(total, c, 1e-3)[0], model.coef_, 1e-3)
