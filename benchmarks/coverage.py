@@ -19,7 +19,14 @@ from popm.inference import ConformalBands, DirichletIntervals, proportional_odds
 
 COEF = np.array([1.0, -0.5, 0.0])
 THRESHOLDS = np.array([-1.0, 0.5, 2.0])
-KINDS = ("shares, s = 20", "shares, s = 2", "counts weighted by totals", "labels", "clusters")
+KINDS = (
+    "shares, s = 20",
+    "shares, s = 2",
+    "counts weighted by totals",
+    "labels",
+    "clusters",
+    "counts, weighting auto",
+)
 
 
 def features(rng, rows):
@@ -45,7 +52,8 @@ def draw(rng, kind, rows=500, tilt=0.0):
         return X, dirichlet(rng, means, float(kind.split()[-1])), None, None
     if kind.startswith("counts"):
         totals = rng.integers(5, 60, rows)
-        return X, rng.multinomial(totals, dirichlet(rng, means, 10)), totals, None
+        counts = rng.multinomial(totals, dirichlet(rng, means, 10))
+        return X, counts, None if kind.endswith("auto") else totals, None
     # A judge's five ratings often reuse one random number, which ties them but keeps their means.
     clusters = np.arange(rows) // 5 if kind == "clusters" else None
     luck = rng.random(rows)
@@ -62,7 +70,8 @@ def errors_and_tests(runs):
         covered, rejected = {"robust": [], "model": []}, []
         for _ in range(runs):
             X, Y, weights, clusters = draw(rng, kind)
-            fit = ProportionalOdds().fit(X, Y, weights), X, Y, weights
+            model = ProportionalOdds(weighting="auto" if kind.endswith("auto") else "rows")
+            fit = model.fit(X, Y, weights), X, Y, weights
             for covariance, groups in (("robust", clusters), ("model", None)):
                 summary = summarize(*fit, covariance, clusters=groups)
                 lower, upper = np.vstack([summary.coef_interval, summary.threshold_interval]).T

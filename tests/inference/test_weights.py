@@ -1,12 +1,13 @@
 """What weights mean to errors and tests, which fits they take, and whether their advice works."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from support import LINKS, allowing, assert_close, labelled, one_warning, problem
 
-from popm import DataWarning, ProportionalOdds, ProportionalOddsCV, datasets
+from popm import DataWarning, ProportionalOdds, ProportionalOddsCV, clm, datasets
 from popm.inference import proportional_odds_test, summarize
 
 
@@ -68,6 +69,15 @@ def test_rows_weigh_as_in_the_fit(weighting, covariance):
     method = "likelihood-ratio" if covariance == "model" else "robust"
     tests = [proportional_odds_test(*each, method).statistic for each in (fit, by_hand)]
     assert_close(*tests, 1e-3)
+
+
+@pytest.mark.parametrize("covariance", ["model", "robust"])
+def test_a_formula_gives_the_same_errors(covariance):
+    X, Y = counts()
+    table = pd.DataFrame(np.hstack([X, Y]), columns=list("uvabcd"))
+    by_formula = clm("a + b + c + d ~ u + v", table, covariance=covariance)
+    summary = summarize(*fitted(X, Y, weighting="votes"), covariance)
+    assert_close(by_formula.coef_se.to_numpy(), summary.coef_se)
 
 
 def test_weights_repeat_rows_of_votes():
