@@ -14,6 +14,7 @@ from .._families.cumulative import CumulativeLoss
 from .._optimize.curves import MOST_CLASSES, learn_links
 from .._optimize.objective import Objective
 from .._tuning.links import gains_on_left_out_rows
+from .._tuning.weighting import estimate
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
@@ -21,6 +22,9 @@ from .state import State
 
 # That of the other estimators, so that links which stay logistic give their predictions.
 _LOGISTIC_TOL = 1e-6
+# A curve's degrees of freedom, roughly: 1 if it stays logistic, and at most its 19 coefficients.
+# An error of 4 moves the estimate of s by 4% at 100 rows.
+_FREEDOM_A_CURVE = 5
 _INFINITE = Rule("inf", lambda value: isinstance(value, float) and value == math.inf)
 
 
@@ -119,6 +123,12 @@ class LearnedLinks(KernelEstimator, HasLatent):
         if self.kernel != "linear":
             fitted["support_"] = cast(Any, logistic.design).support
         return self._report(fit.solution) | fitted
+
+    def _estimate_precision(self, data: Dataset) -> float | None:
+        if self.kernel != "linear":
+            return super()._estimate_precision(data)
+        parameters = data.rows.n_features + _FREEDOM_A_CURVE * (len(data.mass) - 1)
+        return estimate(data, self._pilot, parameters)
 
     def _logistic(self, data: Dataset) -> Objective:
         design: Design
