@@ -114,6 +114,17 @@ enum class Elementary { exp, exp2, expm1, log1p, log };
 
 struct LinearPass;  // likelihood/linear.h
 
+// C += A B in float32, or only its lower triangle and a little more. B and C are by rows. Rows and
+// columns are worked in whole multiples of these, so the arrays must have room for that.
+constexpr Index kRoughRows = 8, kRoughColumns = 48;
+struct RoughProduct {
+    const float *A, *B;
+    float* C;
+    Index rows, columns, inner;
+    Index a_row, a_inner, b_step, c_step;
+    bool lower = false;
+};
+
 // All that one instruction set provides.
 struct KernelTable {
     const char* name;
@@ -131,6 +142,7 @@ struct KernelTable {
     // out += K in, for rows [begin, end) of K's packed lower triangle and their mirror image.
     void (*symmetric)(const double* K, Index begin, Index end, Index scores, const double* in,
                       double* out, Index step);
+    void (*rough_product)(const RoughProduct&);
     // Weighted sums of X - shift and of its square, by column. Null weights mean 1.
     void (*moments)(const Matrix& X, const double* shift, const double* weights, double* first,
                     double* second);

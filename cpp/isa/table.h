@@ -6,13 +6,14 @@
 #include "../kernels/linear.h"
 #include "../kernels/losses.h"
 #include "../kernels/products.h"
+#include "../kernels/rough.h"
 #include "../kernels/symmetric.h"
 
-#define POPM_TABLE(isa)                                                                    \
-    namespace popm {                                                                       \
-    extern const KernelTable isa##_table;                                                  \
-    const KernelTable isa##_table = {#isa,           kPanel,     gram,      product<true>, \
-                                     product<false>, symmetric,  moments,   link_name,     \
-                                     tails,          log_mass,   any_loss,  linear_rows,   \
-                                     elementary,     curve_cuts, curve_loss};              \
+#define POPM_TABLE(isa)                                                                        \
+    namespace popm {                                                                           \
+    extern const KernelTable isa##_table;                                                      \
+    const KernelTable isa##_table = {#isa,           kPanel,     gram,          product<true>, \
+                                     product<false>, symmetric,  rough_product, moments,       \
+                                     link_name,      tails,      log_mass,      any_loss,      \
+                                     linear_rows,    elementary, curve_cuts,    curve_loss};   \
     }

@@ -9,6 +9,9 @@ namespace {
 
 using Values = std::vector<double>;
 
+// The cauchit's first step overshoots about twofold.
+constexpr int kMostHalvings = 3;
+
 // `point` and `information` come as LinearModel lays them out.
 void to_solver_terms(Index features, const Values& point, const double* information, Start& start) {
     const Index size = point.size();
@@ -45,7 +48,7 @@ Start newton_start(const Team& team, const Blas& blas, const LinearModel& model,
     Start start;
     to_solver_terms(features, trial, nullptr, start);
     double reached = -HUGE_VAL, gain = HUGE_VAL;
-    for (int step = 0;; ++step) {
+    for (int step = 0, halvings = 0;;) {
         pass.on_team(team, sums.data());
         double value = sums[0], *gradient = sums.data() + 1;
         std::copy_n(information, size * size, factor.begin());
@@ -54,12 +57,17 @@ Start newton_start(const Team& team, const Blas& blas, const LinearModel& model,
             gradient[j] -= penalty[j - 1] * trial[j];
             factor[j * (size + 1)] += penalty[j - 1];
         }
-        if (!(value > reached)) return start;
+        if (!(value > reached)) {
+            if (step == 0 || ++halvings > kMostHalvings) return start;
+            for (Index j = 0; j < size; ++j) trial[j] -= move[j] /= 2;
+            continue;
+        }
         const bool concave = cholesky(team, blas, factor.data(), size);
         to_solver_terms(features, trial, concave ? information : nullptr, start);
         start.steps = step, reached = value;
         if (!concave || step == most || gain < enough) return start;
 
+        ++step;
         std::copy_n(gradient, size, move.begin());
         int order = static_cast<int>(size), one = 1;
         char upper = 'U', plain = 'N';  // BLAS sees the transpose

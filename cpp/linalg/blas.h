@@ -15,9 +15,6 @@ struct Blas {
     void (*dpotrf)(char*, int*, double*, int*, int*);
     void (*dtrsv)(char*, char*, char*, int*, double*, int*, double*, int*);
     void (*dsymv)(char*, int*, double*, double*, int*, double*, int*, double*, double*, int*);
-    void (*ssyrk)(char*, char*, int*, int*, float*, float*, int*, float*, float*, int*);
-    void (*sgemm)(char*, char*, int*, int*, int*, float*, float*, int*, float*, int*, float*,
-                  float*, int*);
 };
 
 // What BLAS takes for a multiply-add, roughly.

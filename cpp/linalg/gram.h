@@ -9,7 +9,7 @@ namespace popm {
 struct WeightedRows {
     Matrix X;
     const double *shift, *scale, *weights;
-    bool rough;  // multiply in float32, which takes half the time
+    bool rough;  // multiply in float32, which takes half the time or less
 };
 
 // out = Z' diag(weights) Z

@@ -64,7 +64,8 @@ class BlasHold:
     @cached_property
     def _libraries(self) -> tuple[list[Any], list[Any]]:
         """Those with one limit for the process, and those with one for each thread."""
-        shared, own = [], []
+        shared: list[Any] = []
+        own: list[Any] = []
         for library in ThreadpoolController().select(user_api="blas").lib_controllers:
             name = _thread_setter(library)
             (own if name else shared).append(library)

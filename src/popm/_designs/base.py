@@ -18,6 +18,8 @@ from .._typing import Array
 Evaluation = tuple[float, Array, Array]
 # Up to this many rows, a Hessian of a few columns costs less than the Python around it.
 FEW_ROWS = 3000
+# From this many columns, a Hessian is worth making in float32.
+ROUGH_FROM = 100
 
 
 class Hessian(NamedTuple):
@@ -98,6 +100,10 @@ class Design(ABC):
         """
         return self, coef
 
+    def pilot(self) -> "tuple[Design, float] | None":
+        """The same coefficients on a sample, and its share of the rows, if its fit saves time."""
+        return None
+
     def few_rows(self) -> FewRows | None:
         """Rows on which a Hessian costs next to nothing, if the design has any."""
         return None
@@ -139,18 +145,19 @@ def curvature_on(block: Block, latent: Array, loss: Loss, parameters: Array) -> 
     return loss.curvature(block.target, block.full_weights(), latent, parameters)
 
 
-def hessian_of(features: Array, curvature: Curvature) -> Hessian:
-    """The Hessian on rows whose float64 `features` are given."""
-    gram = core.weighted_gram(features, curvature.rows, threads())
+def hessian_of(features: Array, curvature: Curvature, rough: bool) -> Hessian:
+    """The Hessian on rows whose float64 `features` are given. `rough` allows float32."""
+    rough = rough and features.shape[1] >= ROUGH_FROM
+    gram = core.weighted_gram(features, curvature.rows, threads(), rough=rough)
     cross = times_columns(curvature.cross, features)
     return Hessian(gram, cross, curvature.inner, curvature.coupling)
 
 
 def hessian_at(
-    features: Array, block: Block, coef: Array, loss: Loss, parameters: Array
+    features: Array, block: Block, coef: Array, loss: Loss, parameters: Array, rough: bool
 ) -> Hessian:
     latent = mixed(loss, times_rows(coef, features))
-    return hessian_of(features, curvature_on(block, latent, loss, parameters))
+    return hessian_of(features, curvature_on(block, latent, loss, parameters), rough)
 
 
 def linear_sensitivity(size: int) -> float:

@@ -13,20 +13,28 @@ from .._predictors.latent import LinearLatent
 from .._typing import Array
 from . import linear_sums as sums
 from . import sparse
-from .base import FEW_ROWS, Design, Evaluation, FewRows, Hessian, linear_sensitivity, mixed, unmixed
+from .base import (
+    FEW_ROWS,
+    ROUGH_FROM,
+    Design,
+    Evaluation,
+    FewRows,
+    Hessian,
+    linear_sensitivity,
+    mixed,
+    unmixed,
+)
 from .collinearity import finds_null_vector, null_space
 from .low_rank import basis_of, sketched
 from .scaling import standardizer
 
-# From this many features, a penalised fit makes its Hessian in float32.
-_ROUGH_FROM = 100
 # Beyond this many, a full Hessian may cost more than the whole fit, so a low-rank one goes first.
 _SKETCH_FROM = 400
 # Beyond this many there is never a full Hessian: each copy would take over 72 MiB.
 MOST_FULL = 3072
 # The first rank holds the common factors of most tables. It has at most 1 / 16 of X's entries, so
 # that applying it adds little to an evaluation.
-_FIRST_RANK, _ENTRIES_A_FACTOR = 128, 16
+_FIRST_RANK, _ENTRIES_A_FACTOR = 144, 16
 # A slow fit multiplies its rank by this, up to a factor of 64 MiB.
 _RANK_GROWTH, _MOST_FACTOR = 4, 2**23
 # With m rows a feature, a sample's Hessian leaves 1 / sqrt(m) of the error at each iteration.
@@ -62,7 +70,7 @@ class LinearDesign(Design):
         self.covariance = np.zeros((0, 0))
         self._basis: Array | None = None
         self._rank: int | None = None  # of the Hessian, or None for a full one
-        self._rough = not unpenalised and count >= _ROUGH_FROM
+        self._rough = not unpenalised and count >= ROUGH_FROM
         self._can_be_full = count <= min(MOST_FULL, max(_SKETCH_FROM, 2 * rows.extent.rows))
         varying = np.count_nonzero(scale)
         # Whether an unpenalised fit has features that vary, but not independently.

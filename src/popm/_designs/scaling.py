@@ -26,9 +26,8 @@ def standardizer(rows: Rows, moments: Moments = dense.moments) -> InputMap:
     """The map to mean 0 and variance 1. A constant feature gets scale 0, so it is ignored."""
     mean = _first_guess(rows)
     for _ in range(2):
-        mean, scale, settled, extreme = core.standardise(
-            mean, *rows.sum(moments, mean), rows.extent.weight
-        )
+        first, second = rows.sum(moments, mean)
+        mean, scale, settled, extreme = core.standardise(mean, first, second, rows.extent.weight)
         if settled:
             break
     if extreme >= 0:

@@ -131,6 +131,10 @@ class Objective:
             )
             start = convex.solve(replace(control, tol=_ROUGH_TOL, on_average=True), None, hessian)
             hessian = None
+        elif start is None and (pilot := self.design.pilot()):
+            # The sample is weighted to stand for all rows, but holds only its own evidence.
+            sampled = Objective(pilot[0], self.loss, self.alpha / pilot[1], self.data)
+            start = sampled.solve(replace(control, tol=_ROUGH_TOL, on_average=True, verbose=False))
         objective = self
         if start is None:
             most = control.max_iter - 1 if hessian is None else 0

@@ -25,6 +25,8 @@ _IDLE_ROUNDS = 3
 _VALUE_NOISE = 1e-11
 # L-BFGS-B's longest memory. More saves no iterations, and its own work grows with the square.
 _MEMORY = 30
+# Trial steps in a line search: enough to back off from an overflow.
+_MOST_TRIALS = 30
 # A step that overflows meets a wall this high, so that the line search backs off.
 _WALL = 1e6
 # The error is scaled up by the least curvature of this many steps, down to a floor for rounding.
@@ -36,6 +38,8 @@ _HELD = 0.75
 # The first round ends early once the error has fallen to this share, since a new Hessian is then
 # nearly the last; but not while each evaluation still cuts the error to the second share.
 _NEAR, _BRISK = 0.03, 0.3
+# Evaluations that tell a round's pace. In the first few, the error has often yet to fall.
+_TELLING = 10
 
 
 class Problem(Protocol):
@@ -94,7 +98,9 @@ class Round:
 
         memory = min(_MEMORY, 4 + len(self._u) // 3)
         with suppress(_Stop):
-            fmin_l_bfgs_b(value, self._u, lambda _: slope, m=memory, factr=0, pgtol=0, maxls=30)
+            fmin_l_bfgs_b(
+                value, self._u, lambda _: slope, m=memory, factr=0, pgtol=0, maxls=_MOST_TRIALS
+            )
 
     def _visit(self, u: Array) -> tuple[float, Array]:
         """The value and the gradient to give scipy at `u`."""
@@ -162,6 +168,14 @@ def minimize(
     iterations = rounds = idle_rounds = 0
     slow = False
 
+    # Where coordinates are dear, the first round goes on for as long as its pace will do.
+    budgets = _BUDGETS if patience == math.inf else _BUDGETS[1:]
+
+    def is_worth_renewing(now: Round) -> bool:
+        if patience == math.inf:
+            return now.has_gone_stale()
+        return now.evaluations >= _TELLING and now.evaluations_to(tolerance) > patience
+
     def stop(now: Round) -> bool:
         if report:
             report(iterations + now.iterations, now.at[0], now.error)
@@ -170,11 +184,11 @@ def minimize(
             or now.evaluations >= budget
             or iterations + now.iterations >= max_iter
             or time.monotonic() > deadline
-            or (rounds == 0 and now.has_gone_stale())
+            or (rounds == 0 and is_worth_renewing(now))
         )
 
     while True:
-        budget = _BUDGETS[min(rounds, len(_BUDGETS) - 1)]
+        budget = budgets[min(rounds, len(budgets) - 1)]
         prepared, coordinates = problem.prepare(point, budget + 1, slow)
         if at is None or prepared is not point:
             at = problem.evaluate(prepared)

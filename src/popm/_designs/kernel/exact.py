@@ -59,6 +59,7 @@ class FactoredDesign(Design):
     def __init__(self, cholesky: PivotedCholesky, block: Block, noise: float, alpha: float) -> None:
         self.cholesky, self._block = cholesky, replace(block, X=cholesky.factor.T)
         self.support, self.size = block.full_index(), len(cholesky.factor)
+        self._rough = cholesky.allows_float32(alpha)
         # A change of `noise` in k(x, x) moves that row's score by up to noise * weight / alpha.
         moved = noise * block.full_weights().max() / alpha
         self.lost_to_rounding = self.size < len(block) and moved > NEGLIGIBLE
@@ -68,7 +69,7 @@ class FactoredDesign(Design):
         return self._penalised((value, unmixed(loss, d_coef), d_own), coef, alpha)
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        return hessian_at(self._block.X, self._block, coef, loss, parameters)
+        return hessian_at(self._block.X, self._block, coef, loss, parameters, self._rough)
 
     def few_rows(self) -> FewRows | None:
         if len(self._block) > FEW_ROWS or self.size > len(self.cholesky.factor):
@@ -119,7 +120,7 @@ class ExactDesign(FactoredDesign):
         curvature = curvature_on(self._block, latent, loss, parameters)
         # The mean eigenvalue of the curvature under E.
         remainder = curvature.rows.mean() * max(float(self.cholesky.residual.mean()), 0.0)
-        return hessian_of(self._block.X, curvature)._replace(diagonal=remainder)
+        return hessian_of(self._block.X, curvature, self._rough)._replace(diagonal=remainder)
 
     def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple[Design, Array]:
         """Take more pivots while E has more degrees of freedom than half of their number."""

@@ -27,6 +27,9 @@ from ..base import (
 from .gram import Space
 from .pivots import PivotedCholesky
 
+# A first fit on the pool saves several passes over all rows. It pays up to this share of them.
+_PILOT_SHARE = 0.2
+
 
 def pool_size(rows: int, landmarks: int) -> int:
     """Rows to choose landmarks from and to precondition on. More rows repay a larger pool."""
@@ -69,7 +72,7 @@ def _evaluate_recomputed(
 class PoolDesign(Design):
     """Landmarks chosen from one block of rows, whose whitened features are all kept.
 
-    `alpha` only decides `lost_to_rounding`; any penalty may be fitted.
+    `alpha`, if it is known, only says which rounding matters; any penalty may be fitted.
     """
 
     def __init__(
@@ -86,6 +89,7 @@ class PoolDesign(Design):
         self.support = pool.full_index()[self._cholesky.pivots]
         self.size = len(self.support)
         self.lost_to_rounding = self.size < landmarks and self._cholesky.leaves_out(alpha)
+        self._rough = alpha < math.inf and self._cholesky.allows_float32(alpha)
         self._triangle = self._cholesky.triangle()
         self.features = self._cholesky.by_rows()
 
@@ -104,7 +108,7 @@ class PoolDesign(Design):
         return self._penalised((value, unmixed(loss, d_coef), d_parameters), coef, alpha)
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        return hessian_at(self.features, self.pool, coef, loss, parameters)
+        return hessian_at(self.features, self.pool, coef, loss, parameters, self._rough)
 
     def sensitivity(self, alpha: float) -> float:
         return kernel_sensitivity(self._cholesky.largest, alpha)
@@ -132,6 +136,7 @@ class LandmarkDesign(PoolDesign):
         super().__init__(
             space, rows.sample(pool_size(rows.extent.rows, landmarks)), landmarks, rng, alpha
         )
+        self._share = len(self.pool) / rows.extent.rows
         self._pass: tuple[Any, ...] = (evaluate_stored,)
         basis = self._gram.latent(self._cholesky.pivots, np.zeros((0, self.size)))
         if not isinstance(basis, KernelLatent):
@@ -144,7 +149,16 @@ class LandmarkDesign(PoolDesign):
             inputs = basis.inputs if native else None
             self._pass = (_evaluate_recomputed, basis.kernel, basis.centres, inputs)
 
+    def pilot(self) -> tuple[Design, float] | None:
+        if self._share > _PILOT_SHARE:
+            return None
+        other = copy(self)
+        other._share = 1.0
+        return other, self._share
+
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
+        if self._share == 1:
+            return super().evaluate(coef, loss, parameters, alpha)
         function, *arguments = self._pass
         value, d_dual, d_parameters = self._rows.sum(
             function, mixed(loss, self._dual(coef)), loss, parameters, *arguments

@@ -26,6 +26,8 @@ _PIVOT_RANGE = 1e-4
 # A kernel matrix may miss being semi-definite by this share of its diagonal, as one does that was
 # written out to four digits.
 _SLACK = 1e-3
+# float32's rounding times a likelihood's curvature, and the sizes whose sums it holds with ease.
+_FLOAT32_NOISE, _FLOAT32_RANGE = 2e-8, 1e16
 # Candidates drawn at a time: enough for matrix products to run at speed.
 _BLOCK = 96
 # Rows of a precomputed matrix whose own matrix is factorised as a check, in about 10 ms.
@@ -129,6 +131,11 @@ class PivotedCholesky:
             done += taken
         self.factor = factor[:done]
         self._check_residual()
+
+    def allows_float32(self, alpha: float) -> bool:
+        """Whether the penalty outweighs float32's rounding in a Hessian on the factor."""
+        in_range = 1 / _FLOAT32_RANGE < self.largest < _FLOAT32_RANGE
+        return in_range and bool(_FLOAT32_NOISE * self.largest * self._weights.sum() < alpha)
 
     def leaves_out(self, alpha: float) -> bool:
         """Whether what rounding has kept from the factor could shape a fit.
