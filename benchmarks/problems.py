@@ -22,6 +22,26 @@ def linear_labels(rows, features, classes, seed=0):
     return X, np.searchsorted(np.quantile(noisy, np.arange(1, classes) / classes), noisy)
 
 
+def embeddings(rows, features, classes, spectrum, seed=0):
+    """Correlated float32 features, and labels from a true linear model.
+
+    With "factors", 64 common factors hold four fifths of the variance. With "power law", the k-th
+    principal component has variance 1 / k, so no low rank holds most of it.
+    """
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((rows, features), np.float32)
+    if spectrum == "factors":
+        loadings = rng.standard_normal((64, features), np.float32) / 8
+        X = rng.standard_normal((rows, 64), np.float32) @ loadings + X / 2
+    else:
+        variances = 1 / np.arange(1, features + 1)
+        axes = np.linalg.qr(rng.standard_normal((features, features)))[0]
+        X = X @ (np.sqrt(variances / variances.mean())[:, None] * axes).astype(np.float32)
+    latent = X @ rng.standard_normal(features, np.float32)
+    noisy = 2 * latent / latent.std() + rng.logistic(size=rows)
+    return X, np.searchsorted(np.quantile(noisy, np.arange(1, classes) / classes), noisy)
+
+
 def smooth_shares(rows, features, classes, seed=0):
     """Normal features, and noisy shares from a curved latent score."""
     rng = np.random.default_rng(seed)

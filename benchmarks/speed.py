@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.testing import assert_allclose
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
 
@@ -22,7 +23,13 @@ COLUMNS = ("Work", "Peer", "popm", "Peer's time", "Ratio")
 
 def report(work, peer, ours, theirs):
     ratio = theirs.seconds / ours.seconds
-    row(work, peer, duration(ours.seconds), duration(theirs.seconds), f"{ratio:.1f}x")
+    row(
+        work,
+        peer,
+        duration(ours.seconds),
+        duration(theirs.seconds),
+        f"{ratio:.{1 + (ratio < 1)}f}x",
+    )
 
 
 def paper(rows, seed=0):
@@ -69,6 +76,28 @@ def linear():
         ours, theirs = race(lambda: ProportionalOdds().fit(X, labels).coef_, fit)
         assert_allclose(ours.answer, optimum, atol=1e-6)
         report(work, f"{peer.NAME}, off by {abs(theirs.answer - optimum).max():.0e}", ours, theirs)
+
+
+def small_linear():
+    X, labels = problems.linear_labels(200, 5, 5)
+    ours, theirs = race(lambda: ProportionalOdds().fit(X, labels).coef_, edi.prepare(X, labels))
+    assert_allclose(ours.answer, theirs.answer, atol=1e-4)
+    report("Linear fit, 200 x 5, in a loop", edi.NAME, ours, theirs)
+
+
+def embeddings():
+    """The peer has two classes, an easier problem. On those, both sides must agree."""
+    for spectrum in ("factors", "power law"):
+        X, labels = problems.embeddings(20_000, 1536, 5, spectrum)
+        model = ProportionalOdds(alpha=1, standardize=False)  # the peer's default penalty
+        peer = LogisticRegression(tol=1e-6, max_iter=10_000)
+        ours, theirs = race(
+            partial(model.fit, X, labels), partial(peer.fit, X, labels > 2), rounds=5
+        )
+        assert model.converged_
+        assert_allclose(model.fit(X, labels > 2).predict(X), peer.predict_proba(X), atol=5e-3)
+        work = f"Linear fit, 20,000 x 1,536 float32, {spectrum}"
+        report(work, "binary LogisticRegression", ours, theirs)
 
 
 def kernel_fit():
@@ -141,5 +170,6 @@ def small():
 
 
 if __name__ == "__main__":
-    parts = (gram, likelihood, linear, kernel_fit, kernel_reference, predict, small)
+    parts = (gram, likelihood, linear, small_linear, embeddings)
+    parts += (kernel_fit, kernel_reference, predict, small)
     run_chosen({part.__name__: part for part in parts}, sys.argv[1:], COLUMNS)

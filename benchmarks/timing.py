@@ -36,7 +36,7 @@ def _batch(run, calls):
     return answer if isinstance(answer, Timed) else Timed(elapsed, answer)
 
 
-def race(*runs, ours=1, rounds=25, budget=12.0, keep=lambda answer: answer):
+def race(*runs, ours=1, rounds=11, budget=12.0, keep=lambda answer: answer):
     """The median time and last answer of each call, run in turn. The first `ours` are popm's.
 
     Each peer gets the better of one and two BLAS threads. Quick calls are timed in batches. Slow
