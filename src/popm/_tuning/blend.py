@@ -15,10 +15,10 @@ from .search import DIGITS
 # From outputs of shape (candidates, rows, columns) to losses of shape (candidates, rows).
 Losses = Callable[[Array], Array]
 
-# Weights come in steps of 1 / `_STEPS` at the finest. Finer ones gain under 0.01%.
-_STEPS = 8
+# Weights come in steps of 1 / `_STEPS` at the finest. A light member can still gain 0.1%.
+_STEPS = 12
 # A further member costs time and size, so it must gain this share of the score.
-_MEMBER_COST = 5e-4
+_MEMBER_COST = 2e-4
 # Below this many rows the winner is largely luck, so the choice is averaged over reweightings.
 FEW_ROWS = 300
 # Those reweightings: how many, how uneven (a bootstrap's is 1), and the members of each and of all.

@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
 from .._data.rows import Block, Dataset, LocalRows
 from .._designs.base import Design
 from .._designs.kernel.exact import exact_design
-from .._designs.kernel.gram import Space
+from .._designs.kernel.gram import Gram, Space
 from .._designs.kernel.sparse import SparseGram
 from .._designs.linear import LinearDesign
 from .._designs.scaling import identity, standardizer
@@ -218,7 +218,7 @@ class SparseKernelCandidate(Candidate):
         block = tuning_rows(trainer.data, trainer.exact_rows)
         columns, scale, variances = sparse_columns(block)
         gram = SparseGram(block, columns, scale, self._gamma(variances.sum()))
-        design = exact_design(gram, block, self.alpha(trainer.mean_weight))
+        design = exact_design(cast(Gram, gram), block, self.alpha(trainer.mean_weight))
         return Basis(design, trainer.data.part(block))
 
     def form(self, trainer: "Trainer") -> dict[str, Any]:

@@ -21,9 +21,9 @@ from .weighting import precision_in_use
 
 # Held-out rows that screening wants. Candidates are compared on the same rows, so these tell
 # apart losses that differ by about 0.3%.
-_SCREENING_ROWS = 1500
+_SCREENING_ROWS = 1900
 # Members of a blend. Each costs a fit on all rows, so very many rows get fewer.
-_MEMBERS, _MEMBERS_OF_MANY_ROWS, _MANY_ROWS = 4, 2, 100_000
+_MEMBERS, _MEMBERS_OF_MANY_ROWS, _MANY_ROWS = 5, 2, 100_000
 # The shares of a time budget by which screening and validation end. Final fits get the rest.
 _SCREENED_BY, _VALIDATED_BY = 0.45, 0.6
 # Features are encoded anew for each split, unless the table is so large that the tuning rows
