@@ -1,6 +1,7 @@
 """Seeded simulations of mixed models: python -m benchmarks.mixed_accuracy [PART ...]
 
-coverage  how often 95% intervals hold the fixed effects, and 5% tests of a variance reject
+coverage  how often 95% intervals hold the fixed effects
+boundary  how often the test of a variance that is 0 rejects
 bias      Laplace's estimates beside quadrature's, by the size of the groups
 """
 
@@ -53,11 +54,15 @@ def coverage(trials=1000):
             found.append([*(abs(fit.coef - COEF) < 1.959964 * fit.coef_se), fit.converged])
         shares = (f"{share:.1%}" for share in np.mean(found, axis=0))
         row(terms.replace("|", r"\|"), design["raters"], design["size"], settings or "", *shares)
-    rng = np.random.default_rng(0)
-    p = [
-        popm.clm("y ~ (1 | rater)", draw(rng, 100, 10, 0.0)).drop1()["p"].iloc[0]
-        for _ in range(trials)
-    ]
+
+
+def boundary(trials=1000):
+    rng, formula = np.random.default_rng(0), "y ~ within + between"
+    p = []
+    for _ in range(trials):
+        table = draw(rng, 100, 10, deviation=0.0)
+        fits = (popm.clm(formula + term, table) for term in ("", " + (1 | rater)"))
+        p.append(popm.anova(*fits)["p"].iloc[1])
     print(f"\nThe 5% test of a variance that is 0 rejects {np.mean(np.less(p, 0.05)):.1%}.")
 
 
@@ -88,4 +93,4 @@ def bias(trials=10, raters=2000):
 
 
 if __name__ == "__main__":
-    run_chosen({"coverage": coverage, "bias": bias}, sys.argv[1:])
+    run_chosen({"coverage": coverage, "boundary": boundary, "bias": bias}, sys.argv[1:])
