@@ -81,8 +81,10 @@ def linear():
 def small_linear():
     X, labels = problems.linear_labels(200, 5, 5)
     ours, theirs = race(lambda: ProportionalOdds().fit(X, labels).coef_, edi.prepare(X, labels))
-    assert_allclose(ours.answer, theirs.answer, atol=1e-4)
-    report("Linear fit, 200 x 5, in a loop", edi.NAME, ours, theirs)
+    optimum = reference.fit_linear(X, np.eye(5)[labels], tol=1e-11).coef
+    assert_allclose(ours.answer, optimum, atol=1e-6)
+    peer = f"{edi.NAME}, off by {abs(theirs.answer - optimum).max():.0e}"
+    report("Linear fit, 200 x 5, in a loop", peer, ours, theirs)
 
 
 def embeddings():
@@ -92,7 +94,7 @@ def embeddings():
         model = ProportionalOdds(alpha=1, standardize=False)  # the peer's default penalty
         peer = LogisticRegression(tol=1e-6, max_iter=10_000)
         ours, theirs = race(
-            partial(model.fit, X, labels), partial(peer.fit, X, labels > 2), rounds=5
+            partial(model.fit, X, labels), partial(peer.fit, X, labels > 2), rounds=3
         )
         assert model.converged_
         assert_allclose(model.fit(X, labels > 2).predict(X), peer.predict_proba(X), atol=5e-3)

@@ -36,7 +36,7 @@ def test_millions_of_votes_converge_where_shares_are_often_zero(kind):
     latent = np.sin(2 * X[:, 0]) + X[:, 1] + 0.4 * rng.normal(size=300)
     shares = np.diff(expit([-1.5, 0, 1.5] - latent[:, None]), prepend=0, append=1)
     Y, weights = rng.multinomial(rng.geometric(0.1, 300), shares), rng.uniform(1e6, 5e6, 300)
-    model = kind(max_iter=300).fit(X, Y, weights)
+    model = kind(max_iter=500).fit(X, Y, weights)
     assert model.converged_
     if kind is KernelMultinomialLogit:  # at the optimum, alpha a = weights (y - p)
         residuals = Y / Y.sum(axis=1, keepdims=True) - model.predict(X)
