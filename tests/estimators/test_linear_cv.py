@@ -96,7 +96,7 @@ def test_votes_on_one_item_share_a_fold():
     X = rng.normal(size=(100, 90))[item]
     y = shares(rng, rng.normal(0, 2, 100)[item], votes=1).argmax(axis=1)
     mean = metrics.soft_log_loss(y, MeanMembership().fit(X, y).predict(X))
-    assert -ProportionalOddsCV(standardize=True).fit(X, y).best_score_ > 0.97 * mean
+    assert -ProportionalOddsCV(scoring="log_loss").fit(X, y).best_score_ > 0.97 * mean
 
 
 @pytest.mark.parametrize(("cells", "strength"), [(2, 50.0), (6, 1.0), (20, 1.0)])
@@ -105,7 +105,7 @@ def test_many_labels_in_a_few_cells_are_not_copies(cells, strength):
     X, Y = np.eye(cells)[cell], shares(rng, strength * np.linspace(-2, 2, cells)[cell], votes=1)
     y = np.unique(Y.argmax(axis=1), return_inverse=True)[1]
     best = metrics.soft_log_loss(y, ProportionalOdds(alpha=1.0).fit(X, y).predict(X))
-    assert_close(-ProportionalOddsCV().fit(X, y).best_score_, best, 0.04)
+    assert_close(-ProportionalOddsCV(scoring="log_loss").fit(X, y).best_score_, best, 0.04)
 
 
 def test_a_sentinel_is_named():
@@ -116,7 +116,7 @@ def test_a_sentinel_is_named():
 
 
 def test_labels_are_tuned_by_a_proper_score():
-    assert ProportionalOddsCV().fit(*labelled()).scoring_ == "log_loss"
+    assert ProportionalOddsCV().fit(*labelled()).scoring_ == "rps"
     assert ProportionalOddsCV().fit(*problem()).scoring_ == "maec"
 
 

@@ -45,7 +45,7 @@ class ProportionalOddsCV(SolvedEstimator, HasLatent):
         "auto" tries both. Standardising frees rare columns from the penalty, which suits features
         in different units and harms counts of words.
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
-        What to minimise. "auto" is the log loss for labels and rows of few votes, and else MAEC.
+        What to minimise. "auto" is "rps" for labels and rows of few votes, and otherwise MAEC.
     cv : int, splitter or list of splits, optional
         By default 5 shuffled folds, which keep a group's rows together, and copies of a row.
     link, weighting, classes, tol, max_iter, n_threads, verbose
