@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import BSpline
+from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator
@@ -89,6 +91,20 @@ def _kernel_scores(part, X):
     return part["coef"] @ values[part["profile"]]
 
 
+def _sparse_kernel_scores(part, X):
+    shape = part["coef"].shape[1], len(part["columns"])
+    centres = csr_array((part["values"], part["indices"], part["starts"]), shape).toarray()
+    a = np.sqrt(6 * part["gamma"]) * cdist(centres, X[:, part["columns"]] * part["scale"])
+    return part["coef"] @ ((1 + a) * np.exp(-a))
+
+
+def _curves(head, scores):
+    count = head["coefficients"].shape[1]
+    knots = head["origin"] + head["step"] * np.arange(-3, count + 1)
+    curves, inside = BSpline(knots, head["coefficients"].T, 3), scores.clip(knots[3], knots[-4])
+    return curves(inside[:, 0]) + curves(inside[:, 0], nu=1) * (scores - inside)
+
+
 def evaluate(item, X):
     """A predictor's shares, or a latent's scores."""
     kind, part = only(item)
@@ -101,11 +117,17 @@ def evaluate(item, X):
         return part["coef"] @ (X - part["centre"]).T
     if kind == "kernel":
         return _kernel_scores(part, X)
+    if kind == "sparse_kernel":
+        return _sparse_kernel_scores(part, X)
+    if part["projection"] is not None:
+        columns, layer = part["projection"]["projection"].values()
+        X = evaluate(layer, X if columns is None else X[:, columns]).T
     scores, (kind, head) = evaluate(part["latent"], X).T, only(part["head"])
     if kind == "softmax":
         return softmax(scores - head["offsets"], axis=1)
     cdf = DISTRIBUTIONS[head["link"]].cdf if kind == "ordered" else expit
-    return np.diff(np.sort(cdf(head["thresholds"] - scores)), prepend=0, append=1)
+    cuts = _curves(head, scores) if kind == "curves" else head["thresholds"] - scores
+    return np.diff(np.sort(cdf(cuts)), prepend=0, append=1)
 
 
 def expected_of(name):

@@ -36,7 +36,7 @@ from support import (
 
 import popm
 from popm import inference, plots
-from popm._io.schema import KINDS
+from popm._io.schema import KINDS, PARTS
 from popm.baselines import MembershipForest
 
 SAVED = [name for name in ESTIMATORS if name != "MembershipForest"]
@@ -178,13 +178,17 @@ def test_a_committed_file_still_opens(name, tmp_path):
 
 @pytest.mark.parametrize("name", FILES)
 def test_the_manual_is_enough_to_predict_from_a_file(name, tmp_path):
-    popm.save(popm.load(FILES[name]), tmp_path / "today")
+    model, (record, rows) = popm.load(FILES[name]), expected_of(name)
+    if hasattr(model, "steps"):
+        model, rows = model[-1], model[0].transform(rows)
+    elif getattr(model, "_encoding", None):
+        rows = model._encoding(rows)
+    popm.save(model, tmp_path / "today")
     fit = only(unpack((tmp_path / "today").read_bytes())["model"])[1]["fit"]
-    record, rows = expected_of(name)
     expected = record["outputs"]["predict"]
     if "estimator" in fit:
         fit = only(fit["estimator"])[1]["fit"]
-        order = popm.load(FILES[name]).order_
+        order = model.order_
         expected = np.array(record["outputs"]["predict_proba"])[:, order.argsort().argsort()]
     shares = np.zeros(np.shape(expected))
     shares[:, fit["present"]] = evaluate(fit["predictor"], np.asarray(rows))
@@ -193,7 +197,7 @@ def test_the_manual_is_enough_to_predict_from_a_file(name, tmp_path):
 
 def test_the_committed_files_cover_the_format():
     files = [path.read_bytes() for path in FILES.values()]
-    for part in (*list(KINDS)[:8], "knots", "matrix"):
+    for part in (*KINDS, *PARTS, "knots", "matrix"):
         assert any(f'"{part}":{{'.encode() in raw for raw in files), part
 
 
