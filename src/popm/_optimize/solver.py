@@ -39,7 +39,7 @@ _HELD = 0.75
 # nearly the last; but not while each evaluation still cuts the error to the second share.
 _NEAR, _BRISK = 0.03, 0.3
 # Evaluations that tell a round's pace. In the first few, the error has often yet to fall.
-_TELLING = 10
+_TELLING = 8
 
 
 class Problem(Protocol):

@@ -13,6 +13,8 @@ from .._typing import Array
 
 # With more variables, a Newton step costs more than the solver's steps that it saves.
 _MOST_VARIABLES = 64
+# With more classes, a sample tells their widths worse than the whole's marginal shares do.
+_MOST_SAMPLED_CLASSES = 12
 # From the marginal shares an ordinary fit takes three steps, and one with a weak penalty six.
 _MOST_STEPS = 8
 # After a step that gains less than this, per unit of weight, L-BFGS-B needs only one or two.
@@ -30,8 +32,10 @@ def cold_start(design: Design, loss: Loss, alpha: float, data: Dataset, most: in
     size, parameters = design.size, loss.start(data.mass)
     variables = size + len(parameters)
     small = most > 0 and size > 0 and variables <= _MOST_VARIABLES
-    if not (small and isinstance(loss, CumulativeLoss) and (rows := design.few_rows())):
+    rows = design.few_rows() if small and isinstance(loss, CumulativeLoss) else None
+    if rows is None or (rows.is_sample and len(data.mass) > _MOST_SAMPLED_CLASSES):
         return Start(np.concatenate([np.zeros(function_count(loss) * size), parameters]))
+    assert isinstance(loss, CumulativeLoss)
     block, none = rows.block, np.empty((len(rows.block), 0))
     features = block.X, rows.shift, rows.scale, none, none, None
     model = core.LinearModel(loss.link, *features, block.target, block.weights, len(data.mass))
