@@ -119,7 +119,9 @@ def _plain(column: pd.Series, name: str) -> Any:
         whole = held in ("integer", "boolean") and codes.min() >= 0
         values = np.array(levels.tolist(), dtype=None if whole else float)
         return values[codes] if whole else np.append(values, np.nan)[codes]
-    distinct, places = np.unique(np.array([str(level) for level in levels], object), False, True)
+    distinct, places = np.unique(
+        np.array([str(level) for level in levels.tolist()], object), False, True
+    )
     codes = np.append(places, -1).astype(np.int32)[codes]
     return _without_blanks(pd.Categorical.from_codes(codes, distinct, validate=False))
 
