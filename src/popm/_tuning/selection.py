@@ -31,6 +31,8 @@ _SCREENED_BY, _VALIDATED_BY = 0.45, 0.6
 _ENCODED_ROWS, _ENCODING_SHARE = 100_000, 0.1
 # The share of a whole fit's time that has passed when validation starts, and when it ends.
 _VALIDATION_STARTS, VALIDATION_ENDS = 0.55, 0.7
+# A quick first fit, and about how many candidates a search scores.
+_PILOT, _CANDIDATES = LinearCandidate(alpha_step=4), 40
 # For rows too few to validate on.
 UNTUNED = LinearCandidate(loss="likelihood", alpha_step=-2)
 
@@ -68,10 +70,20 @@ class Selection:
         self._fixed_precision = precision_in_use(problem.data, weighting, None)
         self._weights = problem.weighted(self._fixed_precision).full_weights()
 
-    def run(self) -> Choice:
+    def _screening_splits(self) -> int:
+        """As many as give enough held-out rows, memory and time allowing."""
+        problem, clock = self._problem, self._clock
         tested = np.cumsum([len(split.test) for split in self._splits])
-        count = int(np.searchsorted(tested, _SCREENING_ROWS)) + 1
-        screening = self._splits[: min(count, max(self._problem.designs_in_budget(), 1))]
+        count = min(int(np.searchsorted(tested, _SCREENING_ROWS)) + 1, problem.designs_in_budget())
+        if count > 1 and math.isfinite(clock.budget):
+            start = clock.elapsed
+            problem.fold(self._splits[0], problem.block.X, None).predict(_PILOT)
+            each = _CANDIDATES * max(clock.elapsed - start, 1e-9)
+            count = min(count, int(clock.left(_SCREENED_BY) / each))
+        return max(count, 1)
+
+    def run(self) -> Choice:
+        screening = self._splits[: self._screening_splits()]
         features = [self._problem.features(split, self._encode_anew) for split in screening]
 
         def folds(precision: float | None) -> list[Fold]:
@@ -98,8 +110,7 @@ class Selection:
 
     def _first_precision(self, folds: list[Fold]) -> float | None:
         """From a linear model. Its misfit counts as scatter, which errs towards equal weights."""
-        pilot = LinearCandidate(loss="likelihood", alpha_step=4)
-        predicted = np.concatenate([fold.predict(pilot) for fold in folds])
+        predicted = np.concatenate([fold.predict(_PILOT) for fold in folds])
         return self._precision(predicted, np.concatenate([fold.rows for fold in folds]))
 
     def _pool(self, search: Search) -> dict[Candidate, Array]:

@@ -1,0 +1,69 @@
+"""The automatic search's parts: its walks, its splits and its design."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import assert_close, newton, problem
+
+from popm import reference
+from popm._backend import native
+from popm._data.rows import read_dataset
+from popm._designs.kernel.gram import Space
+from popm._designs.scaling import identity
+from popm._families.cumulative import CumulativeLoss
+from popm._optimize.objective import Control, Objective
+from popm._predictors.kernel import Kernel
+from popm._tuning.candidates import ALPHA_STEPS, KernelCandidate
+from popm._tuning.design import SearchDesign
+from popm._tuning.search import Search
+from popm._tuning.splits import given_splits, own_splits, tuning_items
+
+
+def search_on(loss):
+    """A search in which each candidate scores `loss(candidate)`."""
+    fold = SimpleNamespace(rows=np.arange(100), predict=lambda c: np.full((100, 1), loss(c)))
+    return Search([fold], np.zeros(100), np.ones(100), lambda _, p: p[:, 0], lambda *_: None)
+
+
+@pytest.mark.parametrize(("alpha", "gamma"), [(-4, -2), (0, 0), (5, 3), (-3, 1)])
+def test_walks_reach_the_bottom_of_a_bowl(alpha, gamma):
+    search = search_on(lambda c: 1 + (c.alpha_step - alpha) ** 2 + (c.gamma_step - gamma) ** 2)
+    best = search.tune_gamma(KernelCandidate())
+    assert (best.alpha_step, best.gamma_step) == (alpha, gamma)
+
+
+def test_a_walk_ignores_noise_and_ends_at_the_edge_of_the_grid():
+    start = KernelCandidate()
+    assert search_on(lambda c: 1 + 1e-3 * c.alpha_step).tune_alpha(start) == start
+    assert search_on(lambda c: 2.0**c.alpha_step).tune_alpha(start).alpha_step == ALPHA_STEPS[0]
+
+
+@settings(max_examples=25)
+@given(seed=st.integers(0, 1000), own=st.booleans())
+def test_copies_never_straddle_a_split(seed, own):
+    rng = np.random.default_rng(seed)
+    X, Y = problem(30, seed=seed)
+    rows = rng.integers(30, size=80)
+    block, items = tuning_items(read_dataset(X[rows], Y[rows], None, None, False), 6000)
+    odd = np.arange(80) % 2
+    splits = (
+        own_splits(block, items, 3, seed) if own else given_splits(block, items, [[odd, 1 - odd]])
+    )
+    for train, test, _ in splits:
+        assert not {*block.X[train, 0]} & {*block.X[test, 0]}
+        assert block.weights[train].sum() + block.weights[test].sum() == 80
+
+
+def test_the_mean_curvature_changes_the_route_and_not_the_optimum():
+    X, Y = problem(60)
+    weights = np.random.default_rng(0).gamma(2.0, size=60)
+    data = read_dataset(X, Y, weights, None, False)
+    with native.fitting(1):
+        design = SearchDesign(Space(Kernel("matern32", 0.3), identity(3)), data.rows.block, 60, 0)
+        objective = Objective(design, CumulativeLoss(), 0.1, data)
+        shares = objective.model(objective.solve(Control(1e-6, 500))).shares(X)
+    K = reference.matern32(X, X, gamma=0.3)
+    assert_close(shares, newton(K, Y, 0.1, weights)(K), 1e-5)
