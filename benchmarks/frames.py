@@ -15,7 +15,6 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import TargetEncoder
 
 from popm import AutoMembership, FrameEncoder, ProportionalOdds, ProportionalOddsCV
-from popm.baselines import MeanMembership
 from popm.metrics import ranked_probability_score
 
 from . import tables
@@ -84,8 +83,8 @@ def _movies(model, folder):
 
 def sparse(folder):
     header("ldl_movie", "Kullback-Leibler divergence", "Fit and predict", "Peak memory")
-    models = [MeanMembership(), ProportionalOddsCV(), AutoMembership(random_state=0)]
-    for model in models:
+    auto = partial(AutoMembership, random_state=0)
+    for model in (ProportionalOddsCV(), auto(), auto(scoring="log_loss")):
         row(model, *_alone(_movies, model, folder))
 
 
