@@ -1,7 +1,7 @@
 """How near each kernel is to what this machine can do: `python -m benchmarks.limits`.
 
 A limit is a simpler job that the kernel cannot beat: filling its output, reading its input, or its
-multiply-adds at the rate of a large matrix product.
+multiply-adds at the rate of the fastest large matrix product.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +31,11 @@ def main():
     multiply, read, write = race(
         lambda: square @ square, lambda: tall @ tall[0], lambda: fill((4000, 4000)), ours=0
     )
-    an_operation, a_byte = multiply.seconds / 2000**3, read.seconds / tall.nbytes
+    # BLAS may not use the widest vectors. The core's float32 product does, two values to a double.
+    wide, ones = rng.random((20_000, 960), np.float32), np.ones(20_000)
+    (single,) = race(lambda: native.core.weighted_gram(wide, ones, 2, rough=True))
+    an_operation = min(multiply.seconds / 2000**3, 2 * single.seconds / (wide.size * 960 / 2))
+    a_byte = read.seconds / tall.nbytes
     print(f"{2e-9 / an_operation:.0f} GFLOP/s; reading {1e-9 / a_byte:.0f} GB/s; ", end="")
     print(f"filling a new 4,000 x 4,000 matrix {duration(write.seconds)}")
     header("Kernel", "Time", "Limit", "Set by", "Of the limit")

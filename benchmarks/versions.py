@@ -15,7 +15,7 @@ import numpy as np
 
 from . import problems
 
-ROUNDS = 7
+ROUNDS = 13
 
 
 @cache
