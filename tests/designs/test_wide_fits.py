@@ -5,8 +5,9 @@ import pytest
 from scipy import sparse
 from support import LINKS, assert_close, one_warning, peak_bytes
 
-from popm import ProportionalOdds, reference
+from popm import KernelGeneralizedOdds, ProportionalOdds, reference
 from popm._designs import linear
+from popm._estimators import generalized
 
 
 @pytest.fixture
@@ -98,3 +99,13 @@ def test_collinearity_is_found_without_a_full_hessian():
         model = ProportionalOdds().fit(X, ranks)
 
     assert_close(model.predict(X), ProportionalOdds().fit(features(), ranks).predict(features()))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "polynomial"])
+def test_a_full_metric_on_a_wide_table_needs_no_square_of_its_width(kernel, monkeypatch):
+    X, ranks = walks(40, 600)
+    model = KernelGeneralizedOdds(metric="full", kernel=kernel)
+    assert peak_bytes(lambda: model.fit(X[:30], ranks[:30])) < 600**2 * 8
+    narrow = model.predict(X)
+    monkeypatch.setattr(generalized, "_narrowed", lambda model, _: model)
+    assert_close(narrow, model.fit(X[:30], ranks[:30]).predict(X), 1e-5)

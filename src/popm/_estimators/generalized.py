@@ -3,14 +3,41 @@
 from dataclasses import replace
 from typing import Any
 
-from .._data.rows import Dataset
+import numpy as np
+
+from .._backend.linalg import product
+from .._backend.memory import require_memory
+from .._data.rows import Block, Dataset
+from .._designs.low_rank import basis_of
 from .._families.per_threshold import ThresholdLoss
 from .._predictors.heads import with_empty_classes
+from .._predictors.latent import KernelLatent
+from .._predictors.models import LatentModel
 from .._tuning.inputs import METRIC_ROWS, learn_metric, relevances
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
 from .state import State
+
+
+def _narrowed(model: LatentModel, sample: Block) -> LatentModel:
+    """The same function of `sample`, in no more dimensions than its gradients there can span.
+
+    A full metric is a square matrix of that size, and so is each of the four that lead to it.
+    """
+    latent = model.latent
+    assert isinstance(latent, KernelLatent)
+    width = sample.X.shape[1]
+    # Other kernels' gradients are sums of points. The L1 distance's are not.
+    if latent.kernel.profile != "laplacian" and width > len(latent.centres) + len(sample):
+        basis = basis_of(np.vstack([latent.centres, latent.inputs(sample.X)]))
+        if not len(basis):  # every feature is constant
+            basis = np.eye(1, width)
+        inputs = replace(latent.inputs, matrix=np.ascontiguousarray(basis.T))
+        centres = product(latent.centres, basis.T)
+        return replace(model, latent=replace(latent, inputs=inputs, centres=centres))
+    require_memory(40 * width**2, f"a full metric on {width:,} features", "use metric='diagonal'")
+    return model
 
 
 class KernelGeneralizedOdds(KernelEstimator, HasLatent):
@@ -97,7 +124,8 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
             if space.kernel is None:
                 raise ValueError("a precomputed kernel has no metric to learn; use 'isotropic'")
             pilot = self._solve(data, space, loss, self.alpha)["_model"]
-            inputs = learn_metric(pilot, data.rows.sample(METRIC_ROWS), self.metric == "full")
+            sample, full = data.rows.sample(METRIC_ROWS), self.metric == "full"
+            inputs = learn_metric(_narrowed(pilot, sample) if full else pilot, sample, full)
             space = replace(space, inputs=inputs)
         fitted = self._solve(data, space, replace(loss, absolute=self.loss == "maec"), self.alpha)
         return fitted | {
