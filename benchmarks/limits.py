@@ -1,7 +1,7 @@
 """How near each kernel is to what this machine can do: `python -m benchmarks.limits`.
 
-A limit is a simpler job, timed in turn with the kernel: filling its output, reading its input, or its
-multiply-adds at the rate of the fastest large matrix product.
+A limit is a simpler job, timed in turn with the kernel: filling its output, reading its input, or
+its multiply-adds at the rate of the fastest large matrix product.
 """
 
 from concurrent.futures import ThreadPoolExecutor

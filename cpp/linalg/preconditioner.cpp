@@ -11,17 +11,23 @@ namespace {
 // The least curvature, per unit of weight. It bounds steps where the loss has gone flat.
 constexpr double kFloor = 1e-18;
 
-// The lower factor of strength * matrix + diag(extra). The matrix is positive semi-definite but
-// for rounding, on the scale of `sized`'s diagonal; as little of that is added as will do.
+// The lower factor of strength * (matrix - half' half) + diag(extra). That is positive
+// semi-definite but for rounding, on the scale of the matrix's diagonal; as little of that is added
+// as will do.
 std::vector<double> damped_factor(const Team& team, const Blas& blas, Index order, double strength,
-                                  const double* matrix, const double* sized, const double* extra,
+                                  const double* matrix, const Matrix* half, const double* extra,
                                   double floor) {
     std::vector<double> factor(order * order);
     for (const double jitter : {1e-14, 1e-12, 1e-10, 1e-8, 1e-5, 1e-2}) {
         for (Index i = 0; i < order * order; ++i) factor[i] = strength * matrix[i];
+        if (half) {
+            const Matrix transposed{half->data, order, half->rows, 1, half->row_step, false};
+            matrix_product(team, blas, -strength, transposed, *half, 1.0, factor.data(), order);
+        }
         for (Index i = 0; i < order; ++i) {
             const Index at = i * (order + 1);
-            factor[at] += jitter * strength * (sized[at] + 1e14 * floor) + (extra ? extra[i] : 0.0);
+            factor[at] +=
+                jitter * strength * (matrix[at] + 1e14 * floor) + (extra ? extra[i] : 0.0);
         }
         if (cholesky(team, blas, factor.data(), order)) return factor;
     }
@@ -46,31 +52,29 @@ Preconditioner::Preconditioner(const Team& team, const Blas& blas, const Hessian
       follow_(H.cross, H.cross + H.followers * H.followed) {
     const double floor = kFloor * H.weight;
     const Values inner =
-        damped_factor(team, blas, H.followers, 1, H.inner, H.inner, nullptr, floor);
-    own_ =
-        H.mixing ? damped_factor(team, blas, parameters_, 1, H.own, H.own, nullptr, floor) : inner;
+        damped_factor(team, blas, H.followers, 1, H.inner, nullptr, nullptr, floor);
+    own_ = H.mixing ? damped_factor(team, blas, parameters_, 1, H.own, nullptr, nullptr, floor)
+                    : inner;
     if (H.mixing) {
         mixing_.assign(H.mixing, H.mixing + parameters_ * functions_);
         rotation_.assign(H.rotation, H.rotation + functions_ * functions_);
     }
 
-    Values schur(H.gram, H.gram + coupled_ * coupled_), column(H.followers);
     solve_lower(team, blas, inner.data(), H.followers, follow_.data(), followed_);
     const Matrix half{follow_.data(), H.followers, coupled_, followed_, 1, false};
-    const Matrix transposed{follow_.data(), coupled_, H.followers, 1, followed_, false};
-    matrix_product(team, blas, -1.0, transposed, half, 1.0, schur.data(), coupled_);
+    for (Index j = 0; j < functions_; ++j) {
+        if (j == 0 || H.strengths[j] != H.strengths[j - 1]) {
+            factors_.push_back(damped_factor(team, blas, coupled_, H.strengths[j], H.gram, &half,
+                                             H.penalty, floor));
+        }
+        factor_of_.push_back(factors_.size() - 1);
+    }
+
+    Values column(H.followers);
     for (Index c = 0; c < followed_; ++c) {
         for (Index r = 0; r < H.followers; ++r) column[r] = follow_[r * followed_ + c];
         solve(inner, H.followers, true, column.data());
         for (Index r = 0; r < H.followers; ++r) follow_[r * followed_ + c] = column[r];
-    }
-
-    for (Index j = 0; j < functions_; ++j) {
-        if (j == 0 || H.strengths[j] != H.strengths[j - 1]) {
-            factors_.push_back(damped_factor(team, blas, coupled_, H.strengths[j], schur.data(),
-                                             H.gram, H.penalty, floor));
-        }
-        factor_of_.push_back(factors_.size() - 1);
     }
     diagonal_.assign(H.diagonal, H.diagonal + functions_ * (size_ - coupled_));
     for (double& value : diagonal_) value = 1.0 / std::sqrt(value + floor);

@@ -7,7 +7,7 @@ from scipy import linalg
 from scipy.sparse import issparse
 
 from .._backend.linalg import is_definite
-from .._data.rows import LocalRows, Rows
+from .._data.rows import Block, LocalRows, Rows
 from .._families.base import Loss
 from .._predictors.latent import LinearLatent
 from .._typing import Array
@@ -120,7 +120,18 @@ class LinearDesign(Design):
             self.size, self.penalty = len(self._basis), 1.0
 
     def _typical_sample(self, size: int) -> Rows:
-        sample = self.rows if self._compaction else self._sampled(max(size, _LEAST_SAMPLE))
+        size, block = max(size, _LEAST_SAMPLE), getattr(self.rows, "block", None)
+        step = self.rows.extent.rows // size
+        if self._compaction:
+            sample = self.rows
+        elif (
+            step > 1 and block is not None and block.weights is None and block.X.flags.c_contiguous
+        ):
+            # Wide rows are dear to copy, and a slice of them is read in place.
+            X, target = block.X[::step], np.ascontiguousarray(block.target[::step])
+            sample = LocalRows(Block(X, target, np.full(len(X), len(block) / len(X))))
+        else:
+            sample = self._sampled(size)
         if sample is self.rows:
             return sample
         squares = sample.sum(sums.moments, self.inputs.shift)[1] / self.rows.extent.weight
