@@ -218,7 +218,7 @@ def test_ctrl_c_stops_the_inversion_of_a_large_block():
         except KeyboardInterrupt as stop:
             *_, (frame, _) = traceback.walk_tb(stop.__traceback__)
             core = frame.f_locals["self"]._core
-            places = np.arange(len(core.mode()), dtype=np.int32)
-            print("variances found:", core.covariances(places, places, 1)[0] > 0)
+            first = np.zeros(1, dtype=np.int32)
+            print("variances found:", core.covariances(first, first, 1)[0] > 0)
     """)
     assert result.stdout == "variances found: False\n", result.stderr

@@ -81,6 +81,9 @@ def test_a_slope_without_any_intercept_converges(seed):
     assert fit.converged
     assert fit.log_likelihood > alone.log_likelihood - 1e-8
     assert_close(fit.coef_se, alone.coef_se, 0.02)
+    effects = slope_columns(table, fit.random_sd["g"], fit.random_correlation["g"].iloc[0, 1])
+    assert_close(fit.log_likelihood, dense(table, fit.parameters, effects)[0], 1e-7)
+    assert_close(fit.predict(table), fit.predict())
 
 
 def test_errors_are_right_after_a_second_search_has_moved_the_mode():

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 from scipy.special import chdtrc
 
 from ..._data.messages import warn
@@ -70,7 +71,7 @@ class Mixed(Likelihood):
             )
         if kept.search is None or kept.model is not model:
             places = self.factors(model.size + np.arange(len(self.own_names)))
-            ordered = model.take(kept.integral.rows)
+            ordered = _reordered(model, kept.integral.rows)
             kept.model, kept.search = model, Search(kept.integral, ordered, self.quadrature, places)
         return kept.search
 
@@ -144,6 +145,14 @@ class Mixed(Likelihood):
 
 def packed(factors: list[Array]) -> Array:
     return np.concatenate([factor[np.tril_indices(len(factor))] for factor in factors])
+
+
+def _reordered(model: CutModel, rows: Array) -> CutModel:
+    """Products with a few long columns are several times quicker if those are contiguous."""
+    model = model.take(rows)
+    if issparse(model.location):
+        return model
+    return replace(model, location=np.asfortranarray(model.location))
 
 
 def _removable(labels: tuple[str, ...]) -> list[str]:
