@@ -46,12 +46,11 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was(estimator):
 @pytest.mark.parametrize("name", having("max_iter"))
 def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
     model = make(name).fit(X, RANKS)
-    before, evaluate, calls = pickle.dumps(model), objective.Objective.evaluate, iter(range(9))
+    before, evaluate = pickle.dumps(model), objective.Objective.evaluate
 
     def interrupted(*args):
-        if next(calls) == 2:
-            raise KeyboardInterrupt
-        return evaluate(*args)
+        evaluate(*args)
+        raise KeyboardInterrupt
 
     monkeypatch.setattr(objective.Objective, "evaluate", interrupted)
     with pytest.raises(KeyboardInterrupt):

@@ -90,12 +90,21 @@ def test_without_a_penalty_a_far_row_that_agrees_changes_nothing(value, columns)
     assert_close(ProportionalOdds().fit(X, ranks).coef_, expected, 1e-5)
 
 
-@pytest.mark.parametrize("rank", [0, 1, 3])
-def test_a_very_far_value_is_named_and_is_not_taken_for_separation(rank):
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_very_far_value_is_named_and_still_fitted(rank):
     X, ranks = table()
     X[7, 0], ranks[7] = 9_999_999_999, rank
     with one_warning("row 7"):
         assert ProportionalOdds().fit(X, ranks).converged_
+
+
+@pytest.mark.parametrize("rows", range(280, 320, 2))
+def test_a_very_far_row_that_agrees_is_not_taken_for_separation(rows):
+    X, ranks = table(rows)
+    expected = ProportionalOdds().fit(X[1:], ranks[1:]).coef_
+    X[0, 0], ranks[0] = 9_999_999_999, 3
+    with one_warning("row 0"):
+        assert_close(ProportionalOdds().fit(X, ranks).coef_, expected, 1e-3)
 
 
 @pytest.mark.parametrize(("value", "columns"), [(99_999_999, [0, 1, 2]), (1e30, [0])])

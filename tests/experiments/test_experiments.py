@@ -119,7 +119,7 @@ def test_the_command_refuses_bad_options(option, message, capsys):
 def test_the_manual_names_tests_that_exist():
     tests = Path(__file__).parents[1]
     page = (tests.parent / "docs" / "paper.md").read_text("utf-8")
-    named = re.findall(r"`(test_\w+\.py)::(test_\w+)`", page)
+    named = re.findall(r"`(\w+/test_\w+\.py)::(test_\w+)`", page)
     assert len(named) > 15
     for file, name in named:
-        assert f"def {name}(" in next(tests.rglob(file)).read_text("utf-8"), name
+        assert f"def {name}(" in (tests / file).read_text("utf-8"), name

@@ -28,8 +28,8 @@ def read_features(
     if issparse(X):
         if not sparse:
             raise TypeError(
-                f"{name} is sparse, which only the linear models and AutoMembership take; use "
-                f"{name}.toarray()"
+                f"{name} is sparse, which only ProportionalOdds, ProportionalOddsCV and "
+                f"AutoMembership take; use {name}.toarray()"
             )
         values = _read_sparse(X, name)
         if fitted is not None:

@@ -72,7 +72,7 @@ class LinearDesign(Design):
         self._rank: int | None = None  # of the Hessian, or None for a full one
         self._rough = not unpenalised and count >= ROUGH_FROM
         self._can_be_full = count <= min(MOST_FULL, max(_SKETCH_FROM, 2 * rows.extent.rows))
-        varying = np.count_nonzero(scale)
+        varying = int(np.count_nonzero(scale))
         # Whether an unpenalised fit has features that vary, but not independently.
         self.is_collinear = unpenalised and varying >= rows.extent.rows
         if count <= _SKETCH_FROM or (unpenalised and self._can_be_full):

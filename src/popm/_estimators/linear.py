@@ -95,10 +95,13 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
         objective = Objective(design, CumulativeLoss(self.link), self.alpha, data)
         solution = objective.solve(self._control())
-        misled = self._is_misled_by_outlier(data, design)
+        inflation = self._inflation_by_outlier(data, design)
+        misled = inflation > (_FAKES_COLLINEARITY if design.is_collinear else _ROUNDS_AWAY)
         separated = (
             self.alpha == 0 and not misled and is_separated(objective, solution, self._control())
         )
+        if inflation > _STRAINS and (separated or not solution.converged):
+            misled, separated = True, False  # rounding is then the likelier cause of either
         if not (design.is_unique or misled):
             warn(
                 "the coefficients are not unique: features are constant or collinear, or there are "
@@ -117,15 +120,14 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
             report = self._report(solution)
         return report | {"_model": objective.model(solution), "_separated": separated}
 
-    def _is_misled_by_outlier(self, data: Dataset, design: LinearDesign) -> bool:
-        """Warn of a far value that does harm, and say whether the optimum may be lost to it."""
+    def _inflation_by_outlier(self, data: Dataset, design: LinearDesign) -> float:
+        """Warn of a far value that does harm, and give its factor on the standard deviation."""
         if self.alpha > 0 and self.standardize:
             harmful = FLATTENS  # it raises the penalty on its column
         else:
             harmful = _FAKES_COLLINEARITY if design.is_collinear else _STRAINS
         outlier = warn_of_outlier(data, design.scale, harmful)
-        limit = _FAKES_COLLINEARITY if design.is_collinear else _ROUNDS_AWAY
-        return outlier is not None and outlier.ratio > limit
+        return 1.0 if outlier is None else outlier.ratio
 
     @classmethod
     def _derived(cls, fit: State) -> State:
