@@ -267,9 +267,9 @@ Vec link_of_shares(const Loss& loss, const LossBlock& block, const LossSums& sum
         value += own.find(loss.link, lower, upper, mass, strip.padded,
                           [&](Index) { return edges.widths[c]; });
         value += weighted_logs(own.odds, mass, strip.padded);
+        for (Index i = 0; i < strip.padded; ++i) d_latent[i] -= own.d_shift[i];
         Vec d_shift = splat(0.0), d_width = d_shift;
         for (Index i = 0; i < strip.padded; i += kLanes) {
-            add_to(d_latent + i, -load(own.d_shift + i));
             d_shift += load(own.d_shift + i);
             d_width += load(own.d_width + i);
         }
