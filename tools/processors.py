@@ -1,6 +1,7 @@
 """Checks the core with other compilers and on other processors. For Linux on x86-64."""
 
 import json
+import os
 import re
 import sys
 from functools import cache, partial
@@ -8,6 +9,7 @@ from functools import cache, partial
 import builds
 import numpy as np
 from builds import require, run, run_parts
+from threadpoolctl import threadpool_info
 
 COMPILERS = {"gcc": "g++", "clang": "clang++"}
 ROWS = 400  # emulation is slow
@@ -74,12 +76,19 @@ def compiler(name):
 
 
 def without_avx():
-    program, library = kernel_check("gcc"), package("gcc")
+    program = kernel_check("gcc")
     for model, expected in MODELS.items():
         chosen = run("qemu-x86_64", "-cpu", model, program, "--list", capture=True).split()[2:]
         require(chosen == expected, f"{model} is given {chosen}")
     run("qemu-x86_64", "-cpu", "qemu64", program)
-    # numpy needs SSE4.2, so Nehalem is the oldest that Python can use.
+
+
+def nehalem():
+    """Whole fits without AVX. numpy needs SSE4.2, so this is the oldest that Python can use."""
+    forced = os.environ.get("OPENBLAS_CORETYPE")
+    openblas = any(pool["internal_api"] == "openblas" for pool in threadpool_info())
+    require(not (forced and openblas), f"OPENBLAS_CORETYPE={forced} would crash numpy on a Nehalem")
+    library = package("gcc")
     emulated = fits(library, "qemu-x86_64", "-cpu", "Nehalem", isa="baseline")
     require_same(emulated, fits(library, isa="scalar", POPM_ISA="scalar"))
 
@@ -91,4 +100,5 @@ def aarch64():
 
 if __name__ == "__main__":
     parts = {name: partial(compiler, name) for name in COMPILERS}
-    run_parts(__doc__, parts | {"no-avx": without_avx, "aarch64": aarch64})
+    parts |= {"no-avx": without_avx, "aarch64": aarch64, "nehalem": nehalem}
+    run_parts(__doc__, parts)
