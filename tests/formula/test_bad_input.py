@@ -149,9 +149,24 @@ def test_separation_in_nominal_and_scale_effects_is_named():
     with pytest.warns(ConvergenceWarning):
         fit = clm("rating ~ contact", WINE, nominal="~temp")
     assert fit.convergence.separated == ("nominal: temp",)
+
+
+@pytest.mark.parametrize("link", ["logit", "probit", "cloglog", "loglog", "cauchit"])
+@pytest.mark.parametrize("classes", [[3], [1, 2, 4, 5], [1, 5]])
+def test_a_spread_that_runs_to_zero_or_infinity_is_named(link, classes):
+    table = WINE.assign(apart=WINE.rating.isin(classes))
     with pytest.warns(ConvergenceWarning):
-        fit = clm("rating ~ temp", WINE.assign(middle=WINE.rating == 3), scale="~middle")
-    assert (fit.converged, fit.convergence.separated) == (False, ("scale: middle",))
+        fit = clm("rating ~ temp", table, scale="~apart", link=link)
+    assert not fit.converged and "scale: apart" in fit.convergence.separated
+
+
+def test_an_outlier_in_the_scale_is_no_separation():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    y = np.digitize(np.exp(0.5 * x) * rng.logistic(size=1000), [-1, 1])
+    x[np.argmax(y == 1)] = -40
+    fit = clm("y ~ 1", pd.DataFrame({"x": x, "y": y}), scale="~x")
+    assert fit.converged and fit.scale["x"] == pytest.approx(0.5, abs=0.15)
 
 
 def test_an_outlier_or_many_votes_are_no_separation():

@@ -20,6 +20,8 @@ _NO_EVIDENCE = 1e-5
 UNBOUNDED = 1e12
 # A log ratio of latent spreads, 20,000 to 1, which is on its way to 0 or infinity.
 _COLLAPSED = 10.0
+# The share of a column's distinct values left out at each end, since an outlier is no collapse.
+_TRIMMED = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,12 @@ def flat_directions(
 def collapsed_scales(model: CutModel, point: Array) -> Array:
     """Which scale effects have run off, as they do for a level that keeps to one middle class."""
     spans = dense(model.scale.max(axis=0) - model.scale.min(axis=0)).ravel()
-    return abs(point[model.slices.scale]) * spans > _COLLAPSED
+    sizes = abs(point[model.slices.scale])
+    for column in np.flatnonzero(sizes * spans > _COLLAPSED):
+        values = np.unique(dense(model.scale[:, [column]]))
+        end = int(_TRIMMED * len(values))
+        spans[column] = values[~end] - values[end]
+    return sizes * spans > _COLLAPSED
 
 
 def crossed_rows(thresholds: Array) -> Array:

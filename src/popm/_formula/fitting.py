@@ -115,8 +115,7 @@ class Fitted:
         """Which reported parameters have no finite estimate."""
         design, (_, bread, flat) = self.design, self.uncertainty
         infinite = np.zeros(len(self.point), dtype=bool)
-        if np.isnan(bread).any():
-            infinite[self.model.slices.scale] = collapsed_scales(self.model, self.point)
+        infinite[self.model.slices.scale] = collapsed_scales(self.model, self.point)
         if flat.size and not infinite.any():
             variance = np.nan_to_num(design.reported(design.reported(bread).T).diagonal())
             infinite = UNBOUNDED * (design.reported(flat) ** 2).sum(axis=1) > _SWAMPED * variance
