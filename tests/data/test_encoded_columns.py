@@ -142,7 +142,7 @@ def test_times_count_on_the_clocks_of_the_fit(zone):
 
 
 def test_a_zone_with_no_name_counts_in_utc():
-    assert_close(encoded(DAYS.tz_localize(tz.gettz("Asia/Tokyo")))["c"], DAY_NUMBERS - 9 / 24)
+    assert_close(encoded(DAYS.tz_localize(tz.tzoffset(None, 9 * 3600)))["c"], DAY_NUMBERS - 9 / 24)
 
 
 def test_a_slip_among_numbers_is_a_gap_and_is_named():
@@ -238,7 +238,7 @@ VALUES = [
     st.integers(-(2**63), 2**63 - 1),
     st.booleans(),
     st.text("01259.,-/:$% aE", max_size=10),
-    st.dates(),
+    st.dates(dt.date(1700, 1, 1), dt.date(2200, 1, 1)) if pd.__version__ < "3" else st.dates(),
     st.datetimes(dt.datetime(1700, 1, 1), dt.datetime(2200, 1, 1)),
 ]
 

@@ -18,8 +18,8 @@ _PAIRS = 2000
 _PREDICTIONS, _FEWEST, _MOST = 3000, 10, 300
 # With fewer seconds left than this, each column gets the fewest.
 _HURRY = 0.2
-# Values in a batch of changed rows: 16 MB.
-_BATCH = 2**21
+# Values in a batch of changed rows: 8 MB.
+_BATCH = 2**20
 
 
 def _with_values(X: Any, columns: Array, values: Array) -> Any:
