@@ -157,7 +157,8 @@ def test_a_spread_that_runs_to_zero_or_infinity_is_named(link, classes):
     table = WINE.assign(apart=WINE.rating.isin(classes))
     with pytest.warns(ConvergenceWarning):
         fit = clm("rating ~ temp", table, scale="~apart", link=link)
-    assert not fit.converged and "scale: apart" in fit.convergence.separated
+    assert not fit.converged
+    assert "scale: apart" in fit.convergence.separated
 
 
 def test_an_outlier_in_the_scale_is_no_separation():
@@ -166,7 +167,8 @@ def test_an_outlier_in_the_scale_is_no_separation():
     y = np.digitize(np.exp(0.5 * x) * rng.logistic(size=1000), [-1, 1])
     x[np.argmax(y == 1)] = -40
     fit = clm("y ~ 1", pd.DataFrame({"x": x, "y": y}), scale="~x")
-    assert fit.converged and fit.scale["x"] == pytest.approx(0.5, abs=0.15)
+    assert fit.converged
+    assert fit.scale["x"] == pytest.approx(0.5, abs=0.15)
 
 
 def test_an_outlier_or_many_votes_are_no_separation():

@@ -146,7 +146,7 @@ def _read(series: Any, title: str) -> Values:
         stamps = series.dt.tz_convert("UTC").dt.tz_localize(None) if zone else series
         # dateutil's zones have no name by which to find them again.
         name = zone and ("UTC" if "dateutil" in type(zone).__module__ else str(zone))
-        return Times(stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")), name)
+        return Times(stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us")), name)
     if kind in _NUMERIC:
         numbers = (
             series.astype(object).where(series.notna(), np.nan)
