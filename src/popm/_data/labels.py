@@ -98,7 +98,7 @@ def factorize(labels: Array) -> tuple[Array, Array]:
         codes = np.array([places.setdefault(label, len(places)) for label in labels], np.int32)
         return class_array(places), codes
     if len(labels) and labels.dtype.kind != "b":  # counting is quicker than sorting
-        low, high = labels.min().item(), labels.max().item()
+        low, high = labels.item(labels.argmin()), labels.item(labels.argmax())
         if low > -(2**30) and high < 2**30 and int(high) - int(low) < 10 * MOST_CLASSES:
             codes = labels.astype(np.int32)
             if labels.dtype.kind != "f" or (codes == labels).all():

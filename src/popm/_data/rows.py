@@ -165,9 +165,9 @@ class Dataset:
     ) -> "Dataset":
         (mass,) = rows.sum(class_mass, len(classes))
         present = check_mass(mass, rows.extent.rows, classes)
-        if not present.all():
+        if len(mass := mass[present]) < len(present):
             rows = rows.map(_without_empty, present)
-        return cls(rows, classes, present, mass[present], feature_names, kind, weighted)
+        return cls(rows, classes, present, mass, feature_names, kind, weighted)
 
     def reweighted(self, function: Callable[..., Array], *args: Any) -> "Dataset":
         """With ``function(block, *args)`` as weights, which must leave no class empty."""

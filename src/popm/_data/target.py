@@ -207,12 +207,12 @@ def check_mass(mass: Array, rows: int, classes: Array) -> Array:
     if rows < 2:
         raise ValueError(f"a fit needs at least 2 rows with weight, but there is {rows} sample")
     present = mass > _NO_MASS * mass.sum()
-    if present.sum() < 2:
+    if (count := np.count_nonzero(present)) < 2:
         raise ValueError(
             f"Y has only one class with any share, {listing(classes[present])}; a fit needs rows "
             "from at least two"
         )
-    if not present.all():
+    if count < len(present):
         doubt(
             f"Y has empty classes, {listing(classes[~present])}: no row has a share in them. They "
             "keep their columns and are predicted as 0"

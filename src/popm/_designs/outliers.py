@@ -97,7 +97,7 @@ def find_outlier(rows: Rows, scale: Array, least_ratio: float) -> Outlier | None
     probe, columns = _probe(rows)
     quarter, tail, scale = len(probe) // 4, len(probe) // 16, scale[columns]
     spread, narrow = probe[~quarter] - probe[quarter], _MOST_SPREAD / least_ratio
-    if (spread * scale).min(initial=narrow) >= narrow:
+    if not np.count_nonzero(spread * scale < narrow):
         return None
     if not spread.all():
         middle = probe[len(probe) // 2]

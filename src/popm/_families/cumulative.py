@@ -23,7 +23,7 @@ class CumulativeLoss:
         free = marginal_thresholds(self.link, mass)
         gaps = free[1:] - free[:-1]
         narrow = gaps < 1e-6
-        if narrow.any():  # the difference has lost its digits
+        if np.count_nonzero(narrow):  # the difference has lost its digits
             by_density = mass[1:-1] / mass.sum() / links.density(self.link, free[1:])[0]
             gaps = np.where(narrow, by_density, gaps)
         free[1:] = gaps + np.log(-np.expm1(-gaps))

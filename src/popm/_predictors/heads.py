@@ -92,4 +92,6 @@ def cumulate(shares: Array) -> Array:
 
 def with_empty_classes(thresholds: Array, present: Array) -> Array:
     """Thresholds for all classes: tied around an empty one, infinite beyond the last."""
+    if len(thresholds) == len(present) - 1:
+        return thresholds.copy()
     return np.concatenate([[-np.inf], thresholds, [np.inf]])[np.cumsum(present)[:-1]]
