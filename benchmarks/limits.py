@@ -1,11 +1,16 @@
 """How near each kernel is to what this machine can do: `python -m benchmarks.limits`.
 
 A limit is a simpler job, timed in turn with the kernel: filling its output, reading its input, or
-its multiply-adds at the rate of the fastest large matrix product.
+doing its multiply-adds in registers. It needs GCC or Clang.
 """
 
+import ctypes
+import os
+import subprocess
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +22,20 @@ from .timing import duration, header, race, row
 
 # Multiplies and multiply-adds in the core's exp, and in one threshold of its likelihood.
 EXP, THRESHOLD = 13, 27
+KERNEL_EXP = 8 if native.core.active_isa() == "avx512" else EXP  # there, part is a table
+OPERATIONS = 10**9
+
+
+def peak_loops():
+    source = Path(__file__).with_name("peak.cpp")
+    flags = ["-std=c++17", "-O3", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+    with tempfile.TemporaryDirectory() as folder:
+        library = f"{folder}/peak.so"
+        subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
+        loops = ctypes.CDLL(library)
+    loops.multiply_add.argtypes = ctypes.c_long, ctypes.c_double
+    loops.add_up.argtypes = ctypes.c_long, np.ctypeslib.ndpointer(np.float64)
+    return loops
 
 
 def fill(pool, shape):
@@ -29,12 +48,12 @@ def kernels(rng):
     work = {}
     for p in (7, 32, 128):
         call = partial(popm.kernels.rbf, *rng.normal(size=(2, 4000, p)))
-        work[f"Gram, {p} features"] = call, 0, 4000**2 * (p + EXP), 1
+        work[f"Gram, {p} features"] = call, 0, 4000**2 * (p + KERNEL_EXP), 1
     call = partial(popm.losses.cumulative_logit, *problems.latent_shares(10**6, 5))
     work["Likelihood"] = call, 56e6, 1e6 * (4 * THRESHOLD + EXP), 0
     X, Y = popm.datasets.make_paper_problem(104_000, random_state=0)
     call = partial(popm.KernelProportionalOdds().fit(X[:4000], Y[:4000]).predict_latent, X[4000:])
-    work["Kernel predict"] = call, 0, 4e8 * (7 + EXP + 1), 0
+    work["Kernel predict"] = call, 0, 4e8 * (7 + KERNEL_EXP + 1), 0
     packed = rng.random(4000 * 4001 // 2)
     call = partial(native.core.multiply_packed, packed, rng.random((1, 4000)), 2)
     work["K times a vector, 4,000 rows"] = call, packed.nbytes, 0, 0
@@ -44,21 +63,18 @@ def kernels(rng):
 def main():
     popm.show_config()
     rng = np.random.default_rng(0)
-    square, tall, work = rng.random((1000, 1000)), rng.random((4000, 2000)), kernels(rng)
-    # BLAS may not use the widest vectors. The core's float32 product does, two values to a double.
-    wide, ones = rng.random((20_000, 960), np.float32), np.ones(20_000)
+    halves, work, loops = rng.random((2, 4_000_000)), kernels(rng), peak_loops()
     with ThreadPoolExecutor(2) as pool:
-        *times, single, write, multiply, read = race(
+        *times, write, multiply, read = race(
             *(call for call, *_ in work.values()),
-            lambda: native.core.weighted_gram(wide, ones, 2, rough=True),
             lambda: fill(pool, (4000, 4000)),
-            lambda: square @ square,
-            lambda: tall @ tall[0],
-            ours=len(work) + 2,
+            lambda: list(pool.map(loops.multiply_add, [OPERATIONS // 2] * 2, [0.5] * 2)),
+            lambda: list(pool.map(loops.add_up, map(len, halves), halves)),
+            ours=len(work) + 3,
+            rounds=25,
             keep=lambda _: None,
         )
-    an_operation = min(multiply.seconds / 1000**3, 2 * single.seconds / (wide.size * 960 / 2))
-    a_byte = read.seconds / tall.nbytes
+    an_operation, a_byte = multiply.seconds / OPERATIONS, read.seconds / halves.nbytes
     print(f"{2e-9 / an_operation:.0f} GFLOP/s; reading {1e-9 / a_byte:.0f} GB/s; ", end="")
     print(f"filling a new 4,000 x 4,000 matrix {duration(write.seconds)}")
     header("Kernel", "Time", "Limit", "Set by", "Of the limit")
