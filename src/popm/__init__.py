@@ -6,20 +6,20 @@ from typing import Any as _Any
 
 from ._backend.native import show_config
 from ._data import DataWarning
-from ._estimators.auto import AutoMembership
 from ._estimators.classifier import OrdinalClassifier
-from ._estimators.encoder import FrameEncoder
 from ._estimators.generalized import KernelGeneralizedOdds
 from ._estimators.kernel import KernelProportionalOdds
-from ._estimators.kernel_cv import KernelProportionalOddsCV
-from ._estimators.learned_links import LearnedLinks
 from ._estimators.linear import ProportionalOdds
-from ._estimators.linear_cv import ProportionalOddsCV
 from ._io import load, save
 from ._released import keep_module_names as _keep_module_names
 from ._version import __version__
 
 if _TYPE_CHECKING:
+    from ._estimators.auto import AutoMembership
+    from ._estimators.encoder import FrameEncoder
+    from ._estimators.kernel_cv import KernelProportionalOddsCV
+    from ._estimators.learned_links import LearnedLinks
+    from ._estimators.linear_cv import ProportionalOddsCV
     from ._formula import anova, clm
 
 __all__ = [
@@ -44,6 +44,15 @@ __all__ = [
 _keep_module_names()
 
 # Loaded on first use, so that `import popm` stays quick and needs no matplotlib.
+_HOMES = {
+    "AutoMembership": "._estimators.auto",
+    "FrameEncoder": "._estimators.encoder",
+    "KernelProportionalOddsCV": "._estimators.kernel_cv",
+    "LearnedLinks": "._estimators.learned_links",
+    "ProportionalOddsCV": "._estimators.linear_cv",
+    "anova": "._formula",
+    "clm": "._formula",
+}
 _SUBMODULES = (
     "baselines",
     "datasets",
@@ -60,8 +69,8 @@ _SUBMODULES = (
 
 
 def __getattr__(name: str) -> _Any:
-    if name in ("anova", "clm"):
-        return getattr(_import_module("._formula", __name__), name)
+    if name in _HOMES:
+        return getattr(_import_module(_HOMES[name], __name__), name)
     if name in _SUBMODULES:
         return _import_module(f".{name}", __name__)
     raise AttributeError(f"module 'popm' has no attribute {name!r}")

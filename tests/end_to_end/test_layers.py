@@ -104,3 +104,14 @@ def test_a_fit_of_arrays_needs_no_frame_or_plot_library():
         print(popm.ProportionalOdds().fit([[0], [1], [2], [3]], [0, 1, 0, 1]).converged_)
     """)
     assert result.stdout == "True\n", result.stderr
+
+
+def test_tuning_and_formulas_are_imported_on_first_use():
+    result = run_python("""
+        import sys, popm
+        heavy = {"sklearn.model_selection", "formulaic"}
+        print(len(heavy & set(sys.modules)))
+        from popm import *
+        print(len(heavy & set(sys.modules)), AutoMembership.__name__, clm.__name__)
+    """)
+    assert result.stdout == "0\n2 AutoMembership clm\n", result.stderr
