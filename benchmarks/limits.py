@@ -73,6 +73,7 @@ def main():
             ours=len(work) + 3,
             rounds=25,
             keep=lambda _: None,
+            pick=min,  # a virtual machine now and then stalls on new pages
         )
     an_operation, a_byte = multiply.seconds / OPERATIONS, read.seconds / halves.nbytes
     print(f"{2e-9 / an_operation:.0f} GFLOP/s; reading {1e-9 / a_byte:.0f} GB/s; ", end="")

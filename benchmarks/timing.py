@@ -36,11 +36,12 @@ def _batch(run, calls):
     return answer if isinstance(answer, Timed) else Timed(elapsed, answer)
 
 
-def race(*runs, ours=1, rounds=11, budget=12.0, keep=lambda answer: answer):
+def race(*runs, ours=1, rounds=11, budget=12.0, keep=lambda answer: answer, pick=statistics.median):
     """The median time and last answer of each call, run in turn. The first `ours` are popm's.
 
     Each peer gets the better of one and two BLAS threads. Quick calls are timed in batches. Slow
-    ones get fewer rounds, and only one if a round takes over 25 seconds. `keep` trims answers.
+    ones get fewer rounds, and only one if a round takes over 25 seconds. `keep` trims answers, and
+    `pick` chooses among the rounds' times.
     """
     plans, firsts = [], []
     for index, run in enumerate(runs):
@@ -66,7 +67,7 @@ def race(*runs, ours=1, rounds=11, budget=12.0, keep=lambda answer: answer):
             times[index].append(timed.seconds)
             answers[index] = keep(timed.answer)
             del timed
-    return [Timed(statistics.median(t), a) for t, a in zip(times, answers, strict=True)]
+    return [Timed(pick(t), a) for t, a in zip(times, answers, strict=True)]
 
 
 def duration(seconds):
