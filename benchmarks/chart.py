@@ -18,7 +18,7 @@ def main():
     colours = ["#31688e" if ratio >= 1 else "#d55e00" for ratio in ratios]
     bars = ax.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
     ax.bar_label(bars, [f"{ratio:g}x" for ratio in ratios], padding=3)
-    ax.set(xscale="log", xlim=(0.2, 4 * max(ratios)), xlabel="Times faster than the peer")
+    ax.set(xscale="log", xlim=(0.04, 6 * max(ratios)), xlabel="Times faster than the peer")
     ax.set_xticks([1, 10, 100], ["1", "10", "100"])
     ax.axvline(1, color="black", linewidth=0.8)
     ax.invert_yaxis()
