@@ -165,7 +165,8 @@ class Dataset:
     ) -> "Dataset":
         (mass,) = rows.sum(class_mass, len(classes))
         present = check_mass(mass, rows.extent.rows, classes)
-        if len(mass := mass[present]) < len(present):
+        mass = mass[present]
+        if len(mass) < len(present):
             rows = rows.map(_without_empty, present)
         return cls(rows, classes, present, mass, feature_names, kind, weighted)
 
