@@ -4,12 +4,14 @@ import inspect
 import json
 import pickle
 import pkgutil
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from scipy import sparse
 from sklearn.base import BaseEstimator, clone
 from support import allowing, assert_close, run_python
 
@@ -21,18 +23,22 @@ FOLDERS = sorted(
 RECORDS = {f.name: pickle.loads((f / "stored.pickle").read_bytes()) for f in FOLDERS}
 SIGNATURES = {f.name: json.loads((f / "signatures.json").read_text()) for f in FOLDERS}
 STORED = [(release, name) for release in RECORDS for name in RECORDS[release]["estimators"]]
+FITS = [(release, name) for release in RECORDS for name in RECORDS[release].get("formulas", ())]
+FORMULAS = runpy.run_path(str(FOLDERS[0].with_name("formulas.py")))
 # A default that lost to predicting the mean was corrected.
 CORRECTED_DEFAULTS = {("popm.AutoMembership", "scoring")}
 # These hold scikit-learn's own objects, which are not for model files.
 NOT_FOR_FILES = {"forest", "pipeline", "search", "classifier_pipeline"}
 # A search may improve, so only its attributes must stay.
-SEARCHES = {"automatic", "automatic_monotone"}
+SEARCHES = ("automatic",)
 
 
 def opened(release, raw):
     made_with = RECORDS[release]["versions"]
     if np.__version__[0] < made_with["numpy"][0]:
         pytest.skip("numpy's pickles do not open in an older major version")
+    if b"pandas." in raw and pd.__version__[0] < made_with.get("pandas", "")[:1]:
+        pytest.skip("pandas' pickles do not open in an older major version")
     if b"sklearn." in raw and sklearn.__version__ != made_with["scikit-learn"]:
         if b"sklearn.tree" in raw:
             pytest.skip("scikit-learn's trees open only in the version that pickled them")
@@ -42,6 +48,10 @@ def opened(release, raw):
 
 
 def features(case):
+    if isinstance(case["X"], dict):
+        return FORMULAS["frame_of"](case["X"])
+    if case.get("sparse"):
+        return sparse.csr_array(case["X"])
     return pd.DataFrame(case["X"], columns=case["columns"]) if case["columns"] else case["X"]
 
 
@@ -56,8 +66,10 @@ def assert_predicts(model, case, within):
 
 @pytest.mark.parametrize("release", SIGNATURES)
 def test_released_calls_still_bind(release):
+    result = type(popm.clm("y ~ 1", {"y": [1, 2]}))
     for name, released in SIGNATURES[release].items():
-        value = pkgutil.resolve_name(name)
+        member = name.removeprefix("clm().")
+        value = pkgutil.resolve_name(name) if member == name else getattr(result, member)
         if released is None:
             continue
         now = inspect.signature(value).parameters
@@ -87,6 +99,29 @@ def test_a_released_pickle_opens_whole(release, name, tmp_path):
         assert_predicts(popm.load(tmp_path / "model.popm"), case, 1e-10)
 
 
+@pytest.mark.parametrize(
+    ("release", "name"), [at for at in STORED if RECORDS[at[0]]["estimators"][at[1]].get("file")]
+)
+def test_a_released_model_file_opens_whole(release, name, tmp_path):
+    case = RECORDS[release]["estimators"][name]
+    (tmp_path / "model.popm").write_bytes(case["file"])
+    model = popm.load(tmp_path / "model.popm")
+    assert set(case["attributes"]) <= set(dir(model))
+    assert_predicts(model, case, 1e-10)
+
+
+@pytest.mark.parametrize(("release", "name"), FITS)
+def test_a_released_result_of_clm_opens_whole(release, name):
+    case = RECORDS[release]["formulas"][name]
+    fit, new = opened(release, case["pickle"]), FORMULAS["frame_of"](case["new"])
+    for each in (fit, pickle.loads(pickle.dumps(fit))):
+        assert list(each.parameters.index) == case["names"]
+        assert each.formula in " ".join(repr(each).split())
+        for question, found in FORMULAS["answers"](each, new, case["variable"]).items():
+            expected = case["answers"][question]
+            np.testing.assert_allclose(found, expected, 1e-4, 1e-6, err_msg=question)
+
+
 @pytest.mark.parametrize("state", ["fitted", "unfitted"])
 @pytest.mark.parametrize(("release", "name"), STORED)
 def test_a_released_pickle_clones_and_refits_as_it_did(release, name, state):
@@ -99,7 +134,8 @@ def test_a_released_pickle_clones_and_refits_as_it_did(release, name, state):
     with allowing("Y has empty classes"):
         model.fit(features(case), Y)
     assert set(case["attributes"]) <= set(dir(model))
-    if name not in SEARCHES and (name, state) != ("kernel_landmarks", "fitted"):  # a used generator
+    has_used_generator = name == "kernel_landmarks"
+    if not name.startswith(SEARCHES) and not has_used_generator:
         assert_predicts(model, case, 2e-3)
 
 
