@@ -27,7 +27,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import popm
 from popm import KernelProportionalOdds
 from popm._backend import memory, native
-from popm._optimize import objective
+from popm._penalised import objective
 
 X, RANKS = labelled(30)
 posix_only = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs POSIX processes")

@@ -19,7 +19,7 @@ from support import (
 )
 
 from popm import KernelProportionalOdds, ProportionalOdds
-from popm._optimize import objective
+from popm._penalised import objective
 
 distributed = pytest.importorskip("distributed")
 dask = pytest.importorskip("dask")

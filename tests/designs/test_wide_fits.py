@@ -6,8 +6,8 @@ from scipy import sparse
 from support import LINKS, assert_close, one_warning, peak_bytes
 
 from popm import KernelGeneralizedOdds, ProportionalOdds, reference
-from popm._designs import linear
 from popm._estimators import generalized
+from popm._penalised.designs import linear
 
 
 @pytest.fixture

@@ -103,7 +103,7 @@ def test_a_monotone_model_learns_bent_links():
 def ticks(monkeypatch):
     """A clock that gains a second each time it is read, so that no test depends on speed."""
     count = itertools.count()
-    monkeypatch.setattr("popm._tuning.clock.time", SimpleNamespace(monotonic=count.__next__))
+    monkeypatch.setattr("popm._selection.clock.time", SimpleNamespace(monotonic=count.__next__))
     return count
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 from popm import AutoMembership, KernelProportionalOdds, ProportionalOdds
-from popm._tuning.blend import blend_weights
+from popm._selection.auto.blend import blend_weights
 from popm.datasets import load_pneumo, make_paper_problem
 from popm.dominance import is_monotone
 
@@ -92,7 +92,7 @@ def test_too_few_distinct_rows_get_the_linear_model():
 
 
 def test_many_rows_are_tuned_on_a_sample_and_fitted_whole(monkeypatch, capsys):
-    monkeypatch.setattr("popm._tuning.problem._TUNING_ROWS", 60)
+    monkeypatch.setattr("popm._selection.auto.problem._TUNING_ROWS", 60)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 1))
     Y = shares_from(2 * np.sin(2 * X[:, 0]), rng, precision=30)

@@ -18,8 +18,8 @@ from support import allowing, assert_close
 
 import popm
 from popm import FrameEncoder, ProportionalOdds, ProportionalOddsCV
-from popm._data.encoding import read_frame
-from popm._tuning.encode import fit_encoding
+from popm._encoding import read_frame
+from popm._encoding.fitting import fit_encoding
 from popm.baselines import MeanMembership
 
 

@@ -10,8 +10,8 @@ from scipy.special import expit, log_expit
 from support import assert_valid_shares, numeric_gradient
 
 from popm._backend.native import core
-from popm._designs.curves import CurvePenalty, FallingCurves
 from popm._families.curves import CurveLoss
+from popm._penalised.designs.curves import CurvePenalty, FallingCurves
 from popm._predictors.heads import CurveHead
 from popm.reference._links import Splines
 

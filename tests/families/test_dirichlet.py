@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
 
-from popm._designs.cuts import CutModel
-from popm._optimize.dirichlet import Dirichlet
+from popm._mle.cuts import CutModel
+from popm._mle.dirichlet import Dirichlet
 
 CDFS = {
     "logit": expit,

@@ -10,9 +10,9 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from popm._backend import native
-from popm._designs.cuts import CutModel
-from popm._formula.thresholds import STRUCTURES, threshold_basis
-from popm._optimize.multinomial import Multinomial
+from popm._formula.language.thresholds import STRUCTURES, threshold_basis
+from popm._mle.cuts import CutModel
+from popm._mle.multinomial import Multinomial
 
 DISTRIBUTIONS = {
     "logit": stats.logistic,

@@ -15,7 +15,7 @@ from mixed_support import dense, indicators, ratings, slope_columns
 from support import LINKS, assert_close, numeric_gradient, run_python
 
 from popm import clm
-from popm._optimize.mixed.integral import Integral
+from popm._mle.mixed.integral import Integral
 from popm.reference import laplace
 
 EXPECTED = json.loads(Path(__file__).with_name("clmm_expected.json").read_text())["fits"]
@@ -202,7 +202,7 @@ def test_ctrl_c_stops_the_inversion_of_a_large_block():
     result = run_python("""
         import signal, threading, traceback
         import numpy as np, popm
-        from popm._optimize.mixed.integral import Integral
+        from popm._mle.mixed.integral import Integral
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
         evaluate = Integral.evaluate

@@ -8,9 +8,9 @@ from scipy import integrate, linalg, stats
 from support import DISTRIBUTIONS, LINKS, numeric_gradient
 
 from popm._backend import native
-from popm._designs.cuts import CutModel
-from popm._designs.random import RandomTerm, lay_out
-from popm._optimize.mixed.likelihood import Mixed
+from popm._mle.cuts import CutModel
+from popm._mle.mixed.likelihood import Mixed
+from popm._mle.mixed.terms import RandomTerm, lay_out
 from popm.reference import laplace
 
 # Each term is a grouping and a number of effects.

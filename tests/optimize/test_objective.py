@@ -10,15 +10,15 @@ from support import assert_close, problem
 
 from popm._backend import native
 from popm._data.rows import read_dataset
-from popm._designs.kernel.choice import Sizing
-from popm._designs.kernel.gram import Space
-from popm._designs.linear import LinearDesign
-from popm._designs.scaling import standardizer
 from popm._families.cumulative import CumulativeLoss
 from popm._families.per_threshold import ThresholdLoss
 from popm._families.softmax import SoftmaxLoss
-from popm._optimize.objective import Control, Objective
-from popm._optimize.start import cold_start
+from popm._penalised.designs.kernel.choice import Sizing
+from popm._penalised.designs.kernel.gram import Space
+from popm._penalised.designs.linear import LinearDesign
+from popm._penalised.designs.scaling import standardizer
+from popm._penalised.objective import Control, Objective
+from popm._penalised.start import cold_start
 from popm._predictors.kernel import Kernel
 
 LOSSES = {

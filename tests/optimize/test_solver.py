@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import assert_close
 
-from popm._optimize.solver import Round, minimize
+from popm._solvers.lbfgs import Round, minimize
 
 
 class Scaled:

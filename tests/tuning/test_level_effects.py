@@ -9,10 +9,10 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from support import assert_close
 
-from popm._tuning import effects
-from popm._tuning.copies import find_copies
-from popm._tuning.effects import Crossed, estimate_variances
-from popm._tuning.terms import ScoreTest
+from popm._encoding import effects
+from popm._encoding.copies import find_copies
+from popm._encoding.effects import Crossed, estimate_variances
+from popm._encoding.screening import ScoreTest
 
 
 def simulate(rng, rows, sizes, deviations):

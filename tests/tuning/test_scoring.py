@@ -5,7 +5,7 @@ import pytest
 from support import having, make, problem
 
 from popm._data.rows import read_dataset
-from popm._tuning.scoring import choose_scoring
+from popm._selection.scoring import choose_scoring
 from popm.metrics import soft_log_loss
 
 X, SHARES = problem(200, classes=4)

@@ -11,15 +11,15 @@ from support import assert_close, newton, problem
 from popm import reference
 from popm._backend import native
 from popm._data.rows import read_dataset
-from popm._designs.kernel.gram import Space
-from popm._designs.scaling import identity
 from popm._families.cumulative import CumulativeLoss
-from popm._optimize.objective import Control, Objective
+from popm._penalised.designs.kernel.gram import Space
+from popm._penalised.designs.scaling import identity
+from popm._penalised.objective import Control, Objective
 from popm._predictors.kernel import Kernel
-from popm._tuning.candidates import ALPHA_STEPS, KernelCandidate
-from popm._tuning.design import SearchDesign
-from popm._tuning.search import Search
-from popm._tuning.splits import given_splits, own_splits, tuning_items
+from popm._selection.auto.candidates import ALPHA_STEPS, KernelCandidate
+from popm._selection.auto.design import SearchDesign
+from popm._selection.auto.search import Search
+from popm._selection.splits import given_splits, own_splits, tuning_items
 
 
 def search_on(loss):

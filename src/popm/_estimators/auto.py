@@ -11,21 +11,21 @@ from sklearn.utils.metaestimators import available_if
 from .._backend import native
 from .._data import check_parameters, warn
 from .._data import dask as _dask
-from .._data.encoding import Encoding
 from .._data.frames import is_lazy
 from .._data.parameters import NONE, POSITIVE, Rule, random_generator
+from .._encoding import Encoding
 from .._predictors.models import LatentModel
-from .._tuning.account import account
-from .._tuning.candidates import KernelCandidate, LinearCandidate, SparseKernelCandidate
-from .._tuning.clock import Clock
-from .._tuning.importance import importances
-from .._tuning.members import Members, joined
-from .._tuning.problem import Problem, stored_as, wants_sparse
-from .._tuning.reading import encoded_lazily, read_table
-from .._tuning.scoring import SCORING, choose_scoring
-from .._tuning.selection import UNTUNED, Choice, Selection
-from .._tuning.splits import CV, Split, given_splits, own_splits, run_splitter
-from .._tuning.weighting import check_weighting, precision_in_use
+from .._selection.auto.account import account
+from .._selection.auto.candidates import KernelCandidate, LinearCandidate, SparseKernelCandidate
+from .._selection.auto.importance import importances
+from .._selection.auto.members import Members, joined
+from .._selection.auto.problem import Problem, stored_as, wants_sparse
+from .._selection.auto.reading import encoded_lazily, read_table
+from .._selection.auto.selection import UNTUNED, Choice, Selection
+from .._selection.clock import Clock
+from .._selection.scoring import SCORING, choose_scoring
+from .._selection.splits import CV, Split, given_splits, own_splits, run_splitter
+from .._selection.weighting import check_weighting, precision_in_use
 from .._typing import Array, Table
 from .base import WeightedEstimator, also_y, latent_score
 from .state import State

@@ -15,10 +15,10 @@ from .._data.frames import is_lazy
 from .._data.messages import quietly
 from .._data.parameters import Rule
 from .._data.rows import Dataset, read_dataset
-from .._optimize.objective import Control, Solution
+from .._penalised.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import LatentModel, Model
-from .._tuning.weighting import estimate, weighted
+from .._selection.weighting import estimate, weighted
 from .._typing import Array, Table
 from ..metrics import maec_scorer
 from .state import Estimator, State

@@ -8,10 +8,10 @@ from sklearn.exceptions import NotFittedError
 
 from .._backend import native
 from .._data import check_parameters, check_same_order, check_target, check_weights
-from .._data.encoding import Encoding, read_frame
 from .._data.frames import require_in_memory
 from .._data.parameters import random_generator
-from .._tuning.encode import fit_encoding
+from .._encoding import Encoding, read_frame
+from .._encoding.fitting import fit_encoding
 from .._typing import Array, Table
 from .base import also_y
 from .state import Estimator, State

@@ -8,12 +8,12 @@ import numpy as np
 from .._backend.linalg import product
 from .._backend.memory import require_memory
 from .._data.rows import Block, Dataset
-from .._designs.low_rank import basis_of
 from .._families.per_threshold import ThresholdLoss
+from .._penalised.designs.low_rank import basis_of
 from .._predictors.heads import with_empty_classes
 from .._predictors.latent import KernelLatent
 from .._predictors.models import LatentModel
-from .._tuning.inputs import METRIC_ROWS, learn_metric, relevances
+from .._selection.auto.inputs import METRIC_ROWS, learn_metric, relevances
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef

@@ -3,8 +3,8 @@
 from typing import Any
 
 from .._data.rows import Dataset
-from .._designs.kernel.gram import Space
 from .._families.cumulative import CumulativeLoss
+from .._penalised.designs.kernel.gram import Space
 from .._predictors.heads import with_empty_classes
 from .._typing import Array
 from .base import HasLatent

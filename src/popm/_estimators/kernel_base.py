@@ -7,13 +7,13 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data import warn
 from .._data.features import check_kernel_matrix
 from .._data.rows import Dataset, LocalRows
-from .._designs.kernel.choice import Sizing
-from .._designs.kernel.gram import Space
-from .._designs.kernel.pivots import check_semidefinite
-from .._designs.outliers import warn_of_outlier
-from .._designs.scaling import identity, standardizer
 from .._families.base import Loss, function_count
-from .._optimize.objective import Objective, Solution
+from .._penalised.designs.kernel.choice import Sizing
+from .._penalised.designs.kernel.gram import Space
+from .._penalised.designs.kernel.pivots import check_semidefinite
+from .._penalised.designs.outliers import warn_of_outlier
+from .._penalised.designs.scaling import identity, standardizer
+from .._penalised.objective import Objective, Solution
 from .._predictors.kernel import Kernel
 from .._predictors.latent import KernelLatent, LatentBlend
 from .._predictors.models import LatentModel

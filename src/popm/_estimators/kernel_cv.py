@@ -7,17 +7,17 @@ import numpy as np
 
 from .._data.parameters import Rule, random_generator
 from .._data.rows import Block, Dataset, LocalRows
-from .._designs.kernel.gram import Space
-from .._designs.kernel.landmarks import PoolDesign
 from .._families.cumulative import CumulativeLoss
-from .._optimize.objective import Objective
+from .._penalised.designs.kernel.gram import Space
+from .._penalised.designs.kernel.landmarks import PoolDesign
+from .._penalised.objective import Objective
 from .._predictors.models import Model
-from .._tuning.grid import Grid
-from .._tuning.path import Path, SplitWeights
-from .._tuning.sample import distinct_rows, merged, tuning_rows
-from .._tuning.scoring import ROW_LOSSES, SCORING, choose_scoring
-from .._tuning.splits import no_split, run_splitter
-from .._tuning.trainer import ROUGH
+from .._selection.auto.trainer import ROUGH
+from .._selection.grid import Grid
+from .._selection.path import Path, SplitWeights
+from .._selection.sample import distinct_rows, merged, tuning_rows
+from .._selection.scoring import ROW_LOSSES, SCORING, choose_scoring
+from .._selection.splits import no_split, run_splitter
 from .._typing import Table
 from .base import also_y
 from .kernel import OrderedKernelEstimator

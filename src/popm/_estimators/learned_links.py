@@ -7,14 +7,14 @@ from typing import Any, ClassVar, cast
 
 from .._data.parameters import POSITIVE, Rule, one_of
 from .._data.rows import Dataset
-from .._designs.base import Design
-from .._designs.linear import LinearDesign
-from .._designs.outliers import warn_of_outlier
 from .._families.cumulative import CumulativeLoss
-from .._optimize.curves import MOST_CLASSES, learn_links
-from .._optimize.objective import Objective
-from .._tuning.links import gains_on_left_out_rows
-from .._tuning.weighting import estimate
+from .._penalised.curves import MOST_CLASSES, learn_links
+from .._penalised.designs.base import Design
+from .._penalised.designs.linear import LinearDesign
+from .._penalised.designs.outliers import warn_of_outlier
+from .._penalised.objective import Objective
+from .._selection.links import gains_on_left_out_rows
+from .._selection.weighting import estimate
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef

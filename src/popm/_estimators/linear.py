@@ -7,11 +7,11 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data import warn
 from .._data.parameters import NOT_NEGATIVE, Rule
 from .._data.rows import Dataset
-from .._designs.linear import LinearDesign
-from .._designs.outliers import FLATTENS, warn_of_outlier
 from .._families.cumulative import CumulativeLoss
-from .._optimize.objective import Objective
-from .._optimize.separation import is_separated
+from .._penalised.designs.linear import LinearDesign
+from .._penalised.designs.outliers import FLATTENS, warn_of_outlier
+from .._penalised.objective import Objective
+from .._penalised.separation import is_separated
 from .._predictors.heads import with_empty_classes
 from .._typing import Array
 from .base import HasLatent, SolvedEstimator

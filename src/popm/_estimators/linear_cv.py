@@ -5,15 +5,15 @@ from typing import Any, ClassVar, Self, cast
 
 from .._data.parameters import FLAG, Rule, integer, one_of
 from .._data.rows import Dataset
-from .._designs.linear import LinearDesign
-from .._designs.outliers import warn_of_outlier
 from .._families.cumulative import CumulativeLoss
-from .._optimize.linear import fit_linear
-from .._optimize.objective import Control
+from .._penalised.designs.linear import LinearDesign
+from .._penalised.designs.outliers import warn_of_outlier
+from .._penalised.linear import fit_linear
+from .._penalised.objective import Control
 from .._predictors.models import Model
-from .._tuning.linear_path import LinearPath, Trial, make_splits, results
-from .._tuning.sample import tuning_rows
-from .._tuning.scoring import ROW_LOSSES, SCORING, choose_scoring
+from .._selection.linear_path import LinearPath, Trial, make_splits, results
+from .._selection.sample import tuning_rows
+from .._selection.scoring import ROW_LOSSES, SCORING, choose_scoring
 from .._typing import Array, Table
 from .base import HasLatent, SolvedEstimator, also_y
 from .linear import ProportionalOdds

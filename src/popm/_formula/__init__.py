@@ -1,6 +1,6 @@
 """Cumulative link models from a formula and a frame."""
 
 from .api import anova, clm
-from .result import CumulativeLinkFit
+from .results.result import CumulativeLinkFit
 
 __all__ = ["CumulativeLinkFit", "anova", "clm"]

@@ -11,15 +11,22 @@ from .._backend import native
 from .._data import check_parameters, warn
 from .._data.messages import listing
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
-from .._optimize.multinomial import Multinomial
+from .._mle.multinomial import Multinomial
 from .._typing import Array, Table
-from .comparisons import sequence
-from .covariance import KINDS, Request
-from .design import Formulas, learn_design
-from .dirichlet import dirichlet_extension, dirichlet_likelihood
-from .extension import Extension
-from .fitting import Fitted, Sample, fit_model
-from .frame import (
+from .fits.comparisons import sequence
+from .fits.covariance import KINDS, Request
+from .fits.fitting import Fitted, Sample, fit_model
+from .language.design import Formulas, learn_design
+from .language.text import columns_in, decode, parse, right_side, sides
+from .language.thresholds import STRUCTURES, threshold_basis
+from .mixed.fitting import fit_mixed
+from .mixed.likelihood import mixed_likelihood
+from .mixed.syntax import split_random
+from .results.dirichlet import dirichlet_extension, dirichlet_likelihood
+from .results.extension import Extension
+from .results.result import CumulativeLinkFit
+from .results.summary import aliasing_notes, counted, weight_notes
+from .sample.frame import (
     column_names,
     describe_gaps,
     doubt_levels,
@@ -30,15 +37,8 @@ from .frame import (
     open_table,
     read_frame,
 )
-from .language import columns_in, decode, parse, right_side, sides
-from .random.fitting import fit_mixed
-from .random.likelihood import mixed_likelihood
-from .random.syntax import split_random
-from .response import read_response
-from .result import CumulativeLinkFit
-from .sampling import Roles, read_sampling, read_weights
-from .summary import aliasing_notes, counted, weight_notes
-from .thresholds import STRUCTURES, threshold_basis
+from .sample.response import read_response
+from .sample.sampling import Roles, read_sampling, read_weights
 
 _COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
 _CLUSTERS = _COLUMN | Rule(

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import check_parameters
-from .._data.encoding import columns, layout, terms
+from .._encoding import columns, layout, terms
 from .._estimators.auto import AutoMembership
 from .._estimators.classifier import OrdinalClassifier
 from .._estimators.encoder import FrameEncoder
@@ -27,7 +27,7 @@ from .._estimators.learned_links import LearnedLinks
 from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
 from .._predictors import heads, kernel, latent, models, wide
-from .._tuning import candidates
+from .._selection.auto import candidates
 from ..baselines import KernelMultinomialLogit, MeanMembership, MembershipForest
 from ..baselines._mean import ConstantModel
 from .checks import check_derived, check_fit

@@ -23,12 +23,12 @@ from .._data.parameters import FLAG, NONE
 from .._data.rows import Block, Dataset, LocalRows
 from .._data.tables import for_core
 from .._data.target import check_lengths
-from .._designs.scaling import standardizer
 from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
 from .._families.precision import effective_votes
-from .._optimize.newton import Derivatives, LinearLikelihood
-from .._tuning.weighting import precision_in_use
+from .._mle.newton import Derivatives, LinearLikelihood
+from .._penalised.designs.scaling import standardizer
+from .._selection.weighting import precision_in_use
 from .._typing import Array, Table
 from ._sampling import are_labels, cluster_units, derivatives, doubt_about_repeats, row_units
 from ._units import Units

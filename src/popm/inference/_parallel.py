@@ -12,7 +12,7 @@ from .._data import check_parameters
 from .._data.frames import library_of
 from .._data.messages import listing
 from .._data.parameters import one_of
-from .._optimize.newton import Derivatives
+from .._mle.newton import Derivatives
 from .._typing import Array, Table
 from ._covariance import as_votes, inverse, misjudged_votes
 from ._fit import Fit, read_fit

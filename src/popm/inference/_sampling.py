@@ -6,7 +6,7 @@ from .._data import check_same_order
 from .._data.frames import require_in_memory
 from .._data.labels import factorize, read_labels
 from .._data.target import check_lengths
-from .._optimize.newton import Derivatives, LinearLikelihood
+from .._mle.newton import Derivatives, LinearLikelihood
 from .._typing import Array, Table
 from ._units import Units
 

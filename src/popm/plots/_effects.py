@@ -63,7 +63,9 @@ def effects(
             f"fit must come from popm.clm, not be a {type(fit).__name__}; for an estimator use "
             "plots.stacked_shares"
         )
-    from .._formula.effects import variables_of  # here, since it brings pandas and formulaic
+    from .._formula.results.effects import (
+        variables_of,  # here, since it brings pandas and formulaic
+    )
 
     design, frame, at = fit._fitted.design, fit._frame, dict(at or {})
     variable, *others = variables_of(fit._fitted, variable)

@@ -1,0 +1,146 @@
+"""Tests between nested models: by likelihood ratio, or by Rao and Scott's correction of it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+from scipy.special import fdtrc
+
+from ..._data import warn
+from ..._data.messages import listing
+from ..language.columns import label
+from .fitting import Fitted
+from .nesting import projection
+
+
+class Test(NamedTuple):
+    df: int
+    statistic: float
+    p: float
+
+
+def compare(small: Fitted, large: Fitted, reference: Fitted) -> Test:
+    """`reference` is the user's own fit, whose kind of errors chooses the test."""
+    df = len(large.point) - len(small.point)
+    ratio = max(2 * (small.optimum.loss - large.optimum.loss), 0.0)
+    if df == 0 or not (small.optimum.converged and large.optimum.converged):
+        return Test(df, np.nan, np.nan)
+    if reference.errors.kind == "model":
+        return Test(df, ratio, large.likelihood.p_value(ratio, df, small.likelihood))
+    # Under the smaller model the ratio is a sum of chi-squares, weighted by these design effects.
+    errors, bread, flat = large.uncertainty
+    mapping = projection(small.model, large.model)[0]
+    mapping = linalg.block_diag(mapping, np.eye(len(large.own), len(small.own)))
+    size = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1.0))[:, None]
+    # A direction that runs off to infinity has no design effect, and takes the others' mean.
+    tested = linalg.null_space((np.hstack([mapping, flat]) / size).T, 1e-9) / size
+    if not tested.size or np.isnan(errors.matrix).any():
+        return Test(df, np.nan, np.nan)
+    effects = linalg.eigvalsh(tested.T @ errors.matrix @ tested, tested.T @ bread @ tested)
+    statistic = ratio / effects.mean() / df
+    effective = df * effects.mean() ** 2 / (effects**2).mean()
+    return Test(df, statistic, float(fdtrc(effective, effective * errors.df, statistic)))
+
+
+def table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted, index: str) -> pd.DataFrame:
+    """A row for each other model. The name of the columns says which test it is."""
+    records = [
+        (test.df, -other.optimum.loss, 2 * (other.optimum.loss + len(other.point)), *test[1:])
+        for other, test in rows.values()
+    ]
+    name = "likelihood ratio" if reference.errors.kind == "model" else "Rao-Scott F"
+    columns = pd.Index(["df", "log_likelihood", "aic", "statistic", "p"], name=name)
+    frame = pd.DataFrame(records, pd.Index(list(rows), name=index), columns)
+    failed = frame.index[frame["p"].isna() & (frame["df"] > 0)]
+    if len(failed):
+        warn(
+            f"there is no test for {listing(failed)}: a model did not converge, or has no errors; "
+            "merge rare levels or classes"
+        )
+    return frame
+
+
+def drop_terms(fitted: Fitted) -> pd.DataFrame:
+    rows, formulas = {}, fitted.design.formulas
+    for part, terms in formulas._asdict().items():
+        for term in terms:
+            contained = any(set(term.factors) < set(other.factors) for other in terms)
+            if contained or (part != "nominal" and term in formulas.nominal):
+                continue
+            rest = [other for other in terms if other is not term]
+            smaller = fitted.variant(formulas._replace(**{part: rest}))
+            name = label(term) if part == "location" else f"{part}: {label(term)}"
+            rows[name] = smaller, compare(smaller, fitted, fitted)
+    for name, (likelihood, own) in fitted.likelihood.reductions(fitted.own).items():
+        start = np.append(fitted.point[: fitted.model.size], own)
+        optimum = likelihood.maximise(fitted.model, start)
+        smaller = replace(fitted, likelihood=likelihood, optimum=optimum)
+        rows[name] = smaller, compare(smaller, fitted, fitted)
+    return table(rows, fitted, "term")
+
+
+def add_terms(fitted: Fitted, part: str) -> pd.DataFrame:
+    """Give each term a `part` effect in turn."""
+    if fitted.sample.response.fitted.sum() < 3 and part == "nominal":
+        raise ValueError("the response has only two classes, so there are no slopes to compare")
+    rows, formulas = {}, fitted.design.formulas
+    present = getattr(formulas, part)
+    candidates = formulas.location + (formulas.scale if part == "nominal" else [])
+    for term in dict.fromkeys(term for term in candidates if term not in present):
+        # Of an interaction, R too tests the whole: its columns and those of its margins.
+        wider = formulas._replace(**{part: [*present, term]})
+        larger = fitted.variant(wider)
+        rows[label(term)] = larger, compare(fitted, larger, fitted)
+    return table(rows, fitted, "term")
+
+
+def sequence(fits: list[Fitted], names: list[str]) -> pd.DataFrame:
+    """Each model against the next smaller one."""
+    order = sorted(range(len(fits)), key=lambda at: len(fits[at].point))
+    fits, names = [fits[at] for at in order], [names[at] for at in order]
+    for at, fit in enumerate(fits):
+        if constant := fits[-1].likelihood.nest(fit.likelihood):
+            fits[at] = replace(fit, optimum=fit.optimum._replace(loss=fit.optimum.loss + constant))
+    rows = {names[0]: (fits[0], Test(0, np.nan, np.nan))}
+    for at in range(1, len(fits)):
+        small, large = fits[at - 1], fits[at]
+        _require_same_rows(small, large)
+        if not _is_nested(small, large):
+            raise ValueError(
+                f"{names[at - 1]!r} is not a special case of {names[at]!r}, so no test compares "
+                "them; compare their aic"
+            )
+        name = names[at] if names[at] not in rows else f"{names[at]} ({at + 1})"
+        rows[name] = large, compare(small, large, fits[-1])
+    frame = table(rows, fits[-1], "model")
+    frame.insert(0, "parameters", [len(fit.point) for fit in fits])
+    return frame
+
+
+def _require_same_rows(first: Fitted, second: Fitted) -> None:
+    one, other = first.sample, second.sample
+    if not (
+        np.array_equal(one.response.target, other.response.target)
+        and np.array_equal(one.sizes, other.sizes)
+    ):
+        raise ValueError(
+            f"the models were fitted to different responses or weights ({len(one.index):,} and "
+            f"{len(other.index):,} rows); drop the rows with gaps first, and fit both to the rest"
+        )
+    if one.sampling.roles[1:] != other.sampling.roles[1:]:
+        raise ValueError("the models have different clusters or strata; give both the same")
+
+
+def _is_nested(small: Fitted, large: Fitted) -> bool:
+    if small.likelihood.link != large.likelihood.link or len(small.own) > len(large.own):
+        return False
+    if small.own.size and type(small.likelihood) is not type(large.likelihood):
+        return False
+    # An offset of one model alone must be something that the larger could fit.
+    offsets = [
+        np.zeros(m.rows) if m.offset is None else m.offset for m in (small.model, large.model)
+    ]
+    moved = replace(small.model, location=(offsets[0] - offsets[1])[:, None])
+    return all(projection(model, large.model)[1] for model in (small.model, moved))

@@ -1,0 +1,86 @@
+"""Whether a fit reached a finite maximum, and if not, which terms are the cause."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from ..._backend.native import core, threads
+from ..._mle.cuts import CutModel, dense
+from ..._typing import Array
+from .nesting import overlap
+
+# The curvature of a direction that moves the cuts by 1 (root mean square), below which it is flat.
+# That is a standard error of 100 on the latent scale.
+_FLAT = 1e-4
+# A squared Wald statistic. It falls to 0 under separation, whereas an outlier in a column makes
+# its direction look flat but leaves the evidence for it.
+_NO_EVIDENCE = 1e-5
+# The variance given to a flat direction, so that whatever depends on it shows no precision.
+UNBOUNDED = 1e12
+# A log ratio of latent spreads, 20,000 to 1, which is on its way to 0 or infinity.
+_COLLAPSED = 10.0
+# The share of a column's distinct values left out at each end, since an outlier is no collapse.
+_TRIMMED = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """How a fit ended. It prints as a few sentences.
+
+    `error` is the distance left to the maximum, in standard errors. `separated` names the terms
+    with no finite estimate. `crossed` counts the rows whose thresholds are out of order.
+    """
+
+    converged: bool
+    iterations: int
+    error: float
+    separated: tuple[str, ...]
+    crossed: int
+    problems: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        state = "Converged" if self.converged else "Did not converge"
+        lines = [f"{state}: {self.iterations} iterations, {self.error:.0e} standard errors to go."]
+        return "\n".join(lines + [f"Note: {problem}." for problem in self.problems])
+
+
+def flat_directions(
+    model: CutModel, mean_squares: Array, information: Array, point: Array
+) -> tuple[Array, Array]:
+    """Directions in which the likelihood has no maximum, and what must be added to invert it.
+
+    `information` is for rows of mean weight 1. The second result has a column for each
+    direction too, and its outer product is the addition.
+    """
+    size = model.size
+    none = np.zeros((len(point), 0))
+    unit = np.sqrt(mean_squares)[:, None]
+    curvature = information[:size, :size] / unit / unit.T
+    # No eigenvalue of `gram` exceeds its trace, so most fits are cleared without reading a row.
+    if core.cholesky(curvature - _FLAT * size * np.eye(size), threads()):
+        return none, none
+    gram = overlap(model, model) / unit / unit.T
+    if core.cholesky(curvature - _FLAT * gram, threads()):
+        return none, none
+    gram.flat[:: size + 1] += 1e-13
+    values, vectors = linalg.eigh(curvature, gram, subset_by_value=(-_FLAT, _FLAT))
+    duals = gram @ vectors * unit
+    flat = abs(values) * (point[:size] @ duals) ** 2 < _NO_EVIDENCE
+    own = ((0, len(point) - size), (0, 0))
+    return np.pad((vectors / unit)[:, flat], own), np.pad(duals[:, flat], own)
+
+
+def collapsed_scales(model: CutModel, point: Array) -> Array:
+    """Which scale effects have run off, as they do for a level that keeps to one middle class."""
+    spans = dense(model.scale.max(axis=0) - model.scale.min(axis=0)).ravel()
+    sizes = abs(point[model.slices.scale])
+    for column in np.flatnonzero(sizes * spans > _COLLAPSED):
+        values = np.unique(dense(model.scale[:, [column]]))
+        end = int(_TRIMMED * len(values))
+        spans[column] = values[~end] - values[end]
+    return sizes * spans > _COLLAPSED
+
+
+def crossed_rows(thresholds: Array) -> Array:
+    return np.asarray((np.diff(thresholds) < 0).any(axis=1))

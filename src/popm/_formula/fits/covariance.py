@@ -1,0 +1,161 @@
+"""The covariance of an estimate: from the model, or from the spread between independent units."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backend.memory import require_memory
+from ..._backend.native import core, threads
+from ..._data.parameters import random_generator
+from ..._mle.cuts import CutModel
+from ..._mle.likelihood import Likelihood
+from ..._typing import Array
+from ...inference._units import Units
+from ...inference._variance import Refit, bootstrap, jackknife, sandwich, two_way
+from ..sample.sampling import Sampling
+
+KINDS = ("auto", "model", "robust", "jackknife", "bootstrap")
+# Units are few below this many, or this many a parameter. At either limit the plain sandwich's
+# variance is about 7% too small.
+_FEW, _FEW_A_PARAMETER = 100, 15
+# They are also few if some coefficient rests on about this many, however many there are in all.
+_FEW_EFFECTIVE = 20
+# Operations that refits may take, where one of n rows and p parameters counts 100 n + n p + p³/30
+# and a million more. A billion takes about a second.
+_AUTO_BUDGET, _BUDGET = 1e10, 3e12
+# A refit with less than this share of the information in some direction has no finite maximum.
+_LOST = 1e-7
+
+
+class Request(NamedTuple):
+    kind: str
+    resamples: int
+    random_state: Any
+
+
+class Errors(NamedTuple):
+    """`df` is infinite for normal theory. `matrix` is NaN where no errors exist."""
+
+    kind: str
+    matrix: Array
+    df: float
+    wording: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """`information` includes `filler`, which stands in along directions that are flat.
+
+    `bread` is its inverse, and has zeros for parameters on a boundary.
+    """
+
+    model: CutModel
+    likelihood: Likelihood
+    point: Array
+    information: Array
+    filler: Array
+    bread: Array
+
+    @property
+    def refit_cost(self) -> float:
+        size = len(self.point)
+        return 1e6 + self.model.rows * (100.0 + min(size, 200)) + size**3 / 30
+
+    def influence(self, grouping: Units) -> Array:
+        """To first order, how far the estimate moves when one unit of each group is left out."""
+        require_memory(
+            3 * 8.0 * len(grouping.copies) * len(self.point),
+            f"a sandwich of {len(self.point):,} parameters over {grouping}",
+            "pass covariance='model', or clusters",
+        )
+        return self.likelihood.scores(self.model, self.point, grouping.sums()) @ self.bread
+
+    def refitter(self) -> Refit:
+        """Gives the moves to the maxima under other weights: by native steps, where they apply."""
+        native = None if self.filler.any() else self.likelihood.refitter(self.model, self.point)
+        return native or (lambda weights: np.array([self._move(row) for row in weights]))
+
+    def _move(self, weights: Array) -> Array:
+        rows = np.flatnonzero(weights)
+        model, likelihood = self.model.take(rows), self.likelihood.take(rows, weights[rows])
+        found = likelihood.maximise(model, self.point)
+        # Under separation, or with a column left empty, the information all but vanishes.
+        left = likelihood.information(model, found.point) + self.filler - _LOST * self.information
+        free = (self.bread.diagonal() > 0) & ~np.pad(
+            likelihood.pinned(found.point), (model.size, 0)
+        )
+        finite = found.converged and core.cholesky(left[np.ix_(free, free)], threads())
+        move = found.point - self.point
+        return move - self.bread @ (self.filler @ move) if finite else move + np.nan
+
+
+def estimate_errors(
+    request: Request, estimate: Estimate, sampling: Sampling, prefers_model: bool, votes: bool
+) -> Errors:
+    """`votes` says that the model's own errors can stand in where there are too few units."""
+    from_model = Errors("model", estimate.bread, np.inf, "model-based (observed information)")
+    kind, ways = request.kind, sampling.groupings[:2]
+    if kind == "model" or (kind == "auto" and prefers_model):
+        return from_model
+    slopes = estimate.model.size - estimate.model.basis.shape[1]
+    fewest = min(ways, key=lambda grouping: grouping.df)
+    # With no more rows than slopes, the fit passes through every row.
+    saturated = fewest.count <= estimate.model.rows <= estimate.model.location.shape[1] + 1
+    if fewest.df < 2 or saturated:
+        reason = f"{fewest} are too few to show their own spread"
+        if kind == "auto" and votes and sampling.is_plain:
+            return from_model._replace(notes=(f"{reason}, so votes are taken as independent",))
+        remedy = "use covariance='model'" if sampling.is_plain else "leave out clusters and strata"
+        note = f"there are no errors: {reason}; for independent votes {remedy}"
+        return Errors(kind, np.full_like(estimate.bread, np.nan), np.inf, "none", (note,))
+
+    influences = [estimate.influence(grouping) for grouping in sampling.groupings]
+    few = any(map(_are_few, ways, influences))
+    cost = estimate.refit_cost * sum(len(grouping.copies) for grouping in ways)
+    if kind == "auto":
+        refits = few and not sampling.roles.is_survey and cost < _AUTO_BUDGET
+        kind = "jackknife" if refits else "robust"
+    cost = estimate.refit_cost * request.resamples * len(ways) if kind == "bootstrap" else cost
+    if kind != "robust" and cost > _BUDGET:
+        raise ValueError(
+            f"the {kind} over {fewest} would take about {cost / 3.6e12:,.0f} hours; use "
+            "covariance='robust'"
+        )
+
+    notes: list[str] = []
+    parts = list(map(sandwich, sampling.groupings, influences))
+    units = " and ".join(map(str, ways))
+    wording = f"robust (sandwich) over {units}"
+    if kind != "robust":
+        refit = estimate.refitter()
+        if kind == "jackknife":
+            wording = f"jackknife over {units}"
+            found = [jackknife(*way, refit) for way in zip(ways, influences, strict=False)]
+        else:
+            wording = f"bootstrap, {request.resamples:,} resamples of {units}"
+            draws = request.resamples, random_generator(request.random_state)
+            found = [bootstrap(way, refit, *draws, rescaled=True) for way in ways]
+        for at, (part, remarks) in enumerate(found):
+            parts[at] = np.full_like(estimate.bread, np.nan) if part is None else part
+            notes += [f"there are no errors: {remarks[0]}"] if part is None else remarks
+    elif few and not sampling.roles.is_survey:
+        notes.append("few units decide some coefficients, so the sandwich tends to be too small")
+        if request.kind == "auto":
+            rows = max(estimate.model.rows, fewest.count)
+            factor = fewest.count / fewest.df * (rows - 1) / max(rows - 1 - slopes, 1)
+            parts, wording = [factor * part for part in parts], f"{wording}, times {factor:.3f}"
+    matrix = parts[0] if len(parts) == 1 else two_way(parts[0], parts[1], parts[2], estimate.bread)
+    if len(estimate.point) > fewest.df:
+        notes.append(f"{fewest} cannot support a joint test of over {fewest.df} parameters")
+    return Errors(kind, matrix, float(fewest.df), wording, tuple(dict.fromkeys(notes)))
+
+
+def _are_few(grouping: Units, influence: Array) -> bool:
+    if grouping.count < max(_FEW, _FEW_A_PARAMETER * influence.shape[1]):
+        return True
+    # Satterthwaite's count, which is the number of units if their influences are normal.
+    square = influence * influence
+    spread, peaks = grouping.copies @ square, grouping.copies @ (square * square)
+    return bool((3 * spread**2 < _FEW_EFFECTIVE * peaks).any())

@@ -1,0 +1,1 @@
+"""The formula language: from its text to the columns of a model."""

@@ -1,0 +1,98 @@
+"""Refuses random terms that no amount of such data could estimate."""
+
+import numpy as np
+from scipy import linalg
+
+from ..._mle.cuts import CutModel, dense
+from ..._mle.mixed.integral import votes_of
+from ..._mle.mixed.terms import RandomTerm
+from ..._typing import Array
+
+# A vector that others leave less than this part of, in squared length, is a combination of them.
+_DEPENDENT = 1e-10
+
+
+def check_terms(terms: tuple[RandomTerm, ...], repeated: Array) -> None:
+    """Each entry of each term's covariance must show in how votes covary, in a way of its own.
+
+    The rows' covariance is linear in those entries. Its derivatives are independent if their
+    products with one random vector are. A row covaries with itself only if it is `repeated`, that
+    is, holds several votes.
+    """
+    probe = np.random.default_rng(0).random(len(repeated)) - 0.5
+    alone = np.where(repeated, 0.0, probe)
+    basis: list[Array] = []
+    for at, term in enumerate(terms):
+        if term.levels < 2:
+            raise ValueError(
+                f"{term.name} has only one level, and a variance needs several; drop the term"
+            )
+        columns = term.slopes.T
+        sums = [np.bincount(term.codes, z * probe)[term.codes] - z * alone for z in columns]
+        for j, k in zip(*np.tril_indices(term.width), strict=True):
+            product = columns[j] * sums[k] + columns[k] * sums[j]
+            size = product @ product + probe @ probe
+            for earlier in basis:
+                product -= (earlier @ product) * earlier
+            if product @ product <= _DEPENDENT * size:
+                raise ValueError(f"{term.name} cannot be identified: {_reason(term, terms[:at])}")
+            basis.append(product / np.linalg.norm(product))
+
+
+def _reason(term: RandomTerm, earlier: tuple[RandomTerm, ...]) -> str:
+    if term.levels == len(term.codes):
+        return "each of its levels has one row, so it is the same as the noise; drop the term"
+    causes = [f"it repeats what {' + '.join(other.name for other in earlier)} describes"]
+    causes = causes if earlier else []
+    if term.labels != ("1",):
+        causes.append(f"a slope varies too little, or has too few rows, within {term.group}")
+    return f"{', or '.join(causes)}; drop {'it' if term.width == 1 else 'a slope'}"
+
+
+def check_response(terms: tuple[RandomTerm, ...], target: Array) -> None:
+    """If each level keeps to one class, ever larger effects fit ever better."""
+    rows, labels, _ = votes_of(target, None)
+    for term in terms:
+        codes, last = term.codes[rows], np.empty(term.levels, labels.dtype)
+        last[codes] = labels
+        if term.labels[0] == "1" and np.array_equal(last[codes], labels):
+            raise ValueError(
+                f"{term.name} cannot be identified: the response never varies within a level of "
+                f"{term.group}, so the variance is infinite; fit one row a level, without the term"
+            )
+
+
+def check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
+    """Fixed effects that can mimic a term's would take them over, and leave a variance of 0."""
+    suspects = [term for term in terms if term.levels <= model.size]
+    if not suspects:
+        return
+    first, rest = np.column_stack([np.ones(model.rows), model.nominal]), model.location
+    cross = rest.T @ first
+    gram = np.block([[first.T @ first, cross.T], [cross, dense(rest.T @ rest)]])
+    size = np.sqrt(gram.diagonal())
+    generator = np.random.default_rng(0)
+    for term in suspects:
+        probes = term.slopes * generator.standard_normal(term.levels)[term.codes, None]
+        inner = np.vstack([first.T @ probes, rest.T @ probes]) / size[:, None]
+        explained = (inner * linalg.lstsq(gram / size / size[:, None], inner)[0]).sum(axis=0)
+        if (explained >= (1 - 100 * _DEPENDENT) * (probes**2).sum(axis=0)).any():
+            raise ValueError(
+                f"{term.name} cannot be identified: the fixed effects already give each level of "
+                f"{term.group} an effect of its own; keep either those or this term"
+            )
+
+
+def slopes_between_levels(term: RandomTerm) -> list[str]:
+    """Beside an intercept, a slope that no level shows is identified by the model's shape alone."""
+    if term.width == 1 or term.labels[0] != "1":
+        return []
+    raw, last = term.slopes @ np.linalg.inv(term.to_raw), np.empty((term.levels, term.width))
+    last[term.codes] = raw
+    constant = ((raw - last[term.codes]) ** 2).mean(axis=0) <= _DEPENDENT * raw.var(axis=0)
+    return [
+        f"{name} is constant within each level of {term.group}, so its random slope only says how "
+        "the variance changes with it; drop the slope unless that is meant"
+        for name, flag in zip(term.effects[1:], constant[1:], strict=True)
+        if flag
+    ]

@@ -1,0 +1,1 @@
+"""What `clm` returns, and the answers that it gives."""

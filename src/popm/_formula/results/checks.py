@@ -1,0 +1,51 @@
+"""Checks of a fit: residuals, dispersion, and data drawn from it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..._families.links import LINKS, quantile
+from ..._typing import Array
+from .predictions import Rows
+
+
+def surrogate_residuals(rows: Rows, generator: np.random.Generator) -> Array:
+    """Liu and Zhang's: a latent error drawn from between the cuts of each row's class.
+
+    A row of counts or shares first draws one of its votes.
+    """
+    response, link, shares = rows.fitted.sample.response, rows.fitted.likelihood.link, rows.shares()
+    ranks = response.target
+    if ranks.ndim == 2:
+        ranks = generator.multinomial(1, ranks / ranks.sum(axis=1, keepdims=True)).argmax(axis=1)
+    place, own = np.arange(shares.shape[1]) - ranks[:, None], shares[np.arange(len(ranks)), ranks]
+    within = generator.random(len(ranks))
+    below = (shares * (place < 0)).sum(axis=1) + within * own
+    above = (shares * (place > 0)).sum(axis=1) + (1 - within) * own
+    return quantile(link, below, above) - LINKS[link].mean
+
+
+def pearson_residuals(rows: Rows, inflation: Array | float = 1.0) -> Array:
+    """(observed - expected) / sqrt(expected), for each row and fitted class."""
+    response = rows.fitted.sample.response
+    observed, expected = response.table(), rows.shares() * response.totals[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        residuals = (observed - expected) / np.sqrt(expected * np.reshape(inflation, (-1, 1)))
+    return np.where(observed == expected, 0.0, residuals)
+
+
+def dispersion(rows: Rows) -> float:
+    """Pearson's statistic over its degrees of freedom."""
+    fitted = rows.fitted
+    residuals = pearson_residuals(rows, fitted.likelihood.inflation(fitted.own))
+    weights = fitted.sample.sizes / fitted.sample.response.totals
+    df = weights.sum() * (residuals.shape[1] - 1) - fitted.model.size
+    return float(weights @ (residuals**2).sum(axis=1) / df) if df > 0 else np.nan
+
+
+def draw_target(rows: Rows, shift: Array | float, generator: np.random.Generator) -> Array:
+    """A new (n, K) target for the fitted rows, whose latent scores move by `shift`."""
+    fitted, model = rows.fitted, rows.model
+    offset = np.zeros(model.rows) + shift + (0.0 if model.offset is None else model.offset)
+    shares = replace(rows, model=replace(model, offset=offset), shift=None).shares()
+    return fitted.likelihood.draw(shares / shares.sum(axis=1, keepdims=True), fitted.own, generator)

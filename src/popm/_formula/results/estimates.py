@@ -1,0 +1,171 @@
+"""A fit's estimates and figures, as labelled pandas objects."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._mle.cuts import CutModel
+from ..._mle.likelihood import Likelihood
+from ..._typing import Array
+from ..fits.convergence import Convergence
+from ..fits.fitting import Fitted
+from ..language.thresholds import cut_names
+from .extension import Extension
+
+
+def _of_extension(name: str, needs: str) -> property:
+    def read(fit: "Estimates") -> Any:
+        if not hasattr(fit._extension, name):
+            raise AttributeError(f"{name} needs a fit with {needs}")
+        return getattr(fit._extension, name)
+
+    return property(read)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimates:
+    """The attributes of `CumulativeLinkFit`, which lists them."""
+
+    formula: str
+    convergence: Convergence
+    dropped: pd.Index
+    _fitted: Fitted
+    _extension: Extension
+    _notes: tuple[str, ...]
+    _threads: int | None
+
+    random_sd = _of_extension("random_sd", "a term such as (1 | group)")
+    random_correlation = _of_extension("random_correlation", "a term such as (1 + x | group)")
+    random_effects = _of_extension("random_effects", "a term such as (1 | group)")
+    conditional_variances = _of_extension("conditional_variances", "a term such as (1 | group)")
+    icc = _of_extension("icc", "a term such as (1 | group)")
+    precision = _of_extension("precision", "family='dirichlet'")
+    precision_se = _of_extension("precision_se", "family='dirichlet'")
+
+    @property
+    def _model(self) -> CutModel:
+        return self._fitted.model
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return self._fitted.likelihood
+
+    @property
+    def _point(self) -> Array:
+        return self._fitted.point
+
+    @property
+    def _matrix(self) -> Array:
+        return self._fitted.errors.matrix
+
+    @property
+    def _frame(self) -> pd.DataFrame:
+        return self._fitted.sample.frame
+
+    @cached_property
+    def _covariance(self) -> Array:
+        design, size = self._fitted.design, self._model.size
+        matrix = design.reported(design.reported(self._matrix[:size, :size]).T)
+        infinite = self._fitted.infinite[:size]
+        matrix[infinite], matrix[:, infinite] = np.nan, np.nan
+        return matrix
+
+    @property
+    def parameters(self) -> pd.Series:
+        design = self._fitted.design
+        values = design.reported(self._point[: self._model.size])
+        return pd.Series(values, design.names, name="estimate")
+
+    @property
+    def parameter_se(self) -> pd.Series:
+        return pd.Series(
+            np.sqrt(abs(self._covariance.diagonal())), self.parameters.index, name="se"
+        )
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        names = self._fitted.design.names
+        return pd.DataFrame(self._covariance, names, names, copy=True)
+
+    @property
+    def coef(self) -> pd.Series:
+        return self.parameters.iloc[self._model.slices.location]
+
+    @property
+    def coef_se(self) -> pd.Series:
+        return self.parameter_se.iloc[self._model.slices.location]
+
+    @property
+    def scale(self) -> pd.Series:
+        return self._scale(self.parameters)
+
+    @property
+    def scale_se(self) -> pd.Series:
+        return self._scale(self.parameter_se)
+
+    def _scale(self, values: pd.Series) -> pd.Series:
+        return values.iloc[self._model.slices.scale].set_axis(self._fitted.design.scale.names)
+
+    @property
+    def nominal(self) -> pd.Series:
+        return self._nominal(self.parameters)
+
+    @property
+    def nominal_se(self) -> pd.Series:
+        return self._nominal(self.parameter_se)
+
+    def _nominal(self, values: pd.Series) -> pd.Series:
+        return values.iloc[self._model.basis.shape[1] : self._model.slices.thresholds.stop]
+
+    @property
+    def thresholds(self) -> pd.Series:
+        basis = self._model.basis
+        values = basis @ self.parameters.to_numpy()[: basis.shape[1]]
+        return pd.Series(values, self._cut_names(), name="estimate")
+
+    @property
+    def threshold_se(self) -> pd.Series:
+        basis = self._model.basis
+        block = self._covariance[: basis.shape[1], : basis.shape[1]]
+        variance = [
+            step[step != 0] @ block[np.ix_(step != 0, step != 0)] @ step[step != 0]
+            for step in basis
+        ]
+        return pd.Series(np.sqrt(np.abs(variance)), self._cut_names(), name="se")
+
+    def _cut_names(self) -> list[str]:
+        response = self._fitted.sample.response
+        return cut_names(response.classes[response.fitted])
+
+    @property
+    def aliased(self) -> dict[str, list[str]]:
+        parts = self._fitted.design.parts.items()
+        return {name: part.aliased for name, part in parts if part.aliased}
+
+    @property
+    def classes(self) -> list[Any]:
+        return self._fitted.sample.response.classes.tolist()
+
+    @property
+    def link(self) -> str:
+        return self._likelihood.link
+
+    @property
+    def converged(self) -> bool:
+        return self.convergence.converged
+
+    @property
+    def log_likelihood(self) -> float:
+        return -self._fitted.optimum.loss
+
+    @property
+    def aic(self) -> float:
+        return 2 * (len(self._point) - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        observations = self._likelihood.observations()
+        return float(len(self._point) * np.log(observations) - 2 * self.log_likelihood)

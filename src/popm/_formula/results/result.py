@@ -1,0 +1,341 @@
+"""What `clm` returns, and what can be asked of it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._backend import native
+from ..._data import check_parameters
+from ..._data.parameters import FLAG, FRACTION, NONE, integer, one_of, random_generator
+from ..._typing import Table
+from ..fits import comparisons
+from ..fits.profile import profile_interval
+from . import checks, effects
+from .estimates import Estimates
+from .new_data import predict_frame
+from .predictions import KINDS, Rows, rows_of
+from .summary import Summary, summarise
+
+_RANDOM = ("known", "typical", "average")
+
+
+class CumulativeLinkFit(Estimates):
+    """A fitted cumulative link model. It prints as its summary, and pickles with its data.
+
+    With random effects, `random` on a method says which groups it speaks of: "known" uses each
+    group's fitted effect and treats an unseen level as a new group, "typical" sets the effects to
+    0, and "average" averages over new groups. The result's ``attrs["random"]`` records it.
+
+    Attributes
+    ----------
+    coef, coef_se : Series
+        The location effects. A positive one moves shares to higher classes.
+    scale, scale_se, nominal, nominal_se, thresholds, threshold_se : Series
+    parameters, parameter_se : Series
+        All of those in R's order, with structured thresholds as their own parameters.
+    covariance : DataFrame
+        Of `parameters`.
+    log_likelihood, aic, bic : float
+    dispersion : float
+        Pearson's statistic over its degrees of freedom. Well above 1, votes scatter more than
+        the model allows.
+    converged : bool
+    convergence : Convergence
+        Names the terms with separation, and counts the rows whose thresholds cross.
+    aliased : dict
+        The columns that were dropped from the location, the scale or the nominal effects.
+    dropped : Index
+        The rows that were dropped for gaps.
+    random_sd, random_correlation, random_effects, conditional_variances : dict
+        With random effects, by grouping term.
+    icc : Series
+        With random effects, each grouping term's share of the latent variance.
+    precision, precision_se : float
+        With the Dirichlet family.
+    formula, link, classes
+
+    Examples
+    --------
+    >>> import popm
+    >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+    >>> fit.predict({"temp": "warm", "contact": "no"}).round(2).to_numpy()
+    array([[0.02, 0.2 , 0.5 , 0.2 , 0.08]])
+    """
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+    def _working(self, kinds: Sequence[str] = KINDS, **given: Any) -> AbstractContextManager[None]:
+        """Checks a method's arguments, and gives the context for its work."""
+        check_parameters(
+            given,
+            kind=one_of(*kinds),
+            level=FRACTION,
+            interval=NONE | FLAG | FRACTION,
+            method=one_of("wald", "profile"),
+            random=one_of(*_RANDOM),
+            weights=one_of("equal", "proportional"),
+            n=NONE | integer(1),
+        )
+        return native.fitting(self._threads)
+
+    def _rows(self, random: str) -> Rows:
+        return rows_of(self._fitted, self._extension, None, random)
+
+    def _marked(self, result: Table, random: str) -> Table:
+        if self._extension.has_random_effects:
+            result.attrs["random"] = random
+            if isinstance(result, pd.DataFrame) and result.columns.names[0] is None:
+                result.columns = result.columns.set_names(
+                    f"{random} groups", level=0 if result.columns.nlevels > 1 else None
+                )
+        return result
+
+    @cached_property
+    def dispersion(self) -> float:
+        with self._working():
+            return checks.dispersion(self._rows("known"))
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The estimates with errors, intervals and tests, and how the rows were counted.
+
+        Returns
+        -------
+        Summary
+            It prints as text, shows in a notebook, and has ``to_frame()`` and ``to_html()``.
+        """
+        with self._working(level=level):
+            return summarise(self, level)
+
+    def confint(self, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
+        """Intervals for the location and scale effects, and for any deviations or precision.
+
+        Parameters
+        ----------
+        method : {"wald", "profile"}, default="wald"
+            "profile" follows the likelihood, and is better in small samples. "wald" also gives
+            intervals for thresholds and nominal effects.
+        level : float, default=0.95
+
+        Returns
+        -------
+        DataFrame
+            With the columns lower and upper, indexed by name.
+        """
+        fitted, values = self._fitted, self.parameters
+        first = self._model.slices.location.start
+        with self._working(method=method, level=level):
+            if method == "wald":
+                reach = fitted.quantile(level) * self.parameter_se.to_numpy()
+                table = pd.DataFrame({"lower": values - reach, "upper": values + reach})
+                table = pd.concat([table.iloc[first:], table.iloc[:first]])
+            else:
+                bounds = [profile_interval(fitted, at, level) for at in range(first, len(values))]
+                table = pd.DataFrame(bounds, values.index[first:], ["lower", "upper"], dtype=float)
+            more = self._extension.intervals(self, method, level)
+        return table if more is None else pd.concat([table, more])
+
+    def drop1(self) -> pd.DataFrame:
+        """Test each term that no interaction contains, by fitting the model without it.
+
+        The test is the likelihood ratio if the errors are model-based, and otherwise Rao and
+        Scott's F, which allows for clusters, weights and extra spread.
+
+        Returns
+        -------
+        DataFrame
+            A row a term: df, the log_likelihood and aic without it, statistic and p.
+        """
+        with self._working():
+            return comparisons.drop_terms(self._fitted)
+
+    def nominal_test(self) -> pd.DataFrame:
+        """Test for each term whether one effect serves all thresholds. See `drop1`."""
+        with self._working():
+            return comparisons.add_terms(self._fitted, "nominal")
+
+    def scale_test(self) -> pd.DataFrame:
+        """Test for each term whether it changes the latent spread. See `drop1`."""
+        with self._working():
+            return comparisons.add_terms(self._fitted, "scale")
+
+    def predict(
+        self,
+        new: Table = None,
+        kind: str = "shares",
+        interval: bool | float | None = None,
+        *,
+        random: str = "known",
+    ) -> Table:
+        """Predict from raw columns.
+
+        Parameters
+        ----------
+        new : table or dict, optional
+            By default the fitted rows.
+        kind : {"shares", "cumulative", "latent", "expected", "class"}, default="shares"
+            "expected" is the mean label if labels are numbers, and else the mean of 1 to K.
+            "class" is the median class.
+        interval : float or True, optional
+            The level of a confidence interval. True is 0.95.
+        random : {"known", "typical", "average"}, default="known"
+
+        Returns
+        -------
+        DataFrame or Series
+            With `interval`, a frame whose (outer) columns are estimate, se, lower and upper.
+        """
+        level = 0.95 if interval is True else interval or None
+        kinds = KINDS if level else (*KINDS, "class")
+        with self._working(kinds, kind=kind, interval=interval, random=random):
+            result = predict_frame(self._fitted, self._extension, new, kind, level, random)
+        return self._marked(result, random)
+
+    def marginal_effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        kind: str = "shares",
+        *,
+        level: float = 0.95,
+        random: str = "average",
+    ) -> pd.DataFrame:
+        """The effect of each variable, through all its terms, averaged over the fitted rows.
+
+        A number has a slope. A factor has a change from its first level to each other one.
+
+        Parameters
+        ----------
+        variables : str or list, optional
+            Columns of the data. By default all that the model reads.
+        kind : {"shares", "cumulative", "latent", "expected"}, default="shares"
+        level : float, default=0.95
+        random : {"known", "typical", "average"}, default="average"
+
+        Returns
+        -------
+        DataFrame
+            With the columns estimate, se, lower, upper and p, by term and class.
+        """
+        with self._working(kind=kind, level=level, random=random):
+            table = effects.marginal_effects(
+                self._fitted, self._extension, variables, kind, level, random
+            )
+        return self._marked(table, random)
+
+    def marginal_means(
+        self,
+        variables: str | Sequence[str],
+        kind: str = "latent",
+        *,
+        by: str | Sequence[str] = (),
+        at: Mapping[str, Any] | None = None,
+        weights: str = "equal",
+        level: float = 0.95,
+        random: str = "average",
+    ) -> effects.MarginalMeans:
+        """Means at each level, averaged over the other factors, with numbers at their means.
+
+        Parameters
+        ----------
+        variables : str or list
+            The columns whose levels ``pairs()`` compares.
+        kind : {"latent", "shares", "cumulative", "expected"}, default="latent"
+            Here the latent score is measured from the mean threshold, as in R's emmeans.
+        by : str or list, optional
+            Columns within whose levels the comparisons are made.
+        at : dict, optional
+            Values to use for some columns, such as ``{"dose": [1, 2, 4]}``.
+        weights : {"equal", "proportional"}, default="equal"
+            Whether the other factors' combinations count alike, or as often as in the data.
+        level : float, default=0.95
+        random : {"typical", "average"}, default="average"
+
+        Returns
+        -------
+        DataFrame
+            With the columns estimate, se, lower and upper, and a method ``pairs()``.
+        """
+        if random == "known":
+            raise ValueError("marginal means belong to no group; use random='typical' or 'average'")
+        fitted, at = self._fitted, at or {}
+        names, by, _ = (effects.variables_of(fitted, given) for given in (variables, by, at))
+        if not names or len({*names, *by}) < len(names) + len(by):
+            raise ValueError("name at least one column in variables, and each column only once")
+        with self._working(kind=kind, weights=weights, level=level, random=random):
+            table = effects.marginal_means(
+                fitted, self._extension, names, by, at, kind, weights, level, random
+            )
+        return self._marked(table, random)
+
+    def residuals(
+        self, kind: str = "surrogate", *, random_state: Any = 0, random: str = "known"
+    ) -> Table:
+        """Residuals of the fitted rows.
+
+        Parameters
+        ----------
+        kind : {"surrogate", "pearson"}, default="surrogate"
+            A surrogate residual is one random draw a row. If the model is right they follow the
+            link's distribution, centred, whatever the columns. Pearson's have a column a class.
+        random_state : int or generator, default=0
+        random : {"known", "typical", "average"}, default="known"
+
+        Returns
+        -------
+        Series or DataFrame
+        """
+        fitted, kinds = self._fitted, ("surrogate", "pearson")
+        with self._working(kinds, kind=kind, random_state=random_state, random=random):
+            if kind == "surrogate":
+                values = checks.surrogate_residuals(
+                    self._rows(random), random_generator(random_state)
+                )
+                return self._marked(pd.Series(values, fitted.sample.index, name=kind), random)
+            values = checks.pearson_residuals(
+                self._rows(random), fitted.likelihood.inflation(fitted.own)
+            )
+        table = pd.DataFrame(
+            fitted.sample.response.widen(values), fitted.sample.index, self.classes
+        )
+        return self._marked(table, random)
+
+    def simulate(
+        self, n: int | None = None, *, random_state: Any = None, random: str = "average"
+    ) -> Table:
+        """Draw a new response for the fitted rows: a label a row, or counts with the same totals.
+
+        Parameters
+        ----------
+        n : int, optional
+            The number of draws, which then are the (outer) columns 0 to n - 1.
+        random_state : int or generator, optional
+        random : {"known", "typical", "average"}, default="average"
+            "average" draws new effects for the groups.
+
+        Returns
+        -------
+        Series or DataFrame
+        """
+        fitted, response = self._fitted, self._fitted.sample.response
+        if (
+            response.kind == "shares" and self._likelihood.family == "multinomial"
+        ) or not np.allclose(response.totals % 1, 0):
+            raise ValueError(
+                "rows of shares have no number of votes to draw; fit counts, or family='dirichlet'"
+            )
+        with self._working(n=n, random_state=random_state, random=random):
+            generator, rows, draws = random_generator(random_state), self._rows("typical"), []
+            for _ in range(n or 1):
+                shift = self._extension.draw_latent(fitted.own, generator, random)
+                drawn = response.widen(checks.draw_target(rows, shift, generator))
+                draws.append(response.labelled(drawn, fitted.sample.index))
+        return self._marked(
+            draws[0] if n is None else pd.concat(draws, axis=1, keys=range(n)), random
+        )

@@ -1,0 +1,193 @@
+"""The summary of a fit: what was fitted to which rows, the estimates, and what to be wary of."""
+
+from dataclasses import dataclass
+from html import escape
+from textwrap import wrap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..._data.messages import listing
+from ..._typing import Array
+from ...inference._report import Report
+from ..fits.fitting import Fitted
+
+_TITLES = {
+    "location": "Location",
+    "scale": "Scale (log of the latent spread)",
+    "nominal": "Nominal (added to a threshold)",
+    "thresholds": "Thresholds",
+}
+_HEADERS = {"or_lower": "OR lower", "or_upper": "OR upper"}
+# Of a term with more columns than this, only the first few are printed.
+_LONG_TERM, _FIRST_FEW = 50, 5
+_MANY_CLASSES = 15
+# Rows that are seen this often on average are more likely to carry a survey's weights.
+_MANY_REPEATS = 100
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class _Block(Report):
+    title: str
+    frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+
+    def _heading(self) -> list[str]:
+        return [self.title]
+
+    def _table(self) -> tuple[list[str], dict[str, Array]]:
+        names = [
+            " ".join(map(str, key)) if type(key) is tuple else str(key) for key in self.frame.index
+        ]
+        columns = self.frame.rename(columns=_HEADERS).items()
+        return names, {str(name): values.to_numpy(float) for name, values in columns}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """It prints as text, shows as HTML in a notebook, and has `to_frame` and `to_html`."""
+
+    heading: tuple[str, ...]
+    tables: dict[str, pd.DataFrame]
+    notes: tuple[str, ...]
+    _unprinted: frozenset[str]
+
+    def to_frame(self) -> pd.DataFrame:
+        """All estimates, indexed by name. The column `part` says where each belongs."""
+        parts = [frame.assign(part=part) for part, frame in self.tables.items()]
+        frame = pd.concat([part.set_axis(part.index.to_flat_index()) for part in parts])
+        return frame[[*frame.columns.drop("part"), "part"]].rename_axis("term")
+
+    def _blocks(self) -> list[_Block]:
+        last = list(self.tables)[-1]
+        blocks = []
+        for part, frame in self.tables.items():
+            shown = frame[[name not in self._unprinted for name in frame.index]]
+            title = _TITLES.get(part, part)
+            if len(shown) < len(frame):
+                title += f" ({len(shown):,} of {len(frame):,} rows; to_frame() has all)"
+            blocks.append(_Block(title, shown, self.notes if part == last else ()))
+        return blocks
+
+    def __repr__(self) -> str:
+        heading = [line for text in self.heading for line in wrap(text, 96, subsequent_indent="  ")]
+        blocks = [repr(block).replace("\n\n", "\n", 1) for block in self._blocks()]
+        return "\n\n".join(["\n".join(heading), *blocks])
+
+    def to_html(self) -> str:
+        """The heading, the tables and the notes as a piece of HTML."""
+        blocks = "\n".join(block.to_html() for block in self._blocks())
+        return f"<div><p>{'<br>'.join(map(escape, self.heading))}</p>\n{blocks}</div>"
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+
+def summarise(fit: Any, level: float) -> Summary:
+    fitted, extension = fit._fitted, fit._extension
+    errors, link = fitted.errors, fitted.likelihood.link
+    tables = {}
+    for part, (values, se) in {
+        "location": (fit.coef, fit.coef_se),
+        "scale": (fit.scale.add_prefix("scale."), fit.scale_se.add_prefix("scale.")),
+        "nominal": (fit.nominal, fit.nominal_se),
+        "thresholds": (
+            fit.parameters[: len(fitted.design.basis_names)],
+            fit.parameter_se[: len(fitted.design.basis_names)],
+        ),
+    }.items():
+        if len(values):
+            tables[part] = _estimates(fitted, values, se, level, part)
+    tables |= dict(extension.blocks(fit))
+    reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
+    # Weights that are no repeats, and shares, make a loss that is no sample's likelihood.
+    sample = fitted.sample
+    pseudo = sample.sampling.roles.is_survey or not sample.sampling.repeats
+    pseudo |= sample.response.kind == "shares" and fitted.likelihood.family == "multinomial"
+    figures = "Pseudo log" if pseudo else "Log"
+    figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
+        figures += f", dispersion {fit.dispersion:.3g}"
+    classes = list(map(str, fit.classes))
+    if len(classes) > _MANY_CLASSES:
+        classes = [*classes[:3], "...", f"{classes[-1]} ({len(classes)} in all)"]
+    heading = (
+        f"Cumulative {link} model{', ' * bool(extension.title)}{extension.title}: {fit.formula}",
+        f"Classes: {' < '.join(classes)}",
+        f"Rows: {_counting(fitted)}",
+        f"Errors: {errors.wording}{reference}",
+        f"{figures}. Intervals: {100 * level:g}%",
+    )
+    return Summary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+
+
+def _unprinted(fitted: Fitted) -> frozenset[str]:
+    names = pd.Series(fitted.design.names)
+    terms = names.groupby(np.array(fitted.design.labels))
+    return frozenset(
+        names[(terms.transform("size") > _LONG_TERM) & (terms.cumcount() >= _FIRST_FEW)]
+    )
+
+
+def _estimates(
+    fitted: Fitted, values: pd.Series, se: pd.Series, level: float, part: str
+) -> pd.DataFrame:
+    reach = fitted.quantile(level) * se.to_numpy()
+    table = pd.DataFrame(
+        {"estimate": values, "se": se.to_numpy(), "lower": values - reach, "upper": values + reach}
+    )
+    if part != "thresholds":
+        statistic = table["estimate"] / table["se"]
+        table["z" if np.isinf(fitted.errors.df) else "t"] = statistic
+        table["p"] = fitted.p_value(statistic.to_numpy())
+    # With a scale effect, an odds ratio would hold only where the scale is 1.
+    if part == "location" and fitted.likelihood.link == "logit" and not fitted.design.scale.names:
+        with np.errstate(over="ignore"):
+            odds = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
+        odds[fitted.infinite[fitted.model.slices.location]] = np.nan
+        table[["odds_ratio", "or_lower", "or_upper"]] = odds
+    return table
+
+
+def _counting(fitted: Fitted) -> str:
+    sample = fitted.sample
+    response, roles = sample.response, sample.sampling.roles
+    rows = counted(len(sample.index), "row")
+    votes = f"{rows} of counts, with {response.totals.sum():,.10g} votes"
+    wording = {
+        "labels": counted(len(sample.index), "label"),
+        "counts": votes + " that each count" * (fitted.likelihood.family == "multinomial"),
+        "shares": f"{rows} of shares, each counted once",
+    }
+    text = wording[response.kind]
+    if roles.weights is not None:
+        how = "repeated" if sample.sampling.repeats else "weighted"
+        text += f", {how} by {roles.weights!r} to a total of {sample.sizes.sum():,.10g}"
+    if roles.survey_weights is not None:
+        text += f", with the survey weights {roles.survey_weights!r} scaled to a mean of 1"
+    return text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * int(count != 1)
+
+
+def weight_notes(fitted: Fitted) -> list[str]:
+    sampling = fitted.sample.sampling
+    name, weights = sampling.roles.weights, sampling.weights
+    if weights is None or not sampling.is_plain or weights.mean() < _MANY_REPEATS:
+        return []
+    return [
+        f"the errors take each row as seen {name!r} times; if those are a survey's weights, the "
+        f"errors are far too small, so pass survey_weights={name!r}, with clusters= in place of "
+        "any random effects"
+    ]
+
+
+def aliasing_notes(fitted: Fitted) -> list[str]:
+    return [
+        f"the {name} columns {listing(part.aliased)} are constant or aliased, and were dropped"
+        for name, part in fitted.design.parts.items()
+        if part.aliased
+    ]

@@ -1,0 +1,1 @@
+"""The rows of a fit: their columns, their response, and how they were sampled."""

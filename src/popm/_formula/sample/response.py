@@ -1,0 +1,101 @@
+"""The left side of a formula: its classes, and how its rows count."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ..._data import check_target
+from ..._data.target import check_counts_of_labels, check_mass
+from ..._mle.multinomial import class_mass
+from ..._typing import Array, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """`target` is ranks, counts or shares, over the classes that `fitted` marks."""
+
+    columns: list[str]
+    classes: Array
+    fitted: Array
+    kind: str  # "labels", "counts" or "shares"
+    target: Array
+
+    @property
+    def one_vote_a_row(self) -> bool:
+        table = self.target
+        return table.ndim == 1 or bool(((table.max(axis=1) == 1) & (table.sum(axis=1) == 1)).all())
+
+    @property
+    def totals(self) -> Array:
+        return self.target.sum(axis=1) if self.kind == "counts" else np.ones(len(self.target))
+
+    @property
+    def scores(self) -> Array:
+        """What each class adds to the expected score: its label if a number, or else 1 to K."""
+        numeric = self.kind == "labels" and self.classes.dtype.kind in "iuf"
+        return self.classes.astype(float) if numeric else np.arange(1.0, len(self.classes) + 1)
+
+    def table(self) -> Array:
+        """The target as (n, K), for labels too."""
+        return self.target if self.target.ndim == 2 else np.eye(self.fitted.sum())[self.target]
+
+    def widen(self, values: Array) -> Array:
+        """`values` for the fitted classes, with columns of 0 for the empty ones."""
+        wide = np.zeros((len(values), len(self.classes)), dtype=values.dtype)
+        wide[:, self.fitted] = values
+        return wide
+
+    def labels(self, ranks: Array, index: pd.Index) -> pd.Series:
+        """Numbers as they are, and words as an ordered category. A rank of -1 is a gap."""
+        labels = pd.Series(pd.Categorical.from_codes(ranks, self.classes, ordered=True), index)
+        if self.classes.dtype != object and ranks.min() >= 0:
+            labels = labels.astype(self.classes.dtype)
+        return labels.rename(self.columns[0] if self.kind == "labels" else "class")
+
+    def labelled(self, table: Array, index: pd.Index) -> Table:
+        """An (n, K) target in the form that the data had."""
+        if self.kind == "labels":
+            return self.labels(table.argmax(axis=1), index)
+        return pd.DataFrame(table, index, self.classes.tolist())
+
+
+def read_response(
+    frame: pd.DataFrame,
+    columns: list[str],
+    classes: Table,
+    counts: bool | None,
+    weights: Array | None,
+    keep_empty: bool,
+    complete: bool,
+) -> Response:
+    """With `keep_empty`, a class that no row has keeps its thresholds.
+
+    `complete` says that the frame has all of the user's rows, whose numbers then hold for both.
+    """
+    name = "the response" + f" {columns[0]!r}" * (len(columns) == 1)
+    name += "" if complete else " (counting only the rows used)"
+    if len(columns) == 1:
+        if counts:
+            raise ValueError(
+                "counts=True needs a column for each class, as in 'low + mid + high ~ x'; for "
+                "labels with a column of counts, pass weights='that column'"
+            )
+        read = check_target(frame[columns[0]], classes, name)
+        check_counts_of_labels(read, weights, f"the weight of {name}")
+        kind, target = "labels", read.values
+    else:
+        read = check_target(frame[columns], classes, name)
+        kind, target = "shares", read.values
+        if read.kind == "counts" if counts is None else counts:
+            kind, target = "counts", target * np.asarray(read.totals)[:, None]
+            whole = np.rint(target)
+            target = whole if np.allclose(target, whole, rtol=1e-12, atol=1e-9) else target
+    mass = class_mass(target, weights, len(read.classes))
+    if keep_empty and (mass > 0).sum() > 2:
+        return Response(columns, read.classes, np.ones(len(mass), dtype=bool), kind, target)
+    fitted = check_mass(mass, max(len(target), 2), read.classes)
+    if not fitted.all():
+        ranks = fitted.cumsum(dtype=np.int32) - 1
+        target = ranks[target] if target.ndim == 1 else np.ascontiguousarray(target[:, fitted])
+    return Response(columns, read.classes, fitted, kind, target)

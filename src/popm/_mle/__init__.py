@@ -1,0 +1,1 @@
+"""Maximum likelihood on matrices: cuts, information, random effects, errors and tests."""

@@ -1,0 +1,132 @@
+"""Random terms, and the order in which the core eliminates their effects.
+
+A term adds ``slopes[i] @ factor @ u[codes[i]]`` to row i's latent score, where u is standard normal
+and `factor` is lower triangular. Its slopes are orthonormal, so that a factor's entries are alike
+in size whatever the columns' units and origins.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from ..._typing import Array
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """`slopes` is the user's columns times `to_raw`, which so turns effects into the user's units.
+
+    `effects` names the user's columns, and `labels` gives the formula's term for each.
+    """
+
+    group: str
+    effects: tuple[str, ...]
+    labels: tuple[str, ...]
+    codes: Array
+    levels: int
+    slopes: Array
+    to_raw: Array
+
+    @property
+    def width(self) -> int:
+        return len(self.effects)
+
+    @property
+    def name(self) -> str:
+        labels = list(dict.fromkeys(self.labels))
+        return f"({' + '.join(labels if labels[0] == '1' else ['0', *labels])} | {self.group})"
+
+    def keeping(self, kept: Array) -> "RandomTerm":
+        """The term with the effects at the positions `kept` alone, which must rise."""
+        raw = np.linalg.inv(self.to_raw)[:, kept]
+        rotation, triangle = np.linalg.qr(raw)
+        return replace(
+            self,
+            effects=tuple(self.effects[at] for at in kept),
+            labels=tuple(self.labels[at] for at in kept),
+            slopes=self.slopes @ rotation,
+            to_raw=np.linalg.inv(triangle),
+        )
+
+    def leading(self, first: list[int]) -> "RandomTerm":
+        """The same term, turned so that ``to_raw[first]`` is lower triangular and rises."""
+        rotation, triangle = np.linalg.qr(self.to_raw[first].T, mode="complete")
+        rotation[:, : len(first)] *= np.sign(triangle.diagonal())
+        return self.turned(rotation)
+
+    def turned(self, rotation: Array) -> "RandomTerm":
+        """The same term, in which a factor F becomes ``rotation.T @ F``."""
+        return replace(self, slopes=self.slopes @ rotation, to_raw=self.to_raw @ rotation)
+
+    def factor_like(self, raw: Array) -> Array:
+        """The factor that gives the user's effects the covariance ``raw @ raw.T``."""
+        factor = np.linalg.qr(np.linalg.solve(self.to_raw, raw).T).R.T
+        return factor * np.where(factor.diagonal() < 0, -1.0, 1.0) + 0.0
+
+
+def parents(fine: RandomTerm, coarse: RandomTerm) -> Array | None:
+    """The level of `coarse` in which each level of `fine` lies, if they nest."""
+    if fine is coarse:
+        return np.arange(fine.levels)
+    if fine.levels < coarse.levels:
+        return None
+    found = np.empty(fine.levels, dtype=coarse.codes.dtype)
+    found[fine.codes] = coarse.codes
+    return found if np.array_equal(found[fine.codes], coarse.codes) else None
+
+
+class Layout(NamedTuple):
+    """See cpp/mixed/pattern.h."""
+
+    order: list[int]  # of the terms: those eliminated sparsely, finest first, and then the rest
+    heads: int  # a row's entries among the former
+    rows: Array  # in the core's order
+    columns: list[Array]  # for each term as given, (levels, width): each effect's place in u
+    dense: Array  # the sizes of the dense blocks
+
+
+def lay_out(terms: tuple[RandomTerm, ...]) -> Layout:
+    """Eliminate the nested terms with most effects, which leaves least to be factored densely."""
+    by_size = sorted(range(len(terms)), key=lambda at: -terms[at].levels)
+    chains = [_chain(terms, by_size[start:]) for start in range(len(terms))]
+    chain = max(chains, key=lambda chain: sum(terms[at].levels * terms[at].width for at in chain))
+    rest = [at for at in by_size if at not in chain]
+    root = terms[chain[-1]]
+    # numpy sorts codes of 16 bits by radix, several times faster.
+    rows = np.argsort(root.codes.astype(np.min_scalar_type(root.levels)), kind="stable")
+    blocks = [cast(Array, parents(terms[at], root)) for at in chain]
+    blocks += [root.levels + part for part in _components(root, [terms[at] for at in rest], rows)]
+    order = chain + rest
+    by_effect = [np.repeat(part, terms[at].width) for at, part in zip(order, blocks, strict=True)]
+    block = np.concatenate(by_effect)
+    places = np.empty(len(block), dtype=np.int32)
+    places[np.argsort(block, kind="stable")] = np.arange(len(block))
+    split = dict(zip(order, np.split(places, np.cumsum([*map(len, by_effect)])[:-1]), strict=True))
+    columns = [split[at].reshape(term.levels, term.width) for at, term in enumerate(terms)]
+    heads = sum(terms[at].width for at in chain)
+    return Layout(order, heads, rows, columns, np.bincount(block)[root.levels :])
+
+
+def _chain(terms: tuple[RandomTerm, ...], candidates: list[int]) -> list[int]:
+    chain = candidates[:1]
+    for at in candidates[1:]:
+        if parents(terms[chain[-1]], terms[at]) is not None:
+            chain.append(at)
+    return chain
+
+
+def _components(root: RandomTerm, rest: list[RandomTerm], rows: Array) -> list[Array]:
+    """For each of `rest`, its levels' connected components. Levels that share a root are joined."""
+    if not rest:
+        return []
+    bounds = np.cumsum([root.levels, *(term.levels for term in rest)])
+    ends = np.column_stack([term.codes[rows] + bounds[at] for at, term in enumerate(rest)]).ravel()
+    starts = np.r_[0, np.cumsum(np.bincount(root.codes, minlength=bounds[-1]))] * len(rest)
+    parts = np.ones(len(ends)), ends.astype(np.int32), starts.astype(np.int32)
+    graph = csr_array(parts, shape=(bounds[-1], bounds[-1]))
+    return np.split(connected_components(graph, directed=False)[1], bounds[:-1])[1:]

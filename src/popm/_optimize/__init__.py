@@ -1,1 +1,0 @@
-"""Objectives, and the solver that minimises them."""

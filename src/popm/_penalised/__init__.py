@@ -1,0 +1,1 @@
+"""Penalised fits: an objective is a design, a loss and a penalty."""

@@ -1,0 +1,174 @@
+"""The exact kernel design: a partial Cholesky factor, and products with K for what it leaves."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...._backend.memory import available_bytes
+from ...._backend.native import core, threads
+from ...._data.rows import Block
+from ...._families.base import Loss
+from ...._predictors.latent import Latent
+from ...._solvers.hessian import Coordinates, Hessian
+from ...._typing import Array
+from ..base import (
+    FEW_ROWS,
+    Design,
+    Evaluation,
+    FewRows,
+    curvature_on,
+    evaluate_stored,
+    hessian_at,
+    hessian_of,
+    kernel_sensitivity,
+    mixed,
+    unmixed,
+)
+from .gram import Gram
+from .pivots import ALL_AT_ONCE, EPSILON, NEGLIGIBLE, ROUNDINGS, PivotedCholesky
+from .span import GradientSpan, SplitKernel
+
+# Pivots cost rows * rank^2 and an evaluation rows^2, so the two balance at a few pivots for each
+# root of the rows. A fit starts on the first of these, and takes the others if it needs them.
+_PIVOTS_A_ROOT = (4, 6, 8, 11, 14)
+# Beyond this, factorising each round's Hessian costs more than the round.
+_MOST_PIVOTS = 4000
+# Directions that a round of the solver may hold for each function, each as two vectors.
+_MOST_DIRECTIONS = 125
+# An objective this large comes from a wild trial step, whose gradient must not become a direction.
+_WILD = 1e100
+# Sums over pivots in float64 add more rounding than the kernel's values hold.
+_SUM_ROUNDING = 100 * EPSILON
+
+
+def _rank(rows: int, per_root: float) -> int:
+    return rows if rows <= ALL_AT_ONCE else min(int(per_root * math.sqrt(rows)), _MOST_PIVOTS)
+
+
+def exact_bytes(rows: int, functions: int) -> float:
+    """For K's triangle, two factors and the solver's directions."""
+    pivots = 2 * _rank(rows, _PIVOTS_A_ROOT[-1])
+    return 8.0 * rows * (rows / 2 + pivots + 2 * _MOST_DIRECTIONS * functions)
+
+
+class FactoredDesign(Design):
+    """For a kernel that its factor covers in full: one of low rank, or one on few rows."""
+
+    def __init__(self, cholesky: PivotedCholesky, block: Block, noise: float, alpha: float) -> None:
+        self.cholesky, self._block = cholesky, replace(block, X=cholesky.factor.T)
+        self.support, self.size = block.full_index(), len(cholesky.factor)
+        self._rough = cholesky.allows_float32(alpha)
+        # A change of `noise` in k(x, x) moves that row's score by up to noise * weight / alpha.
+        moved = noise * block.full_weights().max() / alpha
+        self.lost_to_rounding = self.size < len(block) and moved > NEGLIGIBLE
+
+    def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
+        value, d_coef, d_own = evaluate_stored(self._block, mixed(loss, coef), loss, parameters)
+        return self._penalised((value, unmixed(loss, d_coef), d_own), coef, alpha)
+
+    def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
+        return hessian_at(self._block.X, self._block, coef, loss, parameters, self._rough)
+
+    def few_rows(self) -> FewRows | None:
+        if len(self._block) > FEW_ROWS or self.size > len(self.cholesky.factor):
+            return None
+        return FewRows(self._block, np.zeros(self.size), np.ones(self.size), False)
+
+    def sensitivity(self, alpha: float) -> float:
+        return kernel_sensitivity(self.cholesky.largest, alpha)
+
+    def latent(self, coef: Array, loss: Loss) -> Latent:
+        return self._with_pivots(np.zeros((len(coef), len(self._block))), coef, loss)
+
+    def _with_pivots(self, dual: Array, pivoted: Array, loss: Loss) -> Latent:
+        """The functions ``K dual + F' pivoted``."""
+        dual[:, self.cholesky.pivots] += self.cholesky.dual(pivoted)
+        return self.cholesky.gram.latent(np.arange(len(self._block)), mixed(loss, dual))
+
+
+class ExactDesign(FactoredDesign):
+    """For any other kernel. Coefficients are laid out as `SplitKernel` says.
+
+    `alpha` only sets how many pivots are worth taking; any penalty may be fitted.
+    """
+
+    def __init__(
+        self, cholesky: PivotedCholesky, block: Block, kernel: SplitKernel, alpha: float
+    ) -> None:
+        super().__init__(cholesky, block, kernel.jitter, alpha)
+        self._kernel, self._alpha, self.size = kernel, alpha, kernel.size
+
+    def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
+        pivoted, dual, image, values = self._kernel.parts(coef)
+        bound = loss.bind(self._block.target, self._block.weights, parameters)
+        latent = np.ascontiguousarray(mixed(loss, values))
+        value, d_latent, d_parameters, _ = core.loss_of_latent(bound, latent, threads())
+        value += alpha * float(np.vdot(pivoted, pivoted) + np.vdot(dual, image)) / 2
+        d_coef = np.zeros(coef.shape)
+        if value < _WILD:
+            # a and E a only move together, so the slope of a'E a can all be put on the second.
+            by_pivots, _, by_image, by_values = self._kernel.parts(d_coef)
+            by_pivots += alpha * pivoted
+            by_image += alpha * dual
+            by_values += unmixed(loss, d_latent)
+        return value, d_coef, d_parameters
+
+    def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
+        latent = np.ascontiguousarray(mixed(loss, self._kernel.parts(coef)[3]))
+        curvature = curvature_on(self._block, latent, loss, parameters)
+        # The mean eigenvalue of the curvature under E.
+        remainder = curvature.rows.mean() * max(float(self.cholesky.residual.mean()), 0.0)
+        return hessian_of(self._block.X, curvature, self._rough)._replace(diagonal=remainder)
+
+    def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple[Design, Array]:
+        """Take more pivots while E has more degrees of freedom than half of their number."""
+        count, cutoff = len(self._block), _cutoff(self._block, self._alpha)
+        a_row = hessian.diagonal / max(float(self.cholesky.residual.mean()), 1e-300)
+
+        def lacks_pivots(cholesky: PivotedCholesky) -> bool:
+            return bool(a_row * cholesky.residual.sum() > self._alpha * len(cholesky.factor) / 2)
+
+        if not (slow or lacks_pivots(self.cholesky)):
+            return self, coef
+        cholesky = self.cholesky.copy(room=_rank(count, _PIVOTS_A_ROOT[-1]))
+        for per_root in _PIVOTS_A_ROOT[1:]:
+            if lacks_pivots(cholesky):
+                cholesky.grow(_rank(count, per_root), cutoff)
+        # Twice the factor, the one that it replaces, and the Hessian's work.
+        if slow and 5 * cholesky.factor.nbytes < available_bytes():
+            cholesky.grow(min(2 * len(cholesky.factor), _MOST_PIVOTS), cutoff)
+        pivoted, dual, image, values = self._kernel.parts(coef)
+        added = cholesky.factor[pivoted.shape[1] :]
+        moved = dual @ added.T
+        kernel = replace(self._kernel, factor=cholesky.factor)
+        design = ExactDesign(cholesky, self._block, kernel, self._alpha)
+        return design, np.hstack([pivoted, moved, dual, image - moved @ added, values])
+
+    def dimension(self, budget: int) -> int:
+        return len(self.cholesky.factor) + budget
+
+    def coordinates(self, preconditioner: Coordinates, functions: int, budget: int) -> Coordinates:
+        return GradientSpan(self._kernel, preconditioner, functions, budget)
+
+    def latent(self, coef: Array, loss: Loss) -> Latent:
+        pivoted, dual, _, _ = self._kernel.parts(coef)
+        # a acts through E alone, so the pivots take back its part in F.
+        return self._with_pivots(dual.copy(), pivoted - dual @ self.cholesky.factor.T, loss)
+
+
+def _cutoff(block: Block, alpha: float) -> float:
+    """A residual below which all rows together add little curvature to the penalty's."""
+    return NEGLIGIBLE * alpha / block.full_weights().sum()
+
+
+def exact_design(gram: Gram, block: Block, alpha: float) -> FactoredDesign:
+    weights, count = block.full_weights(), len(block)
+    # The optimum does not depend on the pivots, so their seed is fixed.
+    cholesky = PivotedCholesky(gram, weights, 0)
+    cholesky.grow(_rank(count, _PIVOTS_A_ROOT[0]), _cutoff(block, alpha))
+    # Keeps E positive definite in spite of rounding.
+    jitter = max(gram.rounding, _SUM_ROUNDING) * (cholesky.largest or 1.0) * math.sqrt(count)
+    if cholesky.residual.max() <= ROUNDINGS * EPSILON * cholesky.largest:
+        return FactoredDesign(cholesky, block, jitter, alpha)
+    return ExactDesign(cholesky, block, SplitKernel(gram.packed(), cholesky.factor, jitter), alpha)

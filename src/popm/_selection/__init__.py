@@ -1,0 +1,1 @@
+"""Choosing settings from the data: folds, paths of penalties, and scoring."""

@@ -1,0 +1,1 @@
+"""The search of `AutoMembership`: its candidates, their stages and their blend."""

@@ -1,0 +1,229 @@
+"""The models that the automatic search can try. A new kind needs only `Candidate`'s methods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+import numpy as np
+
+from ..._data.rows import Block, Dataset, LocalRows
+from ..._families.base import Loss
+from ..._families.cumulative import CumulativeLoss
+from ..._families.per_threshold import ThresholdLoss
+from ..._penalised.designs.base import Design
+from ..._penalised.designs.kernel.exact import exact_design
+from ..._penalised.designs.kernel.gram import Gram, Space
+from ..._penalised.designs.kernel.sparse import SparseGram
+from ..._penalised.designs.linear import LinearDesign
+from ..._penalised.designs.scaling import identity, standardizer
+from ..._predictors.kernel import InputMap, Kernel
+from ..._predictors.wide import Projection
+from ..sample import tuning_rows
+from .inputs import METRIC_ROWS, learn_metric, rank_inputs, warped_inputs
+from .projections import components, screened, sparse_columns
+
+if TYPE_CHECKING:
+    from .trainer import Trainer
+
+# Step 0 of each grid: about the best values for a Matérn kernel on real tables of shares. Alpha
+# is per unit of a row's weight, and gamma per unit of the features' total variance.
+_ALPHA, _GAMMA = 0.1, 0.3
+# Held-out loss changes by under 1% between neighbours this far apart, near its least.
+_ALPHA_RATIO, _GAMMA_RATIO = 10**0.5, 3.0
+# Beyond these steps a fit is constant, or is shaped by rounding.
+ALPHA_STEPS = range(-10, 13)
+
+# On real tables these rank kernels, widths and metrics as an exact fit does. The second number
+# serves wide tables, and fits that turn out too rich for the first.
+FEW_LANDMARKS, MANY_LANDMARKS = 128, 256
+
+_PROJECTIONS = {"components": components, "screened": screened, "screened ranks": screened}
+_INPUTS = {
+    "standardized": lambda block: standardizer(LocalRows(block)),
+    "ranks": rank_inputs,
+    "warped": warped_inputs,
+}
+
+
+class Basis(NamedTuple):
+    """A design, the rows as it sees them, and the projection that made them so."""
+
+    design: Design
+    data: Dataset
+    projection: Projection | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate(ABC):
+    """A model's settings. Those on a grid are whole steps, so that candidates compare exactly."""
+
+    loss: str = "likelihood"  # which is the paper's; "log" and "maec" are by threshold
+    deviation: float = 0.0
+    alpha_step: int = 0
+    learned_links: bool = False
+
+    @abstractmethod
+    def basis(self, trainer: "Trainer") -> Basis:
+        """Its design on the trainer's rows."""
+
+    @abstractmethod
+    def form(self, trainer: "Trainer") -> dict[str, Any]:
+        """Its kernel, gamma, features and metric, for people to read."""
+
+    @abstractmethod
+    def growth(self, rows: float, landmarks: float) -> float:
+        """How many times longer a fit takes on so many times the rows and the landmarks."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its score can be averaged with others' under one set of logistic links."""
+        return not self.learned_links
+
+    @property
+    def basis_key(self) -> Hashable:
+        """All that its basis depends on."""
+        return replace(self, loss="", deviation=0.0, alpha_step=0, learned_links=False)
+
+    def alpha(self, mean_weight: float) -> float:
+        return _ALPHA * mean_weight * _ALPHA_RATIO**self.alpha_step
+
+    def loss_for(self, classes: int) -> Loss:
+        if self.loss == "likelihood":
+            return CumulativeLoss()
+        return ThresholdLoss(classes - 1, self.deviation, self.loss == "maec")
+
+    def describe(self, trainer: "Trainer") -> dict[str, Any]:
+        return self.form(trainer) | {
+            "loss": self.loss,
+            "deviation": self.deviation,
+            "links": "learned" if self.learned_links else "logit",
+            "alpha": self.alpha(trainer.mean_weight),
+        }
+
+    def check(self) -> None:
+        known = self.loss in ("likelihood", "log", "maec") and self.alpha_step in ALPHA_STEPS
+        if not known or self.deviation < 0:
+            raise ValueError("a candidate's loss, deviation or alpha is out of range")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearCandidate(Candidate):
+    standardize: bool = True
+
+    def basis(self, trainer: "Trainer") -> Basis:
+        design = LinearDesign(trainer.data.rows, standardize=self.standardize, unpenalised=False)
+        return Basis(design, trainer.data)
+
+    def form(self, trainer: "Trainer") -> dict[str, Any]:
+        features = "standardized" if self.standardize else "raw"
+        return {"kernel": "linear", "gamma": None, "features": features, "metric": "isotropic"}
+
+    def growth(self, rows: float, landmarks: float) -> float:
+        return rows
+
+
+def _projected(block: Block, projection: Projection) -> Block:
+    return replace(block, X=projection(block.X))
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelCandidate(Candidate):
+    """With a `parent`, inputs are the parent's, stretched by a `metric` learned from its fit."""
+
+    kernel: str = "matern32"
+    gamma_step: int = 0
+    features: str = "standardized"
+    metric: str = "isotropic"
+    parent: "KernelCandidate | None" = None
+    landmarks: int = MANY_LANDMARKS  # in the search; the final fit takes more
+
+    @property
+    def is_plain(self) -> bool:
+        return super().is_plain and self.features not in _PROJECTIONS
+
+    def stretched(self, metric: str) -> "KernelCandidate":
+        return replace(self, metric=metric, parent=self)
+
+    def _metrics(self) -> list[str]:
+        return [] if self.parent is None else [*self.parent._metrics(), self.metric]
+
+    def _projection(self, pilot: "Trainer") -> Projection | None:
+        learn = _PROJECTIONS.get(self.features)
+        return pilot.learned(learn, lambda: learn(pilot.block)) if learn else None
+
+    def inputs(self, pilot: "Trainer") -> InputMap:
+        projection = self._projection(pilot)
+
+        def learn() -> InputMap:
+            if self.parent is not None:
+                sample = pilot.data.rows.sample(METRIC_ROWS)
+                sample = _projected(sample, projection) if projection else sample
+                return learn_metric(pilot.fit(self.parent), sample, self.metric == "full")
+            if projection and self.features == "screened ranks":
+                return rank_inputs(_projected(pilot.block, projection))
+            if projection:
+                return identity(len(projection.layer.coef))
+            return _INPUTS[self.features](pilot.block)
+
+        return pilot.learned((self.features, self.metric, self.parent), learn)
+
+    def _gamma(self, pilot: "Trainer") -> float:
+        if self.parent is not None:  # a metric keeps the total variance
+            return replace(self.parent, gamma_step=self.gamma_step)._gamma(pilot)
+        varying = int(np.count_nonzero(self.inputs(pilot).scale))
+        return _GAMMA * _GAMMA_RATIO**self.gamma_step / max(varying, 1)
+
+    def basis(self, trainer: "Trainer") -> Basis:
+        data, pilot = trainer.data, trainer.pilot
+        if projection := self._projection(pilot):
+            data = replace(data, rows=data.rows.map(_projected, projection))
+        space = Space(Kernel(self.kernel, self._gamma(pilot)), self.inputs(pilot))
+        return Basis(trainer.kernel_design(self, space, data.rows), data, projection)
+
+    def form(self, trainer: "Trainer") -> dict[str, Any]:
+        return {
+            "kernel": self.kernel,
+            "gamma": self._gamma(trainer.pilot),
+            "features": self.features,
+            "metric": " then ".join(self._metrics()) or "isotropic",
+        }
+
+    def growth(self, rows: float, landmarks: float) -> float:
+        # Setting up grows with the square of the landmarks, and solving with their number.
+        return rows * landmarks**1.5
+
+    def check(self) -> None:
+        super().check()
+        known = self.kernel in ("matern32", "rbf", "laplacian") and abs(self.gamma_step) < 50
+        known = known and FEW_LANDMARKS <= self.landmarks <= MANY_LANDMARKS
+        if not known or self.features not in (*_INPUTS, *_PROJECTIONS):
+            raise ValueError("a candidate's kernel, gamma, landmarks or features are unknown")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SparseKernelCandidate(Candidate):
+    """A kernel on all sparse columns. A rare column is in few rows, so each row is a centre."""
+
+    gamma_step: int = 0
+
+    @property
+    def is_plain(self) -> bool:
+        return False
+
+    def _gamma(self, variance: float) -> float:
+        return _GAMMA * _GAMMA_RATIO**self.gamma_step / (float(variance) or 1.0)
+
+    def basis(self, trainer: "Trainer") -> Basis:
+        block = tuning_rows(trainer.data, trainer.exact_rows)
+        columns, scale, variances = sparse_columns(block)
+        gram = SparseGram(block, columns, scale, self._gamma(variances.sum()))
+        design = exact_design(cast(Gram, gram), block, self.alpha(trainer.mean_weight))
+        return Basis(design, trainer.data.part(block))
+
+    def form(self, trainer: "Trainer") -> dict[str, Any]:
+        gamma = self._gamma(sparse_columns(trainer.pilot.block)[2].sum())
+        return {"kernel": "matern32", "gamma": gamma, "features": "raw", "metric": "isotropic"}
+
+    def growth(self, rows: float, landmarks: float) -> float:
+        return rows**2

@@ -1,0 +1,120 @@
+"""Input maps that are learned from the data: a metric, ranks, and warped features."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from ..._backend.linalg import times_columns
+from ..._backend.native import core, threads
+from ..._data.rows import Block, LocalRows
+from ..._penalised.designs.scaling import identity, standardizer
+from ..._predictors.heads import OrderedHead, SortedHead
+from ..._predictors.kernel import InputMap
+from ..._predictors.latent import KernelLatent
+from ..._predictors.models import LatentModel
+from ..._typing import Array
+
+# Rows on which gradients are averaged: enough to put a relevance within a few percent.
+METRIC_ROWS = 1500
+# Knots of the map to ranks, which is then right to within 1% of the distinct values.
+_KNOTS = 128
+# Pieces of each warped feature: as many as resolve a sharp step, but fewer when there are many
+# features, so that all together have about `_ALL_PIECES`.
+_MOST_PIECES, _FEWEST_PIECES, _ALL_PIECES = 24, 4, 400
+# A piece keeps this share of the mean length, since a feature may act there through others.
+_LEAST_LENGTH = 0.3
+
+
+def _gradient_products(model: LatentModel, points: Array, weights: Array, full: bool) -> Array:
+    """Summed outer products (or squares) of the fitted cumulative shares' input gradients."""
+    latent = model.latent
+    assert isinstance(latent, KernelLatent)
+    assert isinstance(model.head, OrderedHead | SortedHead)
+    total = np.zeros((points.shape[1],) * (2 if full else 1))
+    for start in range(0, len(points), 256):
+        part = points[start : start + 256]
+        scores = latent.coef @ latent.kernel.gram(part, latent.centres).T
+        squares = (
+            0.5 / np.cosh(np.clip(model.head.thresholds[:, None] - scores, -99, 99) / 2)
+        ) ** 4
+        if len(scores) == 1:
+            squares = squares.sum(axis=0, keepdims=True)
+        factors = np.sqrt(squares * weights[start : start + 256])
+        gradients = latent.kernel.gradients(part, latent.centres, latent.coef) * factors[:, :, None]
+        flat = gradients.reshape(-1, points.shape[1])
+        total += flat.T @ flat if full else np.einsum("ij,ij->j", flat, flat)
+    return total
+
+
+def learn_metric(model: LatentModel, sample: Block, full: bool) -> InputMap:
+    """The model's inputs, stretched along the directions in which its predictions change.
+
+    The total variance stays, so gamma keeps its meaning.
+    """
+    assert isinstance(model.latent, KernelLatent)
+    inputs, weights = model.latent.inputs, sample.full_weights()
+    points = inputs(sample.X)
+    products = _gradient_products(model, points, weights, full)
+    if full:
+        values, vectors = linalg.eigh(products)
+        root = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    else:
+        root = np.sqrt(products)
+    centred = points - np.average(points, axis=0, weights=weights)
+    before = weights @ np.square(centred).sum(axis=1)
+    after = weights @ np.square(centred @ root if full else centred * root).sum(axis=1)
+    if not after > 1e-30 * before:  # a constant fit says nothing about directions
+        return inputs
+    root *= np.sqrt(before / after)
+    if inputs.matrix is None:
+        return replace(inputs, matrix=root) if full else replace(inputs, scale=inputs.scale * root)
+    return replace(inputs, matrix=inputs.matrix @ root if full else inputs.matrix * root)
+
+
+def relevances(inputs: InputMap, plain: InputMap) -> Array:
+    """Each feature's share of the squared distance under `inputs`, relative to `plain`."""
+    stretch = np.square(inputs.scale / np.where(plain.scale > 0, plain.scale, 1.0))
+    if inputs.matrix is not None:
+        stretch *= np.square(inputs.matrix).sum(axis=1)
+    return stretch / (stretch.sum() or 1.0)
+
+
+def rank_inputs(block: Block) -> InputMap:
+    """Each feature replaced by its standardised mid-rank, which tames skew and outliers."""
+    weights, count = block.full_weights(), block.X.shape[1]
+    knots = np.empty((count, 2, _KNOTS))
+    for feature, column in enumerate(block.X.T):
+        values, places = np.unique(column, return_inverse=True)
+        mass = np.bincount(places, weights) / weights.sum()
+        kept = np.linspace(0, len(values) - 1, _KNOTS).round().astype(np.intp)
+        knots[feature] = values[kept], (mass.cumsum() - mass / 2)[kept]
+    return _standardized_after(knots, block)
+
+
+def warped_inputs(block: Block) -> InputMap:
+    """Each feature stretched where an additive fit changes fast along it, then standardised.
+
+    The map is monotone. It lets one kernel width serve both sharp steps and long flat stretches.
+    """
+    weights, count = block.full_weights() / block.full_weights().mean(), block.X.shape[1]
+    pieces = min(max(_ALL_PIECES // count, _FEWEST_PIECES), _MOST_PIECES)
+    places = np.linspace(0, len(block) - 1, pieces + 1).round().astype(np.intp)
+    edges = np.sort(block.X, axis=0)[places].T.astype(np.float64)
+    widths = np.diff(edges)
+    feature, piece = np.nonzero(widths)
+    ramps = ((block.X[:, feature] - edges[feature, piece]) / widths[feature, piece]).clip(0, 1)
+    ramps = np.subtract(ramps, weights @ ramps / len(block), order="C")
+    # The penalty suits signal and noise of equal size, with the signal spread over all ramps.
+    gram = core.weighted_gram(ramps, weights, threads()) + len(feature) * np.eye(len(feature))
+    targets = times_columns(block.target.cumsum(axis=1)[:, :-1].T * weights, ramps).T
+    rises = np.linalg.norm(linalg.solve(gram, targets, assume_a="pos"), axis=1)
+    mean = np.bincount(feature, rises)[feature] / np.bincount(feature)[feature]
+    lengths = np.zeros(edges.shape)
+    lengths[feature, piece + 1] = rises / (mean + 1e-12) + _LEAST_LENGTH
+    return _standardized_after(np.stack([edges, lengths.cumsum(axis=1)], axis=1), block)
+
+
+def _standardized_after(knots: Array, block: Block) -> InputMap:
+    bent = replace(identity(len(knots)), knots=knots)(block.X)
+    return replace(standardizer(LocalRows(replace(block, X=bent))), knots=knots)

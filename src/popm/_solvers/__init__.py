@@ -1,0 +1,1 @@
+"""L-BFGS-B in rounds, and the coordinates that it runs in."""
