@@ -50,6 +50,7 @@ _HOMES = {
     "KernelProportionalOddsCV": "._estimators.kernel_cv",
     "LearnedLinks": "._estimators.learned_links",
     "ProportionalOddsCV": "._estimators.linear_cv",
+    "_open_result": "._formula",  # pickles of clm's results name it
     "anova": "._formula",
     "clm": "._formula",
 }

@@ -2,5 +2,6 @@
 
 from .api import anova, clm
 from .results.result import CumulativeLinkFit
+from .stored import _open_result
 
-__all__ = ["CumulativeLinkFit", "anova", "clm"]
+__all__ = ["CumulativeLinkFit", "_open_result", "anova", "clm"]

@@ -1,6 +1,6 @@
 """`clm` and `anova`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,36 +9,25 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._backend import native
 from .._data import check_parameters, warn
-from .._data.messages import listing
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
 from .._mle.multinomial import Multinomial
-from .._typing import Array, Table
+from .._typing import Table
+from .call import Call, read_call, roles_of
 from .fits.comparisons import sequence
+from .fits.convergence import Convergence
 from .fits.covariance import KINDS, Request
 from .fits.fitting import Fitted, Sample, fit_model
-from .language.design import Formulas, learn_design
-from .language.text import columns_in, decode, parse, right_side, sides
+from .fits.stored import restored_fit
+from .language.design import learn_design
 from .language.thresholds import STRUCTURES, threshold_basis
 from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
-from .mixed.syntax import split_random
+from .mixed.stored import restored_mixed
 from .results.dirichlet import dirichlet_extension, dirichlet_likelihood
 from .results.extension import Extension
 from .results.result import CumulativeLinkFit
-from .results.summary import aliasing_notes, counted, weight_notes
-from .sample.frame import (
-    column_names,
-    describe_gaps,
-    doubt_levels,
-    far_values,
-    find_gaps,
-    is_factor,
-    keep_rows,
-    open_table,
-    read_frame,
-)
-from .sample.response import read_response
-from .sample.sampling import Roles, read_sampling, read_weights
+from .results.summary import aliasing_notes, weight_notes
+from .sample.sampling import read_sampling
 
 _COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
 _CLUSTERS = _COLUMN | Rule(
@@ -145,118 +134,47 @@ def clm(
     >>> fit.coef.round(2).to_dict()
     {'temp[T.warm]': 2.5, 'contact[T.yes]': 1.53}
     """
-    check_parameters(locals(), **_RULES)
-    grouped = (clusters,) if isinstance(clusters, str) else tuple(clusters or ())
-    roles = Roles(weights, survey_weights, strata, grouped)
-    table = open_table(data)
-    left, right = sides(formula)
-    right, random_terms = split_random(right)
-    _check_combination(bool(random_terms), roles, covariance, quadrature, family)
-    reserved = [*left, *roles.columns, *filter(None, [offset])]
-    reserved += [name for term in random_terms for name in term.columns]
-    others = [name for name in column_names(table) if name not in reserved]
-    texts = right, right_side(scale, "scale"), right_side(nominal, "nominal")
-    formulas = Formulas(*([] if text == "1" else list(parse(text, others)) for text in texts))
-    terms = [term for part in formulas for term in part]
-    read = [*columns_in(terms), *(name for term in random_terms for name in term.columns)]
-    if both := [name for name in read if name in left]:
-        raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
+    options = {name: value for name, value in locals().items() if name not in ("formula", "data")}
+    check_parameters(options, **_RULES)
+    return fit_call(read_call(formula, data, options))
 
-    whole = read_frame(table, [*reserved, *columns_in(terms)])
-    used, dropped, notes = _usable_rows(whole, left, roles, missing)
-    frame = keep_rows(whole, used, left)
-    index = whole.index if len(frame) == len(whole) else whole.index[used]
-    for name in dict.fromkeys(decode(factor.expr) for term in terms for factor in term.factors):
-        if name in frame and is_factor(frame[name]):
-            doubt_levels(name, frame[name].cat.categories)
-        elif name in frame and frame[name].dtype.kind in "if":
-            notes += far_values(name, frame[name].to_numpy(float), index)
-    with native.fitting(n_threads):
-        sampling = read_sampling(whole, used, roles)
-        structured, complete = thresholds != "flexible", len(frame) == len(whole)
-        response = read_response(
-            frame, left, classes, counts, sampling.weights, structured, complete
-        )
+
+def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeLinkFit:
+    """Fit what was read. With the `stored` estimates of a pickle, nothing is searched for."""
+    options, frame, response = call.options, call.frame, call.response
+    link, family, verbose = options["link"], options["family"], options["verbose"]
+    with native.fitting(options["n_threads"]):
+        sampling = read_sampling(call.population, call.used, roles_of(options))
         observed = link, response.target, sampling.weights
         likelihood: Any = Multinomial(*observed)
-        if random_terms:
-            likelihood = mixed_likelihood(random_terms, frame, *observed, quadrature)
+        if call.random:
+            likelihood = mixed_likelihood(call.random, frame, *observed, options["quadrature"])
         elif family == "dirichlet":
             likelihood = dirichlet_likelihood(link, response, sampling.weights)
         spread_is_modelled = response.one_vote_a_row or family == "dirichlet"
-        prefers_model = bool(random_terms) or (sampling.is_plain and spread_is_modelled)
-        request = Request(covariance, n_resamples, random_state)
-        sample = Sample(frame, index, response, sampling, request, prefers_model)
-        basis, names = threshold_basis(thresholds, response.classes[response.fitted])
-        design, model = learn_design(formulas, frame, basis, names, offset)
+        prefers_model = bool(call.random) or (sampling.is_plain and spread_is_modelled)
+        request = Request(options["covariance"], options["n_resamples"], options["random_state"])
+        sample = Sample(frame, call.index, response, sampling, request, prefers_model)
+        basis, names = threshold_basis(options["thresholds"], response.classes[response.fitted])
+        design, model = learn_design(call.formulas, frame, basis, names, options["offset"])
         extension = Extension()
-        if random_terms:
+        if stored:
+            fitted = restored_fit(sample, design, model, likelihood, stored)
+            if call.random:
+                fitted, extension = restored_mixed(fitted, stored["extension"])
+        elif call.random:
             fitted, extension = fit_mixed(sample, design, model, likelihood, verbose)
         else:
             fitted = fit_model(sample, design, model, likelihood, verbose)
         if family == "dirichlet":
             extension = dirichlet_extension(fitted)
+        if stored:
+            convergence = Convergence(**stored["convergence"])
+            return CumulativeLinkFit(call, convergence, fitted, extension, tuple(stored["notes"]))
         convergence = fitted.convergence()
     _warn_of(fitted, convergence.problems)
-    notes += [*aliasing_notes(fitted), *weight_notes(fitted), *convergence.problems]
-    notes += fitted.errors.notes
-    options = {"scale": scale, "nominal": nominal, "offset": offset}
-    wording = [" ".join(formula.split()), *(f"{k} {v}" for k, v in options.items() if v)]
-    wording += [f"{thresholds} thresholds"] * (thresholds != "flexible")
-    return CumulativeLinkFit(
-        ", ".join(wording), convergence, dropped, fitted, extension, tuple(notes), n_threads
-    )
-
-
-def _check_combination(
-    random: bool, roles: Roles, covariance: str, quadrature: int, family: str
-) -> None:
-    designed = bool(roles.clusters) or roles.is_survey
-    if covariance == "model" and designed:
-        raise ValueError(
-            "covariance='model' ignores clusters, strata and survey weights; use 'auto'"
-        )
-    if random and (designed or covariance not in ("auto", "model")):
-        raise ValueError(
-            "random effects have model-based errors only; leave out clusters, strata, "
-            "survey_weights and covariance, or else the random terms"
-        )
-    if random and family == "dirichlet":
-        raise ValueError(
-            "family='dirichlet' cannot go with random effects; for extra spread between rows, add "
-            "a column that numbers them and the term (1 | that column)"
-        )
-    if quadrature > 1 and not random:
-        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 1")
-
-
-def _usable_rows(
-    whole: pd.DataFrame, left: list[str], roles: Roles, missing: str
-) -> tuple[Array, pd.Index, list[str]]:
-    """The rows to fit, the labels of those dropped for gaps, and notes on what was left out."""
-    gaps, notes = find_gaps(whole), []
-    if len(left) > 1 and missing == "drop" and (empty := (whole[left] == 0).all(axis=1)).any():
-        gaps[" + ".join(left)] = empty.to_numpy()
-    if gaps and missing == "raise":
-        raise ValueError(
-            f"the data has gaps: {describe_gaps(gaps, whole.index)}; fill them, or pass "
-            "missing='drop'"
-        )
-    used = ~np.any([np.zeros(len(whole), dtype=bool), *gaps.values()], axis=0)
-    dropped = whole.index[~used]
-    if not used.any():
-        cause = f"complete rows: {describe_gaps(gaps, whole.index)}" if gaps else "rows"
-        raise ValueError(f"the data has no {cause}")
-    if gaps:
-        notes.append(
-            f"dropped for gaps: {counted(len(dropped), 'row')}, {listing(dropped, 8)}; "
-            + ", ".join(f"{rows.sum():,} in {name!r}" for name, rows in gaps.items())
-        )
-    weights = read_weights(whole[used] if gaps else whole, roles)
-    if weights is not None and not weights.all():
-        used[used] = weights > 0
-        notes.append(f"left out for a weight of 0: {counted((weights == 0).sum(), 'row')}")
-    return used, dropped, notes
+    notes = *call.notes, *aliasing_notes(fitted), *weight_notes(fitted), *convergence.problems
+    return CumulativeLinkFit(call, convergence, fitted, extension, (*notes, *fitted.errors.notes))
 
 
 def _warn_of(fitted: Fitted, problems: tuple[str, ...]) -> None:

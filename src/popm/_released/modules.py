@@ -17,30 +17,19 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "_data.encoding.terms": ("_encoding.terms",),
     "_tuning": (),
     "_tuning.candidates": ("_selection.auto.candidates",),
-    "_designs": (),
-    "_designs.cuts": ("_mle.cuts",),
-    "_designs.random": ("_mle.mixed.terms",),
-    "_optimize": (),
-    "_optimize.dirichlet": ("_mle.dirichlet",),
-    "_optimize.likelihood": ("_mle.likelihood",),
-    "_optimize.multinomial": ("_mle.multinomial",),
-    "_optimize.mixed": (),
-    "_optimize.mixed.likelihood": ("_mle.mixed.likelihood",),
-    "_formula.random": (),
-    "_formula.terms": ("_formula.language.columns",),
-    "_formula.design": ("_formula.language.design",),
-    "_formula.response": ("_formula.sample.response",),
-    "_formula.sampling": ("_formula.sample.sampling",),
-    "_formula.result": ("_formula.results.result",),
-    "_formula.extension": ("_formula.results.extension",),
-    "_formula.dirichlet": ("_formula.results.dirichlet",),
-    "_formula.fitting": ("_formula.fits.fitting",),
-    "_formula.covariance": ("_formula.fits.covariance",),
-    "_formula.convergence": ("_formula.fits.convergence",),
-    "_formula.random.likelihood": ("_formula.mixed.likelihood",),
-    "_formula.random.results": ("_formula.mixed.results",),
-    "_formula.random.terms": ("_formula.mixed.terms",),
+    "_formula.effects": ("_formula.results.effects",),
+    "_formula.summary": ("_formula.results.summary",),
 }
+# The modules that a result of `clm` named in 0.2.0. Their classes are served as stand-ins.
+_OF_RESULTS = """
+    _designs _designs.cuts _designs.random inference._units
+    _optimize _optimize.dirichlet _optimize.likelihood _optimize.multinomial
+    _optimize.mixed _optimize.mixed.likelihood
+    _formula.convergence _formula.covariance _formula.design _formula.dirichlet _formula.extension
+    _formula.fitting _formula.response _formula.result _formula.sampling _formula.terms
+    _formula.random _formula.random.likelihood _formula.random.results _formula.random.terms
+"""
+_MOVED |= dict.fromkeys(_OF_RESULTS.split(), ("_released.results",))
 
 
 class _MovedModules(MetaPathFinder, Loader):

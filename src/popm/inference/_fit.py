@@ -27,11 +27,11 @@ from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
 from .._families.precision import effective_votes
 from .._mle.newton import Derivatives, LinearLikelihood
+from .._mle.units import Units
 from .._penalised.designs.scaling import standardizer
 from .._selection.weighting import precision_in_use
 from .._typing import Array, Table
 from ._sampling import are_labels, cluster_units, derivatives, doubt_about_repeats, row_units
-from ._units import Units
 from ._wrapped import Wrapped, unwrap
 
 # Directions of the features whose variance is below this share of the largest are rounding.

@@ -7,8 +7,8 @@ from .._data.frames import require_in_memory
 from .._data.labels import factorize, read_labels
 from .._data.target import check_lengths
 from .._mle.newton import Derivatives, LinearLikelihood
+from .._mle.units import Units
 from .._typing import Array, Table
-from ._units import Units
 
 # From this ratio of the two readings' variances, the errors differ by a factor of two.
 _MATTERS = 4.0

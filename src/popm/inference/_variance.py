@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from .._mle.units import Units
 from .._typing import Array
-from ._units import Units
 
 Refit = Callable[[Array], Array]
 

@@ -10,8 +10,8 @@ from ..._backend.native import core, threads
 from ..._data.parameters import random_generator
 from ..._mle.cuts import CutModel
 from ..._mle.likelihood import Likelihood
+from ..._mle.units import Units
 from ..._typing import Array
-from ...inference._units import Units
 from ...inference._variance import Refit, bootstrap, jackknife, sandwich, two_way
 from ..sample.sampling import Sampling
 

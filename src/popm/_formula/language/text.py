@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
+from formulaic.parser.types import Factor, Term
 from formulaic.transforms import TRANSFORMS
 
 # Beyond formulaic's own transforms.
@@ -94,6 +95,14 @@ def parse(text: str, others: Iterable[str] = ()) -> SimpleFormula:
         remedy = "Only the main formula has a left side" if "~" in text else _BAR
         raise ValueError(f"{text.strip()!r} has a ~ or a | out of place. {remedy}")
     return formula
+
+
+def plain_terms(terms: Iterable[Any]) -> list[list[tuple[str, str]]]:
+    return [[(factor.expr, factor.eval_method.value) for factor in term.factors] for term in terms]
+
+
+def restored_terms(terms: list[list[tuple[str, str]]]) -> list[Any]:
+    return [Term(Factor(text, eval_method=method) for text, method in term) for term in terms]
 
 
 def factor_names(factor: Any) -> list[str]:

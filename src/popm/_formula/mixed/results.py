@@ -127,6 +127,16 @@ class RandomEffects(Extension):
         error = part.error(self.likelihood, self._own, self.covariance[size:, size:])
         return part.value(self.likelihood, self._own), error
 
+    def stored(self) -> dict[str, Any]:
+        likelihood = self.likelihood
+        return {
+            "integration": {"quadrature": likelihood.quadrature, "knee": likelihood.knee},
+            "axes": [term.to_raw for term in likelihood.terms],
+            "modes": [modes._asdict() for modes in self.modes],
+            "nested": self.nested,
+            "remarks": self.remarks,
+        }
+
     def blocks(self, fit: Any) -> list[tuple[str, Table]]:
         rows = {
             part.name(self.likelihood): self._estimate(part) for part in components(self.likelihood)

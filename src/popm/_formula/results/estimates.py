@@ -10,6 +10,7 @@ import pandas as pd
 from ..._mle.cuts import CutModel
 from ..._mle.likelihood import Likelihood
 from ..._typing import Array
+from ..call import Call
 from ..fits.convergence import Convergence
 from ..fits.fitting import Fitted
 from ..language.thresholds import cut_names
@@ -29,13 +30,11 @@ def _of_extension(name: str, needs: str) -> property:
 class Estimates:
     """The attributes of `CumulativeLinkFit`, which lists them."""
 
-    formula: str
+    _call: Call
     convergence: Convergence
-    dropped: pd.Index
     _fitted: Fitted
     _extension: Extension
     _notes: tuple[str, ...]
-    _threads: int | None
 
     random_sd = _of_extension("random_sd", "a term such as (1 | group)")
     random_correlation = _of_extension("random_correlation", "a term such as (1 + x | group)")
@@ -44,6 +43,18 @@ class Estimates:
     icc = _of_extension("icc", "a term such as (1 | group)")
     precision = _of_extension("precision", "family='dirichlet'")
     precision_se = _of_extension("precision_se", "family='dirichlet'")
+
+    @property
+    def formula(self) -> str:
+        return self._call.wording
+
+    @property
+    def dropped(self) -> pd.Index:
+        return self._call.dropped
+
+    @property
+    def _threads(self) -> int | None:
+        return self._call.options["n_threads"]
 
     @property
     def _model(self) -> CutModel:

@@ -27,6 +27,10 @@ class Extension:
     groups: tuple[str, ...] = ()
     has_random_effects: bool = False
 
+    def stored(self) -> dict[str, Any]:
+        """What a pickle must hold beyond the point and its errors, as plain data."""
+        return {}
+
     def blocks(self, fit: Any) -> list[tuple[str, Table]]:
         """Further tables of the summary, each with its title."""
         return []

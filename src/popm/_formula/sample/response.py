@@ -20,6 +20,7 @@ class Response:
     fitted: Array
     kind: str  # "labels", "counts" or "shares"
     target: Array
+    scores: Array  # what each class adds to the expected score
 
     @property
     def one_vote_a_row(self) -> bool:
@@ -29,12 +30,6 @@ class Response:
     @property
     def totals(self) -> Array:
         return self.target.sum(axis=1) if self.kind == "counts" else np.ones(len(self.target))
-
-    @property
-    def scores(self) -> Array:
-        """What each class adds to the expected score: its label if a number, or else 1 to K."""
-        numeric = self.kind == "labels" and self.classes.dtype.kind in "iuf"
-        return self.classes.astype(float) if numeric else np.arange(1.0, len(self.classes) + 1)
 
     def table(self) -> Array:
         """The target as (n, K), for labels too."""
@@ -91,11 +86,13 @@ def read_response(
             kind, target = "counts", target * np.asarray(read.totals)[:, None]
             whole = np.rint(target)
             target = whole if np.allclose(target, whole, rtol=1e-12, atol=1e-9) else target
+    numeric = kind == "labels" and read.classes.dtype.kind in "iuf"
+    scores = read.classes.astype(float) if numeric else np.arange(1.0, len(read.classes) + 1)
     mass = class_mass(target, weights, len(read.classes))
     if keep_empty and (mass > 0).sum() > 2:
-        return Response(columns, read.classes, np.ones(len(mass), dtype=bool), kind, target)
+        return Response(columns, read.classes, np.ones(len(mass), dtype=bool), kind, target, scores)
     fitted = check_mass(mass, max(len(target), 2), read.classes)
     if not fitted.all():
         ranks = fitted.cumsum(dtype=np.int32) - 1
         target = ranks[target] if target.ndim == 1 else np.ascontiguousarray(target[:, fitted])
-    return Response(columns, read.classes, fitted, kind, target)
+    return Response(columns, read.classes, fitted, kind, target, scores)

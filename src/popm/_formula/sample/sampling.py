@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..._data.messages import show
 from ..._data.target import check_total_weight
+from ..._mle.units import Units
 from ..._typing import Array
-from ...inference._units import Units
 from ..language.design import numbers
 
 

@@ -1,0 +1,150 @@
+"""Reads the arguments of `clm`, and refuses what may be misread.
+
+A stored result does not pass through here again, so it opens even if its input is now refused.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._data.messages import listing
+from .._typing import Array, Table
+from .language.design import Formulas
+from .language.text import columns_in, decode, parse, right_side, sides
+from .mixed.syntax import Written, split_random
+from .results.summary import counted
+from .sample.frame import (
+    column_names,
+    describe_gaps,
+    doubt_levels,
+    far_values,
+    find_gaps,
+    is_factor,
+    keep_rows,
+    open_table,
+    read_frame,
+)
+from .sample.response import Response, read_response
+from .sample.sampling import Roles, read_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """All that a fit depends on. A pickle stores each field, which must hold no class of popm's.
+
+    `frame` has the rows that are fitted, and `index` their labels. `population` has the columns of
+    the sampling design for all rows, of which `used` marks the fitted ones.
+    """
+
+    wording: str
+    options: dict[str, Any]
+    formulas: Formulas
+    random: list[Written]
+    response: Response
+    frame: pd.DataFrame
+    index: pd.Index
+    population: pd.DataFrame
+    used: Array
+    dropped: pd.Index
+    notes: tuple[str, ...] = ()
+
+
+def roles_of(options: dict[str, Any]) -> Roles:
+    clusters = options["clusters"]
+    grouped = (clusters,) if isinstance(clusters, str) else tuple(clusters or ())
+    return Roles(options["weights"], options["survey_weights"], options["strata"], grouped)
+
+
+def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
+    roles, table = roles_of(options), open_table(data)
+    left, right = sides(formula)
+    right, random = split_random(right)
+    _check_combination(bool(random), roles, options)
+    reserved = [*left, *roles.columns, *filter(None, [options["offset"]])]
+    reserved += [name for term in random for name in term.columns]
+    others = [name for name in column_names(table) if name not in reserved]
+    texts = right, *(right_side(options[part], part) for part in ("scale", "nominal"))
+    formulas = Formulas(*([] if text == "1" else list(parse(text, others)) for text in texts))
+    terms = [term for part in formulas for term in part]
+    read = [*columns_in(terms), *(name for term in random for name in term.columns)]
+    if both := [name for name in read if name in left]:
+        raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
+
+    whole = read_frame(table, [*reserved, *columns_in(terms)])
+    used, dropped, notes = _usable_rows(whole, left, roles, options["missing"])
+    frame, complete = keep_rows(whole, used, left), bool(used.all())
+    index = whole.index if complete else whole.index[used]
+    for name in dict.fromkeys(decode(factor.expr) for term in terms for factor in term.factors):
+        if name in frame and is_factor(frame[name]):
+            doubt_levels(name, frame[name].cat.categories)
+        elif name in frame and frame[name].dtype.kind in "if":
+            notes += far_values(name, frame[name].to_numpy(float), index)
+    weights, structured = read_weights(frame, roles), options["thresholds"] != "flexible"
+    response = read_response(
+        frame, left, options["classes"], options["counts"], weights, structured, complete
+    )
+    population = whole[list(dict.fromkeys(roles.columns))].copy()
+    rows = frame, index, population, used, dropped
+    return Call(
+        _wording(formula, options), options, formulas, random, response, *rows, tuple(notes)
+    )
+
+
+def _wording(formula: str, options: dict[str, Any]) -> str:
+    parts = [" ".join(formula.split())]
+    parts += [f"{name} {options[name]}" for name in ("scale", "nominal", "offset") if options[name]]
+    if options["thresholds"] != "flexible":
+        parts.append(f"{options['thresholds']} thresholds")
+    return ", ".join(parts)
+
+
+def _check_combination(random: bool, roles: Roles, options: dict[str, Any]) -> None:
+    covariance, family = options["covariance"], options["family"]
+    designed = bool(roles.clusters) or roles.is_survey
+    if covariance == "model" and designed:
+        raise ValueError(
+            "covariance='model' ignores clusters, strata and survey weights; use 'auto'"
+        )
+    if random and (designed or covariance not in ("auto", "model")):
+        raise ValueError(
+            "random effects have model-based errors only; leave out clusters, strata, "
+            "survey_weights and covariance, or else the random terms"
+        )
+    if random and family == "dirichlet":
+        raise ValueError(
+            "family='dirichlet' cannot go with random effects; for extra spread between rows, add "
+            "a column that numbers them and the term (1 | that column)"
+        )
+    if options["quadrature"] > 1 and not random:
+        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 1")
+
+
+def _usable_rows(
+    whole: pd.DataFrame, left: list[str], roles: Roles, missing: str
+) -> tuple[Array, pd.Index, list[str]]:
+    """The rows to fit, the labels of those dropped for gaps, and notes on what was left out."""
+    gaps, notes = find_gaps(whole), []
+    if len(left) > 1 and missing == "drop" and (empty := (whole[left] == 0).all(axis=1)).any():
+        gaps[" + ".join(left)] = empty.to_numpy()
+    if gaps and missing == "raise":
+        raise ValueError(
+            f"the data has gaps: {describe_gaps(gaps, whole.index)}; fill them, or pass "
+            "missing='drop'"
+        )
+    used = ~np.any([np.zeros(len(whole), dtype=bool), *gaps.values()], axis=0)
+    dropped = whole.index[~used]
+    if not used.any():
+        cause = f"complete rows: {describe_gaps(gaps, whole.index)}" if gaps else "rows"
+        raise ValueError(f"the data has no {cause}")
+    if gaps:
+        notes.append(
+            f"dropped for gaps: {counted(len(dropped), 'row')}, {listing(dropped, 8)}; "
+            + ", ".join(f"{rows.sum():,} in {name!r}" for name, rows in gaps.items())
+        )
+    weights = read_weights(whole[used] if gaps else whole, roles)
+    if weights is not None and not weights.all():
+        used[used] = weights > 0
+        notes.append(f"left out for a weight of 0: {counted((weights == 0).sum(), 'row')}")
+    return used, dropped, notes

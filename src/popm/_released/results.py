@@ -1,0 +1,136 @@
+"""Opens a result of `clm` that 0.2.0 pickled, by turning it into version 1 of the plain form.
+
+Its objects are unpickled into stand-ins, which hold their fields and have no behaviour.
+"""
+
+from collections import namedtuple
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .._formula import _open_result
+
+
+class StandIn:
+    pass
+
+
+CutModel = RandomTerm = Convergence = Design = Part = Terms = Reader = Units = StandIn
+Fitted = Sample = Response = Sampling = Extension = DirichletExtension = RandomEffects = StandIn
+Multinomial = Dirichlet = _IndependentVotes = FormulaMixed = _Workspace = StandIn
+globals().update(
+    (name, namedtuple(name, fields))
+    for name, fields in {
+        "Errors": "kind matrix df wording notes",
+        "Modes": "values covariances slopes",
+        "Optimum": "point loss converged iterations error",
+        "Request": "covariance n_resamples random_state",
+        "Roles": "weights survey_weights strata clusters",
+        "Uncertainty": "errors bread flat",
+    }.items()
+)
+
+
+class _OldResult:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        old = SimpleNamespace(**state)
+        fit = _open_result({"version": 1, "call": _call(old), "estimates": _estimates(old)})
+        self.__dict__, self.__class__ = vars(fit), type(fit)  # type: ignore[assignment]
+
+
+CumulativeLinkFit = _OldResult
+
+
+def _call(old: Any) -> dict[str, Any]:
+    sample, design, likelihood = old._fitted.sample, old._fitted.design, old._fitted.likelihood
+    response = sample.response
+    structures = {"threshold.1": "equidistant", "central": "symmetric", "central.1": "symmetric"}
+    options = sample.request._asdict() | sample.sampling.roles._asdict()
+    options |= {
+        "link": likelihood.link,
+        "thresholds": structures.get(design.basis_names[0], "flexible"),
+        "offset": design.offset,
+        "missing": "drop" if len(old.dropped) else "raise",
+        "quadrature": getattr(likelihood, "quadrature", 1),
+        "family": "dirichlet" if hasattr(likelihood, "zero_below") else "multinomial",
+        "n_threads": old._threads,
+    }
+    numeric = response.kind == "labels" and response.classes.dtype.kind in "iuf"
+    scores = response.classes if numeric else np.arange(1, len(response.classes) + 1)
+    population = _population(sample)
+    return {
+        "wording": old.formula,
+        "options": options,
+        "formulas": [
+            _terms(part.terms) for part in (design.location, design.scale, design.nominal)
+        ],
+        "random": [
+            _random(reader) for reader in getattr(likelihood, "readers", ()) if reader.kept[0] == 0
+        ],
+        "response": vars(response) | {"scores": scores.astype(float)},
+        "frame": sample.frame,
+        "index": sample.index,
+        "population": population,
+        "used": np.arange(len(population)) < len(sample.frame),
+        "dropped": old.dropped,
+    }
+
+
+def _terms(terms: Any) -> list[Any]:
+    return [[(f.expr, f.eval_method.value) for f in term.factors] for term in terms.spec.formula]
+
+
+def _random(reader: Any) -> tuple[Any, ...]:
+    """An uncorrelated term has a reader for each effect, of which this is the first."""
+    group, effects = tuple(reader.levels.names), reader.effects
+    if effects is None:
+        return [[("1", "literal")]], group, True
+    return _terms(effects), group, len(reader.kept) == len(effects.names)
+
+
+def _population(sample: Any) -> pd.DataFrame:
+    """A survey's units with no fitted row were kept only as numbers, and get a row each."""
+    roles, units = sample.sampling.roles, sample.sampling.groupings[0]
+    names = filter(None, [*roles[:3], *roles.clusters])
+    population = sample.frame[list(dict.fromkeys(names))]
+    outside = np.setdiff1d(np.arange(len(units.copies)), units.codes)
+    if not len(outside):
+        return population
+    codes = np.append(units.codes, outside)
+    population = population.reindex(range(len(codes)))
+    if roles.strata:
+        population[roles.strata] = units.strata[codes]
+    if roles.clusters:
+        population[roles.clusters[0]] = codes
+    return population
+
+
+def _estimates(old: Any) -> dict[str, Any]:
+    fitted, extension = old._fitted, {}
+    design, (errors, bread, flat) = fitted.design, fitted.uncertainty
+    if hasattr(old._extension, "modes"):
+        likelihood = fitted.likelihood
+        extension = {
+            "integration": {"quadrature": likelihood.quadrature, "knee": likelihood.knee},
+            "axes": [term.to_raw for term in likelihood.terms],
+            "modes": [modes._asdict() for modes in old._extension.modes],
+            "nested": old._extension.nested,
+            "remarks": old._extension.remarks,
+        }
+    nominal, location, scale = (
+        np.array(part.terms.names, object)[part.kept].tolist()
+        for part in (design.nominal, design.location, design.scale)
+    )
+    nominal = [f"{cut}.{name}" for name in nominal for cut in design.basis_names]
+    return {
+        "names": design.basis_names + nominal + location + [f"scale.{name}" for name in scale],
+        "optimum": fitted.optimum._asdict(),
+        "errors": errors._asdict(),
+        "bread": bread,
+        "flat": flat,
+        "extension": extension,
+        "convergence": vars(old.convergence),
+        "notes": old._notes,
+    }
