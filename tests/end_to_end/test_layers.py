@@ -31,11 +31,15 @@ LAYERS = [
     "_predictors",
     "_data",
     "_backend",
-    "_typing _version",
+    "_stored _typing _version",
     "reference",
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer.split()}
 PARTS = {path.stem for path in ROOT.iterdir()} - {"__init__", "__pycache__", "py"}
+
+
+# A migration that is called lies in its caller's layer. The others are reached by name alone.
+CALLED = {"_released.files": "_io", "_released.estimators": "_estimators"}
 
 
 def depth(part):
@@ -46,7 +50,7 @@ def depth(part):
 def part_of(module):
     """The part of popm that a dotted name lies in, or None if it lies outside."""
     package, _, rest = module.partition(".")
-    first = rest.partition(".")[0]
+    first = CALLED.get(".".join(rest.split(".")[:2]), rest.partition(".")[0])
     return (first if first in PARTS else "popm") if package == "popm" else None
 
 
@@ -65,7 +69,7 @@ def imports(path):
 def uses():
     graph = {}
     for path in ROOT.rglob("*.py"):
-        name = path.relative_to(ROOT).parts[0].removesuffix(".py").replace("__init__", "popm")
+        name = part_of(".".join(path.relative_to(ROOT.parent).with_suffix("").parts))
         graph.setdefault(name, set()).update(set(map(part_of, imports(path))) - {None, name})
     return graph
 

@@ -1,5 +1,6 @@
 """A saved model comes back whole, from today's files and from those of earlier releases."""
 
+import pickle
 import re
 
 import numpy as np
@@ -36,7 +37,7 @@ from support import (
 
 import popm
 from popm import inference, plots
-from popm._io.schema import KINDS, PARTS
+from popm._stored import KINDS, PARTS, RETIRED
 from popm.baselines import MembershipForest
 
 SAVED = [name for name in ESTIMATORS if name != "MembershipForest"]
@@ -55,12 +56,31 @@ def assert_whole(model, rows, folder):
     return loaded
 
 
-def test_a_parameter_that_a_file_lacks_keeps_the_old_behaviour(monkeypatch):
+def test_a_parameter_that_a_file_lacks_keeps_the_old_behaviour():
     assert popm.load(FILES["v1_linear"]).weighting == "rows"
     assert popm.load(FILES["v1_automatic"]).get_params()["scoring"] == "maec"
-    monkeypatch.setattr(popm.ProportionalOdds, "_when_absent", {"weighting": "votes", "tol": 1})
-    model = popm.load(FILES["v1_linear"])
-    assert (model.weighting, model.tol) == ("votes", 1e-6)
+    assert popm.load(FILES["v1_automatic"]).weighting == "rows"
+
+
+def test_the_grid_steps_of_version_2_become_the_settings_that_it_reported():
+    model = popm.load(FILES["v2_automatic"])
+    for member, reported in zip(model._candidates, model.chosen_, strict=True):
+        assert member.alpha == pytest.approx(reported["alpha"])
+        if reported["gamma"]:
+            assert member.gamma / model.n_features_in_ == pytest.approx(reported["gamma"])
+
+
+@pytest.mark.parametrize("name", [name for name in FILES if not name.startswith("v1")])
+def test_a_pickle_names_no_module_that_may_move(name):
+    model = popm.load(FILES[name])
+    raw = pickle.dumps(model, protocol=0)
+    assert set(re.findall(rb"c(popm\S*)\n", raw)) <= {b"popm._stored", b"popm._io.values"}
+    assert_same(pickle.loads(raw), model)
+
+
+def test_a_subclass_pickles_as_itself():
+    model = Mine().fit(X, Y)
+    assert_same(pickle.loads(pickle.dumps(model)), model)
 
 
 @pytest.mark.parametrize("name", SAVED)
@@ -197,7 +217,7 @@ def test_the_manual_is_enough_to_predict_from_a_file(name, tmp_path):
 
 def test_the_committed_files_cover_the_format():
     files = [path.read_bytes() for path in FILES.values()]
-    for part in (*KINDS, *PARTS, "knots", "matrix"):
+    for part in (*KINDS, *PARTS, *RETIRED, "knots", "matrix"):
         assert any(f'"{part}":{{'.encode() in raw for raw in files), part
 
 

@@ -53,7 +53,7 @@ BROKEN = {
     "not a popm model file": pickle.dumps(popm.ProportionalOdds()),
     "too long": RAW + b"\n",
     "checksum does not match": RAW.replace(b"probit", b"loglog"),
-    "version 3, newer.*upgrade popm": seal(b"anything", version=3),
+    "version 99, newer.*upgrade popm": seal(b"anything", version=99),
     "version is 0": seal(HEADER, DATA, version=0),
     "cut short.*declares 18,446": MAGIC + struct.pack("<IIQ", 1, 2, 2**64 - 1) + bytes(34),
     "nests more than": seal(b'["\\\\",' + b"[" * 20_000),

@@ -16,7 +16,7 @@ from popm._penalised.designs.kernel.gram import Space
 from popm._penalised.designs.scaling import identity
 from popm._penalised.objective import Control, Objective
 from popm._predictors.kernel import Kernel
-from popm._selection.auto.candidates import ALPHA_STEPS, KernelCandidate
+from popm._selection.auto.candidates import KernelCandidate
 from popm._selection.auto.design import SearchDesign
 from popm._selection.auto.search import Search
 from popm._selection.splits import given_splits, own_splits, tuning_items
@@ -28,17 +28,17 @@ def search_on(loss):
     return Search([fold], np.zeros(100), np.ones(100), lambda _, p: p[:, 0], lambda *_: None)
 
 
-@pytest.mark.parametrize(("alpha", "gamma"), [(-4, -2), (0, 0), (5, 3), (-3, 1)])
+@pytest.mark.parametrize(("alpha", "gamma"), [(1e-3, 0.1 / 3), (0.1, 0.3), (10, 8.1)])
 def test_walks_reach_the_bottom_of_a_bowl(alpha, gamma):
-    search = search_on(lambda c: 1 + (c.alpha_step - alpha) ** 2 + (c.gamma_step - gamma) ** 2)
+    search = search_on(lambda c: 1 + np.log(c.alpha / alpha) ** 2 + np.log(c.gamma / gamma) ** 2)
     best = search.tune_gamma(KernelCandidate())
-    assert (best.alpha_step, best.gamma_step) == (alpha, gamma)
+    assert (best.alpha, best.gamma) == pytest.approx((alpha, gamma))
 
 
 def test_a_walk_ignores_noise_and_ends_at_the_edge_of_the_grid():
     start = KernelCandidate()
-    assert search_on(lambda c: 1 + 1e-3 * c.alpha_step).tune_alpha(start) == start
-    assert search_on(lambda c: 2.0**c.alpha_step).tune_alpha(start).alpha_step == ALPHA_STEPS[0]
+    assert search_on(lambda c: 1 + 1e-3 * np.log(c.alpha)).tune_alpha(start) == start
+    assert search_on(lambda c: c.alpha).tune_alpha(start).alpha == 1e-6
 
 
 @settings(max_examples=25)

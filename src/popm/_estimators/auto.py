@@ -120,7 +120,6 @@ class AutoMembership(WeightedEstimator):
         "cv": CV,
         "time_budget": NONE | POSITIVE,
     }
-    _when_absent: ClassVar[State] = {"weighting": "rows"}
 
     def __init__(
         self,
@@ -243,11 +242,6 @@ class AutoMembership(WeightedEstimator):
     def _derived(cls, fit: State) -> State:
         encoding = fit.get("_encoding")
         return {"columns_": {} if encoding is None else encoding.describe()}
-
-    @classmethod
-    def _upgraded(cls, state: State) -> State:
-        added = {"scoring_": state["scoring"]} | cls._derived(state) if "_model" in state else {}
-        return super()._upgraded(added | state)
 
     def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:
         function = partial(_on_stored, function, self._sparse)

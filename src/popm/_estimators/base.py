@@ -185,11 +185,6 @@ class WeightedEstimator(MembershipEstimator):
     def _estimate_precision(self, data: Dataset) -> float | None:
         raise NotImplementedError
 
-    @classmethod
-    def _upgraded(cls, state: State) -> State:
-        added = {"precision_": None} if "_model" in state else {}
-        return super()._upgraded(added | state)
-
 
 class SolvedEstimator(WeightedEstimator):
     """An estimator that is fitted by the solver."""

@@ -89,7 +89,6 @@ class KernelProportionalOddsCV(OrderedKernelEstimator):
     gamma_: float | None
     cv_results_: dict[str, Any]
     _rules: ClassVar[dict[str, Rule]] = {"scoring": SCORING}
-    _when_absent: ClassVar[State] = {"scoring": "maec"}
 
     def __init__(
         self,
@@ -133,10 +132,6 @@ class KernelProportionalOddsCV(OrderedKernelEstimator):
         if not splits:
             raise no_split()
         return splits
-
-    @classmethod
-    def _upgraded(cls, state: State) -> State:
-        return super()._upgraded(({"scoring_": "maec"} if "_model" in state else {}) | state)
 
     def _gammas(self, space: Space, sample: Block) -> Any:
         if self.kernel in _WITHOUT_GAMMA:

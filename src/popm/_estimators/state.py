@@ -1,11 +1,12 @@
-"""An estimator's state: its parameters and its fit, now and as earlier releases stored them."""
+"""An estimator's state: its parameters and its fit."""
 
-from inspect import signature
-from typing import Any, ClassVar
+from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from .._data.tables import realigned
+from .._released.estimators import upgraded
+from .._stored import VERSION, blank, name_of, packed, unpacked
 
 # Values by attribute name.
 State = dict[str, Any]
@@ -13,10 +14,6 @@ State = dict[str, Any]
 
 class Estimator(BaseEstimator):
     """The base of every estimator that can be stored."""
-
-    # What a stored estimator that lacks a parameter takes to behave as it did, where that is not
-    # the parameter's default.
-    _when_absent: ClassVar[State] = {}
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they came, as scikit-learn asks."""
@@ -34,11 +31,12 @@ class Estimator(BaseEstimator):
         """The attributes that follow from the rest of a fit. Model files leave them out."""
         return {}
 
-    @classmethod
-    def _upgraded(cls, state: State) -> State:
-        """The state from a pickle or a model file, with what later releases have added."""
-        defaults = {name: p.default for name, p in signature(cls).parameters.items()}
-        return defaults | cls._when_absent | state
+    def __reduce__(self) -> Any:
+        state = {name: packed(value) for name, value in self.__getstate__().items()}
+        if name := name_of(type(self)):
+            return blank, (name, VERSION), state
+        return object.__new__, (type(self),), state
 
     def __setstate__(self, state: State) -> None:
-        super().__setstate__(self._upgraded({k: realigned(value) for k, value in state.items()}))
+        state = {name: unpacked(realigned(value)) for name, value in state.items()}
+        super().__setstate__(upgraded(type(self), state))

@@ -49,7 +49,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     ...     popm.load(pathlib.Path(folder, "model.popm")).predict([[1.0]]).round(2)
     array([[0.3, 0.7]])
     """
-    from .schema import read_model, write_estimator  # the baselines are slow to import
+    from .schema import read_model, write_estimator  # slow to import
 
     name, notes = _path(path), list[str]()
     try:
@@ -93,7 +93,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     popm.load(pathlib.Path(folder, "model.popm"))
     ProportionalOdds(link='probit')
     """
-    from .migrations import migrated
+    from .._released.files import migrated
     from .schema import read_model
 
     name = _path(path)

@@ -14,12 +14,12 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from .._backend.memory import require_memory
+from .._stored import VERSION
 from .._typing import Array
 from .._version import __version__
 from .nodes import Invalid, Node
 
 MAGIC = b"\x89POPM\r\n\x1a"
-VERSION = 2
 DTYPES = (
     "bool",
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),

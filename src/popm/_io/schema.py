@@ -1,11 +1,8 @@
-"""Estimators in a file. Parameters come from the constructor, and a fit from the annotations.
-
-The names here, and the fields of the parts that they name, are promised to every saved file.
-"""
+"""Estimators in a file. Parameters come from the constructor, and a fit from the annotations."""
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from functools import cache
 from inspect import signature
 from types import NoneType, UnionType
@@ -16,64 +13,15 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import check_parameters
-from .._encoding import columns, layout, terms
-from .._estimators.auto import AutoMembership
-from .._estimators.classifier import OrdinalClassifier
-from .._estimators.encoder import FrameEncoder
-from .._estimators.generalized import KernelGeneralizedOdds
-from .._estimators.kernel import KernelProportionalOdds
-from .._estimators.kernel_cv import KernelProportionalOddsCV
-from .._estimators.learned_links import LearnedLinks
-from .._estimators.linear import ProportionalOdds
-from .._estimators.linear_cv import ProportionalOddsCV
-from .._predictors import heads, kernel, latent, models, wide
-from .._selection.auto import candidates
-from ..baselines import KernelMultinomialLogit, MeanMembership, MembershipForest
-from ..baselines._mean import ConstantModel
+from .._released.estimators import upgraded
+from .._stored import KINDS, PARTS, RETIRED, name_of, named
 from .checks import check_derived, check_fit
 from .container import MOST_HEADER_BYTES, depth, dump
 from .nodes import Invalid, Node, Unsavable
 from .values import read_setting, write_setting
 
-KINDS: dict[str, Any] = {
-    "proportional_odds": ProportionalOdds,
-    "kernel_proportional_odds": KernelProportionalOdds,
-    "kernel_proportional_odds_cv": KernelProportionalOddsCV,
-    "kernel_generalized_odds": KernelGeneralizedOdds,
-    "kernel_multinomial_logit": KernelMultinomialLogit,
-    "auto_membership": AutoMembership,
-    "mean_membership": MeanMembership,
-    "ordinal_classifier": OrdinalClassifier,
-    "proportional_odds_cv": ProportionalOddsCV,
-    "learned_links": LearnedLinks,
-    "frame_encoder": FrameEncoder,
-    "pipeline": Pipeline,
-}
-PARTS: dict[str, Any] = {
-    "scored": models.LatentModel,
-    "blend": models.Blend,
-    "constant": ConstantModel,
-    "linear": latent.LinearLatent,
-    "kernel": latent.KernelLatent,
-    "latent_blend": latent.LatentBlend,
-    "sparse_kernel": wide.SparseKernelLatent,
-    "projection": wide.Projection,
-    "function": kernel.Kernel,
-    "inputs": kernel.InputMap,
-    "ordered": heads.OrderedHead,
-    "sorted": heads.SortedHead,
-    "softmax": heads.SoftmaxHead,
-    "curves": heads.CurveHead,
-    "encoding": layout.Encoding,
-    "output": layout.Output,
-    "column": columns.Column,
-    "term": terms.Term,
-    "factor": terms.Factor,
-    "linear_candidate": candidates.LinearCandidate,
-    "kernel_candidate": candidates.KernelCandidate,
-    "sparse_kernel_candidate": candidates.SparseKernelCandidate,
-}
-_TAGS = {kind: tag for tag, kind in (KINDS | PARTS).items()}
+_PIPELINE = "pipeline"
+_ESTIMATORS = (*KINDS, _PIPELINE)
 # Any other attribute's field is its name without the underscores at its ends.
 _FIELDS = {
     "_model": "predictor",
@@ -82,9 +30,9 @@ _FIELDS = {
     "n_iter_": "iterations",
 }
 # Attributes that only some fits have. A derived one is there whenever it should be.
-_OPTIONAL: dict[Any, tuple[str, ...]] = {
-    LearnedLinks: ("coef_", "dual_coef_", "support_"),
-    AutoMembership: ("feature_importances_", "_encoding", "_sparse", "_candidates"),
+_OPTIONAL: dict[str, tuple[str, ...]] = {
+    "learned_links": ("coef_", "dual_coef_", "support_"),
+    "auto_membership": ("feature_importances_", "_encoding", "_sparse", "_candidates"),
 }
 _OUTPUT = "_sklearn_output_config"  # what `set_output` sets
 # The parameters that prediction reads. Any other is kept as it was, and checked by the next fit.
@@ -113,13 +61,14 @@ def _conforms(value: Any, hint: Any) -> bool:
         return isinstance(value, kind | int | np.integer) and not isinstance(value, bool)
     if kind is bool:
         return isinstance(value, bool | np.bool_)
-    return kind not in (NoneType, str, tuple, dict, np.ndarray, *_TAGS) or isinstance(value, kind)
+    is_checked = kind in (NoneType, str, tuple, dict, np.ndarray) or is_dataclass(kind)
+    return not is_checked or isinstance(value, kind)
 
 
 def _write(value: Any, notes: list[str]) -> Any:
     kind = type(value)
-    if kind in PARTS.values():
-        return {_TAGS[kind]: {f.name: _write(getattr(value, f.name), notes) for f in fields(kind)}}
+    if (name := name_of(kind)) in PARTS:
+        return {name: {f.name: _write(getattr(value, f.name), notes) for f in fields(kind)}}
     if kind is dict:
         return {"mapping": [_write([*pair], notes) for pair in value.items()]}
     if kind in (list, tuple):
@@ -143,12 +92,22 @@ def _read_part(kind: Any, node: Node) -> Any:
     return part
 
 
+def _read_retired(convert: Any, node: Node) -> Any:
+    """Today's part for an earlier release's, checked as if the file had held it."""
+    values = {name: _read(field) for name, field in node.fields().items()}
+    with node.building("consistent"):
+        part = convert(**values)
+        return _read(Node(_write(part, []), node.where)) if name_of(type(part)) else part
+
+
 def _read(node: Node, hint: Any = Any) -> Any:
     tag, value = node.tag, node.value
-    if tag in KINDS:
+    if tag in _ESTIMATORS:
         value = _read_estimator(node)
     elif tag in PARTS:
-        value = _read_part(PARTS[tag], node[tag])
+        value = _read_part(named(tag), node[tag])
+    elif tag in RETIRED:
+        value = _read_retired(named(tag), node[tag])
     elif tag == "mapping":
         with node.building("pairs"):
             value = dict(map(_read, node[tag].items()))
@@ -160,11 +119,11 @@ def _read(node: Node, hint: Any = Any) -> Any:
     return value
 
 
-def _kind_of(model: Any) -> Any:
+def _tag_of(model: Any) -> str:
     kind, name = type(model), type(model).__name__
-    if kind in KINDS.values():
-        return kind
-    if kind is MembershipForest:
+    if (tag := _PIPELINE if kind is Pipeline else name_of(kind)) in _ESTIMATORS:
+        return tag
+    if name == "MembershipForest":
         raise TypeError(
             "a MembershipForest cannot be saved in a model file, since its trees are "
             "scikit-learn's own objects. Use AutoMembership, which can be; or store the forest "
@@ -175,7 +134,7 @@ def _kind_of(model: Any) -> Any:
             "a result of popm.clm holds a formula, which is code, and a model file holds none; "
             "store it with pickle, and load only files that you trust"
         )
-    if parent := next((parent for parent in kind.__mro__ if parent in _TAGS), None):
+    if parent := next(filter(name_of, kind.__mro__), None):
         raise TypeError(
             f"this is a {name}, a subclass of {parent.__name__}, and a model file cannot hold its "
             f"code; save a plain {parent.__name__}, or use joblib.dump"
@@ -238,10 +197,10 @@ def _write_fit(model: Any, notes: list[str]) -> dict[str, Any]:
 
 def write_estimator(model: Any, notes: list[str], fitted: bool = True) -> dict[str, Any]:
     """An estimator's document. `notes` gains a sentence for each thing left out."""
-    kind, given = _kind_of(model), model.get_params(deep=False)
+    tag, given = _tag_of(model), model.get_params(deep=False)
     parameters = {k: _write_parameter(k, v, notes) for k, v in given.items() if k != "steps"}
     fit = None
-    if kind is Pipeline:  # its steps are its fit
+    if tag == _PIPELINE:  # its steps are its fit
         parameters["steps"] = [
             {
                 "tuple": [
@@ -260,7 +219,7 @@ def write_estimator(model: Any, notes: list[str], fitted: bool = True) -> dict[s
             "classifier predicts with estimator_, which is saved whole"
         )
     output = {"output": _write(vars(model)[_OUTPUT], notes)} if _OUTPUT in vars(model) else {}
-    return {_TAGS[kind]: {"parameters": parameters, "fit": fit, **output}}
+    return {tag: {"parameters": parameters, "fit": fit, **output}}
 
 
 def read_model(node: Node) -> Any:
@@ -272,14 +231,15 @@ def read_model(node: Node) -> Any:
 
 
 def _read_estimator(node: Node) -> Any:
-    tag, content = node.tagged(KINDS)
-    kind, parameters, fit = KINDS[tag], content["parameters"], content["fit"]
+    tag, content = node.tagged(_ESTIMATORS)
+    kind = Pipeline if tag == _PIPELINE else named(tag)
+    parameters, fit = content["parameters"], content["fit"]
     state = {k: _read(field) for k, field in parameters.fields(signature(kind).parameters).items()}
     with parameters.building("valid"):
         check_parameters({name: state[name] for name in _PREDICTING if name in state})
         if kind is Pipeline:
             for name, step in state["steps"]:
-                fits = type(step) in KINDS.values() or step in (None, "passthrough")
+                fits = hasattr(step, "get_params") or step in (None, "passthrough")
                 parameters.require(fits and type(name) is str, "name each step, and be popm's own")
             return Pipeline(**state)
     if output := content.fields(["parameters", "fit", "output"]).get("output"):
@@ -289,11 +249,11 @@ def _read_estimator(node: Node) -> Any:
         for field, value in fit.fields(names).items():
             state[names[field]] = _read(value, hints.get(names[field], Any))
     with content.building("whole"):
-        state = kind._upgraded(state)
+        state = upgraded(kind, state)
     if fit.value is not None:
         check_fit(Node(state, fit.where))
         state |= check_derived(kind, Node(state, fit.where))
-        optional = ("feature_names_in_", *_OPTIONAL.get(kind, ()))
+        optional = ("feature_names_in_", *_OPTIONAL.get(tag, ()))
         for field, name in names.items():
             fit.require(name in state or name in optional, f"have the field {field!r}")
     model = kind.__new__(kind)

@@ -26,13 +26,8 @@ from .projections import components, screened, sparse_columns
 if TYPE_CHECKING:
     from .trainer import Trainer
 
-# Step 0 of each grid: about the best values for a Matérn kernel on real tables of shares. Alpha
-# is per unit of a row's weight, and gamma per unit of the features' total variance.
-_ALPHA, _GAMMA = 0.1, 0.3
-# Held-out loss changes by under 1% between neighbours this far apart, near its least.
-_ALPHA_RATIO, _GAMMA_RATIO = 10**0.5, 3.0
-# Beyond these steps a fit is constant, or is shaped by rounding.
-ALPHA_STEPS = range(-10, 13)
+# About the best values for a Matérn kernel on real tables of shares.
+ALPHA, GAMMA = 0.1, 0.3
 
 # On real tables these rank kernels, widths and metrics as an exact fit does. The second number
 # serves wide tables, and fits that turn out too rich for the first.
@@ -56,11 +51,14 @@ class Basis(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(ABC):
-    """A model's settings. Those on a grid are whole steps, so that candidates compare exactly."""
+    """A model's settings, in units that carry over to other rows.
+
+    `alpha` is per unit of a row's weight, and `gamma` per unit of the features' total variance.
+    """
 
     loss: str = "likelihood"  # which is the paper's; "log" and "maec" are by threshold
     deviation: float = 0.0
-    alpha_step: int = 0
+    alpha: float = ALPHA
     learned_links: bool = False
 
     @abstractmethod
@@ -83,10 +81,7 @@ class Candidate(ABC):
     @property
     def basis_key(self) -> Hashable:
         """All that its basis depends on."""
-        return replace(self, loss="", deviation=0.0, alpha_step=0, learned_links=False)
-
-    def alpha(self, mean_weight: float) -> float:
-        return _ALPHA * mean_weight * _ALPHA_RATIO**self.alpha_step
+        return replace(self, loss="", deviation=0.0, alpha=ALPHA, learned_links=False)
 
     def loss_for(self, classes: int) -> Loss:
         if self.loss == "likelihood":
@@ -98,11 +93,11 @@ class Candidate(ABC):
             "loss": self.loss,
             "deviation": self.deviation,
             "links": "learned" if self.learned_links else "logit",
-            "alpha": self.alpha(trainer.mean_weight),
+            "alpha": self.alpha * trainer.mean_weight,
         }
 
     def check(self) -> None:
-        known = self.loss in ("likelihood", "log", "maec") and self.alpha_step in ALPHA_STEPS
+        known = self.loss in ("likelihood", "log", "maec") and self.alpha > 0
         if not known or self.deviation < 0:
             raise ValueError("a candidate's loss, deviation or alpha is out of range")
 
@@ -132,7 +127,7 @@ class KernelCandidate(Candidate):
     """With a `parent`, inputs are the parent's, stretched by a `metric` learned from its fit."""
 
     kernel: str = "matern32"
-    gamma_step: int = 0
+    gamma: float = GAMMA
     features: str = "standardized"
     metric: str = "isotropic"
     parent: "KernelCandidate | None" = None
@@ -170,9 +165,9 @@ class KernelCandidate(Candidate):
 
     def _gamma(self, pilot: "Trainer") -> float:
         if self.parent is not None:  # a metric keeps the total variance
-            return replace(self.parent, gamma_step=self.gamma_step)._gamma(pilot)
+            return replace(self.parent, gamma=self.gamma)._gamma(pilot)
         varying = int(np.count_nonzero(self.inputs(pilot).scale))
-        return _GAMMA * _GAMMA_RATIO**self.gamma_step / max(varying, 1)
+        return self.gamma / max(varying, 1)
 
     def basis(self, trainer: "Trainer") -> Basis:
         data, pilot = trainer.data, trainer.pilot
@@ -195,7 +190,7 @@ class KernelCandidate(Candidate):
 
     def check(self) -> None:
         super().check()
-        known = self.kernel in ("matern32", "rbf", "laplacian") and abs(self.gamma_step) < 50
+        known = self.kernel in ("matern32", "rbf", "laplacian") and self.gamma > 0
         known = known and FEW_LANDMARKS <= self.landmarks <= MANY_LANDMARKS
         if not known or self.features not in (*_INPUTS, *_PROJECTIONS):
             raise ValueError("a candidate's kernel, gamma, landmarks or features are unknown")
@@ -205,20 +200,20 @@ class KernelCandidate(Candidate):
 class SparseKernelCandidate(Candidate):
     """A kernel on all sparse columns. A rare column is in few rows, so each row is a centre."""
 
-    gamma_step: int = 0
+    gamma: float = GAMMA
 
     @property
     def is_plain(self) -> bool:
         return False
 
     def _gamma(self, variance: float) -> float:
-        return _GAMMA * _GAMMA_RATIO**self.gamma_step / (float(variance) or 1.0)
+        return self.gamma / (float(variance) or 1.0)
 
     def basis(self, trainer: "Trainer") -> Basis:
         block = tuning_rows(trainer.data, trainer.exact_rows)
         columns, scale, variances = sparse_columns(block)
         gram = SparseGram(block, columns, scale, self._gamma(variances.sum()))
-        design = exact_design(cast(Gram, gram), block, self.alpha(trainer.mean_weight))
+        design = exact_design(cast(Gram, gram), block, self.alpha * trainer.mean_weight)
         return Basis(design, trainer.data.part(block))
 
     def form(self, trainer: "Trainer") -> dict[str, Any]:

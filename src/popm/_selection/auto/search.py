@@ -1,5 +1,6 @@
 """Held-out scores of candidates, and walks along their settings. `stages` says what to try."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -8,12 +9,17 @@ import numpy as np
 
 from ..._typing import Array
 from ..scoring import RowLoss
-from .candidates import ALPHA_STEPS, Candidate, KernelCandidate, SparseKernelCandidate
+from .candidates import GAMMA, Candidate, KernelCandidate, SparseKernelCandidate
 from .trainer import Trainer
 
 _Any = TypeVar("_Any", bound=Candidate)
 _Kernel = TypeVar("_Kernel", KernelCandidate, SparseKernelCandidate)
 
+# Near its least, held-out loss changes by under 1% over a step: half a decade of alpha, or this
+# factor of gamma.
+_GAMMA_RATIO = 3.0
+# Half decades beyond which a fit is shaped by rounding, or is constant.
+_ALPHA_STEPS = range(-12, 11)
 # A step must gain this share of the score, over the root of the rows. Less is within the noise.
 _NOISE = 0.1
 # Steps of gamma in one direction: a factor of 27, beyond which a kernel is linear or a spike.
@@ -94,12 +100,12 @@ class Search:
                 return best
         return start
 
-    def scan_alpha(self, candidate: _Any, steps: Iterable[int]) -> _Any:
+    def scan_alpha(self, candidate: _Any, alphas: Iterable[float]) -> _Any:
         """For when nothing is known: scores can be flat for decades, where a walk would stop."""
-        return self.tune_alpha(self.best(replace(candidate, alpha_step=step) for step in steps))
+        return self.tune_alpha(self.best(replace(candidate, alpha=alpha) for alpha in alphas))
 
     def tune_alpha(self, candidate: _Any) -> _Any:
-        return self._walk(candidate, penalised, len(ALPHA_STEPS))
+        return self._walk(candidate, penalised, len(_ALPHA_STEPS))
 
     def tune_gamma(self, candidate: _Kernel) -> _Kernel:
         def step(at: _Kernel, by: int) -> _Kernel:
@@ -108,12 +114,13 @@ class Search:
         return self._walk(self.tune_alpha(candidate), step, _MOST_GAMMA_STEPS)
 
 
-def penalised(candidate: _Any, steps: int) -> _Any:
-    """With alpha so many steps higher, within its range."""
-    step = min(max(candidate.alpha_step + steps, ALPHA_STEPS[0]), ALPHA_STEPS[-1])
-    return replace(candidate, alpha_step=step)
+def penalised(candidate: _Any, steps: float) -> _Any:
+    """With alpha so many steps higher, and exactly on the grid, so that no fit is made twice."""
+    step = round(2 * math.log10(candidate.alpha) + steps)
+    return replace(candidate, alpha=10 ** (min(max(step, _ALPHA_STEPS[0]), _ALPHA_STEPS[-1]) / 2))
 
 
 def narrowed(candidate: _Kernel, steps: int) -> _Kernel:
     """With gamma so many steps higher. A shorter range goes with a heavier penalty."""
-    return penalised(replace(candidate, gamma_step=candidate.gamma_step + steps), steps)
+    step = round(math.log(candidate.gamma / GAMMA, _GAMMA_RATIO)) + steps
+    return penalised(replace(candidate, gamma=GAMMA * _GAMMA_RATIO**step), steps)

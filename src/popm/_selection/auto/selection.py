@@ -32,9 +32,9 @@ _ENCODED_ROWS, _ENCODING_SHARE = 100_000, 0.1
 # The share of a whole fit's time that has passed when validation starts, and when it ends.
 _VALIDATION_STARTS, VALIDATION_ENDS = 0.55, 0.7
 # A quick first fit, and about how many candidates a search scores.
-_PILOT, _CANDIDATES = LinearCandidate(alpha_step=4), 40
+_PILOT, _CANDIDATES = LinearCandidate(alpha=10.0), 40
 # For rows too few to validate on.
-UNTUNED = LinearCandidate(loss="likelihood", alpha_step=-2)
+UNTUNED = LinearCandidate(loss="likelihood", alpha=0.01)
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ class Selection:
         """What a blend is chosen from. On many rows, each form's best penalty is enough."""
         pool = sorted(search.scores, key=search.score)
         if len(search.rows) >= FEW_ROWS:
-            pool = list({replace(c, alpha_step=0): c for c in reversed(pool)}.values())
+            pool = list({replace(c, alpha=1.0): c for c in reversed(pool)}.values())
         return {candidate: search.held_out[candidate] for candidate in pool}
 
     def _contenders(self, search: Search) -> list[Candidate]:

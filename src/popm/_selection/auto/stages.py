@@ -4,6 +4,7 @@ Features, widths and metrics are settled under a loss that is convex and quick. 
 forms that are worth blending are then fitted under other losses.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
@@ -21,8 +22,8 @@ from .search import Search, narrowed, penalised
 
 _Any = TypeVar("_Any", bound=Candidate)
 
-# Steps of alpha to walk from. The first linear one is never far off, and so serves if time is up.
-_LINEAR_ALPHAS, _KERNEL_ALPHAS = (4, 8, 0), (4, 2, 0)
+# Penalties to walk from. The first linear one is never far off, and so serves if time is up.
+_LINEAR_ALPHAS, _KERNEL_ALPHAS = (10.0, 1000.0, 0.1), (10.0, 1.0, 0.1)
 # With more rows than this the kernel's default alpha is near enough to walk from.
 _SCANNED_ROWS = 1000
 # With fewer rows, a choice among features and metrics is luck.
@@ -47,10 +48,10 @@ _MOST_REPEATS = 3
 _DEVIATION, _FREE_DEVIATION = 0.5, 3.0
 # A kernel of short range, which follows a row's nearest neighbours. It needs a landmark for every
 # few rows, so the search can judge it only on this many.
-_LOCAL = KernelCandidate(kernel="laplacian", gamma_step=2, alpha_step=1)
+_LOCAL = penalised(narrowed(KernelCandidate(kernel="laplacian"), 2), -1)
 _LOCAL_ROWS = 2500
 # The nearest that a kernel comes to a forest: steps along each feature, blind to its scale.
-_STEPS = KernelCandidate(kernel="laplacian", features="ranks", gamma_step=1, alpha_step=2)
+_STEPS = penalised(narrowed(KernelCandidate(kernel="laplacian", features="ranks"), 1), 1)
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ def kernel(search: Search, task: Task) -> None:
         elif richer != best:
             search.forget(richer)
     if task.sparse and task.exact_kernel:
-        search.tune_gamma(task.convex(SparseKernelCandidate(alpha_step=best.alpha_step)))
+        search.tune_gamma(task.convex(SparseKernelCandidate(alpha=best.alpha)))
 
 
 def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -> KernelCandidate:
@@ -172,7 +173,7 @@ def losses(search: Search, task: Task) -> None:
     best = search.tune_alpha(search.best([best, *others]))
     for form in forms:
         changed = replace(form, loss=best.loss, deviation=best.deviation)
-        search.score(penalised(changed, best.alpha_step - first.alpha_step))
+        search.score(penalised(changed, 2 * math.log10(best.alpha / first.alpha)))
     if task.rows >= _FEWEST_ROWS and "ranks" in task.kinds_of_features:
         search.tune_alpha(replace(_STEPS, loss=best.loss, deviation=best.deviation))
 

@@ -92,7 +92,7 @@ class Trainer:
         if candidate not in shared.models:
             design, data, projection = shared.basis
             loss = candidate.loss_for(len(data.mass))
-            objective = Objective(design, loss, candidate.alpha(self.mean_weight), data)
+            objective = Objective(design, loss, candidate.alpha * self.mean_weight, data)
             start = shared.solutions.get(loss)
             solution = objective.solve(self.control, start, start.hessian if start else None)
             shared.solutions[loss] = solution
@@ -125,4 +125,4 @@ class FinalTrainer(Trainer):
                 return SearchDesign(space, rows.block, landmarks, seed)
         sizing = Sizing(landmarks, self.resources.memory_budget_mb, seed)
         functions = function_count(candidate.loss_for(len(self.data.mass)))
-        return sizing.design(space, rows, candidate.alpha(self.mean_weight), functions)
+        return sizing.design(space, rows, candidate.alpha * self.mean_weight, functions)

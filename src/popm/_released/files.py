@@ -1,12 +1,11 @@
-"""Rewrites the document of an older file, version by version, into today's."""
+"""The documents of older model files, as today's reader takes them."""
 
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
-from .container import VERSION
-from .nodes import Node
+from .._io.nodes import Node
 
 _V1_KINDS = (
     *("proportional_odds", "kernel_proportional_odds", "kernel_proportional_odds_cv"),
@@ -87,11 +86,7 @@ def _from_version_1(node: Node, kinds: Collection[str] = (*_V1_KINDS, "ordinal_c
     return {kind: {"parameters": settings, "fit": fit}}
 
 
-# By the version that each starts from.
-_STEPS = {1: _from_version_1}
-
-
 def migrated(version: int, document: Any) -> Node:
-    for step in range(version, VERSION):
-        document = _STEPS[step](Node(document, "model"))
-    return Node(document, "model")
+    """Version 2 needs no rewriting: it differs from 3 only in parts that are now retired."""
+    node = Node(document, "model")
+    return Node(_from_version_1(node), "model") if version == 1 else node
