@@ -80,10 +80,17 @@ def blank(name: str, version: int) -> Any:
     return object.__new__(named(name))
 
 
+def stand_in(name: str) -> type:
+    """A class for a pickle of 0.2.0 to fill, in place of the retired part of this name."""
+    return type(name, (), {"retired": name})
+
+
 def packed(value: Any) -> Any:
     """`value` with each part in it as plain data."""
     if type(value) is tuple:
         return tuple(map(packed, value))
+    if name := getattr(type(value), "retired", None):
+        return _PART, name, {field: packed(part) for field, part in vars(value).items()}
     if (name := name_of(type(value))) in PARTS:
         return _PART, name, {f.name: packed(getattr(value, f.name)) for f in fields(value)}
     return value

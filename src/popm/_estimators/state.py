@@ -32,11 +32,12 @@ class Estimator(BaseEstimator):
         return {}
 
     def __reduce__(self) -> Any:
-        state = {name: packed(value) for name, value in self.__getstate__().items()}
+        state = {name: packed(value) for name, value in vars(self).items()}
         if name := name_of(type(self)):
             return blank, (name, VERSION), state
         return object.__new__, (type(self),), state
 
     def __setstate__(self, state: State) -> None:
-        state = {name: unpacked(realigned(value)) for name, value in state.items()}
+        # Earlier releases pickled the parts themselves, and some of those are retired.
+        state = {name: unpacked(packed(realigned(value))) for name, value in state.items()}
         super().__setstate__(upgraded(type(self), state))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._selection.auto import candidates as today
-from .stand_ins import stand_in
+from .._stored import stand_in
 
 
 def _alpha(step: int) -> float:
@@ -26,6 +26,6 @@ def sparse_kernel(alpha_step: int, gamma_step: int, **rest: Any) -> Any:
     return today.SparseKernelCandidate(alpha=_alpha(alpha_step), gamma=_gamma(gamma_step), **rest)
 
 
-LinearCandidate = stand_in(linear)
-KernelCandidate = stand_in(kernel)
-SparseKernelCandidate = stand_in(sparse_kernel)
+LinearCandidate = stand_in("linear_candidate")
+KernelCandidate = stand_in("kernel_candidate")
+SparseKernelCandidate = stand_in("sparse_kernel_candidate")

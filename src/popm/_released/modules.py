@@ -16,7 +16,7 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "_data.encoding.layout": ("_encoding.layout",),
     "_data.encoding.terms": ("_encoding.terms",),
     "_tuning": (),
-    "_tuning.candidates": ("_selection.auto.candidates",),
+    "_tuning.candidates": ("_released.candidates",),
     "_formula.effects": ("_formula.results.effects",),
     "_formula.summary": ("_formula.results.summary",),
 }
