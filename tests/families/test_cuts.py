@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import LINKS
 
 from popm._backend.native import using
-from popm._families.cuts import log_mass, row_likelihood
+from popm._families.cuts import log_mass
+from popm._families.structures import Cumulative
 
 # How often each term is differentiated by a shift, and by the upper cut.
 ORDERS = [(0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3)]
@@ -105,6 +106,10 @@ def test_any_cuts_give_numbers_and_crossed_ones_minus_infinity(isa, link):
     assert np.isnan(log_mass(link, lower, upper)[:2]).all()
 
 
+def row_likelihood(link, cuts, target, weights=None):
+    return Cumulative(link).rows(cuts, np.zeros(0), target, weights)
+
+
 @pytest.mark.parametrize("link", LINKS)
 @pytest.mark.parametrize("labels", [False, True])
 def test_rows_have_the_derivatives_of_their_values(link, labels):
@@ -121,23 +126,23 @@ def test_rows_have_the_derivatives_of_their_values(link, labels):
         up, down = (row_likelihood(link, cuts + s, target, weights) for s in (step, -step))
         assert_allclose(at.gradient[:, k], (up.value - down.value) / 2e-6, rtol=1e-6, atol=1e-7)
         second = (up.gradient - down.gradient) / 2e-6
-        assert_allclose(at.diagonal[:, k], second[:, k], rtol=1e-6, atol=1e-7)
-        assert_allclose(at.beside[:, k : k + 1], second[:, k + 1 : k + 2], rtol=1e-6, atol=1e-7)
+        assert_allclose(at.bands[0][:, k], second[:, k], rtol=1e-6, atol=1e-7)
+        assert_allclose(at.bands[1][:, k : k + 1], second[:, k + 1 : k + 2], rtol=1e-6, atol=1e-7)
 
 
 def test_crossed_cuts_count_only_where_their_class_has_weight():
     cuts = np.array([[1.0, 0.0]] * 3)
     counts = np.array([[1.0, 1, 1], [1, 0, 1], [1, 1, 1]])
     at = row_likelihood("probit", cuts, counts, np.array([1.0, 1, 0]))
-    assert at.crossed.tolist() == [True, False, False]
     assert_allclose(at.value, [-np.inf, float(mp.log(mp.ncdf(1) / 2)), 0])
-    assert not np.hstack(at[1:4])[[0, 2]].any()
-    assert row_likelihood("probit", cuts).crossed.all()
+    assert not np.hstack([at.gradient, *at.bands])[[0, 2]].any()
 
 
 def test_threads_do_not_change_a_bit():
     cuts = np.sort(np.random.default_rng(2).normal(size=(50_000, 2)), axis=1)
-    with using(1):
-        alone = row_likelihood("cauchit", cuts)
-    with using(3):
-        assert_array_equal(np.column_stack(row_likelihood("cauchit", cuts)), np.column_stack(alone))
+    found = []
+    for count in (1, 3):
+        with using(count):
+            at = row_likelihood("cauchit", cuts, np.ones(len(cuts), dtype=np.int32))
+        found.append(np.column_stack([at.value, at.gradient, *at.bands]))
+    assert_array_equal(*found)

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.special import expit
 
+from popm._families.dirichlet import Dirichlet
 from popm._mle.cuts import CutModel
-from popm._mle.dirichlet import Dirichlet
+from popm._mle.likelihood import Likelihood
 
 CDFS = {
     "logit": expit,
@@ -31,6 +32,10 @@ ROUNDED = np.where(SHARES < 0.05, 0, SHARES)
 ROUNDED /= ROUNDED.sum(axis=1, keepdims=True)
 
 
+def dirichlet(link, target, weights, counts, zero_below):
+    return Likelihood(Dirichlet(link, counts, zero_below), target, weights)
+
+
 def means(link):
     cuts = POINT[:3] + np.outer(X[:, 0], POINT[3:6]) - (X[:, 1:3] @ POINT[6:8])[:, None]
     return np.diff(CDFS[link](cuts / np.exp(X[:, 3:] * POINT[8])), prepend=0, append=1)
@@ -45,17 +50,17 @@ def log_likelihood(likelihood, precision):
 def test_the_likelihoods_are_scipys_densities(link, precision):
     alphas = precision * means(link)
     of_shares = [stats.dirichlet.logpdf(y, a) for y, a in zip(SHARES, alphas, strict=True)]
-    found = log_likelihood(Dirichlet(link, SHARES, WEIGHTS, False, 0.0), precision)
+    found = log_likelihood(dirichlet(link, SHARES, WEIGHTS, False, 0.0), precision)
     assert_allclose(found, WEIGHTS @ of_shares, rtol=1e-11)
     of_counts = stats.dirichlet_multinomial.logpmf(COUNTS, alphas, COUNTS.sum(axis=1))
-    found = log_likelihood(Dirichlet(link, COUNTS, WEIGHTS, True, 0.0), precision)
+    found = log_likelihood(dirichlet(link, COUNTS, WEIGHTS, True, 0.0), precision)
     assert_allclose(found, WEIGHTS @ of_counts, rtol=1e-11)
 
 
 def one_row(target, counts, cut, precision, zero_below=0.0):
     """The log likelihood of two classes, and its slopes by the cut and by log s."""
     empty = np.zeros((1, 0))
-    likelihood = Dirichlet("logit", np.array([target], dtype=float), None, counts, zero_below)
+    likelihood = dirichlet("logit", np.array([target], dtype=float), None, counts, zero_below)
     point = np.array([cut, math.log(precision)])
     loss, gradient = likelihood.evaluate(CutModel(np.eye(1), empty, empty, empty), point)
     return -np.append(loss, gradient)
@@ -112,12 +117,12 @@ def test_a_zero_share_has_the_chance_of_being_under_the_limit(cut, precision):
 @pytest.mark.parametrize("precision", [2.0, 300.0])
 @pytest.mark.parametrize("target", [COUNTS, SHARES, ROUNDED], ids=["counts", "shares", "zeros"])
 def test_derivatives_are_finite_differences(link, precision, target):
-    likelihood = Dirichlet(link, target, WEIGHTS, target is COUNTS, 0.03)
+    likelihood = dirichlet(link, target, WEIGHTS, target is COUNTS, 0.03)
     point = np.append(POINT, math.log(precision))
     steps = 1e-5 * np.eye(len(point))
     up, down = ([likelihood.evaluate(MODEL, at) for at in point + s] for s in (steps, -steps))
     slopes, bends = ([(u[i] - d[i]) / 2e-5 for u, d in zip(up, down, strict=True)] for i in (0, 1))
     gradient = likelihood.evaluate(MODEL, point)[1]
     assert_allclose(gradient, slopes, 1e-6, 1e-5)
-    assert_allclose(likelihood.information(MODEL, point), bends, 1e-6, 1e-5)
+    assert_allclose(likelihood.hessian(MODEL, point), bends, 1e-6, 1e-5)
     assert_allclose(WEIGHTS @ likelihood.scores(MODEL, point), gradient, 1e-10, 1e-10)

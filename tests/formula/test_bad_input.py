@@ -177,14 +177,13 @@ def test_an_outlier_or_many_votes_are_no_separation():
     assert clm("C1 + C2 + C3 ~ block + male * female", millions).converged
 
 
-def test_thresholds_that_cross_are_reported_and_give_no_negative_share():
+def test_thresholds_stay_in_order_on_the_fitted_rows_and_give_no_negative_share_beyond():
     rng, x = np.random.default_rng(0), np.linspace(-3, 3, 300)
     y = np.where(rng.random(300) < 0.3 - 0.2 * x, 2, rng.choice([1, 3], 300))
-    with pytest.warns(ConvergenceWarning, match="thresholds cross in"):
-        fit = clm("y ~ 1", {"x": x, "y": y}, nominal="~x")
+    fit = clm("y ~ 1", {"x": x, "y": y}, nominal="~x")
     cuts = fit.thresholds.to_numpy() + np.outer(x, fit.nominal)
-    assert fit.convergence.crossed == (cuts[:, 0] > cuts[:, 1]).sum() > 0
-    with pytest.warns(UserWarning, match="cross in 2 rows"):
+    assert 0 <= np.diff(cuts).min() < 1e-8
+    with pytest.warns(UserWarning, match="cross in 1 rows"):
         assert_valid_shares(fit.predict({"x": [-3, 0, 3, 100]}).to_numpy())
 
 

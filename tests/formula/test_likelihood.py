@@ -10,9 +10,10 @@ from scipy import stats
 from scipy.sparse import csr_array
 
 from popm._backend import native
+from popm._families.structures import Cumulative
 from popm._formula.language.thresholds import STRUCTURES, threshold_basis
 from popm._mle.cuts import CutModel
-from popm._mle.multinomial import Multinomial
+from popm._mle.likelihood import Likelihood
 
 DISTRIBUTIONS = {
     "logit": stats.logistic,
@@ -30,7 +31,7 @@ def problem(link, structure, classes, widths, labels, rows, seed=0):
     model = CutModel(basis, nominal, np.asfortranarray(location), scale, rng.uniform(-1, 1, rows))
     target = rng.integers(classes, size=rows, dtype=np.int32)
     target = target if labels else rng.poisson(2.0, (rows, classes)) + np.eye(classes)[target]
-    likelihood = Multinomial(link, target, rng.integers(0, 3, rows) * 0.7)
+    likelihood = Likelihood(Cumulative(link), target, rng.integers(0, 3, rows) * 0.7)
     point = likelihood.marginal(model) + rng.uniform(-0.01, 0.01, model.size)
     point[model.slices.location.start :] += 0.1
     return likelihood, model, point
@@ -68,7 +69,7 @@ def test_value_and_derivatives(link, structure, classes, widths, labels, rows):
         loss, gradient = likelihood.evaluate(form, point)
         assert loss == pytest.approx(truth, rel=1e-7)
         assert gradient == pytest.approx(slopes, abs=1e-7 * loss)
-        assert likelihood.information(form, point) == pytest.approx(bends, abs=1e-6 * loss)
+        assert likelihood.hessian(form, point) == pytest.approx(bends, abs=1e-6 * loss)
         summed = likelihood.weights @ likelihood.scores(form, point)
         assert summed == pytest.approx(gradient, abs=1e-10 * loss)
 
@@ -88,5 +89,5 @@ def test_the_same_bits_on_any_number_of_threads():
     results = []
     for count in (1, 3):
         with native.fitting(count):
-            results.append(likelihood.information(model, point))
+            results.append(likelihood.hessian(model, point))
     assert np.array_equal(*results)

@@ -8,6 +8,7 @@ from scipy import integrate, linalg, stats
 from support import DISTRIBUTIONS, LINKS, numeric_gradient
 
 from popm._backend import native
+from popm._families.structures import Cumulative
 from popm._mle.cuts import CutModel
 from popm._mle.mixed.likelihood import Mixed
 from popm._mle.mixed.terms import RandomTerm, lay_out
@@ -50,8 +51,8 @@ def problem(kind, link, rows=90, levels=12, table=False, whole=True, quadrature=
         np.eye(3), nominal, rng.normal(size=(rows, 2)), scale, rng.normal(0, 0.2, rows)
     )
     weights = rng.uniform(0.5, 1.5, rows) if whole else None
-    likelihood = Mixed(link, target, weights, tuple(terms), quadrature)
-    point = rng.uniform(-0.2, 0.2, model.size + len(likelihood.own_names))
+    likelihood = Mixed(Cumulative(link), target, weights, tuple(terms), quadrature)
+    point = rng.uniform(-0.2, 0.2, model.size + len(likelihood.nuisance_names))
     point[:3] += [-1, 0, 1]
     point[model.size :] *= 3
     return likelihood, model, point
@@ -136,7 +137,7 @@ def test_quadrature_converges_to_the_integral_and_has_the_exact_gradient(link):
 @pytest.mark.parametrize("kind", ["scalar", "crossed slopes"])
 def test_the_information_is_the_hessian_of_the_dense_value(kind):
     likelihood, model, point = problem(kind, "logit")
-    information = likelihood.information(model, point)
+    information = likelihood.hessian(model, point)
     for move in 1e-3 * np.random.default_rng(0).normal(size=(3, len(point))):
         low, middle, high = (
             laplace(*dense_parts(likelihood, model, point + side * move))[0] for side in (-1, 0, 1)

@@ -10,19 +10,18 @@ from sklearn.exceptions import ConvergenceWarning
 from .._backend import native
 from .._data import check_parameters, warn
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
-from .._mle.multinomial import Multinomial
+from .._families.structures import Cumulative
+from .._mle.covariance import KINDS, Request
+from .._mle.likelihood import Likelihood
 from .._typing import Table
 from .call import Call, read_call, roles_of
-from .fits.comparisons import sequence
-from .fits.convergence import Convergence
-from .fits.covariance import KINDS, Request
-from .fits.fitting import Fitted, Sample, fit_model
-from .fits.stored import restored_fit
+from .fitted import Convergence, Fitted, Sample, fit_model, restored_fit
 from .language.design import learn_design
 from .language.thresholds import STRUCTURES, threshold_basis
 from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
 from .mixed.stored import restored_mixed
+from .results.comparisons import sequence
 from .results.dirichlet import dirichlet_extension, dirichlet_likelihood
 from .results.extension import Extension
 from .results.result import CumulativeLinkFit
@@ -145,16 +144,18 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
     link, family, verbose = options["link"], options["family"], options["verbose"]
     with native.fitting(options["n_threads"]):
         sampling = read_sampling(call.population, call.used, roles_of(options))
-        observed = link, response.target, sampling.weights
-        likelihood: Any = Multinomial(*observed)
+        observed = Cumulative(link), response.target, sampling.weights
+        likelihood: Any = Likelihood(*observed)
         if call.random:
             likelihood = mixed_likelihood(call.random, frame, *observed, options["quadrature"])
         elif family == "dirichlet":
             likelihood = dirichlet_likelihood(link, response, sampling.weights)
         spread_is_modelled = response.one_vote_a_row or family == "dirichlet"
         prefers_model = bool(call.random) or (sampling.is_plain and spread_is_modelled)
-        request = Request(options["covariance"], options["n_resamples"], options["random_state"])
-        sample = Sample(frame, call.index, response, sampling, request, prefers_model)
+        wanted = options["covariance"], options["n_resamples"], options["random_state"]
+        are_votes = response.kind != "shares"
+        request = Request(*wanted, sampling.groupings, sampling.is_plain, are_votes, prefers_model)
+        sample = Sample(frame, call.index, response, sampling, request)
         basis, names = threshold_basis(options["thresholds"], response.classes[response.fitted])
         design, model = learn_design(call.formulas, frame, basis, names, options["offset"])
         extension = Extension()

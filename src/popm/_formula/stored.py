@@ -13,7 +13,7 @@ import pandas as pd
 from .._data.messages import quietly
 from .api import clm, fit_call
 from .call import Call
-from .fits.stored import stored_fit
+from .fitted import stored_fit
 from .language.design import Formulas
 from .language.text import plain_terms, restored_terms
 from .mixed.syntax import Written

@@ -3,7 +3,7 @@
     cut_k = (threshold_k + nominal_k(x) - x @ location - offset) / exp(z @ scale)
 
 A point lists the thresholds' parameters, then those of each nominal column in turn, then location,
-then scale. Whatever follows belongs to the likelihood.
+then scale. The nuisance parameters of the likelihood follow.
 """
 
 from dataclasses import dataclass, replace
@@ -44,18 +44,17 @@ class Predictors(NamedTuple):
         slope = self.chain_rows(gradient)
         return slope._replace(thresholds=self._gather(slope.thresholds))
 
-    def bend(self, gradient: Array, diagonal: Array, beside: Array) -> "Curvature":
-        """Second derivatives in the predictors, from a tridiagonal Hessian in the cuts."""
+    def bend(self, gradient: Array, bands: tuple[Array, ...]) -> "PredictorHessian":
+        """Second derivatives in the predictors, from the bands of those in the cuts."""
         precision = self.precision()
         square = precision * precision
-        shift = _tridiagonal_product(diagonal, beside, np.ones_like(diagonal)) * square
-        plain = Curvature(
-            self._gather(diagonal * square), self._gather(beside * square), -shift, _row_sum(shift)
-        )
+        shift = banded_product(bands, np.ones_like(bands[0])) * square
+        gathered = [self._gather(band * square) for band in bands]
+        plain = PredictorHessian(gathered, -shift, _row_sum(shift))
         if self.log_scale is None:
             return plain
         cuts = self.cuts()
-        stretch = _tridiagonal_product(diagonal, beside, cuts) + gradient
+        stretch = banded_product(bands, cuts) + gradient
         return plain._replace(
             threshold_scale=-stretch * precision,
             latent_scale=_row_sum(stretch * precision),
@@ -66,11 +65,10 @@ class Predictors(NamedTuple):
         return values if len(self.thresholds) > 1 else np.ones((1, len(values))) @ values
 
 
-class Curvature(NamedTuple):
+class PredictorHessian(NamedTuple):
     """Second derivatives of a loss in the predictors. The last three need a scale."""
 
-    diagonal: Array  # shaped like the thresholds
-    beside: Array  # between neighbouring thresholds
+    bands: list[Array]  # among the thresholds, with as many rows as those
     threshold_latent: Array  # (n, K - 1)
     latent: Array  # (n,)
     threshold_scale: Any = None
@@ -101,7 +99,7 @@ class CutModel:
     def rows(self) -> int:
         return int(self.location.shape[0])
 
-    @property
+    @cached_property
     def slices(self) -> Slices:
         first = self.basis.shape[1] * (1 + self.nominal.shape[1])
         second = first + self.location.shape[1]
@@ -141,15 +139,27 @@ class CutModel:
             offset=None if self.offset is None else self.offset[rows],
         )
 
+    def mean_squares(self) -> Array:
+        """Of the change that each parameter makes to the cuts, or to the log scale."""
+        nominal, location, scale = (
+            (matrix * matrix).T @ np.ones(self.rows) / self.rows
+            for matrix in (self.nominal, self.location, self.scale)
+        )
+        steps = np.kron(np.append(1.0, nominal), (self.basis**2).mean(axis=0))
+        return np.concatenate([steps, location, scale])
+
+    def thresholds(self, point: Array) -> Array:
+        """(1, K - 1), or (n, K - 1) with nominal effects."""
+        steps = point[self.slices.thresholds].reshape(-1, self.basis.shape[1]) @ self.basis.T
+        return steps[:1] + self.nominal @ steps[1:] if len(steps) > 1 else steps
+
     def predictors(self, point: Array) -> Predictors:
         slices = self.slices
-        steps = point[slices.thresholds].reshape(-1, self.basis.shape[1]) @ self.basis.T
-        thresholds = steps[:1] + self.nominal @ steps[1:] if len(steps) > 1 else steps
         latent = self.location @ point[slices.location]
         if self.offset is not None:
             latent += self.offset
         log_scale = self.scale @ point[slices.scale] if self.scale.shape[1] else None
-        return Predictors(thresholds, latent, log_scale)
+        return Predictors(self.thresholds(point), latent, log_scale)
 
     def pull_back(self, slope: Predictors) -> Array:
         """The gradient in the parameters, from that in the predictors."""
@@ -167,9 +177,9 @@ class CutModel:
         With `sums`, a sparse (groups, n) matrix, it is ``sums @ scores``, which is never wider
         in memory than its result.
         """
-        return self.spread(at.chain_rows(gradient), sums)
+        return self.pull_back_rows(at.chain_rows(gradient), sums)
 
-    def spread(self, slope: Predictors, sums: Matrix = None) -> Array:
+    def pull_back_rows(self, slope: Predictors, sums: Matrix = None) -> Array:
         """Like `scores`, from each row's derivatives in the predictors."""
         steps = slope.thresholds @ self.basis
         blocks = [(steps, np.ones(self.rows)), *((steps, column) for column in self.nominal.T)]
@@ -180,12 +190,9 @@ class CutModel:
             return np.hstack([dense(matrix) * factor[:, None] for matrix, factor in blocks])
         return np.hstack([dense((sums * factor).tocsr() @ matrix) for matrix, factor in blocks])
 
-    def information(self, at: Predictors, gradient: Array, diagonal: Array, beside: Array) -> Array:
-        """The Hessian in the parameters, from each row's tridiagonal one in the cuts."""
-        return self.assemble(at.bend(gradient, diagonal, beside))
-
-    def assemble(self, bend: Curvature) -> Array:
-        """The Hessian in the parameters, from that in the predictors."""
+    def hessian(self, at: Predictors, gradient: Array, bands: tuple[Array, ...]) -> Array:
+        """In the parameters, from each row's derivatives in the cuts."""
+        bend = at.bend(gradient, bands)
         first, location, scale = self.slices
         matrix = np.zeros((self.size, self.size))
         matrix[first, first] = self._among_thresholds(bend)
@@ -200,15 +207,16 @@ class CutModel:
             matrix[scale, scale] = gram(self.scale, bend.scale)
         return matrix
 
-    def _among_thresholds(self, bend: Curvature) -> Array:
+    def _among_thresholds(self, bend: PredictorHessian) -> Array:
         columns = np.ones((1, 1))
         if self.nominal.shape[1]:
             columns = np.column_stack([np.ones(self.rows), self.nominal])
-        own = np.array([gram(columns, values) for values in bend.diagonal.T])
-        matrix = np.einsum("kij,ks,kt->isjt", own, self.basis, self.basis, optimize=len(own) > 9)
-        for cut, values in enumerate(bend.beside.T):
-            pair = np.outer(self.basis[cut], self.basis[cut + 1])
-            matrix += gram(columns, values)[:, None, :, None] * (pair + pair.T)[:, None, :]
+        count = len(self.basis)
+        blocks = np.zeros((count, count, columns.shape[1], columns.shape[1]))
+        for apart, band in enumerate(bend.bands):
+            for cut, values in enumerate(band.T):
+                blocks[cut, cut + apart] = blocks[cut + apart, cut] = gram(columns, values)
+        matrix = (self.basis.T @ blocks.transpose(2, 3, 0, 1) @ self.basis).transpose(0, 2, 1, 3)
         return matrix.reshape(self.slices.thresholds.stop, -1)
 
     def _with_thresholds(self, matrix: Matrix, values: Array) -> Array:
@@ -233,8 +241,10 @@ def _row_dot(first: Array, second: Array) -> Array:
     return np.einsum("ik,ik->i", first, second)
 
 
-def _tridiagonal_product(diagonal: Array, beside: Array, vectors: Array) -> Array:
-    product = diagonal * vectors
-    product[:, 1:] += beside * vectors[:, :-1]
-    product[:, :-1] += beside * vectors[:, 1:]
+def banded_product(bands: tuple[Array, ...], vectors: Array) -> Array:
+    """Each row's symmetric matrix, given by its bands, times its vector."""
+    product = bands[0] * vectors
+    for apart, band in enumerate(bands[1:], 1):
+        product[:, apart:] += band * vectors[:, :-apart]
+        product[:, :-apart] += band * vectors[:, apart:]
     return product

@@ -1,192 +1,234 @@
-"""A likelihood of the cuts, and its maximum. Every value is a loss: minus the log likelihood."""
+"""A family's likelihood of the rows, and its maximum. Every value is a loss: minus its log."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
-from scipy import linalg
 from scipy.special import chdtrc
 
-from .._backend.linalg import solve_lower, solve_upper
-from .._backend.native import core, threads
-from .._solvers.lbfgs import minimize
+from .._data.tables import for_core
+from .._families.family import Family, Limit, RowDerivatives, class_mass, totals_of, weighted_sum
+from .._families.structures import for_rows
 from .._typing import Array
-from .cuts import CutModel, Matrix
+from .cuts import CutModel, Matrix, Predictors
+from .information import DenseInformation, Information
+from .newton import LinearLikelihood
+from .solver import TOLERANCE, Optimum, climb
 
-# The distance left to the optimum, in standard errors.
-TOLERANCE = 1e-6
-# An ordinary fit takes about ten iterations, and one that separates about a hundred.
-MAX_ITER = 1000
-# Curvature below this, in a matrix of unit diagonal, is rounding.
-_FLAT = 1e-13
-
-
-class Optimum(NamedTuple):
-    point: Array
-    loss: float
-    converged: bool
-    iterations: int
-    error: float  # the distance left, in standard errors
+# A maximum inside the boundaries must gain this much, which is more than the solver's own error.
+_LEAST_GAIN = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """`target` is int32 ranks, (n,), or counts or shares, (n, K). `weights` multiply rows' losses.
 
-    A likelihood's own parameters, if it has any, follow the model's in a point.
+    A point lists the model's parameters, and then the nuisance parameters.
     """
 
-    link: str
+    family: Family
     target: Array
     weights: Array | None
-    family = "multinomial"
 
     @property
-    def own_names(self) -> tuple[str, ...]:
-        return ()
+    def link(self) -> str:
+        return self.family.link
+
+    @property
+    def nuisance_names(self) -> tuple[str, ...]:
+        return self.family.nuisance_names
+
+    @cached_property
+    def totals(self) -> Array:
+        """Each row's number of votes, before its weight."""
+        return totals_of(self.target)
+
+    @cached_property
+    def constant(self) -> float:
+        """The part of the loss that depends on the target alone."""
+        return -self.family.constant(self.target, self.weights)
+
+    def _linear(self, model: CutModel) -> LinearLikelihood | None:
+        """Dense columns take one native pass. Others meet the rows' derivatives in numpy."""
+        if not (self.family.has_linear_pass and model.is_dense):
+            return None
+        width = model.columns.shape[1]
+        target, weights = for_rows(self.target, self.weights)
+        return LinearLikelihood(
+            self.link,
+            for_core(model.columns),
+            np.zeros(width),
+            np.ones(width),
+            target,
+            len(model.basis) + 1,
+            np.ones(model.rows) if weights is None else weights,
+            for_core(model.nominal),
+            None if model.offset is None else np.ascontiguousarray(model.offset),
+            for_core(model.scale),
+        )
+
+    def _rows(
+        self, model: CutModel, point: Array, weights: Array | None, order: int
+    ) -> tuple[Predictors, RowDerivatives]:
+        at = model.predictors(point)
+        return at, self.family.rows(at.cuts(), point[model.size :], self.target, weights, order)
 
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
         """The loss, which may be infinite, and its gradient."""
-        raise NotImplementedError
+        if linear := self._linear(model):
+            value, gradient = linear.gradient(point @ model.to_steps)
+            return self.constant - value, -model.to_steps @ gradient
+        at, rows = self._rows(model, point, self.weights, 1)
+        gradient = model.pull_back(at.chain(rows.gradient))
+        if self.nuisance_names:
+            gradient = np.append(gradient, rows.by_nuisance.sum(axis=0))
+        return self.constant - float(rows.value.sum()), -gradient
 
-    def information(self, model: CutModel, point: Array) -> Array:
-        """The Hessian of the loss."""
-        raise NotImplementedError
+    def hessian(self, model: CutModel, point: Array) -> Array:
+        """Of the loss, as a dense matrix."""
+        if linear := self._linear(model):
+            change = model.to_steps
+            return change @ linear.derivatives(point @ change).information @ change.T
+        at, rows = self._rows(model, point, self.weights, 2)
+        matrix = model.hessian(at, rows.gradient, rows.bands)
+        if self.nuisance_names:
+            mixed = np.array([model.pull_back(at.chain(by)) for by in rows.by_nuisance_and_cut])
+            matrix = np.block([[matrix, mixed.T], [mixed, rows.by_nuisance_twice]])
+        return -matrix
 
-    def curvature(self, model: CutModel, point: Array) -> Array:
-        """A stand-in for the Hessian that is good enough to precondition with."""
-        return self.information(model, point)
+    def information(self, model: CutModel, point: Array) -> Information:
+        """The observed information or, if that is dear, a stand-in to precondition with."""
+        return DenseInformation(self.hessian(model, point))
 
-    def scores(self, model: CutModel, point: Array, sums: Matrix = None) -> Array | None:
-        """Each row's gradient for a weight of 1, or the sparse `sums` times those.
-
-        None where the loss is no sum over rows.
-        """
-        return None
+    def scores(self, model: CutModel, point: Array, sums: Matrix = None) -> Array:
+        """Each row's gradient for a weight of 1, or the sparse `sums` times those."""
+        at, rows = self._rows(model, point, None, 1)
+        scores = model.scores(at, rows.gradient, sums)
+        if self.nuisance_names:
+            by_nuisance = rows.by_nuisance if sums is None else sums @ rows.by_nuisance
+            scores = np.hstack([scores, by_nuisance])
+        return np.negative(scores, out=scores)
 
     def refitter(self, model: CutModel, point: Array) -> Callable[[Array], Array] | None:
         """From weights, (draws, n), to how far each moves the maximum, where the core can tell."""
-        return None
+        linear = self._linear(model)
+        if linear is None or len(model.basis) > model.basis.shape[1]:
+            return None
+        refit, back = linear.refitter(point @ model.to_steps), np.linalg.inv(model.to_steps)
+        return lambda weights: refit(weights) @ back - point
+
+    def plain(self) -> "Likelihood":
+        """The likelihood without nuisance parameters whose fit starts this one's."""
+        if not self.nuisance_names:
+            return self
+        return Likelihood(self.family.plain(), self.target, self.weights)
+
+    def marginal(self, model: CutModel) -> Array:
+        """The model's parameters with no effects, and thresholds that fit the classes' totals."""
+        mass = class_mass(self.target, self.weights, len(model.basis) + 1)
+        # Structured thresholds allow an empty class, which still needs room between its cuts.
+        thresholds = self.family.marginal_cuts(np.where(mass > 0, mass, mass.sum() / 100))
+        if model.offset is not None:
+            thresholds = thresholds + model.offset.mean()
+        point = np.zeros(model.size)
+        point[: model.basis.shape[1]] = np.linalg.lstsq(model.basis, thresholds, rcond=None)[0]
+        return point
 
     def start(self, model: CutModel, fixed: Array) -> Array:
-        """A whole point, from the multinomial optimum."""
-        return fixed
+        """A whole point, from the maximum of the `plain` likelihood."""
+        cuts = model.predictors(fixed).cuts()
+        return np.append(fixed, self.family.start(cuts, self.target, self.weights))
 
     def pinned(self, point: Array) -> Array:
-        """Which of the own parameters lie on a boundary, and so have no Wald error."""
-        return np.zeros(len(self.own_names), dtype=bool)
-
-    def totals(self) -> Array:
-        """Each row's number of votes, before its weight."""
-        return np.ones(len(self.target)) if self.target.ndim == 1 else self.target.sum(axis=1)
-
-    def draw(self, shares: Array, own: Array, generator: np.random.Generator) -> Array:
-        """A new target, (n, K), for rows with these expected shares."""
-        return generator.multinomial(np.rint(self.totals()).astype(np.int64), shares)
-
-    def inflation(self, own: Array) -> Array | float:
-        """Each row's variance, over that of independent votes."""
-        return 1.0
+        """Which nuisance parameters lie on a boundary, and so have no Wald error."""
+        return self.family.pinned(point[len(point) - len(self.nuisance_names) :])
 
     def observations(self) -> float:
         """How many are independent, for the BIC."""
-        return float(np.sum(self.totals() * (1.0 if self.weights is None else self.weights)))
-
-    def nest(self, smaller: "Likelihood") -> float:
-        """What to add to the loss of a special case of this likelihood, to compare the two."""
-        if smaller.family != self.family:
-            raise ValueError(
-                f"a {smaller.family} fit is not a special case of this {self.family} fit, so no "
-                "test compares them; fit both with the same family"
-            )
-        return 0.0
-
-    def p_value(self, statistic: float, df: int, smaller: "Likelihood") -> float:
-        """Of a likelihood ratio against a model nested in this one."""
-        return float(chdtrc(df, statistic))
-
-    def reductions(self, own: Array) -> dict[str, tuple["Likelihood", Array]]:
-        """Simpler likelihoods to test this one against, by name, each with its own start."""
-        return {}
+        return weighted_sum(self.family.observations(self.totals), self.weights)
 
     def take(self, rows: Array, weights: Array | None) -> Self:
         """The likelihood of some rows, with new weights. Only for a sum over rows."""
         return replace(self, target=self.target[rows], weights=weights)
 
+    def fit(self, model: CutModel, verbose: bool = False) -> Optimum:
+        """The maximum, from no guess at it."""
+        plain = self.plain()
+        if plain is self:
+            return self.maximise(model, self.marginal(model), None, verbose)
+        return self.maximise(model, self.start(model, plain.fit(model).point), None, verbose)
+
     def maximise(
         self, model: CutModel, point: Array, held: Array | None = None, verbose: bool = False
     ) -> Optimum:
-        """Climb from `point` by L-BFGS-B, leaving alone the coordinates that `held` marks."""
-        free = np.arange(len(point)) if held is None else np.flatnonzero(~held)
+        """Climb from `point`, leaving alone the coordinates that `held` marks.
+
+        There may be one maximum inside the family's limits and another on each, so all are tried.
+        """
+        held, size = np.zeros(len(point), dtype=bool) if held is None else held, model.size
+        limits = [limit for limit in self.family.limits() if not held[size + limit.place]]
+        found = [self._at_limit(limit, model, point, held) for limit in limits]
+        # A boundary has no slope to leave it by.
+        if self.nuisance_names and (self.pinned(point) & ~held[size:]).any():
+            fixed = self.plain().maximise(model, point[:size], held[:size]).point
+            point = np.where(held, point, self.start(model, fixed))
+            held = held | np.pad(self.pinned(point), (size, 0))
         # Standard errors mean little where the weights do not add up to one observation.
         total = 1.0 if self.weights is None else min(1.0, float(self.weights.sum()))
-        problem = _Problem(self, model, point, free)
-        with np.errstate(over="ignore", invalid="ignore"):
-            found = minimize(
-                problem,
-                point[free],
-                tolerance=TOLERANCE * total**0.5,
-                max_iter=MAX_ITER,
-                report=_progress if verbose else None,
-            )
-        whole = problem.whole(found.point)
-        return Optimum(whole, found.value, found.converged, found.iterations, found.error)
+        inside = climb(
+            partial(self.evaluate, model),
+            partial(self.information, model),
+            point,
+            held,
+            ordered=model if self.keeps_order(model) else None,
+            tolerance=TOLERANCE * total**0.5,
+            verbose=verbose,
+        )
+        best = min(found, key=lambda optimum: optimum.loss, default=inside)
+        return inside if inside.loss <= best.loss - _LEAST_GAIN else best
 
+    def keeps_order(self, model: CutModel) -> bool:
+        """Whether the maximum is sought under the constraint that thresholds do not cross."""
+        return self.family.needs_order and model.nominal.shape[1] > 0 and len(model.basis) > 1
 
-def _progress(iteration: int, loss: float, error: float) -> None:
-    print(f"iteration {iteration}: log likelihood {-loss:.6f}, {error:.1e} errors to go")
+    def _at_limit(self, limit: Limit, model: CutModel, point: Array, held: Array) -> Optimum:
+        place, simpler = model.size + limit.place, replace(self, family=limit.family)
+        found = simpler.maximise(model, np.delete(point, place), np.delete(held, place))
+        return found._replace(point=np.insert(found.point, place, limit.value))
 
+    def reductions(self, nuisance: Array) -> dict[str, tuple["Likelihood", Array]]:
+        """Simpler likelihoods to test this one against, by name, each with its nuisance."""
+        return {
+            limit.name: (replace(self, family=limit.family), np.delete(nuisance, limit.place))
+            for limit in self.family.limits()
+            if not self.family.pinned(nuisance)[limit.place]
+        }
 
-@dataclass
-class _Problem:
-    likelihood: Likelihood
-    model: CutModel
-    origin: Array
-    free: Array
-    may_flatten: bool = False
+    def nest(self, smaller: "Likelihood") -> float:
+        """What to add to the loss of a special case of this likelihood, to compare the two."""
+        families, other = [self.family], smaller.family
+        for family in families:
+            kind = family.name, family.structure, family.nuisance_names
+            if kind == (other.name, other.structure, other.nuisance_names):
+                observed = smaller.target, smaller.weights
+                return other.constant(*observed) - family.constant(*observed)
+            families += [limit.family for limit in family.limits()]
+        aspect = "structure" if other.structure != self.family.structure else "name"
+        remedy = "compare their aic" if aspect == "structure" else "fit both with the same family"
+        raise ValueError(
+            f"a {getattr(other, aspect)} fit is not a special case of this "
+            f"{getattr(self.family, aspect)} fit, so no test compares them; {remedy}"
+        )
 
-    def whole(self, point: Array) -> Array:
-        whole = self.origin.copy()
-        whole[self.free] = point
-        return whole
+    def p_value(self, statistic: float, df: int, smaller: "Likelihood") -> float:
+        """Of a likelihood ratio against a model nested in this one.
 
-    def evaluate(self, point: Array) -> tuple[float, Array]:
-        loss, gradient = self.likelihood.evaluate(self.model, self.whole(point))
-        return loss, gradient[self.free]
-
-    def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, "Whitening"]:
-        matrix = self.likelihood.curvature(self.model, self.whole(point))
-        if len(self.free) < len(matrix):
-            matrix = matrix[np.ix_(self.free, self.free)]
-        return point, whitening(matrix)
-
-
-@dataclass(frozen=True)
-class Whitening:
-    """Coordinates that whiten a Hessian. `factor` is its Cholesky factor, scaled by 1 / `size`."""
-
-    factor: Array
-    size: Array
-
-    def step(self, u: Array, scale: float, origin: Array) -> Array:
-        return origin + scale * solve_upper(self.factor, u) / self.size
-
-    def pull_back(self, gradient: Array, scale: float) -> Array:
-        return scale * solve_lower(self.factor, gradient / self.size)
-
-
-def whitening(matrix: Array) -> Whitening:
-    """Far from the optimum a Hessian may bend the wrong way; then its size alone is kept."""
-    size = np.sqrt(abs(matrix.diagonal()))
-    size[size == 0] = 1.0
-    factor = matrix / size / size[:, None]
-    if not np.isfinite(factor).all():
-        raise ValueError("the fit met numbers too large to work with; rescale the columns")
-    factor.flat[:: len(size) + 1] += _FLAT
-    if not core.cholesky(factor, threads()):
-        values, vectors = linalg.eigh(matrix / size / size[:, None])
-        # A step along an axis that bends the wrong way is kept short.
-        values = np.where(values < -_FLAT, np.maximum(-values, 0.01), np.maximum(values, 1e-10))
-        factor = np.linalg.cholesky((vectors * values) @ vectors.T)
-    return Whitening(factor, size)
+        A parameter tested on its boundary is estimated there in half of all samples (Self and
+        Liang). With several, the same mixture is an upper bound.
+        """
+        if len(smaller.family.nuisance_names) == len(self.family.nuisance_names):
+            return float(chdtrc(df, statistic))
+        fewer = chdtrc(df - 1, statistic) if df > 1 else statistic <= _LEAST_GAIN
+        return float(fewer + chdtrc(df, statistic)) / 2

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import linalg
 
 from .._data import DataWarning, warn
+from .._mle.resampling import Covariance, bootstrap
 from .._typing import Array
 from ._fit import Fit
 from ._sampling import are_votes
-from ._variance import Covariance, bootstrap
 
 # With fewer units than this, or than this many a parameter, errors that rest on their spread run
 # low; benchmarks/coverage.py shows by how much.

@@ -9,7 +9,7 @@ from ..._data.messages import warn
 from ..._mle.cuts import CutModel
 from ..._mle.mixed.likelihood import packed
 from ..._mle.mixed.start import link_spread
-from ..fits.fitting import Fitted, Sample, fit_model
+from ..fitted import Fitted, Sample, fit_model
 from ..language.design import Design
 from .identification import check_against_fixed, slopes_between_levels
 from .likelihood import FormulaMixed
@@ -34,13 +34,15 @@ def fit_mixed(
         likelihood = replace(likelihood, knee=_PRIOR_PRECISION)
         fitted = _pivoted(fit_model(sample, design, model, likelihood, verbose), verbose)
         if likelihood.quadrature == 1:
-            remedy = "pass quadrature=25" if len(fitted.own) == 1 else "compare with another link"
+            remedy = (
+                "pass quadrature=25" if len(fitted.nuisance) == 1 else "compare with another link"
+            )
             notes.append(
                 f"the {likelihood.link} gives some groups two modes, where Laplace's approximation "
                 f"is rough; {remedy}"
             )
     likelihood = cast(FormulaMixed, fitted.likelihood)
-    for term, factor in zip(likelihood.terms, likelihood.factors(fitted.own), strict=True):
+    for term, factor in zip(likelihood.terms, likelihood.factors(fitted.nuisance), strict=True):
         doubts = slopes_between_levels(term)
         is_huge = np.linalg.norm(factor) > _OVERWHELMING * link_spread(likelihood.link)
         if is_huge and sample.response.one_vote_a_row:
@@ -60,7 +62,7 @@ def _pivoted(fitted: Fitted, verbose: bool) -> Fitted:
     Turned to its principal axes, a term has its smallest deviations last.
     """
     likelihood, size = cast(FormulaMixed, fitted.likelihood), fitted.model.size
-    factors = likelihood.factors(fitted.own)
+    factors = likelihood.factors(fitted.nuisance)
     if not any(
         factor[at, at] < _SMALL_PIVOT * np.linalg.norm(factor[at:, at:])
         for factor in factors

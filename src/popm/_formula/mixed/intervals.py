@@ -11,8 +11,8 @@ from scipy.special import ndtri
 from ..._mle.cuts import CutModel
 from ..._mle.likelihood import Likelihood
 from ..._mle.mixed.likelihood import Mixed, packed
+from ..._mle.profile import profile_bounds
 from ..._typing import Array
-from ..fits.profile import profile_bounds
 
 # A correlation of 1 cannot be reached by a step of 0 errors, so a profile starts with this one.
 _FIRST_STEP = 0.1
@@ -95,7 +95,7 @@ def profile(
         return likelihood.maximise(model, start, held).loss
 
     def at_correlation(correlation: float) -> float:
-        tied = _Correlated(likelihood.link, likelihood.target, likelihood.weights, likelihood,
+        tied = _Correlated(likelihood.family, likelihood.target, likelihood.weights, likelihood,
                            first, corner, correlation)  # fmt: skip
         return tied.maximise(model, tied.start(model, point)).loss
 
@@ -148,7 +148,7 @@ class _Correlated(Likelihood):
         loss, gradient = self.whole.evaluate(model, whole)
         return loss, gradient @ slopes
 
-    def information(self, model: CutModel, point: Array) -> Array:
+    def hessian(self, model: CutModel, point: Array) -> Array:
         whole, slopes = self._expand(point)
         own = np.arange(self.first, self.first + 2)
         gradient = self.whole.evaluate(model, whole)[1][self.first : self.first + 3]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..._families.family import Family
 from ..._mle.mixed.likelihood import Mixed
 from ..._typing import Array
 from .identification import check_response, check_terms
@@ -25,7 +26,7 @@ class FormulaMixed(Mixed):
 def mixed_likelihood(
     written: list[Written],
     frame: pd.DataFrame,
-    link: str,
+    family: Family,
     target: Array,
     weights: Array | None,
     quadrature: int,
@@ -38,8 +39,8 @@ def mixed_likelihood(
             f"quadrature={quadrature} needs one random term with one effect, such as (1 | rater), "
             f"not {' + '.join(term.name for term in terms)}; pass quadrature=1 for Laplace's method"
         )
-    likelihood = FormulaMixed(link, target, weights, terms, quadrature, readers)
-    votes = likelihood.totals() * (1.0 if weights is None else weights)
+    likelihood = FormulaMixed(family, target, weights, terms, quadrature, readers)
+    votes = likelihood.totals * (1.0 if weights is None else weights)
     # Repeats of one label say nothing of a row's own effect but that it is large.
     check_terms(terms, (votes > 1 + 1e-9) & np.full(len(target), target.ndim == 2))
     check_response(terms, target)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..fits.fitting import Fitted
+from ..fitted import Fitted
 from .likelihood import FormulaMixed
 from .results import Modes, RandomEffects
 

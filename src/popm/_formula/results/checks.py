@@ -1,15 +1,13 @@
 """Checks of a fit: residuals, dispersion, and data drawn from it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ..._families.links import LINKS, quantile
 from ..._typing import Array
-from .predictions import Rows
+from .predictions import PredictedRows
 
 
-def surrogate_residuals(rows: Rows, generator: np.random.Generator) -> Array:
+def surrogate_residuals(rows: PredictedRows, generator: np.random.Generator) -> Array:
     """Liu and Zhang's: a latent error drawn from between the cuts of each row's class.
 
     A row of counts or shares first draws one of its votes.
@@ -25,7 +23,7 @@ def surrogate_residuals(rows: Rows, generator: np.random.Generator) -> Array:
     return quantile(link, below, above) - LINKS[link].mean
 
 
-def pearson_residuals(rows: Rows, inflation: Array | float = 1.0) -> Array:
+def pearson_residuals(rows: PredictedRows, inflation: Array | float = 1.0) -> Array:
     """(observed - expected) / sqrt(expected), for each row and fitted class."""
     response = rows.fitted.sample.response
     observed, expected = response.table(), rows.shares() * response.totals[:, None]
@@ -34,18 +32,22 @@ def pearson_residuals(rows: Rows, inflation: Array | float = 1.0) -> Array:
     return np.where(observed == expected, 0.0, residuals)
 
 
-def dispersion(rows: Rows) -> float:
+def dispersion(rows: PredictedRows) -> float:
     """Pearson's statistic over its degrees of freedom."""
     fitted = rows.fitted
-    residuals = pearson_residuals(rows, fitted.likelihood.inflation(fitted.own))
+    residuals = pearson_residuals(rows, fitted.inflation())
     weights = fitted.sample.sizes / fitted.sample.response.totals
     df = weights.sum() * (residuals.shape[1] - 1) - fitted.model.size
     return float(weights @ (residuals**2).sum(axis=1) / df) if df > 0 else np.nan
 
 
-def draw_target(rows: Rows, shift: Array | float, generator: np.random.Generator) -> Array:
+def draw_target(rows: PredictedRows, shift: Array | float, generator: np.random.Generator) -> Array:
     """A new (n, K) target for the fitted rows, whose latent scores move by `shift`."""
     fitted, model = rows.fitted, rows.model
-    offset = np.zeros(model.rows) + shift + (0.0 if model.offset is None else model.offset)
-    shares = replace(rows, model=replace(model, offset=offset), shift=None).shares()
-    return fitted.likelihood.draw(shares / shares.sum(axis=1, keepdims=True), fitted.own, generator)
+    family, nuisance = fitted.likelihood.family, fitted.family_nuisance
+    if noise := family.latent_sd(nuisance):
+        shift = shift + generator.normal(0, noise, model.rows)
+    at = model.predictors(fitted.point)
+    shares = family.shares(at._replace(latent=at.latent + shift).cuts(), nuisance)
+    shares /= shares.sum(axis=1, keepdims=True)
+    return family.draw(shares, nuisance, fitted.likelihood.totals, generator)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from ..._data import DataWarning, warn
-from ..._mle.dirichlet import Dirichlet
+from ..._families.dirichlet import Dirichlet
+from ..._mle.likelihood import Likelihood
+from ..._mle.profile import profile_interval
 from ..._typing import Array, Table
-from ..fits.fitting import Fitted
-from ..fits.profile import profile_bounds
+from ..fitted import Fitted
 from ..sample.response import Response
 from .extension import Extension
 
@@ -32,7 +32,7 @@ def _without_residues(shares: Array) -> Array:
     return np.where(shares < _CLEAR, 0.0, shares) if are_residues else shares
 
 
-def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -> Dirichlet:
+def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -> Likelihood:
     counts = response.kind == "counts"
     target = _without_residues(response.target) if response.kind == "shares" else response.target
     if target.ndim == 1 or not ((target > 0).sum(axis=1) > 1).any():
@@ -50,7 +50,7 @@ def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -
             "otherwise use family='multinomial', whose robust errors allow zeros",
             DataWarning,
         )
-    return Dirichlet(link, target, weights, counts, zero_below)
+    return Likelihood(Dirichlet(link, counts, zero_below), target, weights)
 
 
 @dataclass(frozen=True)
@@ -66,46 +66,25 @@ class DirichletExtension(Extension):
 
     def intervals(self, fit: Any, method: str, level: float) -> Table:
         """Wald's is symmetric in log s, so cannot reach infinity. Near it, the profile's serves."""
-        fitted = fit._fitted
+        fitted, family = fit._fitted, fit._fitted.likelihood.family
         reach = fitted.quantile(level) * self.precision_se / self.precision
         # A reach of 1 is where Wald's interval for 1 / s would take in 0.
-        unbounded = math.isinf(self.precision) or (fitted.likelihood.counts and reach > 1)
-        if math.isinf(self.precision) and not fitted.likelihood.counts:
+        unbounded = math.isinf(self.precision) or (family.counts and reach > 1)
+        if math.isinf(self.precision) and not family.counts:
             bounds: Any = math.inf, math.inf
         elif unbounded or method == "profile":
-            bounds = _profile(fitted, level)
+            limits = math.log(_LEAST_PRECISION), family.infinite
+            found = profile_interval(fitted, fitted.model.size, level, limits)
+            bounds = [family.precision([bound]) for bound in found]
         else:
             with np.errstate(over="ignore"):
                 bounds = self.precision * np.exp([-reach, reach])
         return pd.DataFrame([bounds], ["precision"], ["lower", "upper"])
 
 
-def _profile(fitted: Fitted, level: float) -> list[float]:
-    """Errors that are not from the model rescale the deviance."""
-    likelihood, point = fitted.likelihood, fitted.point
-    assert isinstance(likelihood, Dirichlet)
-    held = np.arange(len(point)) == len(point) - 1
-    variance, inflation = fitted.uncertainty.bread[-1, -1], 1.0
-    if variance > 0:
-        widening = fitted.quantile(level) / ndtri((1 + level) / 2)
-        inflation = fitted.errors.matrix[-1, -1] / variance * widening**2
-    if not inflation > 0:
-        return [math.nan, math.nan]
-
-    def deviance(log_precision: float) -> float:
-        found = likelihood.maximise(fitted.model, np.append(point[:-1], log_precision), held)
-        return 2 * (found.loss - fitted.optimum.loss) / inflation
-
-    # The first step is one standard error, but near the boundary that can be any size.
-    step = math.sqrt(variance) if 0 < variance < 1 else 1.0
-    limits = math.log(_LEAST_PRECISION), likelihood.infinite
-    bounds = profile_bounds(deviance, point[-1], step, level, limits)
-    return [likelihood.precision(np.array([bound])) for bound in bounds]
-
-
-def _notes(likelihood: Dirichlet, precision: float) -> tuple[str, ...]:
+def _notes(family: Dirichlet, target: Array, precision: float) -> tuple[str, ...]:
     notes = []
-    if likelihood.counts:
+    if family.counts:
         if math.isinf(precision):
             notes.append("the rows scatter no more than independent votes do, so s is infinite")
         notes.append(
@@ -115,20 +94,21 @@ def _notes(likelihood: Dirichlet, precision: float) -> tuple[str, ...]:
     elif math.isinf(precision):
         notes.append(
             "the shares lie on the model, so s is infinite. The errors and the log likelihood are "
-            f"those of s = {math.exp(likelihood.infinite):.0e}"
+            f"those of s = {math.exp(family.infinite):.0e}"
         )
-    if not likelihood.counts and (zeros := int((likelihood.target == 0).sum())):
+    if not family.counts and (zeros := int((target == 0).sum())):
         notes.append(
             f"shares of 0 ({zeros:,} of them) are taken as censored: somewhere below "
-            f"{likelihood.zero_below:.3g}, half the smallest positive share"
+            f"{family.zero_below:.3g}, half the smallest positive share"
         )
     return tuple(notes)
 
 
 def dirichlet_extension(fitted: Fitted) -> DirichletExtension:
-    likelihood = fitted.likelihood
-    assert isinstance(likelihood, Dirichlet)
-    precision = likelihood.precision(fitted.own)
-    se = math.nan if math.isinf(precision) else precision * fitted.errors.matrix[-1, -1] ** 0.5
-    title = "Dirichlet-multinomial counts" if likelihood.counts else "Dirichlet shares"
-    return DirichletExtension(precision, float(se), title, _notes(likelihood, precision))
+    family, place = fitted.likelihood.family, fitted.model.size
+    variance, target = fitted.errors.matrix[place, place], fitted.likelihood.target
+    assert isinstance(family, Dirichlet)
+    precision = family.precision(fitted.family_nuisance)
+    se = math.nan if math.isinf(precision) else precision * variance**0.5
+    title = "Dirichlet-multinomial counts" if family.counts else "Dirichlet shares"
+    return DirichletExtension(precision, float(se), title, _notes(family, target, precision))

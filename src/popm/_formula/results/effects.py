@@ -16,7 +16,7 @@ from ..._data import check_parameters, warn
 from ..._data.messages import listing
 from ..._data.parameters import FRACTION, one_of
 from ..._typing import Array
-from ..fits.fitting import Fitted
+from ..fitted import Fitted
 from .extension import Extension
 from .grid import reference_grid
 from .predictions import Quantity, interval, rows_of

@@ -11,8 +11,7 @@ from ..._mle.cuts import CutModel
 from ..._mle.likelihood import Likelihood
 from ..._typing import Array
 from ..call import Call
-from ..fits.convergence import Convergence
-from ..fits.fitting import Fitted
+from ..fitted import Convergence, Fitted
 from ..language.thresholds import cut_names
 from .extension import Extension
 

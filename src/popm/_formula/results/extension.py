@@ -1,4 +1,4 @@
-"""What a likelihood with parameters of its own adds to a result."""
+"""What a likelihood with nuisance parameters adds to a result."""
 
 from typing import Any, NamedTuple
 
@@ -39,10 +39,12 @@ class Extension:
         """Further rows of `confint`: a frame with the columns lower and upper."""
         return None
 
-    def random_part(self, frame: Table | None, own: Array, random: str) -> RandomPart | None:
+    def random_part(self, frame: Table | None, nuisance: Array, random: str) -> RandomPart | None:
         """For the rows of `frame`, or the fitted rows."""
         return None
 
-    def draw_latent(self, own: Array, generator: np.random.Generator, random: str) -> Array | float:
+    def draw_latent(
+        self, nuisance: Array, generator: np.random.Generator, random: str
+    ) -> Array | float:
         """A simulated latent shift for each fitted row."""
         return 0.0

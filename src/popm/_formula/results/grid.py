@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from ..._mle.cuts import Matrix
 from ..._typing import Array
-from ..fits.fitting import Fitted
+from ..fitted import Fitted
 from ..sample.frame import open_table, read_frame
 
 # A grid of this many rows takes seconds, and some hundreds of megabytes.

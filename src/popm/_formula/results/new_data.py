@@ -5,11 +5,11 @@ import pandas as pd
 
 from ..._data import warn
 from ..._typing import Array, Table
-from ..fits.fitting import Fitted
+from ..fitted import Fitted
 from ..sample.frame import column_names, describe_gaps, find_gaps, open_table, read_frame
 from .effects import output_labels
 from .extension import Extension
-from .predictions import Rows, interval, rows_of
+from .predictions import PredictedRows, interval, rows_of
 
 # Derivatives are held for this many numbers at a time.
 _BLOCK = 2**21
@@ -70,7 +70,7 @@ def _read_new(fitted: Fitted, extension: Extension, new: Table, random: str) -> 
     return frame
 
 
-def _errors(rows: Rows, kind: str) -> Array:
+def _errors(rows: PredictedRows, kind: str) -> Array:
     fitted, blocks = rows.fitted, []
     step = max(1, _BLOCK // (len(fitted.point) * len(fitted.sample.response.classes)))
     for first in range(0, rows.model.rows, step):

@@ -1,5 +1,6 @@
 """Shares and scores of rows, or of averages of rows, with their derivatives in the parameters."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -7,12 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ..._families.links import density
 from ..._mle.cuts import CutModel, Matrix, Predictors
-from ..._predictors.heads import between
+from ..._mle.order import widths
 from ..._typing import Array
-from ..fits.convergence import crossed_rows
-from ..fits.fitting import Fitted
+from ..fitted import Fitted
 from .extension import Extension, RandomPart
 
 KINDS = ("shares", "cumulative", "latent", "expected")
@@ -21,6 +20,8 @@ KINDS = ("shares", "cumulative", "latent", "expected")
 # the shift is the wider; the error is then below 1e-6 for every link.
 _REACH, _STEP = 6.0, 0.4
 _MOST_NODES = 401
+# The step of a central difference in a nuisance parameter.
+_NUDGE = 1e-4
 
 
 class Quantity(NamedTuple):
@@ -29,50 +30,49 @@ class Quantity(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class PredictedRows:
     """Rows to predict. `known` marks those that the fit determines."""
 
     fitted: Fitted
     model: CutModel
     known: Array
     shift: RandomPart | None
-    spread_slopes: Array | None  # (n, own): how the shift's variance moves with own parameters
+    variance_slopes: Array | None  # (n, nuisance): how the shift's variance moves with the nuisance
 
-    def take(self, rows: slice) -> "Rows":
+    def take(self, rows: slice) -> "PredictedRows":
         parts: list[Any] = [part if part is None else part[rows] for part in self.shift or ()]
         shift = RandomPart(*parts) if parts else None
-        slopes = None if self.spread_slopes is None else self.spread_slopes[rows]
-        return Rows(self.fitted, self.model.take(rows), self.known[rows], shift, slopes)
+        slopes = None if self.variance_slopes is None else self.variance_slopes[rows]
+        return PredictedRows(self.fitted, self.model.take(rows), self.known[rows], shift, slopes)
 
     def predictors(self) -> Predictors:
         at = self.model.predictors(self.fitted.point)
         return at if self.shift is None else at._replace(latent=at.latent + self.shift.mean)
 
     def crossed(self) -> Array:
-        thresholds = self.model.predictors(self.fitted.point).thresholds
-        return np.broadcast_to(crossed_rows(thresholds), self.model.rows)
+        """The rows whose thresholds are out of order, in a family that cannot have that."""
+        if not self.fitted.likelihood.keeps_order(self.model):
+            return np.zeros(self.model.rows, dtype=bool)
+        return widths(self.model, self.fitted.point).min(axis=1) < 0
 
-    def nodes(self) -> list[tuple[Predictors, float]]:
-        """The predictors at each value of the latent shift, and its weight."""
+    def nodes(self) -> Iterator[tuple[Predictors, float, float]]:
+        """The predictors at each latent shift, that shift in deviations, and its weight."""
         at = self.predictors()
         if self.shift is None or not self.shift.sd.any():
-            return [(at, 1.0)]
+            yield at, 0.0, 1.0
+            return
         widest = (self.shift.sd[:, None] * at.precision()).max()
         count = min(2 * int(np.ceil(_REACH / _STEP * max(widest, 0.5))) + 1, _MOST_NODES)
         places = np.linspace(-_REACH, _REACH, count)
         weights = np.exp(-(places**2) / 2)
-        return [
-            (at._replace(latent=at.latent + place * self.shift.sd), weight)
-            for place, weight in zip(places, weights / weights.sum(), strict=True)
-        ]
+        for place, weight in zip(places, weights / weights.sum(), strict=True):
+            yield at._replace(latent=at.latent + place * self.shift.sd), place, weight
 
-    def shares(self) -> Array:
-        """For the fitted classes. Where thresholds cross, the later one waits for the earlier."""
-        link = self.fitted.likelihood.link
-        parts = (
-            weight * between(link, np.maximum.accumulate(at.cuts(), axis=1))
-            for at, weight in self.nodes()
-        )
+    def shares(self, nuisance: Array | None = None) -> Array:
+        """For the fitted classes, by default at the family's fitted nuisance parameters."""
+        family = self.fitted.likelihood.family
+        nuisance = self.fitted.family_nuisance if nuisance is None else nuisance
+        parts = (weight * family.shares(at.cuts(), nuisance) for at, _, weight in self.nodes())
         return sum(parts, np.zeros((self.model.rows, len(self.model.basis) + 1)))
 
     def quantity(self, kind: str, sums: Matrix = None, slopes: bool = True) -> Quantity:
@@ -91,11 +91,9 @@ class Rows:
         """How fast each row's outputs rise with its latent score."""
         if kind == "latent":
             return np.ones((self.model.rows, 1))
-        link, steps = self.fitted.likelihood.link, np.diff(outputs(self.fitted, kind), axis=0)
-        rates = [
-            weight * density(link, at.cuts())[0] * at.precision() for at, weight in self.nodes()
-        ]
-        return np.sum(rates, axis=0) @ steps
+        by_cut = self._mean_slopes()[0]
+        rates = by_cut if by_cut.ndim == 2 else by_cut.sum(axis=2)
+        return rates * self.predictors().precision() @ np.diff(outputs(self.fitted, kind), axis=0)
 
     def _latent(self) -> Array:
         """x @ location + offset, less the mean of the nominal effects, with nothing centred."""
@@ -115,33 +113,48 @@ class Rows:
         slopes[:, model.slices.location] += np.outer(_add(sums, ones), design.location_centre)
         return self._with_shift(slopes, ones, 0 * ones, sums)
 
+    def _mean_slopes(self) -> tuple[Array, Array, Array]:
+        """Of the cumulative shares, averaged over the shift.
+
+        They are the derivatives by the cuts, by the log scale, and by the deviation of the shift.
+        """
+        family = self.fitted.likelihood.family
+        totals: Any = 0.0, 0.0, 0.0
+        for at, place, weight in self.nodes():
+            cuts = at.cuts()
+            by_cut = weight * family.cumulative_slopes(cuts, self.fitted.family_nuisance)
+            if by_cut.ndim == 2:
+                along, stretch = by_cut, by_cut * cuts
+            else:
+                along, stretch = by_cut.sum(axis=2), np.einsum("ikj,ij->ik", by_cut, cuts)
+            parts = by_cut, -stretch, -place * along * at.precision()
+            totals = [total + part for total, part in zip(totals, parts, strict=True)]
+        return tuple(totals)
+
     def _cumulative_slopes(self, sums: Matrix) -> Array:
         """(groups, K - 1, parameters)."""
-        model, link = self.model, self.fitted.likelihood.link
-        at = self.predictors()
-        rate, moment, bend = np.zeros((3, model.rows, len(model.basis)))
-        for node, weight in self.nodes():
-            cuts = node.cuts()
-            height, tilt = density(link, cuts)
-            rate, moment, bend = (
-                rate + weight * height,
-                moment + weight * height * cuts,
-                bend + weight * tilt,
-            )
-        precision = np.broadcast_to(at.precision(), (model.rows, 1))[:, 0]
+        model, at, nuisance = self.model, self.predictors(), self.fitted.family_nuisance
+        by_cut, by_scale, by_sd = self._mean_slopes()
+        sd = 1.0 if self.shift is None else np.where(self.shift.sd > 0, self.shift.sd, np.inf)
         blocks = []
         for cut, axis in enumerate(np.eye(len(model.basis))):
-            by_cut = rate[:, cut] * precision
-            by_scale = None if at.log_scale is None else -moment[:, cut]
-            slopes = model.spread(Predictors(np.outer(by_cut, axis), -by_cut, by_scale), sums)
-            # A normal average changes with its variance by half the second derivative.
-            blocks.append(self._with_shift(slopes, -by_cut, bend[:, cut] * precision**2 / 2, sums))
-        return np.stack(blocks, axis=1)
+            row = np.outer(by_cut[:, cut], axis) if by_cut.ndim == 2 else by_cut[:, cut]
+            slope = at._replace(thresholds=row * at.precision())
+            slope = slope._replace(latent=-slope.thresholds @ np.ones(len(axis)))
+            if at.log_scale is not None:
+                slope = slope._replace(log_scale=by_scale[:, cut])
+            slopes = model.pull_back_rows(slope, sums)
+            blocks.append(self._with_shift(slopes, slope.latent, by_sd[:, cut] / (2 * sd), sums))
+        slopes = np.stack(blocks, axis=1)
+        for place, step in enumerate(_NUDGE * np.eye(len(nuisance)), model.size):
+            change = self.shares(nuisance + step) - self.shares(nuisance - step)
+            slopes[:, :, place] += _add(sums, change.cumsum(axis=1)[:, :-1]) / (2 * _NUDGE)
+        return slopes
 
     def _with_shift(self, slopes: Array, by_mean: Array, by_variance: Array, sums: Matrix) -> Array:
         slopes = np.pad(slopes, ((0, 0), (0, len(self.fitted.point) - slopes.shape[1])))
-        if self.spread_slopes is not None:
-            slopes[:, self.model.size :] += _add(sums, by_variance[:, None] * self.spread_slopes)
+        if self.variance_slopes is not None:
+            slopes[:, self.model.size :] += _add(sums, by_variance[:, None] * self.variance_slopes)
         if self.shift is not None and self.shift.slopes is not None:
             slopes += _add(sums, by_mean[:, None] * self.shift.slopes)
         return slopes
@@ -151,21 +164,33 @@ def _add(sums: Matrix, values: Array) -> Array:
     return values if sums is None else sums @ values
 
 
-def rows_of(fitted: Fitted, extension: Extension, frame: pd.DataFrame | None, random: str) -> Rows:
+def rows_of(
+    fitted: Fitted, extension: Extension, frame: pd.DataFrame | None, random: str
+) -> PredictedRows:
     """The rows of `frame`, which has no gaps, or the fitted ones."""
     model, known = fitted.model, np.ones(fitted.model.rows, dtype=bool)
     if frame is not None:
         model, known = fitted.design.model(frame)
-    shift, slopes = extension.random_part(frame, fitted.own, random), None
+
+    def shift_at(nuisance: Array) -> RandomPart | None:
+        """That of the random effects, with the family's own noise."""
+        shift = extension.random_part(frame, nuisance, random)
+        noise = fitted.likelihood.family.latent_sd(nuisance[: len(fitted.family_nuisance)])
+        if noise:
+            shift = shift or RandomPart(*np.zeros((3, model.rows)))
+            shift = shift._replace(sd=np.hypot(shift.sd, noise))
+        return shift
+
+    def variance(nuisance: Array) -> Array | float:
+        return 0.0 if (shift := shift_at(nuisance)) is None else shift.sd**2
+
+    nuisance, slopes = fitted.nuisance, None
+    shift = shift_at(nuisance)
     if shift is not None and shift.sd.any():
-
-        def variance(own: Array) -> Array:
-            return extension.random_part(frame, own, random).sd ** 2  # type: ignore[union-attr]
-
-        steps = 1e-4 * np.eye(len(fitted.own))
-        changes = [variance(fitted.own + step) - variance(fitted.own - step) for step in steps]
-        slopes = np.column_stack(changes) / 2e-4
-    return Rows(fitted, model, known, shift, slopes)
+        steps = _NUDGE * np.eye(len(nuisance))
+        changes = [variance(nuisance + step) - variance(nuisance - step) for step in steps]
+        slopes = np.column_stack(changes) / (2 * _NUDGE)
+    return PredictedRows(fitted, model, known, shift, slopes)
 
 
 def outputs(fitted: Fitted, kind: str) -> Array:

@@ -11,14 +11,13 @@ import pandas as pd
 from ..._backend import native
 from ..._data import check_parameters
 from ..._data.parameters import FLAG, FRACTION, NONE, integer, one_of, random_generator
+from ..._mle.profile import profile_interval
 from ..._typing import Table
-from ..fits import comparisons
-from ..fits.profile import profile_interval
-from . import checks, effects
+from . import checks, comparisons, effects
 from .estimates import Estimates
 from .new_data import predict_frame
-from .predictions import KINDS, Rows, rows_of
-from .summary import Summary, summarise
+from .predictions import KINDS, PredictedRows, rows_of
+from .summary import FitSummary, summarise
 
 _RANDOM = ("known", "typical", "average")
 
@@ -86,7 +85,7 @@ class CumulativeLinkFit(Estimates):
         )
         return native.fitting(self._threads)
 
-    def _rows(self, random: str) -> Rows:
+    def _rows(self, random: str) -> PredictedRows:
         return rows_of(self._fitted, self._extension, None, random)
 
     def _marked(self, result: Table, random: str) -> Table:
@@ -103,7 +102,7 @@ class CumulativeLinkFit(Estimates):
         with self._working():
             return checks.dispersion(self._rows("known"))
 
-    def summary(self, level: float = 0.95) -> Summary:
+    def summary(self, level: float = 0.95) -> FitSummary:
         """The estimates with errors, intervals and tests, and how the rows were counted.
 
         Returns
@@ -298,9 +297,7 @@ class CumulativeLinkFit(Estimates):
                     self._rows(random), random_generator(random_state)
                 )
                 return self._marked(pd.Series(values, fitted.sample.index, name=kind), random)
-            values = checks.pearson_residuals(
-                self._rows(random), fitted.likelihood.inflation(fitted.own)
-            )
+            values = checks.pearson_residuals(self._rows(random), fitted.inflation())
         table = pd.DataFrame(
             fitted.sample.response.widen(values), fitted.sample.index, self.classes
         )
@@ -325,7 +322,7 @@ class CumulativeLinkFit(Estimates):
         """
         fitted, response = self._fitted, self._fitted.sample.response
         if (
-            response.kind == "shares" and self._likelihood.family == "multinomial"
+            response.kind == "shares" and self._likelihood.family.name == "multinomial"
         ) or not np.allclose(response.totals % 1, 0):
             raise ValueError(
                 "rows of shares have no number of votes to draw; fit counts, or family='dirichlet'"
@@ -333,7 +330,7 @@ class CumulativeLinkFit(Estimates):
         with self._working(n=n, random_state=random_state, random=random):
             generator, rows, draws = random_generator(random_state), self._rows("typical"), []
             for _ in range(n or 1):
-                shift = self._extension.draw_latent(fitted.own, generator, random)
+                shift = self._extension.draw_latent(fitted.nuisance, generator, random)
                 drawn = response.widen(checks.draw_target(rows, shift, generator))
                 draws.append(response.labelled(drawn, fitted.sample.index))
         return self._marked(

@@ -11,7 +11,7 @@ import pandas as pd
 from ..._data.messages import listing
 from ..._typing import Array
 from ...inference._report import Report
-from ..fits.fitting import Fitted
+from ..fitted import Fitted
 
 _TITLES = {
     "location": "Location",
@@ -45,7 +45,7 @@ class _Block(Report):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary:
+class FitSummary:
     """It prints as text, shows as HTML in a notebook, and has `to_frame` and `to_html`."""
 
     heading: tuple[str, ...]
@@ -84,7 +84,7 @@ class Summary:
         return self.to_html()
 
 
-def summarise(fit: Any, level: float) -> Summary:
+def summarise(fit: Any, level: float) -> FitSummary:
     fitted, extension = fit._fitted, fit._extension
     errors, link = fitted.errors, fitted.likelihood.link
     tables = {}
@@ -104,7 +104,7 @@ def summarise(fit: Any, level: float) -> Summary:
     # Weights that are no repeats, and shares, make a loss that is no sample's likelihood.
     sample = fitted.sample
     pseudo = sample.sampling.roles.is_survey or not sample.sampling.repeats
-    pseudo |= sample.response.kind == "shares" and fitted.likelihood.family == "multinomial"
+    pseudo |= sample.response.kind == "shares" and fitted.likelihood.family.name == "multinomial"
     figures = "Pseudo log" if pseudo else "Log"
     figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
     if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
@@ -119,7 +119,7 @@ def summarise(fit: Any, level: float) -> Summary:
         f"Errors: {errors.wording}{reference}",
         f"{figures}. Intervals: {100 * level:g}%",
     )
-    return Summary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+    return FitSummary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
 
 
 def _unprinted(fitted: Fitted) -> frozenset[str]:
@@ -157,7 +157,7 @@ def _counting(fitted: Fitted) -> str:
     votes = f"{rows} of counts, with {response.totals.sum():,.10g} votes"
     wording = {
         "labels": counted(len(sample.index), "label"),
-        "counts": votes + " that each count" * (fitted.likelihood.family == "multinomial"),
+        "counts": votes + " that each count" * (fitted.likelihood.family.name == "multinomial"),
         "shares": f"{rows} of shares, each counted once",
     }
     text = wording[response.kind]

@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 from ..._backend.memory import require_memory
 from ..._typing import Array
 from ..cuts import CutModel
-from ..likelihood import whitening
+from ..information import whitening
 from .integral import Integral
 
 # The gradient is right to about 1e-10 standard errors, and third derivatives are below 1. So a

@@ -11,8 +11,9 @@ from scipy.special import chdtrc
 from ..._data.messages import warn
 from ..._typing import Array
 from ..cuts import CutModel
-from ..likelihood import Likelihood, Optimum
-from ..multinomial import Multinomial
+from ..information import DenseInformation
+from ..likelihood import Likelihood
+from ..solver import Optimum
 from .integral import Integral, votes_of
 from .search import Search
 from .start import first_guess
@@ -46,7 +47,7 @@ class Mixed(Likelihood):
     _kept: _Workspace = field(default_factory=_Workspace, init=False, repr=False)
 
     @property
-    def own_names(self) -> tuple[str, ...]:
+    def nuisance_names(self) -> tuple[str, ...]:
         return tuple(
             f"sd{term.name}" if term.labels == ("1",) else f"factor{term.name}[{i}, {j}]"
             for term in self.terms
@@ -70,7 +71,7 @@ class Mixed(Likelihood):
                 self.link, self.target, self.weights, classes, self.terms, self.knee
             )
         if kept.search is None or kept.model is not model:
-            places = self.factors(model.size + np.arange(len(self.own_names)))
+            places = self.factors(model.size + np.arange(len(self.nuisance_names)))
             ordered = _reordered(model, kept.integral.rows)
             kept.model, kept.search = model, Search(kept.integral, ordered, self.quadrature, places)
         return kept.search
@@ -82,8 +83,11 @@ class Mixed(Likelihood):
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
         return self.search(model).evaluate(point, self.quadrature)
 
-    def information(self, model: CutModel, point: Array) -> Array:
+    def hessian(self, model: CutModel, point: Array) -> Array:
         return self.search(model).examine(point).information
+
+    def information(self, model: CutModel, point: Array) -> DenseInformation:
+        return DenseInformation(self.curvature(model, point))
 
     def curvature(self, model: CutModel, point: Array) -> Array:
         return self.search(model).curvature(point, self.quadrature)
@@ -99,7 +103,7 @@ class Mixed(Likelihood):
         return self.search(model).maximise(point, held, verbose)
 
     def pinned(self, point: Array) -> Array:
-        own = point[len(point) - len(self.own_names) :]
+        own = point[len(point) - len(self.nuisance_names) :]
         return packed([(factor == 0) & (factor.diagonal() == 0) for factor in self.factors(own)])
 
     def p_value(self, statistic: float, df: int, smaller: Likelihood) -> float:
@@ -135,7 +139,7 @@ class Mixed(Likelihood):
                     starts[at] = terms[at].factor_like((term.to_raw @ factors[at])[kept])
                 else:
                     del terms[at], starts[at]
-                smaller: Likelihood = Multinomial(self.link, self.target, self.weights)
+                smaller: Likelihood = Likelihood(self.family, self.target, self.weights)
                 if terms:
                     smaller = replace(self, terms=tuple(terms))
                 name = f"{label} in {term.name}" if len(kept) else term.name

@@ -9,7 +9,8 @@ import numpy as np
 from ..._solvers.lbfgs import minimize
 from ..._typing import Array
 from ..cuts import CutModel
-from ..likelihood import Optimum, Whitening, whitening
+from ..information import Whitening, whitening
+from ..solver import Optimum
 from .information import Examined, examine
 from .integral import ROUGH, Integral
 

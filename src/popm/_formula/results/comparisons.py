@@ -1,47 +1,22 @@
-"""Tests between nested models: by likelihood ratio, or by Rao and Scott's correction of it."""
+"""Tables of tests, with a row for each term or model."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
-from scipy.special import fdtrc
 
 from ..._data import warn
 from ..._data.messages import listing
+from ..._mle.comparisons import ratio
+from ..._mle.comparisons.nesting import is_nested
+from ..._mle.comparisons.ratio import Test
+from ..fitted import Fitted
 from ..language.columns import label
-from .fitting import Fitted
-from .nesting import projection
-
-
-class Test(NamedTuple):
-    df: int
-    statistic: float
-    p: float
 
 
 def compare(small: Fitted, large: Fitted, reference: Fitted) -> Test:
     """`reference` is the user's own fit, whose kind of errors chooses the test."""
-    df = len(large.point) - len(small.point)
-    ratio = max(2 * (small.optimum.loss - large.optimum.loss), 0.0)
-    if df == 0 or not (small.optimum.converged and large.optimum.converged):
-        return Test(df, np.nan, np.nan)
-    if reference.errors.kind == "model":
-        return Test(df, ratio, large.likelihood.p_value(ratio, df, small.likelihood))
-    # Under the smaller model the ratio is a sum of chi-squares, weighted by these design effects.
-    errors, bread, flat = large.uncertainty
-    mapping = projection(small.model, large.model)[0]
-    mapping = linalg.block_diag(mapping, np.eye(len(large.own), len(small.own)))
-    size = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1.0))[:, None]
-    # A direction that runs off to infinity has no design effect, and takes the others' mean.
-    tested = linalg.null_space((np.hstack([mapping, flat]) / size).T, 1e-9) / size
-    if not tested.size or np.isnan(errors.matrix).any():
-        return Test(df, np.nan, np.nan)
-    effects = linalg.eigvalsh(tested.T @ errors.matrix @ tested, tested.T @ bread @ tested)
-    statistic = ratio / effects.mean() / df
-    effective = df * effects.mean() ** 2 / (effects**2).mean()
-    return Test(df, statistic, float(fdtrc(effective, effective * errors.df, statistic)))
+    return ratio.compare(small, large, reference.errors.kind != "model")
 
 
 def table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted, index: str) -> pd.DataFrame:
@@ -73,10 +48,7 @@ def drop_terms(fitted: Fitted) -> pd.DataFrame:
             smaller = fitted.variant(formulas._replace(**{part: rest}))
             name = label(term) if part == "location" else f"{part}: {label(term)}"
             rows[name] = smaller, compare(smaller, fitted, fitted)
-    for name, (likelihood, own) in fitted.likelihood.reductions(fitted.own).items():
-        start = np.append(fitted.point[: fitted.model.size], own)
-        optimum = likelihood.maximise(fitted.model, start)
-        smaller = replace(fitted, likelihood=likelihood, optimum=optimum)
+    for name, smaller in fitted.reductions().items():
         rows[name] = smaller, compare(smaller, fitted, fitted)
     return table(rows, fitted, "term")
 
@@ -134,13 +106,8 @@ def _require_same_rows(first: Fitted, second: Fitted) -> None:
 
 
 def _is_nested(small: Fitted, large: Fitted) -> bool:
-    if small.likelihood.link != large.likelihood.link or len(small.own) > len(large.own):
+    large.likelihood.nest(small.likelihood)
+    if small.likelihood.link != large.likelihood.link or len(small.nuisance) > len(large.nuisance):
         return False
-    if small.own.size and type(small.likelihood) is not type(large.likelihood):
-        return False
-    # An offset of one model alone must be something that the larger could fit.
-    offsets = [
-        np.zeros(m.rows) if m.offset is None else m.offset for m in (small.model, large.model)
-    ]
-    moved = replace(small.model, location=(offsets[0] - offsets[1])[:, None])
-    return all(projection(model, large.model)[1] for model in (small.model, moved))
+    has_random = [len(fit.nuisance) > len(fit.family_nuisance) for fit in (small, large)]
+    return has_random[0] <= has_random[1] and is_nested(small.model, large.model)

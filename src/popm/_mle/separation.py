@@ -1,14 +1,12 @@
-"""Whether a fit reached a finite maximum, and if not, which terms are the cause."""
-
-from dataclasses import dataclass
+"""Directions in which a likelihood has no maximum, since the data set no bound on them."""
 
 import numpy as np
 from scipy import linalg
 
-from ..._backend.native import core, threads
-from ..._mle.cuts import CutModel, dense
-from ..._typing import Array
-from .nesting import overlap
+from .._backend.native import core, threads
+from .._typing import Array
+from .comparisons.nesting import overlap
+from .cuts import CutModel, dense
 
 # The curvature of a direction that moves the cuts by 1 (root mean square), below which it is flat.
 # That is a standard error of 100 on the latent scale.
@@ -16,33 +14,10 @@ _FLAT = 1e-4
 # A squared Wald statistic. It falls to 0 under separation, whereas an outlier in a column makes
 # its direction look flat but leaves the evidence for it.
 _NO_EVIDENCE = 1e-5
-# The variance given to a flat direction, so that whatever depends on it shows no precision.
-UNBOUNDED = 1e12
 # A log ratio of latent spreads, 20,000 to 1, which is on its way to 0 or infinity.
 _COLLAPSED = 10.0
 # The share of a column's distinct values left out at each end, since an outlier is no collapse.
 _TRIMMED = 0.05
-
-
-@dataclass(frozen=True, eq=False)
-class Convergence:
-    """How a fit ended. It prints as a few sentences.
-
-    `error` is the distance left to the maximum, in standard errors. `separated` names the terms
-    with no finite estimate. `crossed` counts the rows whose thresholds are out of order.
-    """
-
-    converged: bool
-    iterations: int
-    error: float
-    separated: tuple[str, ...]
-    crossed: int
-    problems: tuple[str, ...]
-
-    def __repr__(self) -> str:
-        state = "Converged" if self.converged else "Did not converge"
-        lines = [f"{state}: {self.iterations} iterations, {self.error:.0e} standard errors to go."]
-        return "\n".join(lines + [f"Note: {problem}." for problem in self.problems])
 
 
 def flat_directions(
@@ -80,7 +55,3 @@ def collapsed_scales(model: CutModel, point: Array) -> Array:
         end = int(_TRIMMED * len(values))
         spans[column] = values[~end] - values[end]
     return sizes * spans > _COLLAPSED
-
-
-def crossed_rows(thresholds: Array) -> Array:
-    return np.asarray((np.diff(thresholds) < 0).any(axis=1))

@@ -1,4 +1,4 @@
-"""An estimate's covariance from the spread between units, for `summarize` and `clm` alike.
+"""An estimate's covariance from the spread between units.
 
 `influence` has a row for each group: to first order, how far the estimate moves when one of the
 group's units is left out. A `Refit` gives the estimate, or its move, for each row of weights,
@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from .._mle.units import Units
 from .._typing import Array
+from .units import Units
 
 Refit = Callable[[Array], Array]
 

@@ -1,10 +1,12 @@
 """How the parameters of one model of the cuts lie among those of another, on the same rows."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import linalg
 
-from ..._mle.cuts import CutModel, Matrix, dense
 from ..._typing import Array
+from ..cuts import CutModel, Matrix, dense
 
 # What a nested model's parameter may leave outside the larger model, of its mean square.
 _OUTSIDE = 1e-7
@@ -44,3 +46,10 @@ def projection(source: CutModel, onto: CutModel) -> tuple[Array, bool]:
     factor = linalg.cho_factor(gram / size / size.T + 1e-14 * np.eye(len(gram)))
     mapping = linalg.cho_solve(factor, cross / size) / size
     return mapping, bool((own - (mapping * cross).sum(axis=0) <= _OUTSIDE * own).all())
+
+
+def is_nested(small: CutModel, large: CutModel) -> bool:
+    # An offset of one model alone must be something that the larger could fit.
+    offsets = [np.zeros(m.rows) if m.offset is None else m.offset for m in (small, large)]
+    moved = replace(small, location=(offsets[0] - offsets[1])[:, None])
+    return all(projection(model, large)[1] for model in (small, moved))

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._backend.memory import require_memory
-from ..._backend.native import core, threads
-from ..._data.parameters import random_generator
-from ..._mle.cuts import CutModel
-from ..._mle.likelihood import Likelihood
-from ..._mle.units import Units
-from ..._typing import Array
-from ...inference._variance import Refit, bootstrap, jackknife, sandwich, two_way
-from ..sample.sampling import Sampling
+from .._backend.memory import require_memory
+from .._backend.native import core, threads
+from .._data.parameters import random_generator
+from .._typing import Array
+from .cuts import CutModel
+from .likelihood import Likelihood
+from .resampling import Refit, bootstrap, jackknife, sandwich, two_way
+from .units import Units
 
 KINDS = ("auto", "model", "robust", "jackknife", "bootstrap")
 # Units are few below this many, or this many a parameter. At either limit the plain sandwich's
@@ -29,9 +28,15 @@ _LOST = 1e-7
 
 
 class Request(NamedTuple):
+    """Which errors are wanted, and how the rows were sampled."""
+
     kind: str
     resamples: int
     random_state: Any
+    groupings: tuple[Units, ...]  # of two-way clusters: each way, and then their cells
+    is_plain: bool  # whether each repeat of a row is an independent unit
+    are_votes: bool  # whether the model's errors can stand in where there are too few units
+    prefers_model: bool  # whether the likelihood describes all the spread that there is
 
 
 class Errors(NamedTuple):
@@ -82,7 +87,7 @@ class Estimate:
         model, likelihood = self.model.take(rows), self.likelihood.take(rows, weights[rows])
         found = likelihood.maximise(model, self.point)
         # Under separation, or with a column left empty, the information all but vanishes.
-        left = likelihood.information(model, found.point) + self.filler - _LOST * self.information
+        left = likelihood.hessian(model, found.point) + self.filler - _LOST * self.information
         free = (self.bread.diagonal() > 0) & ~np.pad(
             likelihood.pinned(found.point), (model.size, 0)
         )
@@ -91,13 +96,10 @@ class Estimate:
         return move - self.bread @ (self.filler @ move) if finite else move + np.nan
 
 
-def estimate_errors(
-    request: Request, estimate: Estimate, sampling: Sampling, prefers_model: bool, votes: bool
-) -> Errors:
-    """`votes` says that the model's own errors can stand in where there are too few units."""
+def estimate_errors(request: Request, estimate: Estimate) -> Errors:
     from_model = Errors("model", estimate.bread, np.inf, "model-based (observed information)")
-    kind, ways = request.kind, sampling.groupings[:2]
-    if kind == "model" or (kind == "auto" and prefers_model):
+    kind, ways = request.kind, request.groupings[:2]
+    if kind == "model" or (kind == "auto" and request.prefers_model):
         return from_model
     slopes = estimate.model.size - estimate.model.basis.shape[1]
     fewest = min(ways, key=lambda grouping: grouping.df)
@@ -105,17 +107,17 @@ def estimate_errors(
     saturated = fewest.count <= estimate.model.rows <= estimate.model.location.shape[1] + 1
     if fewest.df < 2 or saturated:
         reason = f"{fewest} are too few to show their own spread"
-        if kind == "auto" and votes and sampling.is_plain:
+        if kind == "auto" and request.are_votes and request.is_plain:
             return from_model._replace(notes=(f"{reason}, so votes are taken as independent",))
-        remedy = "use covariance='model'" if sampling.is_plain else "leave out clusters and strata"
+        remedy = "use covariance='model'" if request.is_plain else "leave out clusters and strata"
         note = f"there are no errors: {reason}; for independent votes {remedy}"
         return Errors(kind, np.full_like(estimate.bread, np.nan), np.inf, "none", (note,))
 
-    influences = [estimate.influence(grouping) for grouping in sampling.groupings]
+    influences = [estimate.influence(grouping) for grouping in request.groupings]
     few = any(map(_are_few, ways, influences))
     cost = estimate.refit_cost * sum(len(grouping.copies) for grouping in ways)
     if kind == "auto":
-        refits = few and not sampling.roles.is_survey and cost < _AUTO_BUDGET
+        refits = few and fewest.strata is None and cost < _AUTO_BUDGET
         kind = "jackknife" if refits else "robust"
     cost = estimate.refit_cost * request.resamples * len(ways) if kind == "bootstrap" else cost
     if kind != "robust" and cost > _BUDGET:
@@ -125,7 +127,7 @@ def estimate_errors(
         )
 
     notes: list[str] = []
-    parts = list(map(sandwich, sampling.groupings, influences))
+    parts = list(map(sandwich, request.groupings, influences))
     units = " and ".join(map(str, ways))
     wording = f"robust (sandwich) over {units}"
     if kind != "robust":
@@ -140,7 +142,7 @@ def estimate_errors(
         for at, (part, remarks) in enumerate(found):
             parts[at] = np.full_like(estimate.bread, np.nan) if part is None else part
             notes += [f"there are no errors: {remarks[0]}"] if part is None else remarks
-    elif few and not sampling.roles.is_survey:
+    elif few and fewest.strata is None:
         notes.append("few units decide some coefficients, so the sandwich tends to be too small")
         if request.kind == "auto":
             rows = max(estimate.model.rows, fewest.count)

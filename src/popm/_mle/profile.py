@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from .fitting import Fitted
+from .fit import Fit
 
 # Each try goes twice as far, so a side is open if the likelihood is still high 2**12 errors away.
 _DOUBLINGS = 12
@@ -44,31 +44,35 @@ def profile_bounds(
     return bound(-1, limits[0]), bound(1, limits[1])
 
 
-def profile_interval(fitted: Fitted, index: int, level: float) -> tuple[float, float]:
-    """Of one location or scale effect. Errors not from the model rescale the deviance."""
-    errors, bread, _ = fitted.uncertainty
-    model, likelihood, top = fitted.model, fitted.likelihood, fitted.point
+def profile_interval(
+    fit: Fit, index: int, level: float, limits: tuple[float, float] = (-np.inf, np.inf)
+) -> tuple[float, float]:
+    """Of one parameter. Errors that are not from the model rescale the deviance."""
+    errors, bread, _ = fit.uncertainty
+    model, likelihood, top = fit.model, fit.likelihood, fit.point
     held = np.arange(len(top)) == index
-    normal = float(ndtri((1 + level) / 2))
-    se = float(np.sqrt(bread[index, index]))
-    infinite = fitted.infinite[index]
-    inflation = 1.0
-    if errors.kind != "model":
-        inflation = errors.matrix[index, index] / se**2 * (fitted.quantile(level) / normal) ** 2
-        inflation = np.nan if infinite else inflation
+    se, infinite, inflation = float(np.sqrt(bread[index, index])), fit.infinite[index], 1.0
+    if errors.kind != "model" and se != 0:
+        widening = fit.quantile(level) / ndtri((1 + level) / 2)
+        inflation = np.nan if infinite else errors.matrix[index, index] / se**2 * widening**2
     if not np.isfinite(se * inflation):
         return np.nan, np.nan
     # The others follow along their regression on this one, which leaves each refit little to do.
-    follow = held if infinite else bread[index] / bread[index, index]
+    follow, step = held, se * inflation**0.5
+    if index >= model.size:  # near its boundary, a nuisance parameter's error can be any size
+        step = step if 0 < step < 1 else 1.0
+    elif not infinite:
+        follow = bread[index] / bread[index, index]
 
     def deviance(value: float) -> float:
         if infinite and (value - top[index]) * top[index] > 0:
             return 0.0  # further along the way that it ran off
         for direction in (follow, held):
             start = top + (value - top[index]) * direction
+            start[index] = value
             if np.isfinite(likelihood.evaluate(model, start)[0]):
-                fall = likelihood.maximise(model, start, held).loss - fitted.optimum.loss
+                fall = likelihood.maximise(model, start, held).loss - fit.optimum.loss
                 return 2 * fall / inflation
         return np.inf
 
-    return profile_bounds(deviance, float(top[index]), se * inflation**0.5, level)
+    return profile_bounds(deviance, float(top[index]), step, level, limits)

@@ -1,1 +1,0 @@
-"""Fits of a model and of its neighbours, for errors, tests and profiles."""

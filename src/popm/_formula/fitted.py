@@ -1,0 +1,139 @@
+"""A fit whose rows and parameters have names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .._data.messages import listing
+from .._mle.covariance import Errors, Request
+from .._mle.cuts import CutModel
+from .._mle.fit import Fit, Uncertainty
+from .._mle.likelihood import Likelihood
+from .._mle.solver import Optimum
+from .._typing import Array
+from .language.design import Design, Formulas, learn_design
+from .sample.response import Response
+from .sample.sampling import Sampling
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What all models of one data set share. `index` labels the rows of `frame`."""
+
+    frame: pd.DataFrame
+    index: pd.Index
+    response: Response
+    sampling: Sampling
+    request: Request
+
+    @property
+    def sizes(self) -> Array:
+        """How much each row counts: its weight times its votes."""
+        weights = self.sampling.weights
+        return self.response.totals if weights is None else self.response.totals * weights
+
+
+@dataclass(frozen=True, eq=False)
+class Convergence:
+    """How a fit ended. It prints as a few sentences.
+
+    `error` is the distance left to the maximum, in standard errors. `separated` names the terms
+    with no finite estimate. `crossed` counts the rows whose thresholds are out of order, which
+    only a stored fit of an earlier version can have.
+    """
+
+    converged: bool
+    iterations: int
+    error: float
+    separated: tuple[str, ...]
+    crossed: int
+    problems: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        state = "Converged" if self.converged else "Did not converge"
+        lines = [f"{state}: {self.iterations} iterations, {self.error:.0e} standard errors to go."]
+        return "\n".join(lines + [f"Note: {problem}." for problem in self.problems])
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted(Fit):
+    sample: Sample
+    design: Design
+
+    def reported(self, values: Array) -> Array:
+        return self.design.reported(values)
+
+    def mean_squares(self) -> Array:
+        return self.design.mean_squares
+
+    def variant(self, formulas: Formulas) -> Self:
+        """The fit of other terms to the same rows."""
+        old = self.design
+        design, model = learn_design(
+            formulas, self.sample.frame, old.basis, old.basis_names, old.offset
+        )
+        return replace(self.refit(model), design=design)
+
+    def convergence(self) -> Convergence:
+        infinite, problems = self.infinite[: self.model.size], []
+        terms = list(dict.fromkeys(np.array(self.design.labels)[infinite].tolist()))
+        terms = [term for term in terms if term != "thresholds"] or terms
+        if terms:
+            names = np.array(self.design.names, dtype=object)[infinite]
+            problems.append(
+                f"there is separation in {listing(terms)}: the data set no bound on "
+                f"{listing(names, 6)}, which therefore have no errors. Merge levels or classes, or "
+                "drop the term; drop1 and profile intervals still work"
+            )
+        remedy = "put numbers in the scale inside center(), or " if self.design.scale.names else ""
+        if not terms and not self.optimum.converged:
+            problems.append(
+                f"the fit stopped {self.optimum.error:.1g} standard errors short of a maximum; "
+                f"{remedy}simplify the model"
+            )
+        elif np.isnan(self.uncertainty.bread).any():
+            problems.append(
+                "there are no errors, since the information matrix is not positive definite; "
+                f"{remedy}simplify the model"
+            )
+        iterations, error = self.optimum.iterations, self.optimum.error
+        return Convergence(not problems, iterations, error, tuple(terms), 0, tuple(problems))
+
+
+def fit_model(
+    sample: Sample, design: Design, model: CutModel, likelihood: Likelihood, verbose: bool = False
+) -> Fitted:
+    return Fitted(model, likelihood, likelihood.fit(model, verbose), sample.request, sample, design)
+
+
+def stored_fit(fitted: Fitted) -> dict[str, Any]:
+    """A maximum and its errors as plain data, so that a pickle repeats no search or bootstrap.
+
+    The point is that of centred columns, since moving it to the user's origin loses digits.
+    """
+    errors, bread, flat = fitted.uncertainty
+    return {
+        "names": fitted.design.names,
+        "optimum": fitted.optimum._asdict(),
+        "errors": errors._asdict(),
+        "bread": bread,
+        "flat": flat,
+    }
+
+
+def restored_fit(
+    sample: Sample,
+    design: Design,
+    model: CutModel,
+    likelihood: Likelihood,
+    stored: Mapping[str, Any],
+) -> Fitted:
+    if design.names != stored["names"]:
+        raise ValueError("the stored terms no longer give the stored parameters; fit them again")
+    optimum, errors = Optimum(**stored["optimum"]), Errors(**stored["errors"])
+    fitted = Fitted(model, likelihood, optimum, sample.request, sample, design)
+    vars(fitted)["uncertainty"] = Uncertainty(errors, stored["bread"], stored["flat"])
+    return fitted

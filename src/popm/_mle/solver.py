@@ -1,0 +1,112 @@
+"""The maximum of a likelihood, by L-BFGS-B in coordinates that whiten its information."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._solvers.hessian import Coordinates
+from .._solvers.lbfgs import minimize
+from .._typing import Array
+from . import order
+from .cuts import CutModel
+from .information import Information
+
+# The distance left to the maximum, in standard errors.
+TOLERANCE = 1e-6
+# An ordinary fit takes about ten iterations, and one that separates about a hundred.
+MAX_ITER = 1000
+# Steps under constraints, and halvings of one. A fit that separates takes about forty steps.
+_MOST_STEPS, _MOST_HALVINGS = 200, 40
+# Rounding in a sum over rows, relative to its value.
+_VALUE_NOISE = 1e-12
+
+
+class Optimum(NamedTuple):
+    point: Array
+    loss: float
+    converged: bool
+    iterations: int
+    error: float  # the distance left, in standard errors
+
+
+def climb(
+    evaluate: Callable[[Array], tuple[float, Array]],
+    curvature: Callable[[Array], Information],
+    start: Array,
+    held: Array | None = None,
+    *,
+    ordered: CutModel | None = None,
+    tolerance: float = TOLERANCE,
+    max_iter: int = MAX_ITER,
+    verbose: bool = False,
+    has_state: bool = False,
+) -> Optimum:
+    """`evaluate` gives the loss and its gradient. Coordinates that `held` marks stay as they are.
+
+    The thresholds of an `ordered` model stay in order on each of its rows. `has_state` says that
+    `curvature` may change what `evaluate` gives, as it does by moving a mode of random effects.
+    """
+    free = np.ones(len(start), dtype=bool) if held is None else ~held
+    problem = _FreeCoordinates(evaluate, curvature, start, free, has_state)
+    with np.errstate(over="ignore", invalid="ignore"):
+        report = _progress if verbose else None
+        found = minimize(
+            problem, start[free], tolerance=tolerance, max_iter=max_iter, report=report
+        )
+        point = problem.whole(found.point)
+        if ordered is None or (found.converged and order.holds(ordered, point)):
+            return Optimum(point, found.value, found.converged, found.iterations, found.error)
+        return _climb_in_order(problem, ordered, tolerance)
+
+
+def _progress(iteration: int, loss: float, error: float) -> None:
+    print(f"iteration {iteration}: log likelihood {-loss:.6f}, {error:.1e} errors to go")
+
+
+@dataclass
+class _FreeCoordinates:
+    """The solver's `Problem`, in the coordinates that are not held."""
+
+    loss: Callable[[Array], tuple[float, Array]]
+    curvature: Callable[[Array], Information]
+    origin: Array
+    free: Array
+    has_state: bool
+    may_flatten: bool = False
+
+    def whole(self, point: Array) -> Array:
+        whole = self.origin.copy()
+        whole[self.free] = point
+        return whole
+
+    def evaluate(self, point: Array) -> tuple[float, Array]:
+        loss, gradient = self.loss(self.whole(point))
+        return loss, gradient[self.free]
+
+    def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Coordinates]:
+        """The solver evaluates a point anew if it is handed a copy."""
+        coordinates = self.curvature(self.whole(point)).among(self.free).coordinates()
+        return point.copy() if self.has_state else point, coordinates
+
+
+def _climb_in_order(problem: _FreeCoordinates, model: CutModel, tolerance: float) -> Optimum:
+    """Sequential quadratic programming, since L-BFGS-B knows no constraints but bounds."""
+    point = order.restored(model, problem.origin)[problem.free]
+    (loss, gradient), steps, error = problem.evaluate(point), 0, np.inf
+    while steps < _MOST_STEPS and np.isfinite(loss):
+        coordinates = problem.prepare(point, 1, False)[1]
+        step, error = order.newton_step(
+            model, problem.whole(point), problem.free, gradient, coordinates
+        )
+        if not error > tolerance:
+            break
+        for halving in range(_MOST_HALVINGS):
+            trial = point + step / 2**halving
+            if (at := problem.evaluate(trial))[0] <= loss + _VALUE_NOISE * abs(loss):
+                break
+        else:
+            break
+        point, (loss, gradient), steps = trial, at, steps + 1
+    return Optimum(problem.whole(point), loss, error <= tolerance, steps, error)
