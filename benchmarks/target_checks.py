@@ -1,71 +1,92 @@
-"""How often the checks of a table of counts give a false alarm, and how often they find a fault.
+"""How often an honest table is refused, and how often a misread one is.
 
-python -m benchmarks.target_checks [folder of tables with y_<class> columns]
+python -m benchmarks.target_checks FOLDER [samples of each table]
+
+The folder holds CSV or Parquet tables with y_<class> columns of counts, or labels in y. A sample
+has 4 to 20 rows: half are drawn at random, and half are neighbours in the file.
 """
 
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
-from popm.dominance import to_cumulative
+from popm._data import check_target
+from popm._data.rows import Block, LocalRows
+from popm._penalised.designs.outliers import check_far_values
+from popm._penalised.designs.scaling import standardizer
+from popm.targets import from_raters
 
-SIZES, DRAWS = (4, 10, 30, 300), 500
-FORMS = {
-    "honest": lambda counts: counts,
-    "a column of totals": lambda counts: np.c_[counts, counts.sum(axis=1)],
-    "a row of totals": lambda counts: np.r_[counts, [counts.sum(axis=0)]],
+FAULTS = {
+    "total column": lambda counts: np.c_[counts, counts.sum(axis=1)],
+    "total row": lambda counts: np.r_[counts, [counts.sum(axis=0)]],
     "cumulative": lambda counts: counts.cumsum(axis=1),
-    "cumulative from the top": lambda counts: counts[:, ::-1].cumsum(axis=1)[:, ::-1],
 }
 
 
-def simulate(rows, rng):
-    """3 to 7 classes of any shape, a weak or a strong effect, and 5 to 4,000 votes a row."""
-    cuts = logit(rng.dirichlet(np.full(rng.integers(3, 8), 2)).cumsum()[:-1])
-    latent = rng.choice([0.2, 0.5, 1]) * rng.normal(size=(rows, 1))
-    votes = rng.choice([10, 40, 200, 2000])
-    shares = np.diff(expit(cuts - latent), prepend=0, append=1)
-    return rng.multinomial(rng.integers(votes // 2, 2 * votes, rows), shares)
+def check_features(X):
+    rows = LocalRows(Block(X, np.zeros(len(X))))
+    check_far_values(rows, standardizer(rows).scale)
 
 
-def is_doubted(Y):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+def check_panel(counts):
+    """Three raters, who vote as the row's voters did."""
+    curves = counts.cumsum(axis=1) / counts.sum(axis=1, keepdims=True)
+    draws = np.random.default_rng(int(counts.sum())).random((len(counts), 3, 1))
+    from_raters((draws > curves[:, None]).sum(axis=2) + 1)
+
+
+def refused(check, samples):
+    """In 1,000."""
+    count = 0
+    for sample in samples:
         try:
-            to_cumulative(Y)
+            check(sample)
         except ValueError:
-            return True
-    return bool(caught)
+            count += 1
+    return 1000 * count / len(samples)
 
 
-def rates(draw):
-    """The percent of tables that get a warning, by form and number of rows."""
-    rng, found = np.random.default_rng(0), {}
-    for rows in SIZES:
-        tables = [draw(rows, rng) for _ in range(DRAWS)]
-        found[rows] = {
-            name: 100 * np.mean([is_doubted(form(counts)) for counts in tables])
-            for name, form in FORMS.items()
-        }
-    return pd.DataFrame(found).round(1)
+def draw(rows, rng):
+    size = rng.integers(4, min(20, rows) + 1)
+    if rng.random() < 0.5:
+        return rng.choice(rows, size, replace=False)
+    return rng.integers(rows - size + 1) + np.arange(size)
 
 
-def main(folder=None):
-    print("Simulated\n", rates(simulate))
-    if folder is None:
-        return
-    paths = sorted(Path(folder).rglob("*.csv"))
-    tables = [pd.read_csv(path, usecols=lambda name: name[:2] == "y_").to_numpy() for path in paths]
-    tables = [table for table in tables if table.size and len(table) >= max(SIZES)]
+def measure(table, draws):
+    target = table.filter(regex="^y(_|$)")
+    if target.empty or target.select_dtypes("number").empty:
+        return None
+    check_target(target)  # its names, and all its rows
+    X = table.drop(columns=target.columns).select_dtypes("number").astype(float)
+    X, Y = np.ascontiguousarray(X.fillna(X.median()).fillna(0)), target.to_numpy()
+    rng = np.random.default_rng(0)
+    picks = [draw(len(Y), rng) for _ in range(draws)]
+    samples = [Y[rows] for rows in picks]
+    found = {"honest": refused(check_target, samples)}
+    if X.size:
+        found["honest X"] = refused(check_features, [X[rows] for rows in picks])
+        found["whole X"] = refused(check_features, [X])
+    if Y.shape[1] > 1:
+        found["honest raters"] = refused(check_panel, samples[: draws // 4])
+        for name, spoil in FAULTS.items():
+            found[name] = refused(check_target, [spoil(each) for each in samples[: draws // 20]])
+    return found
 
-    def draw(rows, rng):
-        return rng.choice(tables[rng.integers(len(tables))], rows, replace=False)
 
-    print(f"Rows drawn from {len(tables)} real tables\n", rates(draw))
+def main(folder, draws=4000):
+    found = {}
+    for path in sorted(Path(folder).rglob("*")):
+        read = {".csv": pd.read_csv, ".parquet": pd.read_parquet}.get(path.suffix)
+        if read and (rates := measure(read(path), int(draws))):
+            found[path.stem] = rates
+    rates = pd.DataFrame(found).T
+    print(
+        "Refusals in 1,000\n",
+        pd.concat([rates, rates.mean().to_frame("mean").T]).round(2).to_string(),
+    )
 
 
 if __name__ == "__main__":

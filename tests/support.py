@@ -166,6 +166,10 @@ def newton(K, Y, alpha, weights=None):
     raise AssertionError("Newton's method did not converge")
 
 
+def refused(pattern):
+    return pytest.raises(ValueError, match=pattern)
+
+
 @contextmanager
 def one_warning(pattern):
     """Expect just one warning, which points at the test's own line."""

@@ -13,8 +13,7 @@ void bind_targets(py::module_& m) {
         double *data = out.mutable_data(), *sums = totals.mutable_data();
         const ShareSummary s = released(
             threads, [&](const Team& team) { return normalise_shares(team, rows, data, sums); });
-        return py::make_tuple(out, totals, s.valid, py::make_tuple(s.low[0], s.low[1]),
-                              py::make_tuple(s.high[0], s.high[1]), s.all_rise_to_one,
+        return py::make_tuple(out, totals, s.valid, s.fractional, s.all_rise_to_one,
                               s.any_sum_to_more, s.least_total, s.most_total);
     });
 }

@@ -8,7 +8,7 @@
 namespace popm {
 namespace {
 
-constexpr ShareSummary kNoRows{true, true, false, {INFINITY, INFINITY}, {0.0, 0.0}, INFINITY, 0.0};
+constexpr ShareSummary kNoRows{true, true, false, false, INFINITY, 0.0};
 
 double as_share(double value) { return value > 10.0 ? value / 100 : value; }
 
@@ -16,11 +16,6 @@ double as_share(double value) { return value > 10.0 ? value / 100 : value; }
 bool is_whole(double value) {
     if (!(std::abs(value) < 0x1p52)) return true;
     return std::abs(value - static_cast<double>(static_cast<Index>(value + 0.5))) <= 1e-14 * value;
-}
-
-void widen(ShareSummary& summary, int range, double low, double high) {
-    summary.low[range] = std::min(summary.low[range], low);
-    summary.high[range] = std::max(summary.high[range], high);
 }
 
 // Returns the total.
@@ -38,10 +33,7 @@ double add_row(ShareSummary& summary, double* row, Index count) {
         summary.any_sum_to_more |= total > 1.03 * row[count - 1];
     }
     const bool whole = std::all_of(row, row + count, is_whole);
-    if (!whole) {
-        widen(summary, 0, total, total);
-        widen(summary, 1, as_share(total), as_share(total));
-    }
+    summary.fractional |= !whole;
     summary.least_total = std::min(summary.least_total, total);
     summary.most_total = std::max(summary.most_total, total);
     for (Index c = 0; c < count; ++c) row[c] /= total;
@@ -68,7 +60,7 @@ ShareSummary normalise_shares(const Team& team, const Matrix& Y, double* out, do
         whole.any_sum_to_more |= part.any_sum_to_more;
         whole.least_total = std::min(whole.least_total, part.least_total);
         whole.most_total = std::max(whole.most_total, part.most_total);
-        for (const int range : {0, 1}) widen(whole, range, part.low[range], part.high[range]);
+        whole.fractional |= part.fractional;
     }
     return whole;
 }

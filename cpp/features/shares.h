@@ -9,8 +9,7 @@ struct ShareSummary {
     bool valid;            // nothing is negative, and every total is positive and finite
     bool all_rise_to_one;  // or to 100
     bool any_sum_to_more;  // than their last entry
-    // The range of totals among rows that are not counts: as given, then with percents as shares.
-    double low[2], high[2];
+    bool fractional;       // some value is not a whole number
     double least_total, most_total;  // among all rows
 };
 

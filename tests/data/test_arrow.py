@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from support import assert_close, labelled, one_warning, problem, shares_of
+from support import assert_close, labelled, problem, refused, shares_of
 
 from popm import ProportionalOdds, metrics
 from popm.baselines import compare
@@ -28,7 +28,7 @@ def test_columns_are_matched_by_name(form):
     assert_close(model.score(FEATURES, form(SHARES.select([1, 2, 0]))), -metrics.maec(Y, expected))
     with pytest.raises(ValueError, match="same order"):
         model.predict(form(FEATURES.select([1, 0, 2])))
-    with one_warning("alphabetical"):
+    with refused("alphabetical"):
         ProportionalOdds().fit(X, form(SHARES.select(sorted(WORDS))))
 
 

@@ -265,9 +265,9 @@ def test_bad_input_gets_the_local_message(fault):
     assert str(actual.value) == str(expected.value)
 
 
-def test_warnings_about_the_whole_table_come_once():
-    totals = np.where(np.arange(4400) < 1500, 0.8, 1)[:, None]  # even within each block
-    with one_warning("a class may be missing"):
+def test_the_table_is_judged_as_a_whole():
+    totals = np.where(np.arange(4400) < 3000, 0.8, 1)[:, None]  # even within each block
+    with pytest.raises(ValueError, match="a class seems to be missing"):
         ProportionalOdds().fit(array(X), array(Y * totals))
     with one_warning(r"empty classes, \[3\]"):
         model = ProportionalOdds(classes=range(4)).fit(array(X), array(RANKS))

@@ -5,7 +5,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from support import assert_close, labelled, one_warning, problem
+from support import assert_close, labelled, problem, refused
 
 from popm import OrdinalClassifier, ProportionalOdds, metrics
 
@@ -67,29 +67,29 @@ def test_arrays_from_one_source_stay_paired():
     assert len(RUNS) == 4
 
 
-def test_arrays_from_separate_shuffles_get_a_warning():
+def test_arrays_from_separate_shuffles_are_refused():
     frame = dd.from_pandas(TABLE, 4).shuffle("id")
-    with one_warning("same merges or shuffles.*persist"):
+    with refused("same merges or shuffles.*persist"):
         ProportionalOdds().fit(frame[XS].to_dask_array(), frame[YS].to_dask_array())
     frame = frame.persist()
     arrays = (frame[names].to_dask_array() for names in (XS, YS, "w"))
     assert_close(ProportionalOdds().fit(*arrays).coef_, LOCAL.coef_)
 
 
-def test_a_target_computed_apart_from_a_merge_gets_a_warning():
+def test_a_target_computed_apart_from_a_merge_is_refused():
     frame = dd.from_pandas(TABLE[[*XS, "id"]], 4).merge(dd.from_pandas(TABLE[[*YS, "id"]], 3))
     for call in (ProportionalOdds().fit, LOCAL.score):
-        with one_warning("same merges or shuffles"):
+        with refused("same merges or shuffles"):
             call(frame[XS], frame[YS].compute().to_numpy())
     ordered = TABLE.set_index("id").sort_index()
     model = ProportionalOdds().fit(frame.set_index("id")[XS], ordered[YS], ordered["w"])
     assert_close(model.coef_, LOCAL.coef_)
 
 
-def test_an_index_in_another_order_gets_the_local_warning():
+def test_an_index_in_another_order_is_refused():
     X, Y = dd.from_pandas(TABLE[XS], 4), TABLE[YS].sample(frac=1, random_state=0)
     for target in (Y, dd.from_pandas(Y, 3, sort=False)):
         for call in (ProportionalOdds().fit, LOCAL.score):
-            with one_warning("X and Y have the same index labels in different orders"):
+            with refused("X and Y have the same index labels on different rows"):
                 call(X, target)
     assert ProportionalOdds().fit(X, Y.set_axis(Y.index + 1)).converged_  # other labels

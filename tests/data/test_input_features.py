@@ -189,11 +189,19 @@ def test_feature_names_must_match_at_predict(name):
     assert not hasattr(estimator.fit(X, RANKS), "feature_names_in_")
 
 
-def test_rows_are_matched_by_position_with_a_warning(estimator):
-    expected = shares_of(estimator.fit(FRAME, RANKS), FRAME)
-    with one_warning("different orders; rows are matched by position"):
+def test_rows_in_another_order_are_refused(estimator):
+    with pytest.raises(ValueError, match=r"index labels on different rows.*Y.loc\[X.index\]"):
         estimator.fit(FRAME, pd.Series(RANKS, index=FRAME.index[::-1]))
-    assert_close(shares_of(estimator, FRAME), expected, 0)
+
+
+def test_indexes_that_lost_different_rows_are_refused_and_fresh_ones_are_not():
+    rows = np.arange(len(RANKS) + 1)
+    days = pd.date_range("2020", periods=len(rows))
+    for ours, theirs in ((np.delete(rows, 3), np.delete(rows, 9)), (days[1:], days[:-1])):
+        with pytest.raises(ValueError, match="index labels on different rows"):
+            ProportionalOdds().fit(FRAME.set_axis(ours), pd.Series(RANKS, theirs))
+    fresh = FRAME.reset_index(drop=True), pd.Series(RANKS, np.delete(rows, 9))
+    assert_close(ProportionalOdds().fit(*fresh).coef_, ProportionalOdds().fit(FRAME, RANKS).coef_)
 
 
 def test_predict_needs_a_fit(estimator):

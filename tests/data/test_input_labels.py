@@ -94,7 +94,7 @@ def test_words_with_no_order_are_refused(estimator, target):
 
 @pytest.mark.parametrize(
     ("label", "remedy"),
-    [("High", "did you mean 'high'"), (" low", "did you mean 'low'"), ("top", "classes=")],
+    [("High", "did you mean 'high'"), ("top", "classes=")],
 )
 def test_a_label_outside_classes_is_refused(estimator, label, remedy):
     target = NAMED.tolist()

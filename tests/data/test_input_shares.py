@@ -31,10 +31,8 @@ def test_totals_as_weights_make_each_vote_count(name):
     assert abs(make(name).fit(X, COUNTS).predict(X) - expected).max() > 1e-3
 
 
-def test_uneven_totals_are_fitted_with_one_warning(membership):
-    with one_warning("a class may be missing"):
-        membership.fit(X, Y * np.linspace(0.9, 1, len(Y))[:, None])
-    uneven = membership.predict(X)
+def test_weighted_counts_are_divided_by_their_totals(membership):
+    uneven = membership.fit(X, Y * np.linspace(3, 400, len(Y))[:, None]).predict(X)
     assert_close(uneven, membership.fit(X, Y).predict(X))
 
 
@@ -66,11 +64,7 @@ def test_one_row_among_thousands_decides_the_verdict(row):
     features, shares = problem(3000)
     rising = shares.cumsum(axis=1)
     rising[row] = np.sort(shares[row])[::-1] * rising[0].sum()
-    with one_warning("a class may be missing"):  # and no longer cumulative
-        ProportionalOdds().fit(features, rising)
-    shares[row] *= 0.9
-    with one_warning("totals run from 0.9 to 1;"):
-        ProportionalOdds().fit(features, shares)
+    assert ProportionalOdds().fit(features, rising).converged_  # no longer cumulative
     shares[row] = 0
     with pytest.raises(ValueError, match=f"Y row {row} is all zeros"):
         ProportionalOdds().fit(features, shares)
@@ -100,18 +94,6 @@ def test_a_column_outside_classes_names_the_near_match(membership):
 def test_classes_must_match_the_number_of_columns(membership):
     with pytest.raises(ValueError, match="Y has 3 columns, but there are 2 classes"):
         membership.set_params(classes=[0, 1]).fit(X, Y)
-
-
-def test_alphabetical_columns_are_used_as_given_with_a_warning(membership):
-    with one_warning(r"alphabetical order, \['High', 'Low', 'Medium'\].*classes="):
-        membership.fit(X, pd.DataFrame(Y, columns=sorted(WORDS)))
-    assert list(membership.classes_) == sorted(WORDS)
-
-
-def test_numbered_columns_sorted_as_text_get_a_warning():
-    with one_warning(r"\['r1', 'r10', 'r2'\]"):
-        model = ProportionalOdds().fit(X, pd.DataFrame(Y, columns=["r1", "r10", "r2"]))
-    assert_close(model.predict(X), ProportionalOdds().fit(X, Y).predict(X))
 
 
 @pytest.mark.parametrize(

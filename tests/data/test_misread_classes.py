@@ -1,13 +1,16 @@
-"""Class names and labels that would be misread get a warning. Honest ones get none."""
+"""Class names and labels that would be misread are refused. Honest ones are not."""
+
+import io
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from support import one_warning
+from support import refused
 
-from popm import metrics
+from popm import clm, metrics
 from popm._data import check_target
+from popm.targets import from_raters
 
 WORDS = ["Very poor", "Poor", "Fair", "Good", "Very good"]
 
@@ -65,9 +68,11 @@ HONEST_NAMES = [
             "A1|A2|B1|B2|C1|C2",
             "none|partial|total",
             "Detractor|Passive|Promoter",
-            "Strongly agree|Agree|Disagree|Strongly disagree",
             "Not used|Sometimes used|Often used",
-            "Often seen|Rarely seen|Never seen",
+            "1 poor|2 fair|3 good|4 wow",
+            "★|★★|★★★",
+            "control|treated",
+            "10-19 years|20-29 years|30 and over",
             "--|-|0|+|++",
         ]
     ),
@@ -77,7 +82,7 @@ HONEST_NAMES = [
 
 
 @pytest.mark.parametrize("names", HONEST_NAMES, ids=str)
-def test_honest_names_are_quiet(names):
+def test_honest_names_are_accepted(names):
     for target in (named(names), ordered(names)):
         assert check_target(target).classes.tolist() == names
 
@@ -98,19 +103,16 @@ def test_honest_names_are_quiet(names):
                 "+2|+1|0|-1|-2",
                 "3 of 3|2 of 3|1 of 3",
                 "2 hours|1 hour|30 min",
-                "1 week|1 day|1 hour",
                 "3 highly|2 fairly|1 slightly",
-                "1k-5k|500-1k|100-500",
                 "rating_three_count|rating_two_count|rating_one_count",
                 "Stage IV|Stage III|Stage II|Stage I",
-                "★★★|★★|★",
             ]
         ),
     ],
     ids=str,
 )
 def test_numbered_columns_out_of_order(names):
-    with one_warning("numbers that do not rise.*classes="):
+    with refused("(numbers that do not rise|words out of order).*classes="):
         check_target(named(names))
     check_target(named(names), names)
     check_target(ordered(names))  # put in that order on purpose
@@ -142,14 +144,16 @@ def test_numbered_columns_out_of_order(names):
 )
 def test_an_order_that_is_merely_alphabetical(names):
     for target in (named(names), ordered(names), pl.Series(names, dtype=pl.Enum(names))):
-        with one_warning("alphabetical order.*classes="):
+        with refused("alphabetical order.*classes="):
             check_target(target)
         check_target(target, names)
 
 
-@pytest.mark.parametrize("names", split(["Low|High|Medium", "low risk|high risk|medium risk"]))
+@pytest.mark.parametrize(
+    "names", split(["Low|High|Medium", "low risk|high risk|medium risk", "Good|Fair|Poor"])
+)
 def test_columns_in_the_order_that_a_pivot_met_them(names):
-    with one_warning("not in the usual order.*classes="):
+    with refused("words out of order.*classes="):
         check_target(named(names))
 
 
@@ -163,7 +167,7 @@ def test_columns_in_the_order_that_a_pivot_met_them(names):
 def test_words_for_no_answer(label):
     for names in ([*WORDS, label], [label, *WORDS], [f"q1_{name}" for name in (*WORDS, label)]):
         for target in (named(names), ordered(names)):
-            with one_warning(f"{label}.*no answer.*drop"):
+            with refused(f"{label}.*no answer.*drop"):
                 check_target(target)
             check_target(target, names)
 
@@ -188,21 +192,21 @@ def test_words_for_no_answer(label):
         (range(1, 6), [-32768]),
         (range(-2, 3), [-99, 99]),
         (range(0, 101, 20), [-1]),
-        (range(0, 101, 20), [99]),
+        (range(101), [999]),
         ([0, 5, 10, 25, 50], [-9]),
     ],
     ids=str,
 )
 def test_codes_for_no_answer(scale, codes):
     labels = sorted([*scale, *codes])
-    with one_warning(f"labels .{str(codes)[1:-1]}., which seem to mean no answer"):
+    with refused(f"labels .{str(codes)[1:-1]}., which seem to mean no answer"):
         check_target(np.repeat(labels, 40))
     check_target(np.repeat(labels, 40), labels)
 
 
 @pytest.mark.parametrize("names", [[1, 2, 3, 99], ["y_1", "y_2", "y_3", "y_-9"], [1, 2, np.nan]])
 def test_columns_named_by_codes(names):
-    with one_warning("no answer"):
+    with refused("no answer"):
         check_target(named(names))
 
 
@@ -233,7 +237,52 @@ def test_columns_named_by_codes(names):
     ],
     ids=str,
 )
-def test_honest_scales_are_quiet(scale):
+def test_honest_scales_are_accepted(scale):
     labels = np.repeat(scale, 40)
     assert check_target(labels).classes.tolist() == list(scale)
     assert metrics.concordance_index(labels, labels) == 1
+
+
+@pytest.mark.parametrize("top", [77, 99])
+def test_no_code_is_imagined_among_measurements(top):
+    values = np.append(np.random.default_rng(0).choice(top // 2, 30, replace=False) / 4, [-1, top])
+    assert len(check_target(np.repeat(values, 40)).classes) == 32
+
+
+@pytest.mark.parametrize("scale", ["1|2|3|4|5", "7|8|9|10|11", "0.5|1|1.5"])
+def test_numbers_kept_as_text_are_ranked_as_numbers(scale):
+    names = scale.split("|")
+    ranks = np.tile(np.arange(len(names))[::-1], 9)
+    text, numbers = np.take(names, ranks), list(map(float, names))
+    for labels in (text, pd.Series(text, dtype="category"), pl.Series(text)):
+        target = check_target(labels)
+        assert (target.classes.tolist(), target.values.tolist()) == (names, ranks.tolist())
+    for labels, classes in ((text, numbers), (np.take(numbers, ranks), names)):
+        assert check_target(labels, classes).values.tolist() == ranks.tolist()
+    assert check_target([*text, f" {names[0]}", numbers[1]]).classes.tolist() == numbers
+    with refused("99.*no answer"):
+        check_target([*text, "99"])
+
+
+def test_stray_spaces_and_unicode_forms_make_no_new_class():
+    classes, labels = ["très mal", "bien"], ["bien ", "tre\u0300s\u00a0mal", "\ufeffbien"]
+    assert check_target(labels, classes).values.tolist() == [1, 0, 1]
+    assert check_target(named(labels[:2]), classes).values[0].tolist() == [1 / 3, 2 / 3]
+    assert check_target(ordered(["mal", "bien", "bien "])).values.tolist() == [0, 1, 1]
+
+
+def test_the_class_none_that_pandas_read_as_a_gap():
+    classes = ["None", "Mild", "Severe"]
+    file = "x,a,b\n" + "".join(f"{i % 7},{classes[i % 3]},Mild\n" for i in range(30))
+    table = pd.read_csv(io.StringIO(file))
+    declared = table.assign(a=pd.Categorical(table.a, classes, ordered=True))
+    for read in (
+        lambda: check_target(table.a, classes),
+        lambda: from_raters(table[["a", "b"]], classes=classes),
+        lambda: clm("a ~ x", table, classes=classes, missing="drop"),
+        lambda: clm("a ~ x", declared, missing="drop"),
+    ):
+        with refused("'None'.*keep_default_na=False"):
+            read()
+    table = pd.read_csv(io.StringIO(file + "1,,Mild"), keep_default_na=False, na_values=[""])
+    assert len(clm("a ~ x", table, classes=classes, missing="drop").dropped) == 1

@@ -1,10 +1,10 @@
-"""Tables that would be misread get a warning that names the culprit. Honest ones get none."""
+"""Tables that would be misread are refused, with the culprit named. Honest ones are not."""
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
-from support import SHARED_DATA, assert_close, labelled, one_warning
+from support import SHARED_DATA, assert_close, labelled, refused
 
 import popm
 from popm import ProportionalOdds, dominance, metrics
@@ -31,6 +31,8 @@ SUMS = {
     "of shares": (np.c_[SHARES, np.ones(12)], "column 5 looks like a total"),
     "of percents": (np.c_[(100 * SHARES).round(), np.full(12, 100)], "column 5 looks like a total"),
     "base of percents": (np.c_[(100 * SHARES).round(1), TOTALS], "column 5 looks like a total"),
+    "a mean": (np.c_[COUNTS, SHARES @ np.arange(5)], "column 5 looks like a total or a mean"),
+    "a class left out": (SHARES[:, 1:], "a class seems to be missing"),
     "row last": (np.r_[COUNTS, [COUNTS.sum(axis=0)]], "row 12 looks like a total"),
     "row first": (np.r_[[COUNTS.sum(axis=0)], COUNTS], "row 0 looks like a total"),
     "row within": (np.insert(COUNTS, 7, COUNTS.sum(axis=0), 0), "row 7 looks like a total"),
@@ -42,7 +44,6 @@ SUMS = {
     "two rows": (np.c_[COUNTS, TOTALS][:2], "column 5 looks like a total"),
     "row of shares": (np.r_[SHARES[:3], [SHARES[:3].sum(axis=0)]], "row 3 looks like a total"),
     "row twice": (np.insert(COUNTS, [1, 9], COUNTS.sum(axis=0), 0), "row 1 looks like a total"),
-    "counts from the top": (COUNTS.cumsum(axis=1)[:, ::-1], r"-np\.diff"),
     "labels from the top": (1 * (RANKS[:, None] >= np.arange(5)), r"-np\.diff"),
     "cumulative": (COUNTS.cumsum(axis=1), r"cumulative.* np\.diff"),
     "cumulative but for the last": (SHARES.cumsum(axis=1)[:, :-1], r"cumulative.* np\.diff"),
@@ -53,27 +54,27 @@ SUMS = {
 @pytest.mark.parametrize("case", SUMS)
 def test_sums_in_a_table_are_found_here_and_on_dask(case):
     Y, message = SUMS[case]
-    with one_warning(message):
+    with refused(message):
         MeanMembership().fit(X[: len(Y)], Y)
-    with one_warning(message):
+    with refused(message):
         MeanMembership().fit(da.from_array(X[: len(Y)], chunks=(5, 3)), Y)
 
 
 def test_totals_that_only_their_names_give_away():
-    with one_warning("column 'N' looks like a total"):
+    with refused("column 'N' looks like a total"):
         check_target(TABLE.assign(N=TOTALS + np.arange(12)))
     percents = pd.crosstab(X[:, 0].round(), RANKS, margins=True, normalize="index")
-    with one_warning(f"row {len(percents) - 1} looks like a total"):
+    with refused(f"row {len(percents) - 1} looks like a total"):
         check_target(percents)
-    with one_warning("cumulative"):
+    with refused("cumulative"):
         check_target(pd.DataFrame(COUNTS[:, ::-1].cumsum(axis=1)[:, ::-1]).add_prefix("at least "))
-    with one_warning("'Unnamed: 0'.*item numbers"):
+    with refused("'Unnamed: 0'.*item numbers"):
         check_target(TABLE.reset_index(names="Unnamed: 0"))
 
 
 def test_totals_in_a_long_table_of_labels_and_counts():
     labels, counts = np.tile(range(5), 13), np.append(COUNTS, COUNTS.sum(axis=0))
-    with one_warning("sample_weight in row 61 is the total"):
+    with refused("sample_weight in row 61 is the total"):
         MeanMembership().fit(X[:65], labels, counts)
     for rows in (10, 60):
         MeanMembership().fit(X[:rows], labels[:rows], counts[:rows])
@@ -81,7 +82,7 @@ def test_totals_in_a_long_table_of_labels_and_counts():
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5, 11])
-def test_random_counts_are_quiet(classes):
+def test_random_counts_are_accepted(classes):
     rng = np.random.default_rng(classes)
     for rows in (2, 3, 4, 8, 30, 200):
         for votes in (1, 2, 5, 20, 100, 1000):
@@ -91,14 +92,14 @@ def test_random_counts_are_quiet(classes):
 
 
 @pytest.mark.parametrize("shares", [[0.02, 0.04, 0.09, 0.25, 0.6], [0.5, 0.25, 0.15, 0.07, 0.03]])
-def test_counts_that_honestly_rise_or_fall_are_quiet(shares):
+def test_counts_that_honestly_rise_or_fall_are_accepted(shares):
     counts = np.random.default_rng(0).multinomial(50 * TOTALS, shares)
     assert len(set(np.sign(np.diff(counts)).flat)) == 1
     assert check_target(counts).kind == "counts"
 
 
 @pytest.mark.skipif(not SHARED_DATA.exists(), reason="needs the shared data")
-def test_real_tables_are_quiet():
+def test_real_tables_are_accepted():
     targets = []
     for path in SHARED_DATA.rglob("*.csv"):
         names = pd.read_csv(path, nrows=0).filter(
@@ -108,11 +109,9 @@ def test_real_tables_are_quiet():
     assert {target.kind for target in targets} == {"labels", "counts", "shares"}
 
 
-def test_every_estimator_warns_once_and_the_warning_can_be_an_error(estimator):
+def test_every_estimator_looks(estimator):
     labels = np.where(np.arange(40) < 8, 99, RANKS[:40] % 2)
-    with one_warning(r"\[99\]"):
-        estimator.fit(X[:40], labels)
-    with pytest.raises(popm.DataWarning):  # as the tests' own filter makes it
+    with refused(r"\[99\]"):
         estimator.fit(X[:40], labels)
 
 
@@ -122,15 +121,17 @@ ENTRY_POINTS = {
     "concordance": lambda Y: metrics.concordance_index(Y, ROWS[:, 0]),
     "dominance": dominance.to_cumulative,
     "bands": lambda Y: ConformalBands(MeanMembership().fit(ROWS, np.full(Y.shape, 2)), ROWS, Y),
+    "encoder": lambda Y: popm.FrameEncoder().fit(ROWS, Y),
+    "clm": lambda Y: popm.clm("+".join(f"`{name}`" for name in Y) + "~ x", Y.assign(x=ROWS[:, 0])),
     "compare": lambda Y: compare({"mean": MeanMembership()}, ROWS, Y, cv=2),
 }
 
 
 @pytest.mark.parametrize("entry", ENTRY_POINTS)
 def test_every_entry_point_looks(entry):
-    with pytest.warns(popm.DataWarning, match="column 'All'"):
+    with refused("column 'All'"):
         ENTRY_POINTS[entry](TABLE.assign(All=TOTALS))
-    with pytest.warns(popm.DataWarning, match="do not rise"):
+    with refused("do not rise"):
         ENTRY_POINTS[entry](TABLE.set_axis([f"r{k}" for k in (1, 2, 5, 3, 4)], axis=1))
 
 
@@ -141,6 +142,7 @@ def test_the_remedies_give_the_clean_fit():
         assert_close(ProportionalOdds().fit(ROWS, Y).coef_, expected)
     assert_close(ProportionalOdds(classes=WORDS).fit(ROWS, TABLE[sorted(WORDS)]).coef_, expected)
     assert check_target(rising / rising.sum(axis=1, keepdims=True)).kind == "shares"
+    assert len(check_target(TABLE.assign(All=TOTALS), [*WORDS, "All"]).classes) == 6
 
 
 @pytest.mark.parametrize(
@@ -156,14 +158,14 @@ def test_the_remedies_give_the_clean_fit():
 )
 def test_measures_of_distance_notice_a_class_on_neither_side(labels, skipped):
     for measure in (metrics.maec, metrics.ranked_probability_score):
-        with one_warning(rf"labels \[{skipped}\].*classes="):
+        with refused(rf"labels \[{skipped}\].*classes="):
             measure(labels, labels[::-1])
         assert measure(labels, labels, classes=labels) == 0
     assert metrics.squared_loss(labels, labels) == 0
 
 
-@pytest.mark.parametrize("scale", [[0, 20, 40], [1, 1.5, 2], [0, 1, 5, 10, 50], [0, 10, 20, 40]])
-def test_whole_scales_are_measured_quietly(scale):
+@pytest.mark.parametrize("scale", [[0, 20, 40], [1, 1.5, 2], [0, 1, 5, 10, 50]])
+def test_whole_scales_are_measured(scale):
     assert metrics.maec(scale[:-1], scale[1:]) == 1
 
 
@@ -175,13 +177,13 @@ def test_measures_notice_columns_in_another_order_than_the_predictions():
     mixed = ["gravel", "silt", "boulder", "sand", "clay"]
     expected = metrics.maec(Y, predicted)
     for order in (mixed, names[::-1]):
-        with one_warning("fit far better as .'clay', 'silt', 'sand'.*classes="):
+        with refused("fit far better as .'clay', 'silt', 'sand'.*classes="):
             metrics.maec(Y[order], predicted)
-        with one_warning("columns of Y_true fit far better"):
+        with refused("columns of Y_true fit far better"):
             metrics.maec(Y.to_numpy(), pd.DataFrame(predicted, columns=names)[order])
         assert metrics.maec(Y[order], predicted, classes=model.classes_) == pytest.approx(expected)
     for compare_frames in (metrics.maec, dominance.dominates):
-        with one_warning("has its classes in the order"):
+        with refused("has its classes in the order"):
             compare_frames(Y[mixed], pd.DataFrame(predicted, columns=names))
 
 
@@ -197,7 +199,7 @@ PANEL = pd.DataFrame(RANKS.reshape(30, 4) + 1, columns=list("abcd"))
     ids=["from 101", "from 0", "repeated", "a batch", "a year", "a sum", "a mean"],
 )
 def test_a_column_that_is_no_rater(column):
-    with one_warning("column 'extra'.*raters="):
+    with refused("column 'extra'.*raters="):
         from_raters(PANEL.assign(extra=column))
     assert (from_raters(PANEL.assign(extra=column), raters=list("abcd")).totals == 4).all()
 
@@ -207,22 +209,23 @@ def test_raters_who_differ_are_still_raters():
     assert from_raters(panel).classes == [1, 2, 3, 4, 5]
     with pytest.raises(ValueError, match=r"column 'name' holds text.*raters="):
         from_raters(PANEL.assign(name="wine"))
-    with pytest.raises(ValueError, match=r"column 'lot' holds numbers.*raters="):
+    with pytest.raises(ValueError, match="order is unknown"):
         from_raters(PANEL.map(lambda vote: WORDS[vote - 1]).assign(lot=range(30)))
-    with one_warning("column 'sample'"):
+    with refused("column 'sample'"):
         from_raters(PANEL[:3].assign(sample=[1, 2, 3]))
 
 
 def test_the_target_builders_look_too():
     words = pd.Categorical(WORDS, sorted(WORDS), ordered=True)
     long = TABLE.assign(Sum=TOTALS).reset_index().melt("index")
-    with one_warning("column 'Sum' looks like a total"):
-        from_long(long, item="index", label="variable", count="value", classes=[*WORDS, "Sum"])
-    with one_warning(r"\[-9\].*no answer"):
+    long["variable"] = pd.Categorical(long["variable"], [*WORDS, "Sum"], ordered=True)
+    with refused("column 'Sum' looks like a total"):
+        from_long(long, item="index", label="variable", count="value")
+    with refused(r"\[-9\].*no answer"):
         from_long(PANEL.replace({"a": {1: -9}}), item="b", label="a")
-    with one_warning(r"\[99\].*no answer"):
+    with refused(r"\[99\].*no answer"):
         from_raters(PANEL.replace(5, 99))
-    with one_warning("alphabetical"):
+    with refused("alphabetical"):
         from_raters(pd.DataFrame({"a": words, "b": words}))
-    with one_warning(r"\[-99.0\].*no answer"):
+    with refused(r"\[-99.0\].*no answer"):
         from_scores([0.3, 4.5, -99, 9.1], [0, 5, 10])

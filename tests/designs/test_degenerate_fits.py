@@ -117,7 +117,7 @@ def rare_dummy_in_the_middle_class():
     "data", [steep, nearly_one_hot, outlier, contrary_outlier, rare_dummy_in_the_middle_class]
 )
 def test_finite_optima_raise_no_alarm(data, link):
-    assert ProportionalOdds(link=link).fit(*data()).converged_
+    assert ProportionalOdds(link=link, standardize=False).fit(*data()).converged_
 
 
 def is_separable(X, ranks):

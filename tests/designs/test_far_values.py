@@ -1,11 +1,11 @@
-"""Sentinels and outliers in X: the right fit, or a warning that names the row."""
+"""Sentinels and outliers in X: the right fit, or a refusal that names the row."""
 
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from support import assert_close, one_warning
+from support import assert_close, refused
 
 import popm
 from popm import KernelGeneralizedOdds, KernelProportionalOdds, ProportionalOdds
@@ -21,7 +21,7 @@ def table(rows=300):
 @pytest.mark.parametrize(
     "model",
     [
-        ProportionalOdds(alpha=1),
+        ProportionalOdds(),
         KernelProportionalOdds(),
         KernelGeneralizedOdds(n_components=10, random_state=0),
         KernelMultinomialLogit(n_components=10, random_state=0),
@@ -31,7 +31,7 @@ def table(rows=300):
 def test_a_value_that_flattens_its_column_is_named(model):
     X, ranks = table()
     X[7, 1] = -9999
-    with pytest.warns(popm.DataWarning, match="-9999 in row 7, column 'b'"):
+    with refused("row 7, column 'b', has -9999"):
         model.fit(pd.DataFrame(X, columns=list("abc")), ranks)
 
 
@@ -42,14 +42,14 @@ def test_the_row_and_column_are_the_users(container):
     X, ranks = table()
     X = np.column_stack([np.zeros(300), X])
     X[[0, 211], 2] = 1e6
-    with one_warning("row 211, column 2. This value lies"):
+    with refused("row 211, column 2, has 1000000"):
         ProportionalOdds(alpha=1).fit(container(X), ranks, np.arange(300) > 5)
 
 
-def test_a_code_in_many_rows_is_named_with_its_count():
+def test_a_code_in_many_rows_is_named():
     X, ranks = table()
     X[::4, 0] = -999
-    with one_warning("-999 in row .* like 74 more"):
+    with refused("column 0, has -999"):
         ProportionalOdds(alpha=1).fit(X, ranks)
 
 
@@ -57,7 +57,7 @@ def test_a_code_in_a_column_that_is_mostly_zero_is_named():
     X, ranks = table()
     X[:, 0] = X[:, 0] > 1
     X[7, 0] = 9999
-    with one_warning("row 7"):
+    with refused("row 7"):
         ProportionalOdds(alpha=1).fit(X, ranks)
 
 
@@ -75,41 +75,36 @@ HONEST = {
 
 
 @pytest.mark.parametrize("name", HONEST)
-def test_honest_columns_stay_quiet(name):
+def test_honest_columns_are_accepted(name):
     X, ranks = table(3000)
     X[:, 2] = HONEST[name](np.random.default_rng(0))
     assert ProportionalOdds(alpha=1).fit(X, ranks).converged_
 
 
+@pytest.mark.parametrize("codes", [[999], [998, 999], [-99] * 40], ids=lambda codes: codes[0])
+def test_a_code_among_ages_is_refused_though_it_is_not_very_far(codes):
+    X, ranks = table()
+    X[:, 0] = np.append(codes, np.random.default_rng(0).integers(18, 80, 300 - len(codes)))
+    frame = pd.DataFrame({"age": X[:, 0], "y": ranks})
+    with refused("column 0, has -?99"):
+        ProportionalOdds().fit(X, ranks)
+    with refused(r"'age', in row \d+, has -?99.*I\(age\)"):
+        popm.clm("y ~ age", frame)
+    confirmed = ProportionalOdds(standardize=False).fit(X[:, :1], ranks)
+    assert_close(popm.clm("y ~ I(age)", frame).coef, confirmed.coef_)
+
+
 @pytest.mark.parametrize("columns", [[0], [0, 1, 2]])
-@pytest.mark.parametrize("value", [1e4, 1e7])
-def test_without_a_penalty_a_far_row_that_agrees_changes_nothing(value, columns):
+def test_a_confirmed_far_row_that_agrees_changes_nothing(columns):
     X, ranks = table()
     expected = ProportionalOdds().fit(X[1:], ranks[1:]).coef_
-    X[0, columns], ranks[0] = value, 3
-    assert_close(ProportionalOdds().fit(X, ranks).coef_, expected, 1e-5)
-
-
-@pytest.mark.parametrize("rank", [0, 1])
-def test_a_very_far_value_is_named_and_still_fitted(rank):
-    X, ranks = table()
-    X[7, 0], ranks[7] = 9_999_999_999, rank
-    with one_warning("row 7"):
-        assert ProportionalOdds().fit(X, ranks).converged_
-
-
-@pytest.mark.parametrize("rows", range(280, 320, 2))
-def test_a_very_far_row_that_agrees_is_not_taken_for_separation(rows):
-    X, ranks = table(rows)
-    expected = ProportionalOdds().fit(X[1:], ranks[1:]).coef_
-    X[0, 0], ranks[0] = 9_999_999_999, 3
-    with one_warning("row 0"):
-        assert_close(ProportionalOdds().fit(X, ranks).coef_, expected, 1e-3)
+    X[0, columns], ranks[0] = 1e4, 3
+    assert_close(ProportionalOdds(standardize=False).fit(X, ranks).coef_, expected, 1e-5)
 
 
 @pytest.mark.parametrize(("value", "columns"), [(99_999_999, [0, 1, 2]), (1e30, [0])])
-def test_a_fit_that_rounding_may_spoil_has_not_converged(value, columns):
+def test_a_value_that_rounds_the_others_away_cannot_be_confirmed(value, columns):
     X, ranks = table()
     X[7, columns] = value
-    with one_warning("row 7"):
-        assert not ProportionalOdds().fit(X, ranks).converged_
+    with refused("row 7.*logarithm$"):
+        ProportionalOdds(standardize=False).fit(X, ranks)

@@ -1,20 +1,24 @@
 """OrdinalClassifier, as scikit-learn's own tools see it."""
 
+import pickle
+
 import dask.array as da
+import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
-from sklearn.ensemble import VotingClassifier
+from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support import assert_close, labelled, one_warning
+from sklearn.utils import get_tags
+from support import assert_close, labelled, one_warning, refused
 
-from popm import OrdinalClassifier, ProportionalOdds
+from popm import AutoMembership, FrameEncoder, OrdinalClassifier, ProportionalOdds
 from popm.baselines import MeanMembership
 
 WORDS = ["low", "mid", "high"]
@@ -65,7 +69,7 @@ def test_half_stars_are_scored():
     model = OrdinalClassifier(MeanMembership()).fit(X[:3], [0.5, 1.5, 1.5])
     assert model.score(X[:2], [1.5, 0.5], [3, 1]) == 0.75
     with pytest.raises(ValueError, match="labels like those"):
-        model.score(X[:2], ["1.5", "0.5"])
+        model.score(X[:2], ["high", "low"])
 
 
 def test_a_class_without_rows_keeps_its_column():
@@ -89,33 +93,60 @@ def test_cross_val_predict_equals_fits_by_hand(order, method):
         assert_array_equal(found[test], getattr(model.fit(X[train], y[train]), method)(X[test]))
 
 
-@pytest.mark.parametrize("order", [["awful", *WORDS], [*WORDS, "top"], [1, 2, 3, 4]], ids=str)
+@pytest.mark.filterwarnings("ignore:Y has empty|Number of classes in training fold")
+@pytest.mark.parametrize("order", [["awful", *WORDS], [1, 2, 3, 4]], ids=str)
 def test_a_fold_may_lack_a_rare_class(order):
-    ranks = np.append(3, RANKS[1:]) if "top" in order else np.append(0, RANKS[1:] + 1)
-    model, y = OrdinalClassifier(LINEAR, classes=order), np.take(order, ranks)
+    model, y = OrdinalClassifier(LINEAR, classes=order), np.take(order, np.append(0, RANKS[1:] + 1))
     test, train = np.array_split(np.arange(len(y)), 2)
-    with pytest.warns(UserWarning, match="empty classes"):
-        found = cross_val_predict(model, X, y, cv=KFold(2), method="predict_proba")
-    with one_warning("empty classes"):
-        assert_array_equal(found[test], model.fit(X[train], y[train]).predict_proba(X[test]))
+    found = cross_val_predict(model, X, y, cv=KFold(2), method="predict_proba")
+    assert_array_equal(found[test], model.fit(X[train], y[train]).predict_proba(X[test]))
 
 
-def test_an_ensemble_that_encodes_labels():
-    model = OrdinalClassifier(LINEAR, classes=WORDS)
-    voting = VotingClassifier([("only", model)], voting="soft").fit(X, LABELS)
-    assert_close(voting.predict_proba(X), model.fit(X, LABELS).predict_proba(X))
+WRAPPERS = {
+    "voting": lambda model, jobs, *data: (
+        VotingClassifier([("only", model)], voting="soft", n_jobs=jobs).fit(*data).predict_proba(X)
+    ),
+    "bagging": lambda model, jobs, *data: (
+        BaggingClassifier(model, 2, bootstrap=False, n_jobs=jobs).fit(*data).predict_proba(X)
+    ),
+    "folds": lambda model, jobs, *data: cross_val_predict(
+        model, *data, cv=KFold(2), method="predict_proba", n_jobs=jobs
+    ),
+}
 
 
-def test_encoded_labels_are_never_guessed_at():
-    model, options = OrdinalClassifier(LINEAR, classes=WORDS), {"method": "predict_proba"}
-    for call in (model.fit, lambda *data: cross_val_predict(model, *data)):
-        with pytest.raises(ValueError, match="not in classes"):
-            call(X, RANKS)
-    with pytest.raises(ValueError, match="list just the classes that y has"):
-        cross_val_predict(model.set_params(classes=["awful", *WORDS]), X, LABELS, **options)
-    y = pd.Series(pd.Categorical(LABELS, WORDS, ordered=True))
-    with pytest.warns(UserWarning, match="hides their own order"):
-        cross_val_predict(OrdinalClassifier(LINEAR), X, y, **options)
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+def test_wrappers_that_number_the_labels(wrapper, jobs):
+    def encoded(classes):
+        return make_pipeline(
+            FrameEncoder(classes=classes), OrdinalClassifier(LINEAR, classes=classes)
+        )
+
+    run, declared = WRAPPERS[wrapper], pd.Series(pd.Categorical(LABELS, WORDS, ordered=True))
+    expected = run(OrdinalClassifier(LINEAR), 1, X, RANKS)[:, [2, 0, 1]]
+    with joblib.parallel_config(backend="threading"):
+        for model in (OrdinalClassifier(LINEAR, classes=WORDS),):
+            assert_close(run(pickle.loads(pickle.dumps(model)), jobs, X, LABELS), expected)
+        for model in (OrdinalClassifier(LINEAR),):
+            with refused("hides their order; pass classes="):
+                run(model, jobs, X, declared)
+
+
+def test_numbers_are_not_taken_for_places_unless_they_can_be():
+    model, (features, ranks) = OrdinalClassifier(LINEAR, classes=WORDS), labelled(600)
+    with refused("not in classes"):
+        model.fit(X, RANKS)
+    with refused("seem to be ranks"):
+        cross_val_predict(model, features, ranks)
+    with refused("list just the classes that y has"):
+        WRAPPERS["folds"](model.set_params(classes=["awful", *WORDS]), 1, X, LABELS)
+
+
+def test_gaps_are_allowed_if_the_estimator_takes_them():
+    inner = LINEAR, AutoMembership(), make_pipeline(FrameEncoder(), LINEAR)
+    allowed = [get_tags(OrdinalClassifier(each)).input_tags.allow_nan for each in inner]
+    assert allowed == [False, True, True]
 
 
 def test_weights_reach_the_last_step_of_a_pipeline():

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csc_matrix, csr_array
 from scipy.special import expit
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
-from support import assert_close, labelled, one_warning, problem
+from support import assert_close, labelled, problem, refused
 
 from popm import ProportionalOdds, ProportionalOddsCV, metrics
 from popm.baselines import MeanMembership
@@ -111,7 +111,7 @@ def test_many_labels_in_a_few_cells_are_not_copies(cells, strength):
 def test_a_sentinel_is_named():
     X, Y = problem(200)
     X[7, 1] = -9999
-    with one_warning("-9999 in row 7, column 1"):
+    with refused("row 7, column 1, has -9999"):
         ProportionalOddsCV().fit(X, Y)
 
 

@@ -95,7 +95,7 @@ def test_weights_equal_repeats_in_any_order_and_units(name, table, random):
     rows = np.repeat(np.arange(len(X)), weights.astype(int)).tolist()
     random.shuffle(rows)
     moved = -1e4 * X[:, ::-1] + 7
-    with allowing("empty classes|lies so far out"):  # of three rows, one may look like a code
+    with allowing("empty classes"):
         expected = convex(name, classes).fit(X, Y, weights).predict(X)
         assert_close(convex(name, classes).fit(moved[rows], Y[rows]).predict(moved), expected, 2e-6)
 

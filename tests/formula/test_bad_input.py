@@ -69,7 +69,17 @@ def test_a_model_too_large_for_memory_is_refused_before_it_is_built():
         ("word ~ x", TABLE.assign(word=pd.Categorical(TABLE.word, ordered=True)), "alphabetical"),
         ("C1 + C3 + C2 ~ block", STRAWBERRY, "do not rise"),
         ("C1 + C2 + C3 + n ~ block", STRAWBERRY.eval("n = C1 + C2 + C3"), "'n' looks like a total"),
-        ("y ~ x", GAP.fillna(-9999)[1:], "'x' has -9999 in row 3"),
+        ("y ~ x", GAP.fillna(-9999)[1:], "'x', in row 3, has -9999"),
+    ],
+)
+def test_tables_that_may_be_misread_are_refused(formula, table, message):
+    with pytest.raises(ValueError, match=message):
+        clm(formula, table)
+
+
+@pytest.mark.parametrize(
+    ("formula", "table", "message"),
+    [
         ("y ~ g", TABLE.assign(g=TABLE.g.mask(TABLE.index < 30, "a ")), "one spelling"),
         ("y ~ t", TABLE.assign(t=["n/a"] * 25 + list(map(str, range(11))) * 25), "numbers as text"),
     ],
@@ -192,8 +202,8 @@ def test_one_cluster_gives_no_errors():
         assert clm("y ~ x", TABLE.assign(site=1), clusters="site").coef_se.isna().all()
 
 
-def test_rows_of_totals_in_a_long_table_get_a_warning():
+def test_rows_of_totals_in_a_long_table_are_refused():
     long = STRAWBERRY.melt(["block"], ["C1", "C2", "C3"], "damage", "plants")
     totals = long.groupby("damage", as_index=False)["plants"].sum().assign(block="all")
-    with pytest.warns(popm.DataWarning, match="total of the other rows"):
+    with pytest.raises(ValueError, match="total of the other rows"):
         clm("damage ~ 1", pd.concat([long, totals]), weights="plants", classes=["C1", "C2", "C3"])

@@ -250,9 +250,9 @@ def test_a_hundred_classes():
 def test_other_data_are_noticed(alpha):
     X, Y = problem(300)
     model, weights = ProportionalOdds(alpha=alpha).fit(X, Y), np.arange(300) % 3 + 1
-    emptied = Y * [1, 1, 1e-300]
+    emptied = Y * [1, 1, 1e-300] / Y[:, :2].sum(axis=1, keepdims=True)
     for data in ((X[1:], Y[1:]), (X, Y[::-1]), (X + 0.01, Y), (X, Y, weights), (X, emptied)):
-        with allowing("totals"), pytest.raises(ValueError, match="not the data"):
+        with pytest.raises(ValueError, match="not the data"):
             summarize(model, *data)
 
 

@@ -143,7 +143,7 @@ def test_faults():
             call()
     with one_warning("only 5 rows"):
         posterior_shares(plain, X[:5], COUNTS[:5])
-    with one_warning("X and votes have the same index labels"):
+    with pytest.raises(ValueError, match="X and votes have the same index labels"):
         SPREAD.interval(pd.DataFrame(X), votes=pd.Series(VOTES)[::-1])
     with one_warning("no width"):
         posterior_shares(MODEL, X[:5], COUNTS[:5], precision=np.inf, level=0.9)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from model_files import assert_same, through_file
 from sklearn import model_selection as sk
 from sklearn.base import clone
-from support import allowing, assert_close, make, one_warning, problem
+from support import assert_close, make, one_warning, problem
 
 import popm
 from popm._io.values import SPLITTERS
@@ -87,12 +87,9 @@ def test_classes_found_in_labels_keep_their_types(y, tmp_path):
     assert loaded.score(X, y) == model.score(X, y)
 
 
-@pytest.mark.parametrize(
-    "columns", [pd.MultiIndex.from_product([["votes"], [1, 2, 3]]), [1.0, 2.0, np.nan]], ids=str
-)
-def test_classes_found_in_columns_keep_their_types(columns, tmp_path):
-    with allowing("no answer"):
-        model = MeanMembership().fit(X, pd.DataFrame(Y, columns=columns))
+def test_classes_found_in_columns_keep_their_types(tmp_path):
+    columns = pd.MultiIndex.from_product([["votes"], [1, 2, 3]])
+    model = MeanMembership().fit(X, pd.DataFrame(Y, columns=columns))
     assert_same(through_file(model, tmp_path), model)
 
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import log_loss, mean_squared_error, roc_auc_score
-from support import assert_close, one_warning
+from support import assert_close, refused
 
 from popm.metrics import (
     concordance_index,
@@ -110,7 +110,7 @@ def test_weights_do_not_go_with_row_values():
 
 
 def test_shuffled_frames_are_pointed_out():
-    with one_warning("same index labels"):
+    with refused("same index labels"):
         maec(pd.DataFrame(TRUE), pd.DataFrame(PREDICTED)[::-1])
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
-from support import SHARED_DATA, assert_close, assert_valid_shares, one_warning
+from support import SHARED_DATA, assert_close, assert_valid_shares, refused
 
 from popm import ProportionalOdds
 from popm.targets import from_long, from_raters, from_scores
@@ -146,14 +146,15 @@ def test_an_item_without_votes_is_dropped_with_its_features(library):
 
 
 def test_two_spellings_of_an_item(library):
-    with one_warning(r"both 'b' and 'B ' \(row 2\)"):
+    assert_close(counts_of(read(library, {"id": ["b", "a", "b ", "c", " a", "b"]})), COUNTS)
+    with refused(r"both 'b' and 'B' \(row 2\)"):
         read(library, {"id": ["b", "a", "B ", "c", "a", "b"]})
 
 
 def test_a_row_of_totals(library):
     table = {"id": [*"abcde", "Total"] * 2, "vote": [1] * 6 + [2] * 6}
     counts = [1, 2, 3, 4, 5, 15, 0, 1, 0, 1, 7, 9]
-    with one_warning(r"'Total' \(table row 5\) has the counts of other items"):
+    with refused(r"'Total' \(table row 5\) has the counts of other items"):
         from_long(library.DataFrame(table | {"n": counts}), item="id", label="vote", count="n")
 
 

@@ -56,9 +56,7 @@ class Preconditioner:
 
 def normalise_shares(
     Y: _Array, threads: int, /
-) -> tuple[
-    _Array, _Array, bool, tuple[float, float], tuple[float, float], bool, bool, float, float
-]: ...
+) -> tuple[_Array, _Array, bool, bool, bool, bool, float, float]: ...
 def link_names() -> list[str]: ...
 def log_mass(
     link: str, lower: _Array, upper: _Array, width: _Array | None, order: int, threads: int, /

@@ -1,5 +1,6 @@
 """Checks of X."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ _ENCODERS = "popm.FrameEncoder in a pipeline or AutoMembership, fitted on a data
 _REMEDY = f"convert it to plain numbers, or encode it with {_ENCODERS}"
 # Rows that are scanned at once, so that no check copies a large table.
 _SCAN_ROWS = 256
+_JOIN = "join them into one frame, and pass its columns"
 _ASYMMETRY = 1e-5  # of the largest entry: above float32's rounding
 
 
@@ -154,21 +156,28 @@ def check_kernel_matrix(K: Array) -> None:
 
 
 def check_same_order(**tables: Table) -> None:
-    """Warn if pandas inputs have the same row labels in different orders."""
+    """Refuse pandas inputs whose indexes pair the rows otherwise than their positions do."""
     indexed = [(name, index) for name in tables if (index := index_of(tables[name])) is not None]
-    for name, index in indexed[1:]:
-        first_name, first = indexed[0]
-        alike = index.nlevels == first.nlevels and not index.equals(first)
-        if alike and index.isin(first).all() and first.isin(index).all():
-            remedy = f"pass {name}.loc[{first_name}.index]"
-            if not index.is_unique:
-                remedy = "make the labels unique first; to confirm, use reset_index(drop=True)"
-            warn_of_order(first_name, name, remedy)
-            return
+    for (first, ours), (second, theirs) in combinations(indexed, 2):
+        if _pair_otherwise(ours, theirs):
+            can_align = theirs.is_unique and ours.isin(theirs).all()
+            remedy = f"pass {second}.loc[{first}.index]" if can_align else _JOIN
+            raise unpaired(first, second, remedy)
 
 
-def warn_of_order(first: str, second: str, remedy: str) -> None:
-    doubt(
-        f"{first} and {second} have the same index labels in different orders; rows are matched "
-        f"by position. To match by label, {remedy}"
+def _pair_otherwise(ours: Any, theirs: Any) -> bool:
+    if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels or ours.equals(theirs):
+        return False
+    shared = ours.isin(theirs)
+    if ours.dtype.kind not in "iu":
+        return bool(shared.any())
+    # One table may have been numbered afresh, and then shares numbers by chance.
+    same_ends = ours[[0, -1]].equals(theirs[[0, -1]])
+    return bool(same_ends or (shared.all() and theirs.isin(ours).all()))
+
+
+def unpaired(first: str, second: str, remedy: str = _JOIN) -> ValueError:
+    return ValueError(
+        f"{first} and {second} have the same index labels on different rows. To pair rows by "
+        f"label, {remedy}; to pair them by position, use reset_index(drop=True) on both"
     )

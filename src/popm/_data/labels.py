@@ -1,5 +1,6 @@
 """Checks of a target that is one label a row."""
 
+import re
 from numbers import Real
 from typing import Any
 from unicodedata import normalize
@@ -9,7 +10,7 @@ import numpy as np
 from .._typing import Array, Table
 from .frames import ordered_categories
 from .messages import listing, show
-from .names import check_codes
+from .nonanswers import no_answer_codes
 from .tables import as_array
 
 MOST_CLASSES = 1000
@@ -18,6 +19,33 @@ _FEW = 25
 # Labels are continuous if this share of the rows have one of their own.
 _MOSTLY_UNIQUE = 0.9
 _FINEST_STEP = 0.25  # of a scale of scores: quarter points
+_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
+# Words that pandas reads from a file as gaps, and that may name a class.
+_READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "NULL", "null")
+_KEEP_WORDS = "read the file with keep_default_na=False, na_values=['']"
+
+
+def tidy(value: Any) -> Any:
+    """Text in one Unicode form and without stray spaces. Anything else as it is."""
+    if not isinstance(value, str):
+        return value
+    return " ".join(normalize("NFKC", value).replace("\ufeff", "").split())
+
+
+def meaning(label: Any) -> Any:
+    """What all spellings of a label have in common: the tidy text, or the number that it holds."""
+    text = tidy(label)
+    numeral = text.replace("\N{MINUS SIGN}", "-") if isinstance(text, str) else ""
+    if not _NUMERAL.fullmatch(numeral):
+        return text
+    return float(numeral) if "." in numeral else int(numeral)
+
+
+def class_scores(classes: Any) -> Array:
+    """What each class adds to the expected score: its name if all are numbers, or else 1 to K."""
+    values = [meaning(label) for label in class_array(classes).tolist()]
+    numeric = all(isinstance(value, Real) for value in values)
+    return np.array(values, float) if numeric else np.arange(1.0, len(values) + 1)
 
 
 def class_array(classes: Any) -> Array:
@@ -55,7 +83,22 @@ def check_class_count(count: int, name: str) -> None:
 def declared_order(column: Table) -> Array | None:
     """The order that a column of ordered categories carries."""
     categories = ordered_categories(column)
-    return None if categories is None else class_array(categories)
+    if categories is None:
+        return None
+    spellings: dict[Any, Any] = {}
+    for category in categories:
+        spellings.setdefault(tidy(category), category)
+    return class_array(spellings.values())
+
+
+def check_gaps_are_no_class(classes: Array, seen: Any, name: str) -> None:
+    """For labels with gaps: refuse if a class that none of them has was probably made a gap."""
+    for word in _READ_AS_GAPS:
+        if word in classes.tolist() and word not in map(tidy, seen):
+            raise ValueError(
+                f"{name} has gaps and never the class {word!r}, which pandas reads as a gap; "
+                f"{_KEEP_WORDS}, or take {word!r} out of the classes"
+            )
 
 
 def is_missing(value: Any) -> bool:
@@ -82,7 +125,10 @@ def read_labels(column: Table, name: str, offset: int = 0) -> Array:
     if bad.any():
         row = int(bad.argmax())
         kind = "an infinite" if labels[row] in (np.inf, -np.inf) else "a missing (NaN)"
-        raise ValueError(f"{name} has {kind} label in row {row + offset}; drop that row")
+        remedy = "drop that row"
+        if any(isinstance(label, str) for label in labels):
+            remedy += f", or if pandas took a class such as 'None' for a gap, {_KEEP_WORDS}"
+        raise ValueError(f"{name} has {kind} label in row {row + offset}; {remedy}")
     return labels
 
 
@@ -115,10 +161,15 @@ def factorize(labels: Array) -> tuple[Array, Array]:
 def natural_order(distinct: Array, rows: int, name: str) -> Array:
     """The classes that labels stand for when no order is given."""
     if distinct.dtype == object:
-        raise ValueError(
-            f"{name} has word labels {listing(distinct)}, and their order is unknown; pass "
-            "classes=[lowest, ..., highest], an ordered pandas Categorical or a polars Enum"
-        )
+        texts = {meaning(label): label for label in distinct}
+        if not all(isinstance(number, Real) for number in texts):
+            raise ValueError(
+                f"{name} has word labels {listing(distinct)}, and their order is unknown; pass "
+                "classes=[lowest, ..., highest], an ordered pandas Categorical or a polars Enum"
+            )
+        numbers = natural_order(np.sort(class_array(texts)), rows, name)
+        one_spelling = len(texts) == len(distinct) and all(isinstance(t, str) for t in distinct)
+        return class_array(texts[n] for n in numbers.tolist()) if one_spelling else numbers
     count = len(distinct)
     on_grid = distinct.dtype.kind != "f" or bool((distinct % _FINEST_STEP == 0).all())
     if (count > _FEW and count > _MOSTLY_UNIQUE * rows) or not (
@@ -130,16 +181,28 @@ def natural_order(distinct: Array, rows: int, name: str) -> Array:
             "classes, use popm.targets.from_scores, or pass classes=[...] if these are classes"
         )
     check_class_count(count, name)
-    check_codes(distinct.tolist(), rows, name)
+    if codes := no_answer_codes(distinct.tolist(), rows):
+        raise ValueError(
+            f"{name} has the labels {listing(codes)}, which seem to mean no answer; drop those "
+            "rows, or list every class in classes=[...] to rank them as classes"
+        )
     return distinct.astype(distinct.dtype.newbyteorder("="))
+
+
+def places_among(labels: list[Any], classes: Array) -> Array:
+    """Each label's place in `classes`, however it is spelled, or else -1."""
+    exact = {label: place for place, label in enumerate(classes.tolist())}
+    meant = {meaning(label): place for label, place in exact.items()}
+    meant = {str(label): place for label, place in exact.items()} | meant
+    found = [exact[k] if k in exact else meant.get(meaning(k), -1) for k in labels]
+    return np.array(found, dtype=np.int32)
 
 
 def ranks(distinct: Array, codes: Array, classes: Array, name: str, offset: int = 0) -> Array:
     """Each row's place in `classes`."""
     if distinct.tolist() == classes.tolist():
         return codes
-    places = {label: place for place, label in enumerate(classes.tolist())}
-    found = np.array([places.get(label, -1) for label in distinct.tolist()], dtype=np.int32)
+    found = places_among(distinct.tolist(), classes)
     if (found < 0).any():
         row = int((found[codes] < 0).argmax())
         label = distinct[codes[row]]
@@ -151,8 +214,8 @@ def ranks(distinct: Array, codes: Array, classes: Array, name: str, offset: int 
 
 
 def spelling(value: Any) -> str:
-    """What a text has in common with its forms in other cases, widths, spaces and encodings."""
-    return "".join(normalize("NFKC", str(value)).split()).casefold().lstrip("\ufeff")
+    """What a text has in common with its forms in other cases, and with other spaces within."""
+    return tidy(str(value)).replace(" ", "").casefold()
 
 
 def near_match(label: Any, classes: Array) -> str:

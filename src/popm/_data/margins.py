@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import log_ndtr
 
 from .._typing import Array
 from .nonanswers import words_of
@@ -21,7 +20,7 @@ _LONGEST_GROUP = 1000
 # Weighted counts are rounded apart from their totals. Smaller counts than 1 / these must be exact.
 _COLUMN_TOLERANCE, _ROW_TOLERANCE = 1e-2, 1e-3
 # A count of c matches a sum by chance about once in c + 1 times. A match must beat these odds.
-_LOG_ODDS = np.log(500)
+_LOG_ODDS = np.log(2000)
 # Fewer different rows than this can show any pattern.
 _FEW_ROWS = 3
 # Tables that were typed in have slips, so a column of totals may be wrong in this share of rows.
@@ -29,11 +28,6 @@ _SLIPS = 0.1
 # A grand total is the sum of all other rows, or half of it with subtotals, or a third with two
 # levels of them.
 _LEVELS = (1, 2, 3)
-# Running totals show in this many cells, and in this share of the rows.
-_FEW_CELLS, _SOME = 6, 0.25
-# Log odds against rows that all keep one order. In simulated honest tables, many of them skewed,
-# these gave false alarms in 0.2% and in under 0.01%.
-_UNLIKELY, _VERY_UNLIKELY = 0.6, 3.0
 
 _TOTAL = re.compile(r"((\w+ )*(sub)?totals?( \w+)*|all|overall|sum|n|count|base|margin)")
 _CUMULATIVE = re.compile(r"cum|[<>]=|[≤≥]|\+$|at.(least|most)|up.to|or.(more|less|better|worse)")
@@ -157,7 +151,7 @@ def _summands(sums: list[float], column: int) -> Iterator[list[int]]:
 
 
 def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int | None:
-    """A column that adds up others, gives the base of percents, or is called a total."""
+    """A column that adds up or averages others, is the base of percents, or is called a total."""
     sums, rows = _whole(parts)
     whole = sum(sums)
     for column, own in enumerate(sums):
@@ -169,6 +163,10 @@ def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int |
                 parts, column, unit
             ):
                 return column
+    fractions = sum(np.count_nonzero(part.probe % 1, axis=0) for part in parts)
+    percents = abs(whole / rows / 100 - 1) < 5 * _COLUMN_TOLERANCE  # small ones may have decimals
+    if len(sums) > 2 and not percents and np.max(fractions) == np.sum(fractions) >= _FEW_ROWS:
+        return int(np.argmax(fractions))  # a mean among counts
     # A total may count votes that the table leaves out. "All" may also be an honest class.
     column = sums.index(max(sums))
     if names is not None and rows > 1 and _TOTAL.fullmatch(words_of(names[column])):
@@ -198,12 +196,14 @@ def _adds_up(parts: Sequence[Margins], column: int, terms: list[int]) -> bool:
 def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
     """Whether the other columns are shares or rounded percents, which this one spoils."""
     probe = _different_rows(parts)
-    whole, slack = probe.sum(axis=1), 3 * _COLUMN_TOLERANCE * unit
-    rest = whole - probe[:, column]
-    spoils = (probe[:, column] > slack).all() and np.ptp(rest) <= np.ptp(whole) + 1e-9
-    if unit == 1 and abs(whole / 100 - 1).max() < _COLUMN_TOLERANCE:  # a class of 99 percent
+    own, slack = probe[:, column], 2 * _COLUMN_TOLERANCE * unit
+    rest = probe.sum(axis=1) - own
+    if len(probe) < _FEW_ROWS or (abs(rest - unit) > slack).any() or (own <= slack).any():
         return False
-    return bool(len(probe) >= _FEW_ROWS and spoils and (abs(rest - unit) <= slack).all())
+    if (np.delete(probe, column, axis=1) % 1).any():
+        return not (own % 1).any()
+    # Counts may total about 100 too, but then they vary no less than any one class does.
+    return bool(unit == 100 and (len(probe) - 1) * np.log(max(own.std() / slack, 1)) > _LOG_ODDS)
 
 
 def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
@@ -213,31 +213,15 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
         return False
     probe = _different_rows(parts)[:, :: 1 if rises else -1]
     rows, width = probe.shape
-    if sum(bool(_CUMULATIVE.search(str(name).casefold())) for name in names or ()) >= max(
-        width - 1, 2
-    ):
+    named = sum(bool(_CUMULATIVE.search(str(name).casefold())) for name in names or ())
+    if named >= max(width - 1, 2):
         return True
     last = np.concatenate([part.probe[:, -1 if rises else 0] for part in parts])
-    few_votes = (probe % 1 == 0).all() and np.log1p(last).sum() < _LOG_ODDS
-    if rows < _FEW_ROWS or few_votes:
+    if rows < _FEW_ROWS or ((probe % 1 == 0).all() and np.log1p(last).sum() < _LOG_ODDS):
         return False
-    if np.ptp(last) == 0 and np.ptp(probe.sum(axis=1)) > 0:  # the same total in each row
-        return rows * (width - 1) >= _FEW_CELLS
-    if width == 2:  # one class that always leads is nothing odd
-        return False
-    # Honest counts often fall, as for severities, or rise, as for stars. But they do so ever faster
-    # towards their largest class, and neighbours that come close in some rows swap in others.
+    if np.ptp(last) == 0 and np.ptp(probe.sum(axis=1)) > 0:  # each row ends in the same total
+        return rows * (width - 1) >= 6
+    # Honest counts often rise, as for stars, but ever faster towards their largest class.
     steps = np.diff(probe, axis=1, prepend=0)
-    slowing = steps[:, -1] / steps.max(axis=1)
-    if rises and rows * (width - 2) >= _FEW_CELLS and (slowing < 1).mean() > _SOME:
-        return True
-    levels_off = (slowing < 0.5).mean() > _SOME
-    return _log_odds_against_order(probe) > (_UNLIKELY if levels_off else _VERY_UNLIKELY)
-
-
-def _log_odds_against_order(rows: Array) -> float:
-    """Minus the log chance that no row ever falls, were the leads of neighbours normal."""
-    pairs = rows[:, 1:] + rows[:, :-1]
-    leads = np.ma.masked_array(np.diff(rows, axis=1), pairs == 0) / pairs
-    scores = (leads.mean(axis=0) / leads.std(axis=0)).filled(np.inf)
-    return float(-leads.count(axis=0) @ log_ndtr(scores))
+    slowing = steps[:, -1] < steps.max(axis=1)
+    return bool(rises and slowing.mean() > 0.25 and rows * (width - 2) >= 18)

@@ -16,9 +16,9 @@ _QUIET = ContextVar("quiet", default=False)
 
 
 class DataWarning(UserWarning):
-    """The input was accepted, but may not mean what popm takes it to mean.
+    """A remark on input that was read rightly, such as a class that no row has.
 
-    The message names the row, column or label, and the remedy.
+    Input that may be misread is refused instead.
 
     Examples
     --------

@@ -3,18 +3,58 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise, takewhile
-from math import gcd
+from itertools import takewhile
 from string import ascii_lowercase
-from typing import Any, NamedTuple
+from typing import Any
 
-from .messages import doubt, listing
+from .messages import listing
 from .nonanswers import could_be_code, no_answer_codes, no_answer_names, words_of
-from .numerals import numbers_in, numbers_rise
-from .scales import order_of_words
 
 _IDENTIFIER = re.compile(r"(\w+ )?id|item|index|unnamed \d+")
-_LONGEST_SCALE = 11  # points, as from 0 to 10
+# A number or a fraction, any end of its range, and the words after it. A hyphen is a minus only
+# at the start of a word.
+_NUMBER = re.compile(
+    r"((?:(?<![^\s_(\[<>=≤≥])-)?(?:\d*\.)?\d+(?:e-?\d+)?)(?:(?:/| in )([1-9]\d*))?"
+    r"(?:\+|\s*(?:-|to)\s*(\d+)[\d.]*)?[ _-]?(?:(?:or|and|plus)\b|([^\W\d_]+(?: [^\W\d_]+)*))?"
+)
+_THOUSANDS = re.compile(r"(?<=\d)[,.' ](?=\d{3}(?!\d))")
+_BELOW = re.compile(r"[<≤]|\b(under|below|less than|fewer than|up to)\b")
+
+# Usual scales, lowest first. They order nothing: they show that "mild, moderate, severe" is no
+# accident of the alphabet, and that "low, high, medium" is. Words joined by "/" are level.
+_SCALES = (
+    "none/no/absent/normal/healthy/never, minimal/trace, slight/light/mild/minor, "
+    "medium/moderate/partial/present/some, heavy/major/marked/serious/severe/strong/sick, "
+    "complete/critical/extreme/profound/total/very severe, dead/fatal",
+    "awful/terrible/very bad/very poor, bad/poor, "
+    "acceptable/adequate/average/fair/neutral/ok/okay/satisfactory, good, great/very good, "
+    "best/excellent/outstanding/perfect/superb",
+    "never, rarely/seldom, occasionally/sometimes, frequently/often/usually, very often, always",
+    "strongly disagree, disagree/somewhat disagree, neither/neutral/undecided, "
+    "agree/somewhat agree, strongly agree",
+    "very dissatisfied, dissatisfied/unsatisfied, neither/neutral, satisfied, very satisfied",
+    "very negative, neg/negative, mixed/neu/neutral, pos/positive, very positive",
+    "very unlikely, unlikely, neutral/possible/unsure, likely/probable, very likely",
+    "none, lowest/very low, base/bottom/low/lower, intermediate/med/medium/mid/middle/moderate, "
+    "high/higher/upper, highest/top/very high",
+    "tiny/xs, little/narrow/s/short/small, m/medium, big/l/large/long/tall/wide, bigger/huge/xl, "
+    "biggest/xxl",
+    "basic/beginner/junior/novice, intermediate/mid, advanced/proficient/senior, expert",
+    "none, few/less, same/some, many/more/most, all",
+    "decrease/down/worse, flat/same/stable/unchanged, better/improved/increase/up",
+    "fail/false/no/reject, maybe/not sure/unsure, accept/pass/true/yes",
+    "detractor, passive, promoter",
+    "easy, medium/moderate/normal, difficult/hard",
+    "freezing, cold, cool, mild, warm, hot",
+    "early, on time, late",
+    "elementary/primary, high school/secondary, college/tertiary/university",
+    "a1, a2, b1, b2, c1, c2",
+    "0/zero, i/one, ii/two, iii/three, iv/four, v/five, vi/six",
+)
+_STEPS = [
+    {word: step for step, words in enumerate(scale.split(", ")) for word in words.split("/")}
+    for scale in _SCALES
+]
 
 
 def _own_parts(names: Sequence[str]) -> list[str]:
@@ -31,127 +71,99 @@ def _own_words(names: Sequence[str]) -> list[str]:
     return [" ".join(own[:-1] if shared else own) for own in words]
 
 
-def has_rising_numbers(names: Sequence[str]) -> bool | None:
-    """None if the names have no numbers to tell by."""
-    # The shared start may hide the order, as in "Q2_1", or be needed for it, as in "1 day".
-    verdicts = {numbers_rise(_own_parts(names)), numbers_rise(names)} - {None}
-    return any(verdicts) if verdicts else None
+def _words_rise(words: list[str]) -> bool | None:
+    """None if no usual scale has them all."""
+    orders = [[steps[word] for word in words] for steps in _STEPS if steps.keys() >= set(words)]
+    return any(order == sorted(order) for order in orders) if orders else None
 
 
-def _is_merely_alphabetical(names: Sequence[str]) -> bool:
-    if list(names) not in (sorted(names), sorted(names, key=str.casefold)):
-        return False
-    parts, words = _own_parts(names), _own_words(names)
-    if order_of_words(words) == "rising":
-        return False
-    if rises := has_rising_numbers(names):
-        # A name with no number sorts last, wherever it belongs: "1-2", "3+", "None".
-        return words[-1] in ("never", "no", "none", "zero")
-    if rises is False:
-        return True
-    letters = "".join(part.split()[-1].casefold() for part in parts if part.strip())
-    return letters not in ascii_lowercase
+def _first_numbers(names: Sequence[str]) -> list[tuple[str, float]]:
+    """The unit and the value of the first number in each name that has one."""
+    found = []
+    for name in names:
+        text = name.casefold().replace("\N{MINUS SIGN}", "-")
+        if match := _NUMBER.search(text):
+            value = float(match[1]) / float(match[2] or 1) - 1e-9 * bool(_BELOW.search(text))
+            shared = not match[3] or float(match[3]) >= value  # "1-5k", but not "500-1k"
+            found.append(((match[4] or "").replace("s", "") if shared else "", value))
+    return found
 
 
-def _disorder(names: Sequence[str]) -> str | None:
-    order = order_of_words(_own_words(names))
-    if order == "mixed":  # words from best to worst are a usual way to ask, so they pass
-        return "are not in the usual order of those words"
-    if order is None and has_rising_numbers(names) is False:
-        return "have numbers that do not rise"
+def numbers_rise(names: Sequence[str]) -> bool | None:
+    """Whether the numbers in names rise, on any reading. None if they do not tell.
+
+    Numbers in different units, as in "30 min" and "2 hours", are not compared, unless they count
+    the names off, as in "1 poor" and "2 fair".
+    """
+    verdicts: set[bool | None] = set()
+    # The shared start may hide the order, as in "Q2_1", or be needed for it, as in "1 in 10".
+    for texts in (_own_parts(names), names, [_THOUSANDS.sub("", name) for name in names]):
+        found = _first_numbers(texts)
+        values = [value for _, value in found]
+        if len(set(values)) < 2:
+            continue
+        counted = sorted(values) in (list(range(first, first + len(names))) for first in (0, 1))
+        groups = [[v for u, v in found if counted or u == unit] for unit, _ in found]
+        units = {unit for unit, _ in found if unit}
+        mirrored = len(values) > 3 and values == values[::-1]  # "minus 2" to "plus 2"
+        rising = mirrored or all(group == sorted(group) for group in groups)
+        verdicts.add(None if rising and len(units) > 1 and not counted else rising)
+    return True if True in verdicts else False if verdicts == {False} else None
+
+
+def _disorder(names: list[str], declared: bool) -> str | None:
+    """An order that was `declared` is on purpose, unless it is that of the alphabet."""
+    words = _own_words(names)
+    by_words = _words_rise(words)
+    rises = numbers_rise(names) if by_words is None else by_words
+    if names in (sorted(names), sorted(names, key=str.casefold)) and not by_words:
+        if rises:  # but a name with no number sorts last, wherever it belongs: "1-2", "3+", "None"
+            misplaced = words[-1] in ("never", "no", "none", "zero")
+        else:  # half of all honest pairs are in this order
+            lettered = "".join(word.rpartition(" ")[2] for word in words) in ascii_lowercase
+            misplaced = rises is False or (len(names) > 2 and not lettered)
+        if misplaced:
+            return "are in alphabetical order"
+    if rises is False and not declared:
+        return "have numbers that do not rise" if by_words is None else "have words out of order"
     return None
 
 
-def _strangers(names: Sequence[str]) -> list[int]:
+def _no_answers(names: Sequence[str]) -> list[int]:
     """The places of names that stand for no answer, in words or as codes."""
     parts = _own_parts(names)
-    numbers = {found[0]: at for at, found in enumerate(map(numbers_in, parts)) if len(found) == 1}
-    if len(numbers) == len(names):
-        codes = no_answer_codes(sorted(numbers))
-    else:  # bare numbers among words
-        bare = [number for number, at in numbers.items() if parts[at] == f"{number:g}"]
-        alone = len(bare) == sum(bool(numbers_in(part)) for part in parts) < len(parts) - 1
-        codes = bare if alone and all(map(could_be_code, bare)) else []
+    numbers = {found[0][1]: at for at, p in enumerate(parts) if (found := _first_numbers([p]))}
+    bare = [number for number, at in numbers.items() if parts[at] == f"{number:g}"]
+    if len(bare) == len(numbers) < len(names) - 1:  # a number among words
+        codes = bare if all(map(could_be_code, bare)) else []
+    else:
+        codes = [code for code in no_answer_codes(sorted(numbers)) if code in bare]
     return sorted({*no_answer_names(parts), *(numbers[code] for code in codes)})
 
 
-class _Findings(NamedTuple):
-    strangers: list[int]
-    identifiers: list[int]
-    alphabetical: bool = False
-    disorder: str | None = None
-
-
 @lru_cache(maxsize=64)  # a search asks about the same names in every fit
-def _judge(names: tuple[str, ...]) -> _Findings:
-    strangers = _strangers(names)
-    identifiers = [at for at, name in enumerate(names) if _IDENTIFIER.fullmatch(words_of(name))]
-    rest = [name for at, name in enumerate(names) if at not in strangers + identifiers]
-    if len(rest) < 2:
-        return _Findings(strangers, identifiers)
-    return _Findings(strangers, identifiers, _is_merely_alphabetical(rest), _disorder(rest))
+def _judge(names: tuple[str, ...], declared: bool) -> tuple[list[int], str | None]:
+    """The places of names that are no classes, or else none; and what is wrong."""
+    if strays := _no_answers(names):
+        return strays, "seem to mean no answer"
+    strays = [at for at, name in enumerate(names) if _IDENTIFIER.fullmatch(words_of(name))]
+    if strays and not declared:
+        return strays, "look like item numbers"
+    return [], _disorder(list(names), declared) if names[1:] else None
 
 
-def check_names_of_classes(classes: Sequence[Any], name: str, noun: str) -> None:
-    """Warn of "columns" or "categories", as `noun` says, that seem not to be classes in order.
-
-    Categories were put in order on purpose, unless that order is alphabetical.
-    """
-    found = _judge(tuple(map(str, classes)))
-    if found.strangers:
-        _warn_of_no_answer([classes[at] for at in found.strangers], name, noun)
-    if found.identifiers and noun == "columns":
-        doubt(
-            f"{name} has the columns {listing(classes[at] for at in found.identifiers)}, which "
-            "look like item numbers but are read as classes; drop them, or pass classes=[...] to "
-            "keep them"
+def check_names_of_classes(classes: Sequence[Any], name: str, *, declared: bool = False) -> None:
+    """Refuse columns, or `declared` categories, that seem not to be classes in order."""
+    strays, problem = _judge(tuple(map(str, classes)), declared)
+    noun = "categories" if declared else "columns"
+    if strays:
+        raise ValueError(
+            f"{name} has the {noun} {listing(classes[at] for at in strays)}, which {problem}; drop "
+            "them, or list every class in classes=[...] to rank them as classes"
         )
-    problem = found.disorder if noun == "columns" else None
-    if found.alphabetical and all(isinstance(label, str) for label in classes):
-        problem = "are in alphabetical order"
-    if problem:
-        doubt(
-            f"the {noun} of {name} {problem}, {listing(classes)}, and are taken as lowest to "
-            "highest; reorder them, or pass classes=[...] to confirm or change that order"
+    sorts_as_text = all(isinstance(label, str) for label in classes)
+    if problem and (sorts_as_text or not declared):
+        raise ValueError(
+            f"the {noun} of {name} {problem}, {listing(classes)}; reorder them, or pass "
+            "classes=[lowest, ..., highest] to confirm or change that order"
         )
-
-
-def check_codes(labels: Sequence[float], rows: int, name: str) -> None:
-    """Warn of codes for no answer among sorted numeric labels."""
-    if codes := no_answer_codes(labels, rows):
-        _warn_of_no_answer(codes, name, "labels")
-
-
-def _warn_of_no_answer(labels: Sequence[Any], name: str, noun: str) -> None:
-    doubt(
-        f"{name} has the {noun} {listing(labels)}, which seem to mean no answer but are ranked as "
-        f"classes; drop those {'columns' if noun == 'columns' else 'votes'}, or list every class "
-        "in classes=[...] to keep them"
-    )
-
-
-def _are_doses(labels: Sequence[float], gaps: list[int]) -> bool:
-    """Whether steps widen all the way, or labels beyond five stars double or treble."""
-    doses = [label for label in labels if label > 0]
-    ratios = {round(b / a, 6) for a, b in pairwise(doses)}
-    return (len(set(gaps)) > 2 and gaps == sorted(gaps)) or (
-        len(doses) > 2 and doses[-1] > 5 and len(ratios) == 1
-    )
-
-
-def skipped_labels(labels: Sequence[float]) -> list[float]:
-    """The steps of a regular scale that lie between sorted numeric labels and are not among them.
-
-    Uneven scales, such as doses, have none.
-    """
-    hundredths = [round(100 * label) for label in labels]
-    gaps = [b - a for a, b in pairwise(hundredths)]
-    if not all(gaps) or not gaps or _are_doses(labels, gaps):
-        return []
-    step, span = gcd(*gaps), sum(gaps)
-    if step % 100 == 0 and span <= (1000 if len(labels) == 2 else 600):
-        step = 100  # 1, 3 and 5 are more likely stars than steps of 2
-    if span // step >= max(_LONGEST_SCALE, 1.5 * len(labels)):
-        return []
-    missing = sorted(set(range(hundredths[0], hundredths[-1], step)) - set(hundredths))
-    return [value / 100 if value % 100 else value // 100 for value in missing]

@@ -14,9 +14,8 @@ import numpy as np
 
 from .._backend import native
 from .._typing import Table
-from .features import check_has_rows, warn_of_order
+from .features import check_has_rows, unpaired
 from .frames import index_of, is_lazy
-from .messages import doubt
 from .tables import realigned
 from .target import check_lengths
 
@@ -70,18 +69,17 @@ def _task_names(blocks: list[Any] | None) -> set[str]:
 
 
 def _check_one_source(tasks: dict[str, set[str]]) -> None:
-    """Warn unless all tables, given by the names of their tasks, share their shuffles."""
+    """Refuse unless all tables, given by the names of their tasks, share their shuffles."""
     for pair in pairwise(tasks):
         ours, theirs = (set(filter(_UNORDERED.match, tasks[name])) for name in pair)
         # A sort gives the rows an order again, which a table that was never shuffled may have too.
         is_sorted = any("sort" in task for name in pair for task in tasks[name])
         if ours != theirs and ((ours and theirs) or not is_sorted):
-            doubt(
+            raise ValueError(
                 f"{pair[0]} and {pair[1]} do not come from the same merges or shuffles, so their "
                 "rows may be in different orders; pass columns of one Dask frame, or persist that "
                 "frame before taking arrays from it or computing a part"
             )
-            return
 
 
 def _persist(blocks: dict[str, list[Any]]) -> dict[str, list[Any]]:
@@ -211,8 +209,7 @@ def index_differences(X: Table, **others: Table) -> dict[str, int]:
 
 
 def check_same_order(differences: list[dict[str, int]]) -> None:
-    """Warn as for local frames, given `index_differences` of each block."""
+    """Refuse as for local frames, given `index_differences` of each block."""
     for name in dict.fromkeys(name for block in differences for name in block):
         if sum(block.get(name, 0) for block in differences) % 2**64 == 0:
-            warn_of_order("X", name, "join them into one frame, and pass its columns")
-            return
+            raise unpaired("X", name)

@@ -16,7 +16,15 @@ from .labels import check_classes, declared_order, factorize, natural_order, ran
 from .margins import weights_that_total
 from .messages import doubt, listing
 from .names import check_names_of_classes
-from .shares import Totals, are_counts, arrange_columns, judge_totals, place_columns, read_shares
+from .shares import (
+    Totals,
+    are_counts,
+    arrange_columns,
+    check_not_cumulative,
+    check_rows,
+    place_columns,
+    read_shares,
+)
 from .tables import as_array, as_floats
 
 Kind = Literal["labels", "counts", "shares"]
@@ -97,8 +105,11 @@ def agree(
     filled = [summary for summary in summaries if summary.rows] or summaries
     first = filled[0]
     if first.totals is not None:
-        judge_totals([summary.totals for summary in filled if summary.totals], first.columns, name)
-        return arrange_columns(first.columns, first.width, given, name, fitted=fitted)
+        tables = [summary.totals for summary in filled if summary.totals]
+        arranged = arrange_columns(tables, first.columns, given, name, fitted)
+        check_rows(tables, name)
+        check_not_cumulative(tables, first.columns, name)
+        return arranged
     if given is not None:
         return given, None
     if first.order is not None:
@@ -115,7 +126,7 @@ def agree(
 def check_declared(order: Array, name: str) -> Array:
     """The classes that a column's ordered categories stand for."""
     classes = check_classes(order)
-    check_names_of_classes(classes.tolist(), name, "categories")
+    check_names_of_classes(classes.tolist(), name, declared=True)
     return classes
 
 
@@ -123,7 +134,7 @@ def kind_of(summaries: list[Summary]) -> Kind:
     tables = [summary.totals for summary in summaries if summary.totals]
     if not tables:
         return "labels"
-    return "counts" if are_counts(tables, summaries[0].width) else "shares"
+    return "counts" if are_counts(tables) else "shares"
 
 
 def encode(
@@ -192,13 +203,13 @@ def check_weights(weights: Table, rows: int) -> Array | None:
 
 
 def check_counts_of_labels(target: Target, weights: Array | None, name: str) -> None:
-    """Warn of totals among the weights of labels."""
+    """Refuse totals among the weights of labels."""
     if weights is None or target.kind != "labels":
         return
     if (row := weights_that_total(target.values, weights)) is not None:
-        doubt(
+        raise ValueError(
             f"{name} in row {row} is the total of the other rows with that label, and every label "
-            "has such a row; they are read as data, so drop them"
+            "has such a row; drop those rows, or split one in two to confirm that they are data"
         )
 
 

@@ -11,9 +11,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import check_parameters, check_weights, warn
-from .._data.encoded_labels import as_encoded
 from .._data.frames import is_lazy
-from .._data.labels import check_classes
+from .._data.labels import check_classes, places_among
 from .._data.messages import listing
 from .._data.partitions import in_memory, persisted
 from .._data.target import Part, agree, check_lengths, read_part
@@ -22,13 +21,8 @@ from .._typing import Array, Table
 from ..metrics._losses import average
 from ..metrics._scorers import read_scored
 from .kernel import KernelProportionalOdds
-from .state import Estimator, State
-
-
-def class_settings(estimator: Any) -> dict[str, Any]:
-    """Each `classes` parameter of an estimator, or of those inside a pipeline or a search."""
-    settings = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
-    return {name: value for name, value in settings.items() if name.split("__")[-1] == "classes"}
+from .renumbered import TakesRenumbered, class_settings, sorted_classes
+from .state import State
 
 
 def weight_argument(estimator: Any) -> str:
@@ -52,16 +46,6 @@ def _read_labels(y: Table) -> Part:
     return part
 
 
-def _sorted(order: Array) -> Array:
-    try:
-        return np.sort(order)
-    except TypeError:
-        raise TypeError(
-            f"the classes {listing(order)} mix types, and scikit-learn must sort them; make them "
-            "all words or all numbers"
-        ) from None
-
-
 def _labels(order: Array, rule: str, shares: Array) -> Array:
     if rule == "median":
         return order[(cumulate(shares) >= 0.5).argmax(axis=1)]
@@ -69,7 +53,7 @@ def _labels(order: Array, rule: str, shares: Array) -> Array:
     return order[columns[shares[:, columns].argmax(axis=1)]]
 
 
-class OrdinalClassifier(ClassifierMixin, Estimator):
+class OrdinalClassifier(ClassifierMixin, TakesRenumbered):
     """A classifier for one ordered label a row, which scikit-learn's own scorers understand.
 
     Parameters
@@ -78,7 +62,7 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
         Or a pipeline or search around one. By default ``KernelProportionalOdds(random_state=0)``.
     classes : list, optional
         The classes from lowest to highest. Word labels need it, unless `estimator` has it or y is
-        an ordered category. Under `cross_val_predict`, which hides that order, they always do.
+        an ordered category. Ensembles and `cross_val_predict` hide that order, so give it there.
     rule : {"mode", "median"}, default="mode"
         Which class `predict` gives. The mode is right most often, and the median is nearest on
         average.
@@ -136,10 +120,8 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
         X, y, sample_weight = persisted(X=X, y=y, sample_weight=sample_weight)
         (y,) = in_memory(y=y)
         summary = _read_labels(y).summary
-        if (given := self._given_order(settings)) is not None:
-            _sorted(given)
-        order, _ = agree([summary], as_encoded(given, np.asarray(summary.distinct)), "y")
-        _sorted(order)  # refused before the fit, not after it
+        order, _ = agree([summary], self._classes_in(self._given_order(settings), X, y), "y")
+        sorted_classes(order)  # refused before the fit, not after it
         if np.asarray(y).ndim == 2:
             warn(
                 "A column-vector y was passed when a 1d array was expected; pass n labels",
@@ -150,13 +132,16 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
             X, y, **({} if sample_weight is None else {weight_argument(inner): sample_weight})
         )
         self._replace_fit({"estimator_": inner, "order_": order})
+        if self._may_be_places(order, y):
+            # scikit-learn then puts the columns by their labels, which is right on both readings.
+            self.classes_ = np.unique(y)
         return self
 
     @classmethod
     def _derived(cls, fit: State) -> State:
         inner, names = fit["estimator_"], ("n_features_in_", "feature_names_in_")
         features = {name: getattr(inner, name) for name in names if hasattr(inner, name)}
-        return {"classes_": _sorted(fit["order_"]), **features}
+        return {"classes_": sorted_classes(fit["order_"]), **features}
 
     def _shares(self, X: Table) -> Any:
         check_is_fitted(self)
@@ -164,7 +149,7 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Table) -> Array:
         """Probabilities of shape (n, K), in the order of `classes_`."""
-        return self._shares(X)[:, np.argsort(self.order_)]
+        return self._shares(X)[:, places_among(self.classes_.tolist(), self.order_)]
 
     def predict(self, X: Table) -> Array:
         """One label a row, chosen by `rule`."""
@@ -181,12 +166,13 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
         part = _read_labels(y)
         check_lengths(len(predicted), len(part.values), "y")
         distinct = np.asarray(part.summary.distinct)
-        if (distinct.dtype == object) != (self.order_.dtype == object):
+        places = places_among(distinct.tolist(), self.order_)
+        if places.max() < 0 and (distinct.dtype == object) != (self.order_.dtype == object):
             raise ValueError(
                 f"y has the labels {listing(distinct)}, but the classes are "
                 f"{listing(self.order_)}; pass labels like those given to fit"
             )
-        right = distinct[part.values] == predicted
+        right = (places[part.values] >= 0) & (self.order_[places[part.values]] == predicted)
         return average(right, check_weights(sample_weight, len(right)))
 
     def __sklearn_tags__(self) -> Any:
@@ -194,4 +180,9 @@ class OrdinalClassifier(ClassifierMixin, Estimator):
         if isinstance(inner := self._inner(), BaseEstimator):
             takes = get_tags(inner).input_tags
             tags.input_tags.sparse, tags.input_tags.pairwise = takes.sparse, takes.pairwise
+            first = inner[0] if isinstance(inner, Pipeline) else inner
+            if isinstance(first, BaseEstimator):  # a pipeline does not pass these on
+                takes = get_tags(first).input_tags
+                tags.input_tags.allow_nan = takes.allow_nan
+                tags.input_tags.categorical = takes.categorical
         return tags

@@ -11,7 +11,7 @@ from .._families.base import Loss, function_count
 from .._penalised.designs.kernel.choice import Sizing
 from .._penalised.designs.kernel.gram import Space
 from .._penalised.designs.kernel.pivots import check_semidefinite
-from .._penalised.designs.outliers import warn_of_outlier
+from .._penalised.designs.outliers import check_far_values
 from .._penalised.designs.scaling import identity, standardizer
 from .._penalised.objective import Objective, Solution
 from .._predictors.kernel import Kernel
@@ -51,7 +51,7 @@ class KernelEstimator(SolvedEstimator):
         if not self.standardize:
             return Space(kernel, identity(rows.n_features))
         inputs = standardizer(rows)
-        warn_of_outlier(data, inputs.scale)
+        check_far_values(rows, inputs.scale, data.feature_names)
         return Space(kernel, inputs)
 
     def _report(self, solution: Solution) -> State:

@@ -11,7 +11,7 @@ from .._families.cumulative import CumulativeLoss
 from .._penalised.curves import MOST_CLASSES, learn_links
 from .._penalised.designs.base import Design
 from .._penalised.designs.linear import LinearDesign
-from .._penalised.designs.outliers import warn_of_outlier
+from .._penalised.designs.outliers import check_far_values
 from .._penalised.objective import Objective
 from .._selection.links import gains_on_left_out_rows
 from .._selection.weighting import estimate
@@ -135,7 +135,7 @@ class LearnedLinks(KernelEstimator, HasLatent):
         if self.kernel == "linear":
             design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=False)
             if self.standardize:
-                warn_of_outlier(data, design.scale)
+                check_far_values(data.rows, design.scale, data.feature_names)
         else:
             design = self._sizing().design(self._space(data, self.gamma), data.rows, self.alpha)
         return Objective(design, CumulativeLoss(), self.alpha, data)

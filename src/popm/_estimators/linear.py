@@ -9,7 +9,7 @@ from .._data.parameters import NOT_NEGATIVE, Rule
 from .._data.rows import Dataset
 from .._families.cumulative import CumulativeLoss
 from .._penalised.designs.linear import LinearDesign
-from .._penalised.designs.outliers import FLATTENS, warn_of_outlier
+from .._penalised.designs.outliers import FLATTENS, check_far_values
 from .._penalised.objective import Objective
 from .._penalised.separation import is_separated
 from .._predictors.heads import with_empty_classes
@@ -18,9 +18,8 @@ from .base import HasLatent, SolvedEstimator
 from .state import State
 
 # How many times a far value must inflate a standard deviation: to make a thousand columns that
-# share it look collinear; to put the other rows' variance near the rounding of a sum of squares;
-# and to leave those rows too few digits for the default tol.
-_FAKES_COLLINEARITY, _STRAINS, _ROUNDS_AWAY = 1e4, 1e6, 1e9
+# share it look collinear, and to put the other rows' variance near the rounding of its square.
+_FAKES_COLLINEARITY, _STRAINS = 1e4, 1e6
 
 
 class ProportionalOdds(SolvedEstimator, HasLatent):
@@ -93,16 +92,13 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
 
     def _fit(self, data: Dataset) -> dict[str, Any]:
         design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
+        strains = _FAKES_COLLINEARITY if design.is_collinear else _STRAINS
+        harmful = FLATTENS if self.standardize else strains
+        check_far_values(data.rows, design.scale, data.feature_names, harmful)
         objective = Objective(design, CumulativeLoss(self.link), self.alpha, data)
         solution = objective.solve(self._control())
-        inflation = self._inflation_by_outlier(data, design)
-        misled = inflation > (_FAKES_COLLINEARITY if design.is_collinear else _ROUNDS_AWAY)
-        separated = (
-            self.alpha == 0 and not misled and is_separated(objective, solution, self._control())
-        )
-        if inflation > _STRAINS and (separated or not solution.converged):
-            misled, separated = True, False  # rounding is then the likelier cause of either
-        if not (design.is_unique or misled):
+        separated = self.alpha == 0 and is_separated(objective, solution, self._control())
+        if not design.is_unique:
             warn(
                 "the coefficients are not unique: features are constant or collinear, or there are "
                 "more than rows. This is the minimum-norm solution; drop features or set alpha > 0"
@@ -114,20 +110,10 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
                 "alpha > 0",
                 ConvergenceWarning,
             )
-        if separated or misled:  # the cause has been named
             report = {"n_iter_": solution.iterations, "converged_": False}
         else:
             report = self._report(solution)
         return report | {"_model": objective.model(solution), "_separated": separated}
-
-    def _inflation_by_outlier(self, data: Dataset, design: LinearDesign) -> float:
-        """Warn of a far value that does harm, and give its factor on the standard deviation."""
-        if self.alpha > 0 and self.standardize:
-            harmful = FLATTENS  # it raises the penalty on its column
-        else:
-            harmful = _FAKES_COLLINEARITY if design.is_collinear else _STRAINS
-        outlier = warn_of_outlier(data, design.scale, harmful)
-        return 1.0 if outlier is None else outlier.ratio
 
     @classmethod
     def _derived(cls, fit: State) -> State:

@@ -7,7 +7,7 @@ from .._data.parameters import FLAG, Rule, integer, one_of
 from .._data.rows import Dataset
 from .._families.cumulative import CumulativeLoss
 from .._penalised.designs.linear import LinearDesign
-from .._penalised.designs.outliers import warn_of_outlier
+from .._penalised.designs.outliers import check_far_values
 from .._penalised.linear import fit_linear
 from .._penalised.objective import Control
 from .._predictors.models import Model
@@ -142,8 +142,9 @@ class ProportionalOddsCV(SolvedEstimator, HasLatent):
         model, solution = fit_linear(
             data, loss, best.alpha, self._control(), standardize=best.standardize
         )
-        if self.standardize:  # a sentinel raises the penalty on its column
-            warn_of_outlier(data, cast(LinearDesign, solution.design).scale)
+        if self.standardize:
+            scale = cast(LinearDesign, solution.design).scale
+            check_far_values(data.rows, scale, data.feature_names)
         return self._report(solution) | {
             "_model": model,
             "alpha_": best.alpha,

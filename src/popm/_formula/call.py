@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data.messages import listing
+from .._data.messages import listing, show
+from .._data.rows import Block, LocalRows
+from .._penalised.designs.outliers import far_value, find_stray
 from .._typing import Array, Table
 from .language.design import Formulas
 from .language.text import columns_in, decode, parse, right_side, sides
@@ -19,14 +21,13 @@ from .sample.frame import (
     column_names,
     describe_gaps,
     doubt_levels,
-    far_values,
     find_gaps,
     is_factor,
     keep_rows,
     open_table,
     read_frame,
 )
-from .sample.response import Response, read_response
+from .sample.response import Response, check_gaps, read_response
 from .sample.sampling import Roles, read_weights
 
 
@@ -73,6 +74,8 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
         raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
 
     whole = read_frame(table, [*reserved, *columns_in(terms)])
+    if len(left) == 1:
+        check_gaps(whole[left[0]], options["classes"])
     used, dropped, notes = _usable_rows(whole, left, roles, options["missing"])
     frame, complete = keep_rows(whole, used, left), bool(used.all())
     index = whole.index if complete else whole.index[used]
@@ -80,7 +83,7 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
         if name in frame and is_factor(frame[name]):
             doubt_levels(name, frame[name].cat.categories)
         elif name in frame and frame[name].dtype.kind in "if":
-            notes += far_values(name, frame[name].to_numpy(float), index)
+            _check_far_values(name, frame[name].to_numpy(float), index)
     weights, structured = read_weights(frame, roles), options["thresholds"] != "flexible"
     response = read_response(
         frame, left, options["classes"], options["counts"], weights, structured, complete
@@ -90,6 +93,16 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     return Call(
         _wording(formula, options), options, formulas, random, response, *rows, tuple(notes)
     )
+
+
+def _check_far_values(name: str, values: Array, index: pd.Index) -> None:
+    with np.errstate(all="ignore"):
+        scale = 1 / values.std(keepdims=True)
+    if 0 < scale[0] < np.inf and (
+        found := find_stray(LocalRows(Block(values[:, None], values)), scale)
+    ):
+        where = f"the column {name!r}, in row {show(index[found[0]])},"
+        raise far_value(where, found[2], f"transform the column, or write I({name}) to confirm")
 
 
 def _wording(formula: str, options: dict[str, Any]) -> str:

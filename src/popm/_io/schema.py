@@ -35,6 +35,7 @@ _OPTIONAL: dict[str, tuple[str, ...]] = {
     "auto_membership": ("feature_importances_", "_encoding", "_sparse", "_candidates"),
 }
 _OUTPUT = "_sklearn_output_config"  # what `set_output` sets
+_MARKS = _OUTPUT, "_words_hidden"  # the second is what a clone knows of its maker
 # The parameters that prediction reads. Any other is kept as it was, and checked by the next fit.
 _PREDICTING = ("n_threads", "rule", "monotone")
 # One parameter must leave room in the header for the others.
@@ -186,7 +187,7 @@ def _write_fit(model: Any, notes: list[str]) -> dict[str, Any]:
                     f"a model file cannot hold {field} of type {error}; name the classes by "
                     "numbers, words, dates or intervals, and fit again"
                 ) from None
-    known = {*_attributes(type(model)).values(), *derived, *model.get_params(deep=False), _OUTPUT}
+    known = {*_attributes(type(model)).values(), *derived, *model.get_params(deep=False), *_MARKS}
     if others := sorted(state.keys() - known):
         notes.append(
             f"these attributes of {type(model).__name__} are not saved: {', '.join(others)}. "
@@ -213,7 +214,7 @@ def write_estimator(model: Any, notes: list[str], fitted: bool = True) -> dict[s
     elif fitted:
         check_is_fitted(model, msg="this %(name)s is not fitted yet; call fit before saving it")
         fit = _write_fit(model, notes)
-    elif vars(model).keys() - {*given, _OUTPUT}:
+    elif vars(model).keys() - {*given, *_MARKS}:
         notes.append(
             "only the parameters of estimator are saved, not its own fit or other attributes. The "
             "classifier predicts with estimator_, which is saved whole"

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._data import check_parameters
 from .._data.frames import index_of, library_of, make_frame
+from .._data.labels import class_scores
 from .._data.messages import listing
 from .._data.parameters import one_of
 from .._data.tables import as_floats
@@ -67,11 +68,7 @@ def class_values(kind: str, scores: Any, classes: list[Any]) -> tuple[Array, lis
 
 def _scores(scores: Any, classes: list[Any]) -> Array:
     if scores is None:
-        try:  # polars, and files, turn the column 1 into "1"
-            values = np.array([float(label) for label in classes])
-        except (TypeError, ValueError):
-            values = np.array([np.nan])
-        return values if np.isfinite(values).all() else np.arange(1.0, len(classes) + 1)
+        return class_scores(classes)
     values = as_floats(scores, "scores", "give each class a number")[0]
     if values.shape != (len(classes),) or not np.isfinite(values).all():
         raise ValueError(f"scores must list a finite number for each of {listing(classes)}")

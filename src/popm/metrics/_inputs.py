@@ -6,10 +6,9 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .._data import Target, check_same_order
-from .._data.labels import check_classes
-from .._data.messages import doubt, listing
-from .._data.names import has_rising_numbers, skipped_labels
-from .._data.shares import arrange_columns
+from .._data.labels import check_classes, class_scores
+from .._data.messages import listing
+from .._data.names import numbers_rise
 from .._data.target import (
     Summary,
     agree,
@@ -21,12 +20,11 @@ from .._data.target import (
 )
 from .._typing import Array, Table
 
-# Another order of the columns is suspected if it cuts the squared error to this share, or to the
-# second share by so many standard errors, which noisy labels need. On a few rows of real tables, a
-# weak model's error often halves by chance.
-_CLEAR_GAIN, _SMALL_GAIN, _STANDARD_ERRORS = 0.25, 0.9, 6
-# The rows needed for each of those, and the most that are tried.
-_FEWEST_ROWS, _ROWS_FOR_ERRORS, _MOST_ROWS = 4, 15, 2000
+# Another order of the columns is taken for the right one if it cuts the squared error to this
+# share, by so many standard errors. It takes some rows to tell, and more than the most are no help.
+_GAIN, _STANDARD_ERRORS = 0.9, 6
+_FEWEST_ROWS, _MOST_ROWS = 25, 2000
+_LONGEST_SCALE = 11  # points, as from 0 to 10
 
 
 def _names(summary: Summary) -> list[Any] | None:
@@ -37,18 +35,13 @@ def _names(summary: Summary) -> list[Any] | None:
 
 
 def check_same_classes(**orders: list[Any] | None) -> None:
-    """Warn if two arguments order the same classes differently, and not just in reverse."""
+    """Refuse two arguments that order the same classes differently, and not just in reverse."""
     (name, first), (other, second) = orders.items()
     ours, theirs = (list(map(str, order or ())) for order in (first, second))
-    if (
-        set(ours) == set(theirs)
-        and ours not in (theirs, theirs[::-1])
-        and not has_rising_numbers(ours)
-    ):
-        doubt(
+    if set(ours) == set(theirs) and ours not in (theirs, theirs[::-1]) and not numbers_rise(ours):
+        raise ValueError(
             f"{name} has its classes in the order {listing(ours)}, but {other} has "
-            f"{listing(theirs)}; they are matched by name, in the order of {name}. Put both in one "
-            "order, or pass classes=[...]"
+            f"{listing(theirs)}; put both in one order, lowest first"
         )
 
 
@@ -63,7 +56,7 @@ def _shared_classes(summaries: dict[str, Summary]) -> Array:
     name = max(tables, key=lambda name: (bool(_names(tables[name])), tables[name].width))
     table = tables[name]
     if len(tables) == 2 or _names(table):
-        return arrange_columns(table.columns, table.width, None, name, fitted=False)[0]
+        return agree([table], None, name)[0]
     (other,) = summaries.keys() - tables.keys()
     labels = summaries[other].distinct
     assert labels is not None
@@ -76,7 +69,7 @@ def _shared_classes(summaries: dict[str, Summary]) -> Array:
 
 
 def _check_columns_match(named: Target, plain: Array, name: str, other: str) -> None:
-    """Warn if the unnamed columns of `other` fit far better with the classes in another order."""
+    """Refuse unnamed columns of `other` that fit far better with the classes in another order."""
     rows = slice(None, None, -(-len(plain) // _MOST_ROWS))
     shares, plain = as_shares(named.values[rows], len(named.classes)), plain[rows]
     if len(shares) < _FEWEST_ROWS:
@@ -85,21 +78,26 @@ def _check_columns_match(named: Target, plain: Array, name: str, other: str) -> 
     given, best = (((table - plain) ** 2).sum(axis=1) for table in (shares, shares[:, order]))
     gain = given - best
     sure = gain.mean() * np.sqrt(len(gain)) > _STANDARD_ERRORS * gain.std()
-    sure &= len(gain) >= _ROWS_FOR_ERRORS
-    if best.sum() < (_SMALL_GAIN if sure else _CLEAR_GAIN) * given.sum():
-        doubt(
+    if sure and best.sum() < _GAIN * given.sum():
+        raise ValueError(
             f"{name} has the classes {listing(named.classes)}, but the unnamed columns of {other} "
-            f"fit far better as {listing(named.classes[order])}; they are matched by position. "
-            f"Pass classes=[...] in the order of {other}'s columns, such as the model's classes_, "
-            "or name those columns"
+            f"fit far better as {listing(named.classes[order])}; pass classes=[...] in the order "
+            f"of {other}'s columns, such as the model's classes_, or name those columns"
         )
 
 
 def _check_no_class_is_skipped(labels: Array) -> None:
-    if skipped := skipped_labels(labels.tolist()):
-        doubt(
-            f"neither Y_true nor Y_pred has the labels {listing(skipped)}, so distances are "
-            f"counted in steps of {listing(labels)} alone; pass classes=[...] with the whole scale"
+    """Refuse a short scale with a step that neither side has, since distances depend on it."""
+    hundredths = np.rint(100 * class_scores(labels)).astype(np.int64)
+    span, step = np.ptp(hundredths), max(np.gcd.reduce(np.diff(hundredths)), 1)
+    if step % 100 == 0 and span < 100 * _LONGEST_SCALE:
+        step = 100  # 1, 3 and 5 are more likely stars than steps of 2
+    if len(labels) <= span // step < _LONGEST_SCALE:
+        skipped = np.setdiff1d(np.arange(hundredths[0], hundredths[-1], step), hundredths) / 100
+        raise ValueError(
+            f"neither Y_true nor Y_pred has the labels [{', '.join(f'{k:g}' for k in skipped)}], "
+            f"and distances depend on whether those are classes; pass classes=[...] with the whole "
+            "scale"
         )
 
 

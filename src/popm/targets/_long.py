@@ -1,7 +1,6 @@
 """Votes from a long table: one row a vote, or one row an item and class."""
 
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
@@ -18,12 +17,12 @@ from .._data.frames import (
     take_rows,
     to_list,
 )
-from .._data.labels import check_classes, factorize
-from .._data.messages import doubt, show
+from .._data.labels import factorize, spelling, tidy
+from .._data.messages import show
 from .._data.shares import check_columns_are_classes, find_row_of_totals, read_shares
 from .._data.tables import as_array, as_floats
 from .._typing import Array, Table
-from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
+from ._votes import Votes, assemble, column_names, drops, missing
 
 
 def from_long(
@@ -101,11 +100,12 @@ def from_long(
     if count is not None and len(rows) and len(order) > 1:
         summary = [read_shares(counts[rows], "table")[-1]]
         if (row := find_row_of_totals(summary)) is not None:
-            doubt(
+            raise ValueError(
                 f"the item {_named(keys[rows[row]])} (table row {first[rows[row]]}) has the counts "
-                "of other items added up; if it is a row of totals, drop it"
+                "of other items added up; drop it, or read that item apart if it is no total"
             )
-        check_columns_are_classes(summary, order.tolist(), "Y")
+        if classes is None:
+            check_columns_are_classes(summary, order.tolist(), "Y")
     items = take_rows(items, rows)
     X = None if X is None else take_rows(X, np.flatnonzero(voted))
     if library_of(table) == "pandas":
@@ -128,8 +128,6 @@ def _read_labels(table: Table, label: Any, classes: Any, item: list[Any]) -> tup
     column, where = _one_column(table, label, "label")
     if column_names(table, label, "label")[0] in item:
         raise ValueError(f"{where} is both the label and part of item; remove it from item")
-    if classes is not None:
-        refuse_text_for_numbers(as_array(column, where), check_classes(classes), where)
     target = check_target(column, classes, where)
     return target.values, target.classes
 
@@ -159,6 +157,9 @@ def _codes(column: Table) -> tuple[Array, Array]:
         distinct, codes[known] = np.unique(values, return_inverse=True)
     else:
         distinct, codes[known] = factorize(values)
+    if distinct.dtype == object:  # a stray space makes no new item
+        distinct, merged = factorize(np.fromiter(map(tidy, distinct), object, len(distinct)))
+        codes[known] = merged[codes[known]]
     return distinct, codes
 
 
@@ -170,31 +171,24 @@ def _group(table: Table, item: list[Any], owner: str) -> tuple[Array, Array]:
         where = f"{owner} column {show(name)}"
         if (codes < 0).any():
             raise ValueError(f"{where} has no item in row {codes.argmin()}; fill or drop that row")
-        _warn_of_spellings(distinct, codes, where)
+        _check_cases(distinct, codes, where)
         merged = combined * len(distinct) + codes
         _, first, combined = np.unique(merged, return_index=True, return_inverse=True)
     return first.argsort().argsort()[combined], np.sort(first)
 
 
-def _plain(value: Any) -> str:
-    return " ".join(normalize("NFKC", str(value)).split()).casefold()
-
-
-def _warn_of_spellings(distinct: Array, codes: Array, where: str) -> None:
-    # Only a warning, since identifiers may really differ by case alone.
+def _check_cases(distinct: Array, codes: Array, where: str) -> None:
     seen: dict[str, int] = {}
     for place, value in enumerate(distinct if distinct.dtype == object else ()):
-        if (other := seen.setdefault(_plain(value), place)) != place:
-            doubt(
+        if (other := seen.setdefault(str(value).casefold(), place)) != place:
+            raise ValueError(
                 f"{where} has both {show(distinct[other])} and {show(value)} (row "
-                f"{(codes == place).argmax()}), which are counted as different items; if they are "
-                "the same, spell them alike"
+                f"{(codes == place).argmax()}); spell them alike, or else number the items"
             )
-            return
 
 
 def _keys(items: Table) -> list[tuple[Any, ...]]:
-    return list(zip(*map(to_list, frame_columns(items)), strict=True))
+    return list(zip(*(map(tidy, to_list(c)) for c in frame_columns(items)), strict=True))
 
 
 def _named(key: tuple[Any, ...]) -> str:
@@ -244,9 +238,9 @@ def _join(
         )
     places = {key: place for place, key in enumerate(keys)}
     rows = np.array([places.get(key, -1) for key in own])
-    near = {tuple(map(_plain, own[row])): own[row] for row in np.flatnonzero(rows < 0)}
+    near = {tuple(map(spelling, own[row])): own[row] for row in np.flatnonzero(rows < 0)}
     for place in np.setdiff1d(np.arange(len(keys)), rows):
-        twin = near.get(tuple(map(_plain, keys[place])))
+        twin = near.get(tuple(map(spelling, keys[place])))
         if twin or not drop:
             raise ValueError(
                 f"the item {_named(keys[place])} (table row {first[place]}) has no row in "

@@ -1,8 +1,8 @@
 """Votes from a wide table: one row an item, one column a rater."""
 
 import re
-from contextlib import nullcontext
 from dataclasses import replace
+from numbers import Real
 from statistics import median_low
 from typing import Any
 
@@ -19,21 +19,19 @@ from .._data.frames import (
     take_columns,
     take_rows,
 )
-from .._data.labels import check_classes, declared_order
-from .._data.messages import doubt, listing, quietly
+from .._data.labels import check_classes, check_gaps_are_no_class, declared_order, meaning
+from .._data.messages import listing
 from .._data.nonanswers import words_of
-from .._data.tables import as_array, as_floats, column_name
+from .._data.tables import as_array, column_name
 from .._data.target import Part, agree, check_declared, check_lengths, encode, read_part
 from .._typing import Array, Table
-from ._votes import Votes, assemble, column_names, drops, missing, refuse_text_for_numbers
+from ._votes import Votes, assemble, column_names, drops, missing
 
 _IDENTIFIER = re.compile(r".*\b(id|item|index|unnamed)\b.*|case|no|nr|number|row|sample|subject")
-# With fewer items than this, a rater may well give each another label.
+# On so few items a rater's votes may well count up, or all differ from the others'.
 _FEW_ITEMS = 4
 # No rater's votes all lie this many widths of the scale away from the others'.
 _SCALES_AWAY = 3
-# Where the others used each label this often, no rater casts most votes on three labels more.
-_WELL_USED, _MOST = 4, 0.6
 
 
 def from_raters(
@@ -75,7 +73,7 @@ def from_raters(
     drop = drops(unmatched)
     require_in_memory(table=table, features=features)
     columns, X = _split(table, raters, features)
-    counts, order = _count(columns, None if classes is None else check_classes(classes))
+    counts, order = _count(columns, None if classes is None else check_classes(classes), raters)
     voted = counts.any(axis=1)
     if not (drop or voted.all()):
         raise ValueError(
@@ -112,7 +110,7 @@ def _split(table: Table, raters: Any, features: Any) -> tuple[dict[str, Table], 
     return {f"table {where}": column for where, column in columns.items()}, X
 
 
-def _count(columns: dict[str, Table], classes: Array | None) -> tuple[Array, Array]:
+def _count(columns: dict[str, Table], classes: Array | None, raters: Any) -> tuple[Array, Array]:
     if classes is None:
         classes = _declared(columns)
     parts: dict[str, tuple[Part, Array]] = {}
@@ -124,15 +122,17 @@ def _count(columns: dict[str, Table], classes: Array | None) -> tuple[Array, Arr
         # A gap borrows the vote before it, so that messages still name the right row.
         labels = labels[np.maximum.accumulate(np.where(gaps, 0, np.arange(len(gaps))))]
         start = int(gaps.argmin())
-        if classes is not None:
-            refuse_text_for_numbers(np.where(gaps, np.array(None), labels), classes, where)
         part = read_part(labels[start:], where, start)
         parts[where] = replace(part, summary=replace(part.summary, rows=int((~gaps).sum()))), gaps
     if not parts:
         raise ValueError("table has no votes at all; check raters")
-    sound = classes is not None or _check_raters({where: parts[where][0] for where in parts})
-    with nullcontext() if sound else quietly():  # an item number is no code for no answer
-        order = agree([part.summary for part, _ in parts.values()], classes, "table")[0]
+    summaries = [part.summary for part, _ in parts.values()]
+    if classes is None and raters is None:
+        _check_raters({where: part for where, (part, _) in parts.items()})
+    if classes is not None and any(gaps.any() for _, gaps in parts.values()):
+        seen = [label for summary in summaries for label in np.asarray(summary.distinct)]
+        check_gaps_are_no_class(classes, seen, "table")
+    order = agree(summaries, classes, "table")[0]
     counts = np.zeros((len(gaps), len(order)))
     for where, (part, gaps) in parts.items():
         start = int(gaps.argmin())
@@ -155,51 +155,39 @@ def _declared(columns: dict[str, Table]) -> Array | None:
     return None if first is None else check_declared(first, "table")
 
 
-def _check_raters(parts: dict[str, Part]) -> bool:
-    """Warn of columns that are not votes, such as an item number, and say whether all is well."""
-    labels = {where: np.asarray(part.summary.distinct) for where, part in parts.items()}
-    if len({seen.dtype == object for seen in labels.values()}) > 1:
-        texts = [where for where, seen in labels.items() if seen.dtype == object]
-        if 2 * len(texts) > len(labels):
-            where = next(where for where in labels if where not in texts)
+def _check_raters(parts: dict[str, Part]) -> None:
+    """Refuse a column that is not votes, such as an item's name or number."""
+    values = {
+        where: list(map(meaning, np.asarray(parts[where].summary.distinct))) for where in parts
+    }
+    worded = [where for where in parts if not all(isinstance(v, Real) for v in values[where])]
+    if 2 * len(worded) > len(parts) or len(parts) < 2:
+        return  # words have no order, which is refused in its turn
+    for where in worded:
+        word = next(value for value in values[where] if not isinstance(value, Real))
+        raise ValueError(
+            f"{where} holds text ({word!r}), but other columns hold numbers; correct it, or leave "
+            "it out with raters=[...]"
+        )
+    votes = {where: np.array(values[where], float)[parts[where].values] for where in parts}
+    usual = median_low(map(len, values.values()))
+    for where, own in votes.items():
+        others = [key for key in parts if key != where]
+        others = [key for key in others if len(values[key]) <= usual] or others
+        if _is_no_rater(where, own, np.concatenate([votes[key] for key in others])):
             raise ValueError(
-                f"{where} holds numbers, but most columns hold text; convert them alike, or name "
-                "the raters with raters=[...]"
+                f"{where} has values from {own.min():g} to {own.max():g}, and looks like an item "
+                "number or a feature; name the raters with raters=[...]"
             )
-        for where, seen in labels.items():
-            remedy = "other columns hold numbers, so correct it or leave it out with raters=[...]"
-            as_floats(seen[parts[where].values], where, remedy)
-    if len(labels) < 2 or any(seen.dtype == object for seen in labels.values()):
-        return True
-    usual, sound = median_low(map(len, labels.values())), True
-    for where, seen in labels.items():
-        others = [key for key in labels if key != where]
-        others = [key for key in others if len(labels[key]) <= usual] or others
-        typical = np.unique(np.concatenate([labels[key] for key in others]).astype(float))
-        if _is_no_rater(where, parts[where], typical, sum(parts[k].summary.rows for k in others)):
-            doubt(
-                f"{where} has values from {seen[0]} to {seen[-1]} and looks like an item number or "
-                "a feature, but is counted as a rater; name the raters with raters=[...], or "
-                "pass classes=[...] if these are votes"
-            )
-            sound = False
-    return sound
 
 
-def _is_no_rater(where: str, part: Part, typical: Array, cast: int) -> bool:
-    """Whether a column is unlike the others, which `cast` so many votes on the labels `typical`."""
-    seen = np.asarray(part.summary.distinct)
-    low, high, votes = typical[0], typical[-1], seen[part.values]
-    outside = ((votes < low) | (votes > high)).mean()
-    each_once = len(seen) == part.summary.rows
-    if each_once and len(seen) > 2 and _IDENTIFIER.fullmatch(words_of(where.split(" ", 2)[2])):
+def _is_no_rater(where: str, own: Array, others: Array) -> bool:
+    count, low, high = len(np.unique(own)), others.min(), others.max()
+    if count == len(own) > 2 and _IDENTIFIER.fullmatch(words_of(where.split(" ", 2)[2])):
         return True
-    each_once &= len(seen) >= _FEW_ITEMS
-    if each_once and outside and (np.diff(votes) == 1).all():
+    if len(own) > _FEW_ITEMS and (np.diff(own) == 1).all():
         return True
-    own = ~np.isin(seen, typical)
-    if cast >= _WELL_USED * len(typical) and own.sum() > 2 and own[part.values].mean() > _MOST:
+    if max(own.min() - high, low - own.max()) > _SCALES_AWAY * max(high - low, 3):
         return True
-    varied = each_once or len(seen) > 2 * max(len(typical), 2)
-    far = max(seen[0] - high, low - seen[-1]) > _SCALES_AWAY * max(high - low, 2)
-    return far or (varied and outside > 0.5)
+    unused = own[~np.isin(own, others)]
+    return len(np.unique(unused)) > 2 and len(unused) > max(len(own) / 2, 2 * _FEW_ITEMS)

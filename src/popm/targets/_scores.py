@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data.frames import frame_like, require_in_memory
 from .._data.labels import check_class_count, check_classes, class_array
-from .._data.messages import doubt, listing
+from .._data.messages import listing
 from .._data.nonanswers import no_answer_codes
 from .._data.tables import as_floats
 from .._typing import Table
@@ -57,12 +57,12 @@ def from_scores(scores: Table, centres: Any, *, classes: Any = None) -> Table:
     names = class_array(centres) if classes is None else check_classes(classes)
     if len(names) != len(peaks):
         raise ValueError(f"classes has {len(names)} names, but there are {len(peaks)} centres")
-    if ((values < peaks[0]) | (values > peaks[-1])).any():
-        known = np.unique(np.append(values, peaks)).tolist()
-        if codes := [code for code in no_answer_codes(known) if not peaks[0] <= code <= peaks[-1]]:
-            doubt(
-                f"scores has {listing(codes)}, which seem to mean no answer but are put in an "
-                "outer class; drop those rows, or clip scores to the outer centres to keep them"
+    if (outside := (values < peaks[0]) | (values > peaks[-1])).any():
+        known = np.union1d(values[outside], peaks).tolist()
+        if codes := [code for code in no_answer_codes(known, len(values)) if code not in peaks]:
+            raise ValueError(
+                f"scores has {listing(codes)}, which seem to mean no answer; drop those rows, or "
+                "clip scores to the outer centres to keep them"
             )
     values = values.clip(peaks[0], peaks[-1])
     upper = np.searchsorted(peaks, values).clip(1)

@@ -10,7 +10,6 @@ from .._data.frames import column_labels, library_of, make_frame, make_series
 from .._data.labels import is_missing, near_match
 from .._data.messages import listing, show
 from .._data.parameters import one_of
-from .._data.tables import as_floats
 from .._typing import Array, Table
 
 
@@ -90,9 +89,3 @@ def missing(values: Array) -> Array:
         return values != values
     blank = [is_missing(v) or (isinstance(v, str) and not v.strip()) for v in values.tolist()]
     return np.array(blank, dtype=bool)
-
-
-def refuse_text_for_numbers(labels: Array, classes: Array, name: str) -> None:
-    """One "n/a" makes a whole column text. Name it, rather than its innocent neighbour "1"."""
-    if labels.dtype == object and classes.dtype != object:
-        as_floats(labels, name, "the classes are numbers, so convert it, or correct classes")

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ..._data import check_target
+from ..._data.labels import check_classes, check_gaps_are_no_class, class_scores, declared_order
 from ..._data.target import check_counts_of_labels, check_mass
-from ..._mle.multinomial import class_mass
+from ..._families.family import class_mass
 from ..._typing import Array, Table
 
 
@@ -55,6 +56,13 @@ class Response:
         return pd.DataFrame(table, index, self.classes.tolist())
 
 
+def check_gaps(labels: pd.Series, classes: Table) -> None:
+    """Before rows with gaps are dropped: refuse gaps that were a class in the file."""
+    order = declared_order(labels) if classes is None else check_classes(classes)
+    if order is not None and labels.hasnans:
+        check_gaps_are_no_class(order, labels.unique(), f"the response {labels.name!r}")
+
+
 def read_response(
     frame: pd.DataFrame,
     columns: list[str],
@@ -86,8 +94,7 @@ def read_response(
             kind, target = "counts", target * np.asarray(read.totals)[:, None]
             whole = np.rint(target)
             target = whole if np.allclose(target, whole, rtol=1e-12, atol=1e-9) else target
-    numeric = kind == "labels" and read.classes.dtype.kind in "iuf"
-    scores = read.classes.astype(float) if numeric else np.arange(1.0, len(read.classes) + 1)
+    scores = class_scores(read.classes)
     mass = class_mass(target, weights, len(read.classes))
     if keep_empty and (mass > 0).sum() > 2:
         return Response(columns, read.classes, np.ones(len(mass), dtype=bool), kind, target, scores)

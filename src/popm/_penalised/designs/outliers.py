@@ -3,18 +3,20 @@
 A few rows point to the columns worth a look, so an ordinary table is not read again.
 """
 
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
-from ..._data.messages import doubt
-from ..._data.rows import Block, Dataset, LocalRows, Rows
+from ..._data.rows import Block, LocalRows, Rows
 from ..._data.tables import column_name
 from ..._typing import Array
 
 # A standard deviation this many times that of the other rows leaves them 1% of the variance.
 FLATTENS = 10.0
+# At this many times, nothing is left of them, however the value came about.
+_SWAMPS = 1e4
 # Rows that give each column's quartiles, and the most columns that are then read in full.
 _PROBED_ROWS, _MOST_SUSPECTS = 64, 16
 # Quartiles are at most this many standard deviations apart, by Chebyshev's inequality.
@@ -24,16 +26,22 @@ _GAP = 4
 _OCTAVES = 2100  # beyond any ratio of two floats
 # More than this share of the rows is a second cluster, unless all of them hold one value.
 _FEW, _MOST = 0.02, 0.4
+# In fewer rows, the largest of skewed values may lie almost anywhere.
+_FEWEST_ROWS = 30
+# The usual codes for "missing". One is stray this many times the others' range away from them.
+_CODE, _RANGES_AWAY = re.compile(r"-?(99|99+[7-9])(\.9+)?|-9"), 4
+# A code that matters leaves the quartiles of a column closer than this many deviations.
+_NARROWED = 0.9
 
 
 class Outlier(NamedTuple):
-    """One of `rows` far values, which make the standard deviation `ratio` times as large."""
+    """One of the far values that make the standard deviation `ratio` times as large."""
 
     row: int
     column: int
     value: float
-    rows: int
     ratio: float
+    stray: bool  # too far out to be the tail of the other values
 
 
 def _values(X: Any, column: int) -> Array:
@@ -59,7 +67,7 @@ def _beyond(block: Block, column: int, centre: float, spread: float, octave: int
 
 
 def _copies(block: Block, column: int, value: float) -> tuple[int]:
-    return (int(((_values(block.X, column) == value) & (block.full_weights() > 0)).sum()),)
+    return (int(_holds(block, column, value).sum()),)
 
 
 def _in_column(
@@ -74,7 +82,9 @@ def _in_column(
         one = rows.reweighted(_beyond, column, centre, spread, octave).sample(1)
         value, ratio = float(_values(one.X, column)[0]), float(near**-0.5 / scale)
         if count <= max(_FEW * rows.extent.rows, rows.sum(_copies, column, value)[0]):
-            return Outlier(int(one.full_index()[0]), column, value, count, ratio)
+            reach = used[used < octave][-1]
+            stray = rows.extent.rows >= _FEWEST_ROWS and octave >= 3 * reach
+            return Outlier(int(one.full_index()[0]), column, value, ratio, stray)
     return None
 
 
@@ -92,15 +102,14 @@ def _probe(rows: Rows) -> tuple[Array, Array]:
     return np.sort(X[:, columns].toarray(), axis=0), columns
 
 
-def find_outlier(rows: Rows, scale: Array, least_ratio: float) -> Outlier | None:
-    """`scale` holds each feature's inverse standard deviation."""
+def _suspects(rows: Rows, scale: Array, narrow: float) -> list[tuple[int, float, float]]:
+    """Columns whose quartiles are under `narrow` deviations apart, with their median and spread."""
     probe, columns = _probe(rows)
     quarter, tail, scale = len(probe) // 4, len(probe) // 16, scale[columns]
-    spread, narrow = probe[~quarter] - probe[quarter], _MOST_SPREAD / least_ratio
+    spread, middle = probe[~quarter] - probe[quarter], probe[len(probe) // 2]
     if not np.count_nonzero(spread * scale < narrow):
-        return None
+        return []
     if not spread.all():
-        middle = probe[len(probe) // 2]
         # Of a column that is mostly one value, the nearest others give the spread.
         distances = np.where(probe == middle, np.inf, abs(probe - middle))
         nearest = np.where(probe[~tail] > probe[tail], distances.min(axis=0), np.inf)
@@ -108,24 +117,84 @@ def find_outlier(rows: Rows, scale: Array, least_ratio: float) -> Outlier | None
     with np.errstate(invalid="ignore"):
         size = spread * scale
     suspects = np.flatnonzero((size > 0) & (size < narrow))
-    for at in suspects[size[suspects].argsort()][:_MOST_SUSPECTS]:
-        centre = float(probe[len(probe) // 2, at])
-        found = _in_column(rows, int(columns[at]), centre, float(spread[at]), float(scale[at]))
+    suspects = suspects[size[suspects].argsort()][:_MOST_SUSPECTS]
+    return [(int(columns[at]), float(middle[at]), float(spread[at])) for at in suspects]
+
+
+def find_outlier(rows: Rows, scale: Array, least_ratio: float) -> Outlier | None:
+    """`scale` holds each feature's inverse standard deviation."""
+    for column, centre, spread in _suspects(rows, scale, _MOST_SPREAD / least_ratio):
+        found = _in_column(rows, column, centre, spread, float(scale[column]))
         if found and found.ratio >= least_ratio:
             return found
     return None
 
 
-def warn_of_outlier(data: Dataset, scale: Array, least_ratio: float = FLATTENS) -> Outlier | None:
-    """Name a far value that inflates a standard deviation `least_ratio` times, and return it."""
-    found = find_outlier(data.rows, scale, least_ratio)
-    if found:
-        names = None if data.feature_names is None else list(data.feature_names)
-        others = f", like {found.rows - 1:,} more," if found.rows > 1 else ""
-        doubt(
-            f"X has {found.value:.10g} in row {found.row}, {column_name(names, found.column)}. "
-            f"This value{others} lies so far out that the fit can hardly tell the other rows' "
-            "values apart. If it stands for a missing value, drop the row or impute the value; if "
-            "it is real, clip the column or take its logarithm"
-        )
-    return found
+def _ends(block: Block, column: int, low: float, high: float) -> tuple[list[float]]:
+    """The least and the greatest value between `low` and `high`. Blocks add up to one list."""
+    values = _values(block.X, column)
+    if block.weights is not None or high < np.inf or low > -np.inf:
+        values = values[(low < values) & (values < high) & (block.full_weights() > 0)]
+    return ([values.min(), values.max()] if len(values) else [],)
+
+
+def find_code(rows: Rows, column: int) -> float | None:
+    """A value such as 999 or -99 that lies well apart from all others of its column."""
+    codes: list[float] = []
+    bounds = [-np.inf, np.inf]
+    while ends := rows.sum(_ends, column, *bounds)[0]:
+        low, high = min(ends), max(ends)
+        if found := [v for v in (low, high) if _CODE.fullmatch(f"{v:.15g}") and len(codes) < 4]:
+            codes += found
+            bounds = [low if low in found else bounds[0], high if high in found else bounds[1]]
+            continue
+        reach = _RANGES_AWAY * (high - low) * max(_FEWEST_ROWS / rows.extent.rows, 1) ** 2
+        apart = (c for c in codes if not low - reach <= c <= high + reach or c <= -99 < 0 <= low)
+        return next(apart, None) if high > low else None
+    return None
+
+
+def _holds(block: Block, column: int, value: float) -> Array:
+    return (_values(block.X, column) == value) * (block.full_weights() > 0) * 1.0
+
+
+def find_stray(
+    rows: Rows, scale: Array, least_ratio: float = FLATTENS
+) -> tuple[int, int, float] | None:
+    """The row, column and value of a code, or of a far value that is no honest tail."""
+    narrow = _NARROWED if least_ratio <= FLATTENS else _MOST_SPREAD / least_ratio
+    suspects = _suspects(rows, scale, narrow)
+    # One column is read in full at little cost, as a formula's are.
+    for column in [0] if rows.n_features == 1 else [column for column, _, _ in suspects]:
+        if least_ratio <= FLATTENS and (code := find_code(rows, column)) is not None:
+            return (
+                int(rows.reweighted(_holds, column, code).sample(1).full_index()[0]),
+                column,
+                code,
+            )
+    for column, centre, spread in suspects:
+        if spread * scale[column] < _MOST_SPREAD / least_ratio:
+            found = _in_column(rows, column, centre, spread, float(scale[column]))
+            if found and found.ratio >= least_ratio and (found.stray or found.ratio > _SWAMPS):
+                return found.row, column, found.value
+    return None
+
+
+def far_value(where: str, value: float, remedy: str) -> ValueError:
+    return ValueError(
+        f"{where} has {value:.10g}, so far out that it hides the differences between other rows. "
+        f"If it means missing, drop or fill it; if it is real, {remedy}"
+    )
+
+
+def check_far_values(
+    rows: Rows, scale: Array, names: Array | None = None, least_ratio: float = FLATTENS
+) -> None:
+    """Refuse a stray value. With a larger `least_ratio`, any that inflates a deviation so much."""
+    if found := find_stray(rows, scale, least_ratio):
+        row, column, value = found
+        remedy = "clip the column or take its logarithm"
+        if least_ratio <= FLATTENS:
+            remedy += ", or pass standardize=False to confirm"
+        place = column_name(None if names is None else list(names), column)
+        raise far_value(f"X row {row}, {place},", value, remedy)

@@ -1,0 +1,116 @@
+"""Labels that scikit-learn has replaced by their places in sorted order, before `fit` sees them.
+
+`cross_val_predict` does so for probabilities, and most ensembles always. They fit a clone, and hand
+it a plain array of whole numbers. So a clone reads such numbers as places if they are not classes.
+"""
+
+import inspect
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import LabelEncoder
+
+from .._data.frames import frame_columns, is_frame, is_plain
+from .._data.labels import check_classes, places_among
+from .._data.messages import listing
+from .._typing import Array, Table
+from .state import Estimator
+
+_OWN_RANKS = "number y from lowest to highest, and leave out classes"
+# How much more of X the numbers must explain as ranks than as places: as a ratio, and as a χ².
+_RATIO, _CHI_SQUARED = 1.5, 12.0
+
+
+def class_settings(estimator: Any) -> dict[str, Any]:
+    """Each `classes` parameter of an estimator, or of those inside a pipeline or a search."""
+    settings = estimator.get_params() if isinstance(estimator, BaseEstimator) else {}
+    return {name: value for name, value in settings.items() if name.split("__")[-1] == "classes"}
+
+
+def sorted_classes(order: Array) -> Array:
+    try:
+        return np.sort(order)
+    except TypeError:
+        raise TypeError(
+            f"the classes {listing(order)} mix types, and scikit-learn must sort them; make them "
+            "all words or all numbers"
+        ) from None
+
+
+class TakesRenumbered(Estimator):
+    """An estimator that scikit-learn's wrappers may hand renumbered labels."""
+
+    # None for the user's own object. For a clone, whether its maker was seen to number words.
+    _words_hidden = None
+
+    def __sklearn_clone__(self) -> Self:
+        copy = super().__sklearn_clone__()
+        unordered = all(classes is None for classes in class_settings(self).values())
+        copy._words_hidden = unordered and (self._words_hidden or _a_caller_numbered_words())
+        return copy
+
+    def _classes_in(self, classes: Any, X: Table, y: Table) -> Any:
+        """`classes`, lowest first, in the terms of `y`."""
+        plain = type(y) is np.ndarray and y.dtype == np.intp and y.ndim == 1 and len(y)
+        if self._words_hidden is None or not plain or y.min() < 0:
+            return classes
+        if classes is None:
+            if self._words_hidden:
+                raise ValueError(
+                    "scikit-learn has numbered the words of y alphabetically, which hides their "
+                    f"order; pass classes=[lowest, ..., highest] to {type(self).__name__}"
+                )
+            return None
+        order, labels = check_classes(classes), np.unique(y)
+        found = places_among(labels.tolist(), order)
+        if labels[-1] >= len(order) or (found.min() >= 0 and labels[-1] < len(order) - 1):
+            return classes
+        places = np.searchsorted(sorted_classes(order), order)
+        ranks = places.argsort()
+        if found.min() >= 0 and (found.argsort() == ranks[labels].argsort()).all():
+            return classes  # both readings put the labels in one order
+        if found.min() >= 0 or labels[-1] < len(order) - 1:
+            raise ValueError(
+                f"y has the labels {listing(labels)}. If scikit-learn has numbered them, they do "
+                f"not tell which of the classes {listing(order)} they are; list just the classes "
+                f"that y has and stratify the folds, or {_OWN_RANKS}"
+            )
+        if _explained(X, y) > _RATIO * _explained(X, ranks[y]) + _CHI_SQUARED:
+            raise ValueError(
+                f"y has the labels {listing(labels)}, which are not in classes {listing(order)} "
+                f"and seem to be ranks; pass the classes themselves as y, or {_OWN_RANKS}"
+            )
+        return places
+
+    def _may_be_places(self, order: Array, y: Table) -> bool:
+        """Whether labels that are all classes could also be the places of other classes."""
+        plain = type(y) is np.ndarray and y.dtype == np.intp and self._words_hidden is not None
+        shifted = plain and sorted_classes(order).tolist() != list(range(len(order)))
+        return bool(shifted and y.min() >= 0 and y.max() == len(order) - 1)
+
+
+def _explained(X: Table, ranks: Array) -> float:
+    """The largest χ² of a linear trend between `ranks` and a numeric column."""
+    columns = frame_columns(X) if is_frame(X) else X.T if isinstance(X, np.ndarray) else ()
+    numeric = [values for values in map(np.asarray, columns) if is_plain(values.dtype)]
+    with np.errstate(all="ignore"):
+        trends = [np.corrcoef(values, ranks)[0, 1] ** 2 for values in numeric]
+    by_chance = 2 * np.log(max(len(trends), 1))
+    return max(len(ranks) * float(np.nanmax([0, *trends])) - by_chance, 0)
+
+
+def _a_caller_numbered_words() -> bool:
+    """Whether a wrapper that is at work holds words. It only ever leads to a refusal."""
+    frame = inspect.currentframe()
+    while frame:
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(("sklearn.ensemble", "sklearn.model_selection")):
+            for name, value in list(frame.f_locals.items()):
+                numbers = isinstance(value, LabelEncoder) or (
+                    name == "self" and "ensemble" in module
+                )
+                if numbers and np.asarray(vars(value).get("classes_", ())).dtype.kind in "OU":
+                    return True
+        frame = frame.f_back
+    return False
