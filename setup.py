@@ -41,6 +41,16 @@ def isa_flags(source, target):
     return flags
 
 
+def optimisation(source, target):
+    """Less of it for code that takes long to compile, and seldom runs for long."""
+    name = Path(source).stem
+    if name in ("bindings", "scalar"):  # GCC and Clang choose the scalar kernels only when told to
+        return ["-O1", "-ftree-vectorize"]
+    if name == "baseline" and re.search("x86_64|amd64", target):  # for processors before 2013
+        return ["-O2"]
+    return []
+
+
 def cpp_flags(msvc):
     if msvc:
         return ["/std:c++17", "/O2", "/EHsc", "/bigobj"]
@@ -61,23 +71,29 @@ class BuildCore(build_ext):
         if ext.name == "popm._backend._core":
             ext.extra_compile_args = quiet + cpp_flags(msvc)
             ext.extra_link_args = [] if msvc else ["-pthread"]
-            ext.extra_objects = self.compile_kernels(ext, msvc)
+            ext.sources, ext.extra_objects = [], self.compile_core(ext, msvc)
         super().build_extension(ext)
 
-    def compile_kernels(self, ext, msvc):
+    def compile_core(self, ext, msvc):
         target = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
         names = ["scalar"] if msvc else instruction_sets(target, GENERIC8)
 
         def compile_one(source):
+            own = [] if msvc else isa_flags(source, target) + optimisation(source, target)
             return self.compiler.compile(
                 [source],
                 output_dir=self.build_temp,
                 macros=ext.define_macros,
-                extra_postargs=ext.extra_compile_args + isa_flags(source, target),
+                extra_postargs=ext.extra_compile_args + own,
+                include_dirs=[".", pybind11.get_include()],
             )[0]
 
-        sources = [s for s in files("*/*.cpp") if s not in ext.sources and "/isa/" not in s]
-        sources += [f"cpp/isa/{name}.cpp" for name in names]
+        # pybind11 costs each unit ten seconds, so the bindings are compiled as one.
+        bindings = Path(self.build_temp, "bindings.cpp")
+        bindings.parent.mkdir(parents=True, exist_ok=True)
+        bindings.write_text("".join(f'#include "{s}"\n' for s in files("bindings/*.cpp")))
+        sources = [str(bindings), *(f"cpp/isa/{name}.cpp" for name in names)]
+        sources += [s for s in files("*/*.cpp") if not re.search("/(isa|bindings)/", s)]
         with ThreadPoolExecutor(1 if msvc else os.cpu_count()) as pool:
             return list(pool.map(compile_one, sources))
 
@@ -85,9 +101,8 @@ class BuildCore(build_ext):
 if __name__ == "__main__":  # tools/builds.py reads the flags above
     core = Extension(
         "popm._backend._core",
-        ["cpp/bindings/module.cpp"],
+        files("*/*.cpp"),
         depends=files("**/*.h") + files("**/*.cpp"),
-        include_dirs=[pybind11.get_include()],
         define_macros=[("POPM_GENERIC8", "1")] if GENERIC8 else [],
         language="c++",
     )
