@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "../kernels/near_origin.h"
 #include "../runtime/dispatch.h"
 
 namespace popm {
@@ -88,6 +89,12 @@ Index Features::scratch(Index columns) const {
 }
 
 double Features::nanoseconds_each() const { return has_kernel_ ? 1.0 + 0.05 * X_.cols : 0.25; }
+
+bool Features::is_cheaply_symmetric() const {
+    const auto is_near = [&](double norm) { return kernel_.gamma * norm <= kNearOrigin; };
+    return X_.cols < kExpandFrom &&
+           (kernel_.profile != Profile::rbf || std::all_of(norms_[0], norms_[0] + width_, is_near));
+}
 
 void Features::load(Index first, Index count, double* scratch) const {
     if (!has_kernel_) return;

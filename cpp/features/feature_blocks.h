@@ -35,6 +35,9 @@ class Features {
     Index tile_width() const;
     Index scratch(Index columns) const;
     double nanoseconds_each() const;
+    // For rows that are the centres: whether k(x, z) has the bits of k(z, x), and is so cheap that
+    // working it out again beats copying it.
+    bool is_cheaply_symmetric() const;
 
     // Readies up to block_rows() rows for calls of tile() with the same scratch.
     void load(Index first, Index count, double* scratch) const;

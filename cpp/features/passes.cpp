@@ -42,6 +42,7 @@ Runs short_runs(const Features& features) {
 
 template <class T>
 void tabulate(const Team& team, const Features& features, Layout layout, T* out) {
+    if (layout == Layout::symmetric && features.is_cheaply_symmetric()) layout = Layout::full;
     const Runs runs = short_runs(features);
     const Index width = features.width();
     const bool lower = layout != Layout::full;

@@ -118,55 +118,128 @@ POPM_INLINE Vec plain_logs(const Line& odds, const Line& weights, Index count) {
     return sum;
 }
 
-// Arguments are copies, so that stores to the sums cannot alias them.
-template <bool shared>
-Vec logit_thresholds(const Loss loss, const LossBlock block, const LossSums sums, Index at,
-                     const Line& ups, const Line& downs) {
-    const Edges& edges = loss.edges;
-    Vec value = splat(0.0), misfit = value;
-    const Index end = least(at + kStrip, block.count);
-    each_group(loss.targets, block, at, end, [&](const Group& group) POPM_INLINED {
-        const Vec g = group.latent(block, 0);
-        const Vec up = load(ups + group.at - at), down = load(downs + group.at - at);
-        Vec sum = group.given_share(loss.targets, 0), lowest = sum, low = sum * group.weight;
-        Vec d_latent = splat(0.0);
-        add_to(sums.per_class, low);
-        for (Index k = 1; k < edges.classes; ++k) {
-            const Vec share = group.given_share(loss.targets, k), high = share * group.weight;
-            const Vec z = edges.edges[k] - g;
-            const Sigmoid sigmoid(
-                z, shared ? smaller(edges.exp_edges[k] * down, edges.exp_neg_edges[k] * up)
-                          : exp_one(-absolute(z)));
-            const Vec slope = sigmoid.slope(low, high);
-            value += sigmoid.loss(z, low, high);
-            d_latent -= slope;
-            add_to(sums.d_edges + k * kMaxLanes, slope);
-            add_to(sums.per_class + k * kMaxLanes, high);
-            sum += share;
-            lowest = smaller(lowest, share);
-            low = high;
+// A strip's rows of shares, read a class at a time.
+class Shares {
+  public:
+    POPM_INLINE Shares(const Targets& targets, const Strip& strip)
+        : first_(targets.shares + strip.first * targets.row_step),
+          row_step_(targets.row_step),
+          col_step_(targets.col_step),
+          count_(strip.count) {}
+
+    // Spare rows repeat the last.
+    POPM_OUT_OF_LINE void read(Index c, Line& out) const {
+        const Index step = row_step_, count = count_;
+        const double* from = first_ + c * col_step_;
+        Index i = 0;
+        for (; i + kLanes <= count; i += kLanes, from += kLanes * step) {
+            store(out + i,
+                  step == 1 ? load(from) : gather([=](Index j) { return from[j * step]; }));
         }
-        misfit += larger(splat(0.0), absolute(sum - 1.0) - 1e-13) + larger(splat(0.0), -lowest);
-        group.set_gradient(block, 0, d_latent);
-    });
-    add_to(sums.misfit, misfit);
-    return value;
+        if (i == count) return;
+        store(out + i, gather([=](Index j) { return from[least(j, count - i - 1) * step]; }));
+    }
+
+    // Where to ask for as much of the next strip as class c is of this one.
+    const double* ahead(Index c) const {
+        return first_ + count_ * row_step_ + c * (row_step_ == 1 ? col_step_ : count_);
+    }
+
+  private:
+    const double* first_;
+    const Index row_step_, col_step_, count_;
+};
+
+// From each e = decays(i), the argument s of log(1 + e) = 2 atanh(s), and the tail e / (1 + e).
+// Four vectors share a division (Montgomery's trick).
+template <class Decays>
+POPM_INLINE void divide(Index count, Decays decays, Line& arguments, Line& tails) {
+    for (Index i = 0; i < count; i += 4 * kLanes) {
+        Vec e[4], one[4], x[4];
+        POPM_UNROLL
+        for (Index v = 0; v < 4; ++v) {
+            e[v] = decays(least(i + v * kLanes, count - kLanes));
+            one[v] = e[v] + 1.0;
+            x[v] = one[v] * one[v] + one[v];
+        }
+        const Vec pairs[] = {x[0] * x[1], x[2] * x[3]}, all = 1.0 / (pairs[0] * pairs[1]);
+        POPM_UNROLL
+        for (Index v = 0; v < 4; ++v) {
+            const Vec ratio = e[v] * (x[v ^ 1] * (all * pairs[1 - v / 2])), s = ratio * one[v];
+            store(arguments + i + v * kLanes, s);
+            store(tails + i + v * kLanes, s + ratio);
+        }
+    }
 }
 
 // One exp a row serves every threshold, unless a product could overflow.
 Vec logit_of_shares(const Loss& loss, const LossBlock& block, const LossSums& sums, Index at) {
-    alignas(64) Line up, down;
-    Vec farthest = splat(0.0);
-    for (Index i = 0, count = least(kStrip, block.count - at); i < count; i += kLanes) {
-        const Vec g = load_some(block.latent + at + i, least(kLanes, count - i));
+    const Strip strip(loss.targets, block, at);
+    const Shares shares(loss.targets, strip);
+    const Edges edges = loss.edges;
+    const Index padded = strip.padded;
+    const Vec zero = splat(0.0);
+    alignas(64) Line up, down, arguments, tails, share, sum, low, d_latent;
+    Vec value = zero, farthest = zero, lowest = zero, mass = zero;
+    shares.read(0, sum);
+    for (Index i = 0; i < padded; i += kLanes) {
+        const Vec g = load(strip.latent + i), given = load(sum + i);
         const Vec e = exp_one(clamped(g, -kLargestExponent, kLargestExponent));
         farthest = larger(absolute(g), farthest);
+        lowest = smaller(lowest, given);
+        mass += given * load(strip.weight + i);
         store(up + i, e);
         store(down + i, 1.0 / e);
+        store(low + i, given * load(strip.weight + i));
+        store(d_latent + i, zero);
+        prefetch<true>(shares.ahead(0), 8 * i);
+        prefetch<true>(block.latent + at, 8 * (kStrip + i));
+        prefetch<true>(strip.d_latent, 8 * i);
     }
-    const bool shared = loss.edges.exp_edges && !any(farthest >= kLargestExponent);
-    return (shared ? logit_thresholds<true> : logit_thresholds<false>)(loss, block, sums, at, up,
-                                                                       down);
+    add_to(sums.per_class, mass);
+    const bool shared = edges.exp_edges && !any(farthest >= kLargestExponent);
+    for (Index k = 1; k < edges.classes; ++k) {
+        const double edge = edges.edges[k], *ahead = shares.ahead(k);
+        if (shared) {
+            const double rising = edges.exp_edges[k], falling = edges.exp_neg_edges[k];
+            const auto by_product = [&](Index i) POPM_INLINED {
+                return smaller(rising * load(down + i), falling * load(up + i));
+            };
+            divide(padded, by_product, arguments, tails);
+        } else {
+            for (Index i = 0; i < padded; i += kLanes) {
+                store(up + i, exp_one(-absolute(edge - load(strip.latent + i))));
+            }
+            divide(padded, [&](Index i) POPM_INLINED { return load(up + i); }, arguments, tails);
+        }
+        shares.read(k, share);
+        Vec d_edge = mass = zero;
+        for (Index i = 0; i < padded; i += kLanes) {
+            const Vec given = load(share + i), high = given * load(strip.weight + i);
+            const Vec z = edge - load(strip.latent + i), both = load(low + i) + high;
+            const Vec s = load(arguments + i), tail = load(tails + i);
+            // Far from the threshold, only the class on its other side has a slope.
+            const Vec far = z < 0.0 ? -load(low + i) : high;
+            const Vec slope = far - both * (z < 0.0 ? -tail : tail);
+            value += (both * s) * (2.0 + s * s * atanh_rest(s * s)) + z * far;
+            d_edge += slope;
+            mass += high;
+            lowest = smaller(lowest, given);
+            add_to(sum + i, given);
+            store(d_latent + i, load(d_latent + i) - slope);
+            store(low + i, high);
+            prefetch<true>(ahead, 8 * i);
+        }
+        add_to(sums.d_edges + k * kMaxLanes, d_edge);
+        add_to(sums.per_class + k * kMaxLanes, mass);
+    }
+    Vec misfit = -lowest;
+    for (Index i = 0; i < padded; i += kLanes) {
+        misfit += larger(zero, absolute(load(sum + i) - 1.0) - 1e-13);
+        store_some(strip.d_latent + i, load(d_latent + i), least(kLanes, strip.count - i));
+    }
+    add_to(sums.misfit, misfit);
+    return value;
 }
 
 // A label touches two thresholds only, so the cost does not grow with the classes.
@@ -199,7 +272,9 @@ Vec logit_of_labels(const Loss& loss, const LossBlock& block, const LossSums& su
 struct Side {
     alignas(64) Line cut, at[4];
 
-    void find(Link link, Index count) { tails(link, cut, count, at[0], kStrip); }
+    void find(Link link, Index count) {
+        if (count > 0) tails(link, cut, count, at[0], kStrip);
+    }
     void place_at_end(double end, Index count) {
         for (Index i = 0; i < count; ++i) {
             cut[i] = end, at[0][i] = end > 0, at[1][i] = end < 0, at[2][i] = 0.0;

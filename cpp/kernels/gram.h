@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../simd/math.h"
+#include "near_origin.h"
 
 namespace popm {
 namespace {
@@ -20,11 +21,6 @@ using PanelRow = Vec[kPanelVectors];
 template <Summand term, int R>
 POPM_INLINE void accumulate(const double* rows, const double* panel, Index features,
                             PanelRow (&sums)[R]) {
-    POPM_UNROLL
-    for (int r = 0; r < R; ++r) {
-        POPM_UNROLL
-        for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = splat(0.0);
-    }
     for (Index f = 0; f < features; ++f, panel += kPanel) {
         POPM_UNROLL
         for (int r = 0; r < R; ++r) {
@@ -79,7 +75,7 @@ POPM_INLINE void apply_profile(const Kernel& kernel, const double* values, doubl
 template <Summand term, int R>
 POPM_INLINE void direct_rows(const double* rows, const double* panel, Index features, double* out,
                              Index step) {
-    PanelRow sums[R];
+    PanelRow sums[R] = {};
     accumulate<term>(rows, panel, features, sums);
     POPM_UNROLL
     for (int r = 0; r < R; ++r) {
@@ -111,7 +107,7 @@ POPM_INLINE Index expanded(const Points& rows, const double* panel, const double
         load(panel_norms), larger(load(panel_norms + kLanes), load(panel_norms + 2 * kLanes)));
     Index i = 0;
     for (; i + R <= rows.count; i += R) {
-        PanelRow sums[R];
+        PanelRow sums[R] = {};
         accumulate<Summand::product>(rows.values + i * rows.features, panel, rows.features, sums);
         // One test serves the block: its least distance against its largest norms, lane by lane.
         Vec nearest = splat(INFINITY), largest = splat(0.0);
@@ -133,13 +129,10 @@ POPM_INLINE Index expanded(const Points& rows, const double* panel, const double
     return i;
 }
 
-template <Profile profile>
-void gram_of(const Kernel& given, const Points& rows, const Points& centres, double* tile,
-             Index step, double* const* lines) {
-    constexpr Summand term = profile == Profile::polynomial  ? Summand::product
-                             : profile == Profile::laplacian ? Summand::absolute
-                                                             : Summand::square;
-    const Kernel kernel = given;  // a copy cannot alias the output
+// Fills a tile with sums of the term. Returns its width, in whole panels.
+template <Summand term>
+POPM_OUT_OF_LINE Index distances(const Points& rows, const Points& centres, double* tile,
+                                 Index step) {
     const bool expand = term == Summand::square && rows.features >= kExpandFrom;
     Index width = 0;
     for (; width < centres.count; width += kPanel) {
@@ -148,18 +141,112 @@ void gram_of(const Kernel& given, const Points& rows, const Points& centres, dou
             expand ? expanded(rows, panel, centres.norms + width, tile + width, step) : 0;
         direct<term>(rows, done, panel, tile + width, step);
     }
-    for (Index i = 0; i < rows.count; ++i) {
+    return width;
+}
+
+template <int N>
+struct Count {
+    static constexpr int value = N;
+};
+
+// Calls work(values, out, a number of vectors as a type) along each row of a tile.
+template <class Work>
+POPM_INLINE void along_rows(Index rows, Index width, double* tile, Index step, double* const* lines,
+                            Work work) {
+    for (Index i = 0; i < rows; ++i) {
         const double* values = tile + i * step;
         double* out = lines ? lines[i] : tile + i * step;
         Index j = 0;
         for (; j + 2 * kPanel <= width; j += 2 * kPanel) {
-            if (lines && i + 1 < rows.count) {  // the output is far larger than the cache
+            if (lines && i + 1 < rows) {  // the output is far larger than the cache
                 for (Index at = 0; at < 2 * kPanel; at += 8)
                     prefetch<true>(lines[i + 1], 8 * (j + at));
             }
-            apply_profile<profile, 2 * kPanelVectors>(kernel, values + j, out + j);
+            work(values + j, out + j, Count<2 * kPanelVectors>{});
         }
-        if (j < width) apply_profile<profile, kPanelVectors>(kernel, values + j, out + j);
+        if (j < width) work(values + j, out + j, Count<kPanelVectors>{});
+    }
+}
+
+template <Profile profile>
+void gram_of(const Kernel& given, const Points& rows, const Points& centres, double* tile,
+             Index step, double* const* lines) {
+    constexpr Summand term = profile == Profile::polynomial  ? Summand::product
+                             : profile == Profile::laplacian ? Summand::absolute
+                                                             : Summand::square;
+    const Kernel kernel = given;  // a copy cannot alias the output
+    const Index width = distances<term>(rows, centres, tile, step);
+    along_rows(rows.count, width, tile, step, lines,
+               [&](const double* values, double* out, auto count)
+                   POPM_INLINED { apply_profile<profile, count.value>(kernel, values, out); });
+}
+
+// x.z - (|x|^2 + |z|^2) / 2 for R rows against one panel.
+template <int R>
+POPM_INLINE void closeness(const Points& rows, Index first, const double* panel,
+                           const PanelRow& halves, double* out, Index step) {
+    PanelRow sums[R];
+    POPM_UNROLL
+    for (int r = 0; r < R; ++r) {
+        POPM_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v)
+            sums[r][v] = halves[v] - 0.5 * rows.norms[first + r];
+    }
+    accumulate<Summand::product>(rows.values + first * rows.features, panel, rows.features, sums);
+    POPM_UNROLL
+    for (int r = 0; r < R; ++r) {
+        POPM_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) store(out + r * step + v * kLanes, sums[r][v]);
+    }
+}
+
+// An RBF value needs only its exponent's absolute error to be small. So where all points are near
+// the origin, the expansion serves however much it cancels.
+void rbf(const Kernel& kernel, const Points& rows, const Points& centres, double* tile, Index step,
+         double* const* lines) {
+    const double factor = 2 * kLog2E * kernel.gamma;
+    const auto is_near = [gamma = kernel.gamma](double norm) {
+        return gamma * norm <= kNearOrigin;
+    };
+    Index near_centres = 0;
+    for (Index j = 0; j < centres.count; ++j) near_centres += is_near(centres.norms[j]);
+    if (near_centres < centres.count) {
+        return gram_of<Profile::rbf>(kernel, rows, centres, tile, step, lines);
+    }
+    Index width = 0;
+    for (; width < centres.count; width += kPanel) {
+        const double* panel = centres.values + width * rows.features;
+        PanelRow halves;
+        for (int v = 0; v < kPanelVectors; ++v) {
+            halves[v] = -0.5 * load(centres.norms + width + v * kLanes);
+        }
+        Index i = 0;
+        for (; i + kProductRows <= rows.count; i += kProductRows) {
+            closeness<kProductRows>(rows, i, panel, halves, tile + i * step + width, step);
+        }
+        for (; i < rows.count; ++i)
+            closeness<1>(rows, i, panel, halves, tile + i * step + width, step);
+    }
+    // Points that only rounding parts are the same point, whose value is exactly 1.
+    const double rounding = -sqrt(double(rows.features)) * 0x1p-52 * kNearOrigin / kernel.gamma;
+    const auto exponentiate = [=](const double* values, double* out, auto count) POPM_INLINED {
+        Vec e[count.value];
+        POPM_UNROLL
+        for (int v = 0; v < count.value; ++v) {
+            const Vec value = load(values + v * kLanes);
+            e[v] = value < rounding ? value * factor : splat(0.0);
+        }
+        exp2_all<true>(e);
+        POPM_UNROLL
+        for (int v = 0; v < count.value; ++v) store(out + v * kLanes, e[v]);
+    };
+    along_rows(rows.count, width, tile, step, lines, exponentiate);
+    // Far rows are done again one by one, so that no row's values depend on its neighbours.
+    for (Index i = 0; i < rows.count; ++i) {
+        if (is_near(rows.norms[i])) continue;
+        const Points row{rows.values + i * rows.features, rows.norms + i, 1, rows.features};
+        gram_of<Profile::rbf>(kernel, row, centres, tile + i * step, step,
+                              lines ? lines + i : nullptr);
     }
 }
 
@@ -167,7 +254,7 @@ void gram(const Kernel& kernel, const Points& rows, const Points& centres, doubl
           double* const* lines) {
     const auto run = [&](auto of_profile) { of_profile(kernel, rows, centres, tile, step, lines); };
     switch (kernel.profile) {
-        case Profile::rbf: return run(gram_of<Profile::rbf>);
+        case Profile::rbf: return run(rbf);
         case Profile::laplacian: return run(gram_of<Profile::laplacian>);
         case Profile::matern32: return run(gram_of<Profile::matern32>);
         case Profile::matern52: return run(gram_of<Profile::matern52>);

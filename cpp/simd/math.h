@@ -61,7 +61,8 @@ POPM_INLINE void exp_all(Vec (&x)[N]) {
 }
 
 // AVX-512 picks from 16 values in one instruction, which pays for half of the polynomial.
-template <int N>
+// `moderate` promises that no result underflows.
+template <bool moderate = false, int N>
 POPM_INLINE void exp2_all(Vec (&x)[N]) {
 #if POPM_LANES == 8 && defined(__AVX512F__)
     constexpr Vec kLow = {1.0,
@@ -81,13 +82,15 @@ POPM_INLINE void exp2_all(Vec (&x)[N]) {
     constexpr double kRound = 0x1.8p48 + 1023;  // to sixteenths, which land in the lowest 4 bits
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
-        const Vec within = larger(splat(-1023.0), x[i]), rounded = within + kRound;
-        const Vec r = within - (rounded - kRound);
+        const Vec within = moderate ? x[i] : larger(splat(-1023.0), x[i]);
+        const Vec rounded = within + kRound, sixteenths = rounded - kRound, r = within - sixteenths;
         const Vec part = _mm512_permutex2var_pd(kLow, _mm512_castpd_si512(rounded), kHigh);
         Vec sum = splat(kSeries[0]);
         POPM_UNROLL
         for (int t = 1; t < 6; ++t) sum = sum * r + kSeries[t];
-        x[i] = (part + part * r * sum) * from_bits(to_bits(rounded) >> 4 << 52);
+        const Vec mantissa = part + part * r * sum;
+        x[i] = moderate ? Vec(_mm512_maskz_scalef_pd(0xFF, mantissa, sixteenths))
+                        : mantissa * from_bits(to_bits(rounded) >> 4 << 52);
     }
 #else
     exp_all<Base::two>(x);
@@ -132,6 +135,15 @@ POPM_INLINE Vec polynomial(const double (&coefficients)[N], Vec x) {
     return odd * x + even;
 }
 
+// (2 atanh(s) - 2s) / s^3 for |s| <= 1/3, given t = s^2.
+POPM_INLINE Vec atanh_rest(Vec t) {
+    constexpr double kFit[] = {0.1616404561194353,  0.08800738486144674, 0.12001072809590713,
+                               0.13314144209654935, 0.15385570064958623, 0.18181789436132859,
+                               0.22222222717427864, 0.2857142856710876,  0.40000000000014585,
+                               0.6666666666666666};
+    return polynomial(kFit, t);
+}
+
 struct OnePlus {
     Vec log;      // log(1 + e)
     Vec inverse;  // 1 / (1 + e)
@@ -142,15 +154,8 @@ POPM_INLINE OnePlus one_plus(Vec e) {
     const Vec one = e + 1.0, two = e + 2.0;
     const Vec shared = 1.0 / (one * two);
     const Vec s = e * one * shared;  // log(1 + e) = 2 atanh(s)
-    const Vec t = s * s, t2 = t * t, t4 = t2 * t2;
-    const Vec low = (0.6666666666666666 + 0.40000000000014585 * t) +
-                    (0.2857142856710876 + 0.22222222717427864 * t) * t2;
-    const Vec middle = (0.18181789436132859 + 0.15385570064958623 * t) +
-                       (0.13314144209654935 + 0.12001072809590713 * t) * t2;
-    const Vec high = 0.08800738486144674 + 0.1616404561194353 * t;
-    const Vec series = low + (middle + high * t4) * t4;
     // 2s = e - e s, which keeps the rounding of s out of the leading term.
-    return {e - s * (e - t * series), two * shared};
+    return {e - s * (e - s * s * atanh_rest(s * s)), two * shared};
 }
 
 // log(x) for normal x > 0, given x - 1 too, which has more digits near 1. Within 4 ULP.

@@ -15,9 +15,6 @@ from ._typing import Array, Table
 
 __all__ = ["laplacian", "linear", "matern32", "matern52", "polynomial", "rbf"]
 
-# With fewer features, computing the upper triangle is quicker than copying it.
-_MIRROR_FROM = 16
-
 
 def _gram(
     name: str,
@@ -42,7 +39,7 @@ def _gram(
             "compute it in blocks of rows",
         )
         kernel = Kernel.named(name, gamma, width, degree, coef0)
-        layout = "symmetric" if centres is rows and width >= _MIRROR_FROM else "full"
+        layout = "symmetric" if centres is rows else "full"
         if kernel.profile == "polynomial":
             largest = max(kernel.diagonal(side).max(initial=0) for side in (rows, centres))
             if not largest < np.finfo(np.float32 if single else np.float64).max:
