@@ -12,6 +12,7 @@ HERE = Path(__file__).parent
 # From R's ordinal 2022.11-16, emmeans and sandwich. record.R makes the second.
 EXPECTED = json.loads((HERE / "fixtures" / "formula_expected.json").read_text())
 RECORDED = json.loads((HERE / "formula" / "recorded.json").read_text())
+CONTRASTS = json.loads((HERE / "formula" / "contrasts.json").read_text())
 
 
 def extended(table):
@@ -23,6 +24,10 @@ def extended(table):
 SOUP, WINE, STRAWBERRY, ELECTION = (
     extended(getattr(datasets, f"load_{name}")(as_frame=True).frame)
     for name in ("soup", "wine", "strawberry", "election")
+)
+# As in record_contrasts.R.
+SOUP_PLUS = SOUP.assign(
+    t=1 * (SOUP.index % 7 == 0), f=SOUP.index % 3 == 0, count=np.maximum(SOUP.index % 11 - 4, 0)
 )
 
 

@@ -17,6 +17,7 @@ FORMULAS = runpy.run_path(str(RELEASES / "formulas.py"))
 AWKWARD = pickle.loads(lzma.decompress((RELEASES / "0.2.0" / "awkward.xz").read_bytes()))
 # These tests fit other models, which today's rules govern.
 REFITTED = {"crossing", "domain", "domain_of_rows", "separated", "turned", "uncorrelated"}
+REFITTED |= {"cubic", "nominal_and_scale"}
 
 
 @pytest.mark.filterwarnings("ignore:the thresholds cross")

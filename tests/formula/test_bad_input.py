@@ -97,7 +97,7 @@ def test_survey_weights_passed_as_repeats_are_noted():
 
 @pytest.fixture(scope="module")
 def fit():
-    return clm("y ~ x + g + I(z - z.mean())", TABLE)
+    return clm("y ~ x + g + z.rank()", TABLE)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def fit():
         ({"g": "d"}, r"'g' has the level 'd', which the fit never saw; use one of \['a'"),
         ({"x": np.nan}, "'x' has 1"),
         ({"x": "1"}, "'x' held numbers in the fit"),
-        ({}, r"I\(z - z.mean\(\)\) depends on the other rows"),
+        ({}, r"z.rank\(\) depends on the other rows"),
     ],
 )
 def test_faults_in_new_rows(fit, new, message):

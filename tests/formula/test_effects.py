@@ -1,6 +1,7 @@
 """Predictions, effects and checks, against closed forms and finite differences."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from formula_support import SOUP, STRAWBERRY, WINE, simulated
 from scipy import stats
@@ -131,3 +132,80 @@ def test_simulated_counts_keep_their_totals_and_follow_the_fit():
     assert_close(draws.mean(axis=1) / totals[:, None], fit.predict(), 0.04)
     with pytest.raises(ValueError, match="no number of votes"):
         clm("C1 + C2 + C3 ~ block", STRAWBERRY, counts=False).simulate()
+
+
+AGES = TABLE.assign(age=(18 + 16 * TABLE.z).astype(int), sales=np.exp(12 + 4 * TABLE.x))
+
+
+def mean_change(fit, **columns):
+    return (fit.predict(AGES.assign(**columns), "expected") - fit.predict(kind="expected")).mean()
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "age + I(age >= 65)",
+        "np.where(age > 64.5, 1, 0)",
+        "age + I(age // 10)",
+        "pd.qcut(age, 3)",
+        "x + np.where((age > 64.5) & (g == 'b'), age, 0)",
+    ],
+)
+def test_across_a_step_the_effect_is_the_change_for_one_unit(terms):
+    fit = clm(f"y ~ {terms}", AGES)
+    effect = fit.marginal_effects("age", "expected")["estimate"]
+    assert_close(effect["age: +1"], mean_change(fit, age=AGES.age + 1))
+
+
+@pytest.mark.parametrize(
+    ("term", "name", "slope"),
+    [
+        ("log(sales)", "sales", lambda t: 1 / t.sales),
+        ("log(sales.max() + 1 - sales)", "sales", lambda t: -1 / (t.sales.max() + 1 - t.sales)),
+        ("I(1 / z)", "z", lambda t: -1 / t.z**2),
+        ("I((z > 2) * (z - 2))", "z", lambda t: t.z > 2),
+    ],
+)
+def test_slopes_of_sharp_curves(term, name, slope):
+    table = AGES.assign(sales=AGES.sales.clip(upper=1e8))
+    fit = clm(f"y ~ {term}", table)
+    found = fit.marginal_effects(name, "latent").loc[name, ["estimate", "se"]]
+    expected = np.mean(slope(table)) * np.array([*fit.coef, *fit.coef_se])
+    np.testing.assert_allclose(abs(found), abs(expected), rtol=1e-3)
+
+
+def test_a_step_in_a_narrow_column_is_refused():
+    with pytest.raises(ValueError, match=r"no slope in I\(shift > 0.3\)"):
+        clm("y ~ I(shift > 0.3)", TABLE).marginal_effects()
+
+
+def test_two_values_get_a_difference_and_dates_a_day():
+    days = pd.to_timedelta(AGES.age, "D") + pd.Timestamp("2021-03-01", tz="UTC")
+    table = AGES.assign(dose=10 * (AGES.k == 1) + 5, day=days)
+    fit = clm("y ~ dose * x + I((day - day.min()).dt.days)", table)
+    same = clm("y ~ C(dose) * x + age", table)
+    effects = fit.marginal_effects()
+    assert effects.index.unique("term").tolist() == ["dose: 15 - 5", "x", "day: +1 day"]
+    assert_close(effects.loc["dose: 15 - 5"], same.marginal_effects("dose"))
+    assert_close(effects.loc["day: +1 day"], same.marginal_effects("age"), 1e-3)
+    assert_close(fit.marginal_means("dose").pairs(), same.marginal_means("dose").pairs())
+
+
+def test_an_effect_needs_no_new_values_of_the_other_terms():
+    ranked = clm("y ~ g + z.rank()", TABLE).marginal_effects("g")
+    assert_close(ranked, clm("y ~ g + r", TABLE.assign(r=TABLE.z.rank())).marginal_effects("g"))
+
+
+def test_a_number_that_others_imply_has_no_slope():
+    fit = clm("y ~ x + z + total + k", TABLE.assign(total=TABLE.x + TABLE.z))
+    with pytest.warns(UserWarning, match=r"\['x', 'z', 'total'\] are NaN"):
+        effects = fit.marginal_effects(kind="latent")
+    assert_close(effects.loc["k", "estimate"], fit.coef["k"])
+
+
+def test_means_of_wide_models_and_at_an_offset():
+    rng = np.random.default_rng(0)
+    flags = pd.DataFrame(rng.integers(2, size=(500, 70))).add_prefix("v")
+    fit = clm("y ~ .", TABLE[["y", "g", "shift"]].join(flags), offset="shift")
+    means = fit.marginal_means("g", at={"shift": 2.0})["estimate"]
+    assert_close(means["a"], 2 + fit.coef[flags.columns].sum() / 2 - fit.thresholds.mean())

@@ -14,7 +14,7 @@ from .._data.rows import Block, LocalRows
 from .._penalised.designs.outliers import far_value, find_stray
 from .._typing import Array, Table
 from .language.design import Formulas
-from .language.text import columns_in, decode, parse, right_side, sides
+from .language.text import columns_in, parse, right_side, sides
 from .mixed.syntax import Written, split_random
 from .results.summary import counted
 from .sample.frame import (
@@ -61,25 +61,26 @@ def roles_of(options: dict[str, Any]) -> Roles:
 def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     roles, table = roles_of(options), open_table(data)
     left, right = sides(formula)
-    right, random = split_random(right)
+    names = tuple(column_names(table))
+    right, random = split_random(right, names)
     _check_combination(bool(random), roles, options)
     reserved = [*left, *roles.columns, *filter(None, [options["offset"]])]
-    reserved += [name for term in random for name in term.columns]
-    others = [name for name in column_names(table) if name not in reserved]
+    reserved += [name for term in random for name in term.group]
+    dot = tuple(name for name in names if name not in reserved)
     texts = right, *(right_side(options[part], part) for part in ("scale", "nominal"))
-    formulas = Formulas(*([] if text == "1" else list(parse(text, others)) for text in texts))
+    formulas = Formulas(*(list(parse(text, names, dot)) for text in texts))
     terms = [term for part in formulas for term in part]
     read = [*columns_in(terms), *(name for term in random for name in term.columns)]
     if both := [name for name in read if name in left]:
         raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
 
-    whole = read_frame(table, [*reserved, *columns_in(terms)])
+    whole = read_frame(table, [*reserved, *read])
     if len(left) == 1:
         check_gaps(whole[left[0]], options["classes"])
     used, dropped, notes = _usable_rows(whole, left, roles, options["missing"])
     frame, complete = keep_rows(whole, used, left), bool(used.all())
     index = whole.index if complete else whole.index[used]
-    for name in dict.fromkeys(decode(factor.expr) for term in terms for factor in term.factors):
+    for name in dict.fromkeys(f.label for term in terms for f in term.factors if f.is_column):
         if name in frame and is_factor(frame[name]):
             doubt_levels(name, frame[name].cat.categories)
         elif name in frame and frame[name].dtype.kind in "if":

@@ -77,6 +77,13 @@ class Fitted(Fit):
         )
         return replace(self.refit(model), design=design)
 
+    def exposing(self, at: int) -> tuple[Fit, int]:
+        """The same fit, with a coordinate that is the reported parameter `at`, and its place."""
+        model, point, place = self.design.exposed(self.model, self.point, at)
+        if model is self.model:
+            return self, at
+        return Fit(model, self.likelihood, self.optimum._replace(point=point), self.request), place
+
     def convergence(self) -> Convergence:
         infinite, problems = self.infinite[: self.model.size], []
         terms = list(dict.fromkeys(np.array(self.design.labels)[infinite].tolist()))
@@ -117,6 +124,7 @@ def stored_fit(fitted: Fitted) -> dict[str, Any]:
     errors, bread, flat = fitted.uncertainty
     return {
         "names": fitted.design.names,
+        "coordinates": fitted.design.coordinates,
         "optimum": fitted.optimum._asdict(),
         "errors": errors._asdict(),
         "bread": bread,
@@ -131,6 +139,14 @@ def restored_fit(
     likelihood: Likelihood,
     stored: Mapping[str, Any],
 ) -> Fitted:
+    design, model = learn_design(
+        design.formulas,
+        sample.frame,
+        design.basis,
+        design.basis_names,
+        design.offset,
+        stored["coordinates"],
+    )
     if design.names != stored["names"]:
         raise ValueError("the stored terms no longer give the stored parameters; fit them again")
     optimum, errors = Optimum(**stored["optimum"]), Errors(**stored["errors"])

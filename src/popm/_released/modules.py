@@ -17,7 +17,7 @@ _MOVED: dict[str, tuple[str, ...]] = {
     "_data.encoding.terms": ("_encoding.terms",),
     "_tuning": (),
     "_tuning.candidates": ("_released.candidates",),
-    "_formula.effects": ("_formula.results.effects",),
+    "_formula.effects": ("_formula.results.means",),
     "_formula.summary": ("_formula.results.summary",),
 }
 # The modules that a result of `clm` named in 0.2.0. Their classes are served as stand-ins.

@@ -3,7 +3,10 @@
 Its objects are unpickled into stand-ins, which hold their fields and have no behaviour.
 """
 
+import ast
+import re
 from collections import namedtuple
+from itertools import compress
 from types import SimpleNamespace
 from typing import Any
 
@@ -11,6 +14,9 @@ import numpy as np
 import pandas as pd
 
 from .._formula import _open_result
+from .._formula.language.functions import MODULES
+from .._formula.language.text import decode, encode
+from .._typing import Array
 
 
 class StandIn:
@@ -64,7 +70,8 @@ def _call(old: Any) -> dict[str, Any]:
         "wording": old.formula,
         "options": options,
         "formulas": [
-            _terms(part.terms) for part in (design.location, design.scale, design.nominal)
+            _terms(part.terms, part.kept)
+            for part in (design.location, design.scale, design.nominal)
         ],
         "random": [
             _random(reader) for reader in getattr(likelihood, "readers", ()) if reader.kept[0] == 0
@@ -78,15 +85,40 @@ def _call(old: Any) -> dict[str, Any]:
     }
 
 
-def _terms(terms: Any) -> list[Any]:
-    return [[(f.expr, f.eval_method.value) for f in term.factors] for term in terms.spec.formula]
+def _terms(terms: Any, kept: Array | None = None) -> list[Any]:
+    """Each term with the columns that were found aliased, which today's rule might keep."""
+    aliased = () if kept is None else tuple(compress(terms.names, ~kept))
+    flags = {name for name, levels in terms.levels.items() if levels.dtype == bool}
+    return [
+        ([_factor(each.expr, flags) for each in term.factors if each.expr != "1"], aliased)
+        for term in terms.spec.formula
+    ]
+
+
+def _factor(text: str, flags: set[str]) -> tuple[str, str]:
+    """Its label and its code. The operators were numpy's own, and a flag was a number."""
+    label = decode(text)
+    if re.fullmatch(r"[\d.]+", text):
+        return label, text
+    if re.fullmatch(r"[\w.]+", text):
+        return label, f"_number({encode(label)})" if label in flags else encode(label)
+    tree = ast.parse(text, mode="eval")
+    called = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node not in called and node.id not in MODULES:
+            node.id = encode(decode(node.id))
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "exp10":
+            node.func, node.args = ast.Name("np.power"), [*node.args, ast.Constant(10)]
+            called.append(node.func)
+    code = ast.unparse(tree)
+    return label, code if code.startswith("C(") else f"_number({code})"
 
 
 def _random(reader: Any) -> tuple[Any, ...]:
     """An uncorrelated term has a reader for each effect, of which this is the first."""
     group, effects = tuple(reader.levels.names), reader.effects
     if effects is None:
-        return [[("1", "literal")]], group, True
+        return [([], ())], group, True
     return _terms(effects), group, len(reader.kept) == len(effects.names)
 
 
@@ -126,6 +158,9 @@ def _estimates(old: Any) -> dict[str, Any]:
     nominal = [f"{cut}.{name}" for name in nominal for cut in design.basis_names]
     return {
         "names": design.basis_names + nominal + location + [f"scale.{name}" for name in scale],
+        "coordinates": {
+            part: (getattr(design, part).centre, None) for part in ("nominal", "location", "scale")
+        },
         "optimum": fitted.optimum._asdict(),
         "errors": errors._asdict(),
         "bread": bread,

@@ -1,154 +1,210 @@
 """The columns that a formula's terms make of a frame, remembered for new data."""
 
 import math
-import re
-import warnings
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic import ModelSpec, SimpleFormula
-from formulaic.errors import DataMismatchWarning, FormulaicError
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array, hstack, issparse
 
 from ..._backend.memory import require_memory
 from ..._data.messages import listing, show
 from ..._mle.cuts import Matrix, dense
 from ..._typing import Array
 from ..sample.frame import is_factor
-from .materializer import Materializer
-from .text import FUNCTIONS, columns_in, decode, factor_names, names_in, parse
+from .evaluation import Coding, Columns
+from .text import ModelTerm, columns_in, label
 
 # Beyond this many columns, a design of mostly zeros is quicker in sparse form.
 _WIDE = 40
 _MOSTLY_ZEROS = 0.25
-# The name of a set of levels whose column holds plain numbers or flags, not categories.
-_PLAIN = "plain"
-_AS_FACTOR = re.compile(r"C\((\w+)[,)]")
-_INTERCEPT = list(parse("1"))
-_FROM_R = {
-    "factor": "write C(x)",
-    "relevel": "write C(x, contr.treatment('reference'))",
-    "ns": "write cr(x, df=3, constraints='center')",
-    "offset": "pass offset='column'",
-    "ifelse": "write np.where(...)",
-}
+
+
+class Product(NamedTuple):
+    """Some columns of a term: the product of factors, each with or without its first level."""
+
+    term: ModelTerm
+    factors: list[tuple[Coding, bool]]
+    scale: float  # the 2 of 2:x
+    names: list[str]
+
+    def reads(self, name: str) -> bool:
+        return any(name in coding.expression.columns for coding, _ in self.factors)
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """`labels` gives each column's term. `levels` is for the data's columns that are factors."""
+    """`formula` is without the intercept. `levels` is for the data's columns that are factors."""
 
-    spec: ModelSpec
-    names: list[str]
-    labels: list[str]
+    formula: list[ModelTerm]
+    products: list[Product]
     levels: dict[str, pd.Index]
-    intercept: bool
-    # A few fitted rows and their columns, to notice a term that depends on the other rows.
-    probe: tuple[pd.DataFrame, Array] | None
+    dtypes: dict[str, Any]
+    sparse: bool
 
-    @property
-    def formula(self) -> list[Any]:
-        """formulaic's terms, without the intercept."""
-        return [term for term in self.spec.formula if term.degree]
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for each in self.products for name in each.names]
 
-    @property
+    @cached_property
+    def labels(self) -> list[str]:
+        """The term of each column."""
+        return [label(each.term) for each in self.products for _ in each.names]
+
+    @cached_property
     def empty(self) -> list[str]:
         """The terms that make no column, such as a factor with one level."""
-        return [name for name in map(label, self.formula) if name not in set(self.labels)]
+        present = set(self.labels)
+        return [name for name in map(label, self.formula) if name not in present]
 
     @property
     def columns(self) -> list[str]:
-        return columns_in(self.formula)
+        return list(self.dtypes)
+
+    def codings(self, name: str) -> list[Coding]:
+        """The factors that read this column."""
+        found = dict.fromkeys(coding for each in self.products for coding, _ in each.factors)
+        return [coding for coding in found if name in coding.expression.columns]
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
         """The same columns for new rows, which have no gaps."""
-        if not self.names:
-            return np.zeros((len(frame), 0))
-        columns = {name: conform(frame[name], self.levels.get(name)) for name in self.columns}
-        frame = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
-        if self.probe is None:
-            return _checked(_materialise(self.spec, frame, self.intercept)[0], self.names)
-        rows, expected = self.probe
-        both = _materialise(self.spec, pd.concat([rows, frame]), self.intercept)[0]
-        moved = ~np.isclose(dense(both[: len(rows)]), expected, rtol=1e-9).all(axis=0)
-        if moved.any():
-            raise ValueError(
-                f"the term {self.labels[moved.argmax()]} depends on the other rows, so it means "
-                "something else for new data; use center(), scale() or fixed numbers in it"
-            )
-        return _checked(both[len(rows) :], self.names)
+        columns = {
+            name: pd.Series(conform(frame[name], dtype, self.levels.get(name)), copy=False)
+            for name, dtype in self.dtypes.items()
+        }
+        codings = dict.fromkeys(coding for each in self.products for coding, _ in each.factors)
+        values = {coding: coding.values(columns) for coding in codings}
+        return _checked(_build(self.products, values, len(frame), self.sparse), self.names)
 
-
-_NO_TERMS = Terms(ModelSpec(SimpleFormula(_INTERCEPT)), [], [], {}, False, None)
-
-
-def label(term: Any) -> str:
-    return decode(":".join(factor.expr for factor in term.factors))
+    def changed(self, columns: Columns, name: str) -> tuple[Array, Matrix]:
+        """For the fitted rows with other values in `name`: the columns that differ, and where."""
+        reads = [each.reads(name) for each in self.products]
+        products = [each for each, read in zip(self.products, reads, strict=True) if read]
+        values = {
+            coding: coding.values(columns) if name in coding.expression.columns else coding.fitted()
+            for each in products
+            for coding, _ in each.factors
+        }
+        places = np.flatnonzero(np.repeat(reads, [len(each.names) for each in self.products]))
+        return places, _build(products, values, len(columns[name]), self.sparse)
 
 
 def learn_terms(
-    formula: str | list[Any], frame: pd.DataFrame, intercept: bool = False
+    formula: Sequence[ModelTerm], frame: pd.DataFrame, intercept: bool = False
 ) -> tuple[Terms, Matrix]:
     """The terms of a right side, and their columns.
 
     With `intercept` it stands as written. Otherwise the columns are coded beside an intercept,
     which the thresholds supply.
     """
-    terms = list(parse(formula)) if isinstance(formula, str) else formula
-    if not intercept:
-        terms = [*_INTERCEPT, *(term for term in terms if term.degree)]
-    if terms == _INTERCEPT and not intercept:  # formulaic takes a millisecond even for this
-        return _NO_TERMS, np.zeros((len(frame), 0))
-    levels = _levels(terms, frame)
-    width = sum(math.prod(_width(factor, levels) for factor in term.factors) for term in terms)
+    written = [term for term in formula if term.degree]
+    expressions = dict.fromkeys(factor for term in written for factor in term.factors)
+    codings = {each: Coding(each, frame) for each in expressions if not each.is_number}
+    widths = {each: coding.width for each, coding in codings.items()}
+    width = sum(math.prod(widths.get(each, 1) for each in term.factors) for term in written)
     require_memory(
         6 * 8.0 * width**2,
         f"a model with about {width:,} coefficients",
         "make a factor with many levels a random effect, (1 | factor), or merge levels",
     )
-    output = "sparse" if width > _WIDE and levels else "numpy"
-    spec = ModelSpec(SimpleFormula(terms), na_action="ignore", output=output)
-    matrix, spec = _materialise(spec, frame, intercept)
-    parts = spec.structure[0 if intercept else 1 :]
-    names = [decode(name) for part in parts for name in part.columns]
-    labels = [label(part.term) for part in parts for _ in part.columns]
-    learnt = Terms(spec, names, labels, levels, intercept, None)
-    matrix = _checked(matrix, names)
-    if issparse(matrix) and matrix.nnz > _MOSTLY_ZEROS * math.prod(matrix.shape):
+    products = []
+    spanned: set[frozenset[Any]] = set() if intercept else {frozenset()}
+    for term in formula:
+        factors = [codings[each] for each in term.factors if each in codings]
+        scale = math.prod(float(each.code) for each in term.factors if each not in codings)
+        for part in map(dict, _new_parts(factors, spanned)):
+            coded = [(each, part[each]) for each in factors if each in part]
+            names = product(*(each.names(reduced) for each, reduced in coded[::-1]))
+            if joined := [":".join(name[::-1]) or "Intercept" for name in names]:
+                products.append(Product(term, coded, scale, joined))
+    data = {name: column for each in codings.values() for name, column in each.data.items()}
+    marked = {each.columns[0] for each in expressions if each.marks_column}
+    levels = {
+        name: column.array.categories
+        if is_factor(column)
+        else pd.Index(column.unique()).sort_values()
+        for name, column in data.items()
+        if is_factor(column) or name in marked or column.dtype == bool
+    }
+    dtypes = {name: data[name].dtype for name in columns_in(written)}
+    sparse = width > _WIDE and any(each.levels is not None for each in codings.values())
+    terms = Terms(written, products, levels, dtypes, sparse)
+    values = {coding: coding.fitted() for coding in codings.values()}
+    matrix = _checked(_build(products, values, len(frame), sparse), terms.names)
+    if sparse and matrix.nnz > _MOSTLY_ZEROS * math.prod(matrix.shape):
         matrix = matrix.toarray()
-    if any(factor.eval_method.value == "python" for term in terms for factor in term.factors):
-        rows = np.linspace(0, len(frame) - 1, 5).astype(int)
-        learnt = replace(learnt, probe=(frame[learnt.columns].iloc[rows], dense(matrix[rows])))
-    return learnt, matrix
+    return terms, matrix
 
 
-def _levels(terms: list[Any], frame: pd.DataFrame) -> dict[str, pd.Index]:
-    levels = {}
-    for factor in {factor for term in terms for factor in term.factors}:
-        marked = _AS_FACTOR.match(factor.expr)
-        for code in factor_names(factor):
-            name = decode(code)
-            column = frame[name]
-            if is_factor(column):
-                levels[name] = column.cat.categories.rename(None)
-            elif (marked and marked[1] == code) or column.dtype == bool:
-                levels[name] = pd.Index(np.unique(column), name=_PLAIN)
-            elif column.dtype.kind in "mM" and factor.expr == code:
-                raise TypeError(
-                    f"the column {name!r} holds dates or durations; make it a number, such as the "
-                    f"days since the start, or a factor with C({name})"
-                )
-    return levels
+def _new_parts(factors: list[Coding], spanned: set[frozenset[Any]]) -> list[frozenset[Any]]:
+    """What a term adds to those before it, by the method of patsy's `redundancy` module.
+
+    A factor spans the intercept and its contrasts, so a product of factors is a sum of products
+    of contrasts. A part is a set of pairs: a factor, and whether it stands for its contrasts alone.
+    """
+    choices = [
+        [(each, True), None] if each.spans_intercept else [(each, False)] for each in factors
+    ]
+    parts = [frozenset(filter(None, chosen)) for chosen in product(*choices)]
+    parts = [part for part in parts if part not in spanned]
+    spanned.update(parts)
+    return _merged(parts)
 
 
-def _width(factor: Any, levels: dict[str, pd.Index]) -> int:
-    marked = _AS_FACTOR.match(factor.expr)
-    return len(levels.get(decode(marked[1] if marked else factor.expr), [0]))
+def _merged(parts: list[frozenset[Any]]) -> list[frozenset[Any]]:
+    """A part, and the same times a factor's contrasts, make that part times all its levels."""
+    done: list[frozenset[Any]] = []
+    for part in sorted(parts, key=len):
+        for other in done:
+            if other < part and len(part - other) == 1:
+                ((coding, reduced),) = part - other
+                if reduced:
+                    done.remove(other)
+                    done = _merged([*done, other | {(coding, False)}])
+                    break
+        else:
+            done.append(part)
+    return done
 
 
-def conform(column: pd.Series, levels: pd.Index | None) -> Any:
+def _build(products: list[Product], values: dict[Coding, Array], rows: int, sparse: bool) -> Matrix:
+    """A dense result is float64, stored by columns."""
+
+    def block(each: Product) -> Matrix:
+        parts = [coding.block(values[coding], reduced, sparse) for coding, reduced in each.factors]
+        if each.scale != 1 or not parts:
+            constant = np.full((1, rows), float(each.scale))
+            parts.append(csr_array(constant.T) if sparse else constant)
+        return reduce(_row_products, parts)
+
+    if sparse and products:
+        return csr_array(hstack(list(map(block, products)), format="csr"))
+    matrix, first = np.empty((sum(len(each.names) for each in products), rows)), 0
+    for each in products:
+        matrix[first : first + len(each.names)] = block(each)
+        first += len(each.names)
+    return matrix.T
+
+
+def _row_products(first: Matrix, second: Matrix) -> Matrix:
+    """Each column of one times each of the other, with the first's varying fastest."""
+    if not issparse(first):
+        return (second[:, None] * first).reshape(len(first) * len(second), -1)
+    few, more = np.diff(first.indptr), np.diff(second.indptr)
+    starts = np.append(0, np.cumsum(few * more))
+    row = np.repeat(np.arange(len(few)), few * more)
+    b, a = np.divmod(np.arange(len(row)) - starts[row], few[row])
+    a, b = a + first.indptr[row], b + second.indptr[row]
+    places = first.indices[a] + first.shape[1] * second.indices[b]
+    shape = len(few), first.shape[1] * second.shape[1]
+    return csr_array((first.data[a] * second.data[b], places, starts), shape)
+
+
+def conform(column: pd.Series, dtype: Any, levels: pd.Index | None) -> Any:
     """A new column with the levels, or the type, of the fitted one."""
     if levels is None:
         if is_factor(column):
@@ -166,33 +222,9 @@ def conform(column: pd.Series, levels: pd.Index | None) -> Any:
             f"the column {column.name!r} has the level {show(seen[places.argmin()])}, which the "
             f"fit never saw; use one of {listing(levels)}, or drop those rows"
         )
-    if levels.name == _PLAIN:
-        return levels.to_numpy()[places[codes]]
-    return pd.Categorical.from_codes(places[codes], levels)
-
-
-def _materialise(spec: ModelSpec, frame: pd.DataFrame, intercept: bool) -> tuple[Matrix, ModelSpec]:
-    # formulaic sees only the columns that it needs, so that no other can hide a function.
-    columns = {code: frame[decode(code)].array for code in names_in(spec.formula)}
-    data = pd.DataFrame(columns, index=pd.RangeIndex(len(frame)), copy=False)
-    try:
-        # formulaic only warns of a level that it was not told of, and fits it as the first.
-        strict = warnings.catch_warnings(action="error", category=DataMismatchWarning)
-        with strict, np.errstate(all="ignore"):
-            made = Materializer(data, FUNCTIONS).get_model_matrix(spec)
-    except DataMismatchWarning as error:
-        raise ValueError(
-            "a term makes levels that it does not list, or that the fit never saw: "
-            f"{str(error).partition(': ')[2].partition('. They')[0]}; list them all in levels=, "
-            "give pd.cut fixed edges, or drop those rows"
-        ) from None
-    except (FormulaicError, ValueError, TypeError) as error:
-        unknown = re.search(r"name '(\w+)' is not defined", str(error))
-        remedy = "add a column with those values to the frame"
-        remedy = f"; {_FROM_R.get(unknown[1], remedy)}" if unknown else ""
-        raise ValueError(f"the formula fails on this data: {decode(str(error))}{remedy}") from error
-    matrix = made.__wrapped__[:, 0 if intercept else 1 :]
-    return csr_array(matrix, dtype=float) if issparse(matrix) else matrix, made.model_spec
+    if isinstance(dtype, pd.CategoricalDtype):
+        return pd.Categorical.from_codes(places[codes], dtype=dtype)
+    return levels.array.take(places[codes])
 
 
 def _checked(matrix: Matrix, names: list[str]) -> Matrix:

@@ -1,59 +1,106 @@
-"""The text of a formula: its sides, its quoted names, and the columns that it reads.
+"""The text of a formula: its sides, its terms, and the Python code of each factor.
 
-formulaic evaluates a formula as Python. A quoted name therefore reaches it only as a code of plain
-letters and digits, which is turned back in whatever is shown.
+A factor is run as Python. A column's name therefore reaches it only as a code of plain letters and
+digits, which is turned back in whatever is shown.
 """
 
 import ast
 import keyword
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
+from unicodedata import normalize
 
-import numpy as np
-import pandas as pd
-from formulaic import Formula, SimpleFormula
-from formulaic.errors import FormulaicError
-from formulaic.parser.types import Factor, Term
-from formulaic.transforms import TRANSFORMS
+from .functions import MODULES, with_meaning
+from .library import expand
 
-# Beyond formulaic's own transforms.
-FUNCTIONS: dict[str, Any] = {"pd": pd, "sqrt": np.sqrt}
-# Names that are no columns, although they are not called.
-_CONTRASTS = {"contr", "Treatment", "Poly", "Sum", "Helmert", "Diff"}
-_VALUES = {"np", "pd", "int", "float", "str", *_CONTRASTS}
-# A column with one of these names gets a code too, so that it hides nothing: C(C) is a factor.
-_TAKEN = {*TRANSFORMS, *FUNCTIONS, *_VALUES}
+_STRING = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _TOKEN = re.compile(
-    r"""`(?P<ticked>[^`]*)` | \bQ\(\s*(?P<mark>["'])(?P<quoted>.*?)(?P=mark)\s*\)
-    | "[^"]*" | '[^']*' | \^ | (?<![\w.])(?P<bare>\w+)\b(?!\s*(?:[(.]|=(?!=)))""",
+    rf"""`(?P<ticked>[^`]*)` | \bQ\(\s*(?P<mark>["'])(?P<quoted>.*?)(?P=mark)\s*\)
+    | {_STRING} | %in% | %/% | %% | \^
+    | (?<=[)\]`])\.[\w.]* | \.?\d[\w.]*  # the attributes of a result, and numbers
+    | (?P<name>(?:[\w.]|[^\0-\x7f\s])+) (?:\s*(?P<after>\(|=(?!=)))?""",
     re.VERBOSE,
 )
+# R's spellings. Python would read a ^ as an exclusive or.
+_SPELLINGS = {"^": "**", "%in%": ":", "%/%": "//", "%%": "%", "TRUE": "True", "FALSE": "False"}
 _CODE = re.compile(r"_q((?:[0-9a-f]{2})*)q_")
 _BAR = "Write a random effect as (1 | group), added to the main formula"
 
 
+@dataclass(frozen=True)
+class Expression:
+    """One factor of a term: how it is shown, and the code that computes it."""
+
+    label: str
+    code: str
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The data's columns that it reads."""
+        codes = _CODE.finditer(_masked(self.code))
+        return list(dict.fromkeys(decode(code[0]) for code in codes))
+
+    @cached_property
+    def is_column(self) -> bool:
+        return bool(_CODE.fullmatch(self.code))
+
+    @property
+    def is_number(self) -> bool:
+        return self.code.replace(".", "", 1).isdigit()
+
+    @cached_property
+    def marks_column(self) -> bool:
+        """Whether it takes a column's values as levels."""
+        return bool(re.match(rf"C\({_CODE.pattern}[,)]", self.code))
+
+
+@dataclass(frozen=True, eq=False)
+class ModelTerm:
+    """A product of factors, in any order. The intercept has none.
+
+    `without` names columns that a stored fit found aliased, and so must stay out.
+    """
+
+    factors: tuple[Expression, ...]
+    without: tuple[str, ...] = ()
+
+    @property
+    def degree(self) -> int:
+        return len(self.factors)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ModelTerm) and set(self.factors) == set(other.factors)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self.factors))
+
+
+def label(term: ModelTerm) -> str:
+    return ":".join(factor.label for factor in term.factors) or "1"
+
+
+def columns_in(terms: Iterable[ModelTerm]) -> list[str]:
+    factors = (factor for term in terms for factor in term.factors)
+    return list(dict.fromkeys(name for factor in factors for name in factor.columns))
+
+
+def plain_terms(terms: Iterable[ModelTerm]) -> list[Any]:
+    return [([(each.label, each.code) for each in term.factors], term.without) for term in terms]
+
+
+def restored_terms(terms: list[Any]) -> list[ModelTerm]:
+    return [ModelTerm(tuple(Expression(*each) for each in factors), out) for factors, out in terms]
+
+
 def encode(name: str) -> str:
-    plain = name.isidentifier() and name.isascii() and not keyword.iskeyword(name)
-    return name if plain and name not in _TAKEN else f"_q{name.encode().hex()}q_"
+    return f"_q{name.encode().hex()}q_"
 
 
 def decode(text: str) -> str:
     return _CODE.sub(lambda match: bytes.fromhex(match[1]).decode(errors="replace"), text)
-
-
-def encode_names(text: str) -> str:
-    """`text` with a code for each name in backticks. Strings stay as they are."""
-
-    def swap(match: re.Match[str]) -> str:
-        if match[0] == "^":  # a power, as in R; Python's exclusive or would pass unnoticed
-            return "**"
-        if match["bare"]:
-            return encode(match[0]) if match[0] in _TAKEN - _VALUES else match[0]
-        name = match["quoted"] if match["ticked"] is None else match["ticked"]
-        return match[0] if name is None else encode(name)
-
-    return _TOKEN.sub(swap, text)
 
 
 def sides(formula: str) -> tuple[list[str], str]:
@@ -81,44 +128,122 @@ def right_side(text: str | None, name: str) -> str:
     return "1" if text is None else text.strip().removeprefix("~")
 
 
-def parse(text: str, others: Iterable[str] = ()) -> SimpleFormula:
-    """The terms of a right side, in which a dot stands for the columns `others`."""
-    context = {"__formulaic_variables_available__": [encode(name) for name in others]}
+@lru_cache(maxsize=64)
+def parse(text: str, names: tuple[str, ...], dot: tuple[str, ...] = ()) -> tuple[ModelTerm, ...]:
+    """The terms of a right side, for a table with these `names`. A dot stands for those in `dot`.
+
+    A factor that reads an unknown column stays even if it is subtracted, to be refused by name.
+    """
+    encoded = _encode_names(text, names)
+    places: dict[Expression, str] = {}
+
+    def placeholder(factor: Expression) -> str:
+        return places.setdefault(factor, f"v{len(places)}")
+
+    for start, stop in reversed(list(_factor_spans(encoded))):
+        factor = _expression(encoded[start:stop], text)
+        encoded = f"{encoded[:start]} {placeholder(factor)} {encoded[stop:]}"
+    unknown = [factor for factor in places if not set(factor.columns) <= set(names)]
+    found = expand(encoded, [placeholder(Expression(name, encode(name))) for name in dot])
+    if found is None or re.search(r"%in%\s*\(", _masked(text)):
+        raise _unreadable(text, encoded)
+    factors = {place: factor for factor, place in places.items()}
+    if not unknown:
+        _refuse_arithmetic(encoded, found, factors)
+    terms = [
+        ModelTerm(tuple(factors.get(key) or Expression(key, key) for key in term if key != "1"))
+        for term in found
+    ]
+    return (*terms, *(ModelTerm((factor,)) for factor in unknown))
+
+
+def _refuse_arithmetic(text: str, found: list[list[str]], factors: dict[str, Expression]) -> None:
+    """Between terms, x^2, x * x and a - b are all just the first column, which nobody means."""
+    if square := re.search(r"(v\d+)\s*(?:\*\*|[*:]\s*\1\b)", text):
+        name = factors[square[1]].label
+        raise ValueError(f"between terms, a power of {name} is just {name}; write I({name}**2)")
+    written, kept = re.findall(r"v\d+|(?<!\d)\.", text), {key for term in found for key in term}
+    idle = [key for key in written if key not in kept and written.count(key) == 1]
+    if idle and "." not in written:
+        name = factors[idle[0]].label
+        raise ValueError(
+            f"{name} is taken from terms that lack it; for a difference, write I(... - {name})"
+        )
+
+
+def _unreadable(text: str, rest: str = "") -> ValueError:
+    remedy = "Put a name with spaces or signs in backticks, and arithmetic inside I(...)"
+    if "~" in rest:
+        remedy = "Only the main formula has a left side"
+    elif "|" in rest:
+        remedy = _BAR
+    elif "%in%" in text:
+        remedy = "Write %in% as a : between terms, or as x.isin([...]) inside a function"
+    return ValueError(f"cannot read {text.strip()!r}. {remedy}")
+
+
+def _masked(text: str) -> str:
+    """`text` with its strings blanked out."""
+    return re.sub(_STRING, lambda match: "'" * len(match[0]), text)
+
+
+def _encode_names(text: str, names: Iterable[str]) -> str:
+    """`text` with a code for each column. The longest run of dotted words that is one counts."""
+    known = {normalize("NFC", name): name for name in names} | {name: name for name in names}
+
+    def column(name: str) -> str | None:
+        return known.get(name, known.get(normalize("NFC", name)))
+
+    def swap(match: re.Match[str]) -> str:
+        quoted = match["quoted"] if match["ticked"] is None else match["ticked"]
+        if quoted is not None:
+            return encode(column(quoted) or quoted)
+        name, after = match["name"], match["after"] or ""
+        if name is None or name == ".":
+            return _SPELLINGS.get(match[0], match[0])
+        if after == "=":
+            return name.replace(".", "_") + after  # as in ns(x, Boundary.knots=...)
+        words = name.split(".")
+        longest = len(words) - bool(after)
+        for count in range(longest, 1 if words[0] in MODULES and words[1:] else 0, -1):
+            if found := column(".".join(words[:count])):
+                return ".".join([encode(found), *words[count:]]) + after
+        is_word = name in _SPELLINGS or keyword.iskeyword(words[0] if after else name)
+        if not longest or words[0] in MODULES or is_word:
+            return _SPELLINGS.get(name, name) + after
+        return ".".join([encode(".".join(words[:longest])), *words[longest:]]) + after
+
+    return _TOKEN.sub(swap, text)
+
+
+def _factor_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where the factors are: each a name with any calls and attributes, or code in braces."""
+    start, depth = None, 0
+    for mark in re.finditer(r"[\w.]+|.|$", _masked(text), re.DOTALL):
+        if start is not None and not depth and not re.match(r"[.(\[]", mark[0]):
+            yield start, mark.start()
+            start = None
+        if start is None and re.match(r"[A-Za-z_{]", mark[0]):
+            start = mark.start()
+        if start is not None:
+            depth += (mark[0] in ("(", "[", "{")) - (mark[0] in (")", "]", "}"))
+
+
+def _expression(source: str, text: str) -> Expression:
+    if _CODE.fullmatch(source):
+        return Expression(decode(source), source)
+    source = source[1:-1].strip() if source[0] == "{" else source
+    # As words, these bind less tightly than a comparison, as they do in R.
+    words = {"&": " and ", "|": " or ", "!": " not "}
+    logical = re.sub(
+        rf"{_STRING}|&&?|\|\|?|!(?!=)", lambda match: words.get(match[0][0], match[0]), source
+    )
     try:
-        formula = Formula(encode_names(text), _context=context)
-    except (FormulaicError, SyntaxError) as error:
-        reason = decode(re.sub(r"\x1b\[[\d;]*m", "", str(error)).partition("\n")[0])
-        remedy = "Put a name with spaces or signs in backticks, and arithmetic inside I(...)"
-        remedy = _BAR if "`|`" in reason else remedy
-        raise ValueError(f"cannot read {text.strip()!r}: {reason} {remedy}") from None
-    if not isinstance(formula, SimpleFormula):
-        remedy = "Only the main formula has a left side" if "~" in text else _BAR
-        raise ValueError(f"{text.strip()!r} has a ~ or a | out of place. {remedy}")
-    return formula
-
-
-def plain_terms(terms: Iterable[Any]) -> list[list[tuple[str, str]]]:
-    return [[(factor.expr, factor.eval_method.value) for factor in term.factors] for term in terms]
-
-
-def restored_terms(terms: list[list[tuple[str, str]]]) -> list[Any]:
-    return [Term(Factor(text, eval_method=method) for text, method in term) for term in terms]
-
-
-def factor_names(factor: Any) -> list[str]:
-    """The names, still encoded, of the columns that one of formulaic's factors reads."""
-    if factor.eval_method.value != "python":
-        return [factor.expr] if factor.eval_method.value == "lookup" else []
-    nodes = list(ast.walk(ast.parse(factor.expr)))
-    called = [node.func for node in nodes if isinstance(node, ast.Call)]
-    names = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    return [name for name in names if name not in _VALUES]
-
-
-def names_in(terms: Iterable[Any]) -> list[str]:
-    factors = (factor for term in terms for factor in term.factors)
-    return list(dict.fromkeys(name for factor in factors for name in factor_names(factor)))
-
-
-def columns_in(terms: Iterable[Any]) -> list[str]:
-    return [decode(name) for name in names_in(terms)]
+        code = with_meaning(ast.parse(logical.strip(), mode="eval"))
+    except SyntaxError:
+        raise _unreadable(text) from None
+    try:
+        shown = ast.unparse(ast.parse(source, mode="eval"))
+    except SyntaxError:
+        shown = source
+    return Expression(decode(shown), code)

@@ -1,38 +1,32 @@
-"""What a model says of its variables: average marginal effects, and marginal means."""
+"""What a change in one column does, averaged over the fitted rows."""
 
-import math
 import re
-from collections.abc import Iterator, Mapping
-from itertools import combinations
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import stdtr, stdtrit
-from scipy.stats import studentized_range
+from scipy.special import expit
 
-from ..._data import check_parameters, warn
+from ..._data import warn
 from ..._data.messages import listing
-from ..._data.parameters import FRACTION, one_of
+from ..._mle.cuts import Matrix
 from ..._typing import Array
 from ..fitted import Fitted
+from . import steps
+from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale
 from .extension import Extension
-from .grid import reference_grid
-from .predictions import Quantity, interval, rows_of
+from .predictions import PredictedRows, Quantity, output_labels, rows_of
 
 # A factor with more levels than this costs a pass over the data for each, or has over 1,200 pairs.
 MOST_LEVELS = 50
-# The step of a central difference, in deviations of the column. Its error is about the square.
-_STEP = 1e-4
 
 
-def output_labels(fitted: Fitted, kind: str) -> pd.Index | None:
-    classes = fitted.sample.response.classes
-    return pd.Index(classes.tolist(), name="class") if kind in ("shares", "cumulative") else None
-
-
-def _index(rows: pd.Index, labels: pd.Index | None) -> pd.Index:
+def with_classes(rows: pd.Index, labels: pd.Index | None) -> pd.Index:
+    """Each row, repeated for each label."""
     if labels is None:
         return rows
     frame = rows.repeat(len(labels)).to_frame(index=False)
@@ -42,9 +36,12 @@ def _index(rows: pd.Index, labels: pd.Index | None) -> pd.Index:
     )
 
 
-def variables_of(fitted: Fitted, names: Any) -> list[str]:
-    """The columns that are named: directly, by a term such as "log(x)", or as "a:b" or "a * b"."""
-    known = fitted.design.variables
+def variables_of(fitted: Fitted, names: Any, others: Sequence[str] = ()) -> list[str]:
+    """The columns that are named: directly, by a term such as "log(x)", or as "a:b" or "a * b".
+
+    `others` are allowed too, beside those that the terms read.
+    """
+    known = list(dict.fromkeys([*fitted.design.variables, *others]))
     reads = fitted.design.terms | {name: [name] for name in known}
     if isinstance(names, str):
         names = [names] if names in reads else re.split(r"\s*[:*]\s*", names)
@@ -56,168 +53,167 @@ def variables_of(fitted: Fitted, names: Any) -> list[str]:
     return names
 
 
+def levels_of(fitted: Fitted, name: str) -> pd.Series | None:
+    """The values of a factor, or of a column that has two at most, in the column's type."""
+    column, levels = fitted.sample.frame[name], fitted.design.levels.get(name)
+    if levels is not None:
+        return pd.Series(levels, dtype=column.dtype, name=name)
+    if (
+        isinstance(column.dtype, pd.CategoricalDtype)
+        or column.isin(column.agg(["min", "max"])).all()
+    ):
+        return column.drop_duplicates().sort_values(ignore_index=True)
+    return None
+
+
+@dataclass(frozen=True, eq=False)
+class Standardised:
+    """Averages over the fitted rows, or within groups of them, with one column set to others."""
+
+    fitted: Fitted
+    extension: Extension
+    random: str
+    by: Sequence[str] = ()
+
+    @cached_property
+    def groups(self) -> tuple[pd.DataFrame, Array, Array]:
+        """Their keys, each row's group, and its share of that."""
+        frame, sizes = self.fitted.sample.frame, self.fitted.sample.sizes
+        keys, codes = pd.DataFrame(index=[0]), np.zeros(len(frame), dtype=int)
+        if self.by:
+            grouped = frame.groupby(list(self.by), observed=True)
+            keys, codes = grouped.size().index.to_frame(index=False), grouped.ngroup().to_numpy()
+        if len(keys) > MOST_LEVELS:
+            raise ValueError(
+                f"by={list(self.by)} makes {len(keys):,} groups, and {MOST_LEVELS} is the most; "
+                "for values of a number, use marginal_means with at={...}"
+            )
+        return keys, codes, sizes / np.bincount(codes, sizes)[codes]
+
+    @cached_property
+    def _rows(self) -> PredictedRows:
+        return rows_of(self.fitted, self.extension, None, self.random)
+
+    def _sums(self, divisor: Array | float = 1.0) -> Matrix:
+        _, codes, shares = self.groups
+        return csr_array((shares / divisor, (codes, np.arange(len(codes)))))
+
+    def _changed(self, name: str, values: Any) -> PredictedRows:
+        fitted, frame = self.fitted, self.fitted.sample.frame
+        values = pd.Series(values, copy=False)
+        model, known = fitted.design.changed(fitted.model, frame, name, values)
+        rows = self._rows
+        if name in (*self.extension.columns, *self.extension.groups):
+            other = frame.copy(deep=False)
+            other[name] = values
+            rows = rows_of(fitted, self.extension, other, self.random, (model, known))
+        return replace(rows, model=model, known=known)
+
+    def mean(self, name: str, values: Any, kind: str) -> Quantity:
+        return self._changed(name, values).quantity(kind, self._sums())
+
+    def at_levels(self, name: str, levels: pd.Series, kind: str) -> Iterator[Quantity]:
+        for at in range(len(levels)):
+            yield self.mean(name, levels.array.take(np.full(self.fitted.model.rows, at)), kind)
+
+    def slope(self, name: str, low: Array, high: Array, kind: str) -> Quantity:
+        known, sums = self._rows.known, self._sums(high - low)
+        if self.fitted.design.is_tied(name):  # so short a step would hide that others must follow
+            x = self.fitted.sample.frame[name]
+            known = self._changed(name, (x + x.std() / 10).clip(upper=x.max())).known
+        below, above = (
+            replace(self._changed(name, side), known=known).quantity(kind, sums)
+            for side in (low, high)
+        )
+        return Quantity(above.values - below.values, above.slopes - below.slopes)
+
+
 def marginal_effects(
-    fitted: Fitted, extension: Extension, names: Any, kind: str, level: float, random: str
+    means: Standardised, names: Any, kind: str, comparison: str, level: float
 ) -> pd.DataFrame:
-    levels = fitted.design.levels
+    fitted = means.fitted
+    check_comparison(comparison, comparisons_of(fitted, kind), kind)
     if names is None:
-        names = fitted.design.variables
+        names, levels = fitted.design.variables, fitted.design.levels
         if many := [name for name in names if len(levels.get(name, ())) > MOST_LEVELS]:
             warn(f"{listing(many)} have over {MOST_LEVELS} levels and are left out unless named")
-            names = [name for name in names if name not in many]
+        names = [name for name in names if name not in many]
+
+    def compared(before: Quantity, after: Quantity) -> Quantity:
+        (low, falls), (high, rises) = (
+            on_scale(q.values, kind, comparison) for q in (before, after)
+        )
+        slopes = rises[..., None] * after.slopes - falls[..., None] * before.slopes
+        return Quantity(high - low, slopes)
+
     found = {
         label: change
         for name in variables_of(fitted, names)
-        for label, change in _changes(fitted, extension, name, kind, random)
+        for label, change in _changes(means, name, kind, compared, comparison == "difference")
     }
-    values = np.array([change.values for change in found.values()]).ravel()
-    slopes = np.array([change.slopes for change in found.values()]).reshape(-1, len(fitted.point))
-    if unknown := [term for term, change in found.items() if np.isnan(change.values).any()]:
+    if unknown := [term for term, each in found.items() if np.isnan(each.values).all(axis=1).any()]:
         warn(
             f"the effects {listing(unknown, 4)} are NaN, since the data never changes that column "
             "alone; compare nested factors with marginal_means"
         )
+    values = np.array([change.values for change in found.values()]).ravel()
+    slopes = np.array([change.slopes for change in found.values()]).reshape(-1, len(fitted.point))
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
-    columns = interval(fitted, "latent", values, se, level)
+    columns = contrast_columns(values, se, fitted.quantile(level), comparison)
     columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan))
-    index = _index(pd.Index(list(found), name="term"), output_labels(fitted, kind))
-    return pd.DataFrame(columns, index)
+    index = pd.Index(list(found), name="term")
+    if means.by:
+        index = pd.MultiIndex.from_frame(index.to_frame().merge(means.groups[0], how="cross"))
+    return pd.DataFrame(columns, with_classes(index, output_labels(fitted, kind)))
 
 
 def _changes(
-    fitted: Fitted, extension: Extension, name: str, kind: str, random: str
-) -> Iterator[tuple[str, Quantity]]:
-    """The mean change from the first level to each other one, or the mean slope."""
-    frame, sizes = fitted.sample.frame, fitted.sample.sizes
-
-    def mean(values: Any, divisor: Array | float = 1.0) -> Any:
-        changed = frame.copy(deep=False)
-        changed[name] = values
-        sums = csr_array((sizes / sizes.sum() / divisor)[None])
-        return rows_of(fitted, extension, changed, random).quantity(kind, sums)
-
-    levels, column = fitted.design.levels.get(name), frame[name]
-    if levels is None:
-        if column.dtype.kind in "mM":
-            raise TypeError(f"{name!r} holds dates, which have no slope; name the other columns")
-        # Staying inside the data keeps splines and logarithms defined.
-        step = _STEP * column.std()
-        low, high = ((column + side).clip(column.min(), column.max()) for side in (-step, step))
-        width = (high - low).to_numpy() if step > 0 else np.nan
-        below, above = mean(low, width), mean(high, width)
-        yield name, Quantity(above[0] - below[0], above[1] - below[1])
-        return
-    cells = (mean(_repeated(column, levels, at)) for at in range(len(levels)))
-    base = next(cells)
-    for value, cell in zip(levels[1:], cells, strict=True):
-        yield f"{name}: {value} - {levels[0]}", Quantity(cell[0] - base[0], cell[1] - base[1])
-
-
-def _repeated(column: pd.Series, levels: pd.Index, at: int) -> Any:
-    return pd.Series(levels[at], column.index, column.dtype)
-
-
-class MarginalMeans(pd.DataFrame):
-    """A frame of marginal means, whose `pairs` compares them."""
-
-    _metadata: ClassVar[list[str]] = ["_compared", "_covariance", "_df"]
-
-    @property
-    def _constructor(self) -> type:
-        return pd.DataFrame  # a slice no longer matches the covariance
-
-    def pairs(self, adjust: str = "tukey", level: float = 0.95) -> pd.DataFrame:
-        """The difference between each two means, within each class and each level of `by`.
-
-        Parameters
-        ----------
-        adjust : {"tukey", "none"}, default="tukey"
-            Whether p-values and intervals allow for all the pairs of a set.
-        level : float, default=0.95
-
-        Returns
-        -------
-        DataFrame
-            With the columns estimate, se, lower, upper, statistic and p.
-
-        Examples
-        --------
-        >>> import popm
-        >>> soup = popm.datasets.load_soup(as_frame=True).frame
-        >>> fit = popm.clm("SURENESS ~ PROD + SOUPTYPE", soup)
-        >>> fit.marginal_means("SOUPTYPE").pairs().index[0]
-        'Canned - Dry-mix'
-        """
-        check_parameters(
-            {"adjust": adjust, "level": level}, adjust=one_of("tukey", "none"), level=FRACTION
-        )
-        keys = self.index.to_frame(index=False)
-        names = [" ".join(map(str, key)) for key in keys.iloc[:, : self._compared].to_numpy(object)]
-        rest = keys.iloc[:, self._compared :]
-        sets: dict[tuple[Any, ...], list[int]] = {}
-        for row, key in enumerate(rest.to_numpy(object)):
-            sets.setdefault(tuple(key), []).append(row)
-        count = len(self) // len(sets)
-        if not 2 <= count <= MOST_LEVELS:
-            raise ValueError(
-                f"pairs needs 2 to {MOST_LEVELS} means, but there are {count:,}; choose the values "
-                "to compare with at={'column': [...]}"
-            )
-        first, second = np.array([p for rows in sets.values() for p in combinations(rows, 2)]).T
-        means, matrix = self["estimate"].to_numpy(), self._covariance
-        values = means[first] - means[second]
-        se = np.sqrt(abs(matrix[first, first] + matrix[second, second] - 2 * matrix[first, second]))
-        statistic = values / np.where(se > 0, se, np.nan)
-        p, quantile = 2 * stdtr(self._df, -abs(statistic)), stdtrit(self._df, (1 + level) / 2)
-        if adjust == "tukey" and count > 2:
-            tukey = studentized_range(count, self._df)
-            # Its integral is good to 1e-11 at best, and Bonferroni's bound is close down there.
-            p = np.clip(tukey.sf(abs(statistic) * 2**0.5), p, p * math.comb(count, 2))
-            quantile = tukey.ppf(level) / 2**0.5
-        index = pd.Index(
-            [f"{names[a]} - {names[b]}" for a, b in zip(first, second, strict=True)],
-            name="contrast",
-        )
-        if rest.shape[1]:
-            index = pd.MultiIndex.from_arrays([index, *(c for _, c in rest.iloc[first].items())])
-        bounds = {"lower": values - quantile * se, "upper": values + quantile * se}
-        columns = {"estimate": values, "se": se, **bounds, "statistic": statistic, "p": p}
-        table = pd.DataFrame(columns, index).rename_axis(columns=self.columns.name)
-        table.attrs = self.attrs
-        return table
-
-
-def marginal_means(
-    fitted: Fitted,
-    extension: Extension,
-    names: list[str],
-    by: list[str],
-    at: Mapping[str, Any],
+    means: Standardised,
+    name: str,
     kind: str,
-    weights: str,
-    level: float,
-    random: str,
-) -> MarginalMeans:
-    shown = [*names, *by]
-    cells, grid, sums = reference_grid(fitted, extension.columns, shown, at, weights)
-    means, slopes = rows_of(fitted, extension, grid, random).quantity(kind, sums)
-    means[sums.sum(axis=1) == 0] = np.nan
-    values, slopes = means.ravel(), np.reshape(slopes, (means.size, -1))
-    if kind == "latent":  # measured from the mean threshold, so that no level is a reference
-        first = fitted.model.basis.mean(axis=0)
-        origin = np.pad(first, (0, len(fitted.point) - len(first)))
-        origin = fitted.design.reported(np.eye(len(origin))).T @ origin
-        values, slopes = values - origin @ fitted.point, slopes - origin
-    if np.isnan(values).any():
-        warn(
-            "some means are NaN, since they need combinations of levels that the data never has; "
-            "drop the interaction, or choose levels with at={...}"
+    compared: Callable[[Quantity, Quantity], Quantity],
+    slope: bool,
+) -> Iterator[tuple[str, Quantity]]:
+    """From the first level to each other one; or the `slope`; or else the change for one unit."""
+    frame, codings = means.fitted.sample.frame, means.fitted.design.codings(name)
+    if (levels := levels_of(means.fitted, name)) is not None:
+        cells, shown = means.at_levels(name, levels, kind), levels.tolist()
+        first = next(cells)
+        for value, cell in zip(shown[1:], cells, strict=True):
+            yield f"{name}: {value} - {shown[0]}", compared(first, cell)
+    elif slope and (sides := steps.around(codings, frame, name)):
+        yield name, means.slope(name, *sides, kind)
+    else:
+        before, after = (means.mean(name, x, kind) for x in steps.one_unit(codings, frame, name))
+        unit = " day" if frame[name].dtype.kind in "mM" else ""
+        yield f"{name}: +1{unit}", compared(before, after)
+
+
+def win_probability(means: Standardised, variable: str, level: float) -> pd.DataFrame:
+    """Mann and Whitney's probability, between two standardised distributions of the classes."""
+    fitted = means.fitted
+    name, *others = variables_of(fitted, variable)
+    levels = levels_of(fitted, name)
+    if others or levels is None or len(levels) < 2:
+        raise ValueError(
+            f"{variable!r} must be one factor, or a column of two values; for doses, fit C({name})"
         )
-    se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
-    index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])
-    table = MarginalMeans(
-        interval(fitted, kind, values, se, level), _index(index, output_labels(fitted, kind))
+    first, *cells = means.at_levels(name, levels, "shares")
+    values, slopes = np.empty(len(cells)), np.empty((len(cells), len(fitted.point)))
+    for at, cell in enumerate(cells):
+        # The share of each side that a class beats, with half of its ties.
+        beaten, beaten_back = (q.values[0].cumsum() - q.values[0] / 2 for q in (first, cell))
+        values[at] = cell.values[0] @ beaten
+        slopes[at] = beaten @ cell.slopes[0] - beaten_back @ first.slopes[0]
+    if np.isnan(values).any():
+        warn(f"some probabilities are NaN, since the data never changes {name!r} alone")
+    se = fitted.standard_errors(slopes) + 0 * values
+    log_odds, rate = on_scale(values, "shares", "odds_ratio")
+    reach = fitted.quantile(level) * se * rate
+    lower, upper = log_odds - reach, log_odds + reach
+    columns = {"estimate": values, "se": se, "lower": expit(lower), "upper": expit(upper)}
+    columns["p"] = fitted.p_value(log_odds / (se * rate))
+    columns |= zip(
+        ("win_odds", "odds_lower", "odds_upper"), np.exp([log_odds, lower, upper]), strict=True
     )
-    table._compared, table._df = len(names), fitted.errors.df
-    table._covariance = np.where(np.isnan(se), np.nan, fitted.covariance(slopes))
-    return table
+    return pd.DataFrame(columns, pd.Index(levels[1:].tolist(), name=f"{name}, against {levels[0]}"))

@@ -13,26 +13,35 @@ from ..._mle.cuts import Matrix
 from ..._typing import Array
 from ..fitted import Fitted
 from ..sample.frame import open_table, read_frame
+from .effects import levels_of
 
 # A grid of this many rows takes seconds, and some hundreds of megabytes.
 _MOST_CELLS = 2_000_000
 
 
 def reference_grid(
-    fitted: Fitted, slopes: tuple[str, ...], shown: list[str], at: Mapping[str, Any], weights: str
+    fitted: Fitted,
+    slopes: tuple[str, ...],
+    shown: list[str],
+    at: Mapping[str, Any],
+    weights: str,
+    kind: str,
 ) -> tuple[pd.DataFrame, pd.DataFrame, Matrix]:
     """The cells to report; the rows to average; and each cell's weights for those rows."""
     design, frame, sizes = fitted.design, fitted.sample.frame, fitted.sample.sizes
-    levels, axes = design.levels, {}
+    levels, axes = {}, {}
     for name in dict.fromkeys([*design.variables, *filter(None, [design.offset]), *slopes]):
+        values = None if name == design.offset and name not in shown else levels_of(fitted, name)
         if name in at:
             axes[name] = read_frame(open_table({name: np.atleast_1d(at[name])}), [name])
-        elif name in levels:
-            axes[name] = pd.DataFrame({name: pd.Series(levels[name]).astype(frame[name].dtype)})
-        elif frame[name].dtype.kind in "iuf":
-            axes[name] = pd.DataFrame({name: [np.average(frame[name], weights=sizes)]})
+        elif values is None:
+            axes[name] = pd.DataFrame({name: [_mean(frame[name], sizes)]})
+        elif kind == "latent" and weights == "equal" and _is_linear(fitted, name, shown):
+            axes[name] = pd.DataFrame({name: [values.mean()]})  # which halves the grid
         else:
-            axes[name] = frame[[name]].iloc[:1]
+            axes[name] = values.to_frame()
+        if values is not None and (name in design.levels or len(axes[name]) > 1):
+            levels[name] = pd.Index(values)
     observed = [name for name in levels if name not in shown and name not in at]
     observed = observed if weights == "proportional" else []
     others = [axis for name, axis in axes.items() if name not in shown + observed]
@@ -50,7 +59,7 @@ def reference_grid(
     grid, each = _product([cells, *others]), size // len(cells)
     shares = np.tile(np.repeat(shares, each // len(shares)), len(cells))
     if any(part.aliased for part in design.parts.values()):
-        shares = shares * _nesting(fitted, grid, weights == "equal")
+        shares = shares * _nesting(frame, levels, grid, weights == "equal")
     rows = np.flatnonzero(shares)
     if not len(rows):
         raise ValueError("the data never has those levels together; choose others with at={...}")
@@ -60,12 +69,29 @@ def reference_grid(
     return cells, grid.iloc[rows].reset_index(drop=True), sums
 
 
-def _nesting(fitted: Fitted, grid: pd.DataFrame, equal: bool) -> Array:
+def _mean(column: pd.Series, sizes: Array) -> Any:
+    if column.dtype.kind not in "mM":
+        return np.average(column, weights=sizes)
+    seconds = np.average((column - column.min()).dt.total_seconds(), weights=sizes)
+    return column.min() + pd.Timedelta(seconds=round(seconds))
+
+
+def _is_linear(fitted: Fitted, name: str, shown: list[str]) -> bool:
+    """Whether the latent score is a straight line in a column of numbers that is averaged over."""
+    design = fitted.design
+    is_plain = all(coding.expression.is_column for coding in design.codings(name))
+    is_number = fitted.sample.frame[name].dtype.kind in "iuf"
+    return is_plain and is_number and name not in shown and not design.is_tied(name)
+
+
+def _nesting(
+    frame: pd.DataFrame, levels: dict[str, pd.Index], grid: pd.DataFrame, equal: bool
+) -> Array:
     """A factor on each row's weight, where each level of one column lies in one of another.
 
     It is 0 for a pair that cannot occur. With `equal`, each outer level weighs the same.
     """
-    frame, levels, factor = fitted.sample.frame, fitted.design.levels, np.ones(len(grid))
+    factor = np.ones(len(grid))
 
     def codes(table: pd.DataFrame, name: str) -> Array:
         return levels[name].get_indexer(table[name])
@@ -83,8 +109,10 @@ def _nesting(fitted: Fitted, grid: pd.DataFrame, equal: bool) -> Array:
 
 def _product(frames: list[pd.DataFrame]) -> pd.DataFrame:
     """Every combination of the frames' rows, the last varying fastest."""
-    places = np.unravel_index(np.arange(math.prod(map(len, frames))), list(map(len, frames)))
-    parts = [
-        frame.iloc[rows].reset_index(drop=True) for frame, rows in zip(frames, places, strict=True)
-    ]
-    return pd.concat(parts, axis=1)
+    size = stride = math.prod(map(len, frames))
+    columns: dict[str, Any] = {}
+    for frame in frames:
+        stride //= len(frame)
+        rows = np.arange(size) // stride % len(frame)
+        columns |= {name: column.array.take(rows) for name, column in frame.items()}
+    return pd.DataFrame(columns, copy=False)

@@ -7,9 +7,8 @@ from ..._data import warn
 from ..._typing import Array, Table
 from ..fitted import Fitted
 from ..sample.frame import column_names, describe_gaps, find_gaps, open_table, read_frame
-from .effects import output_labels
 from .extension import Extension
-from .predictions import PredictedRows, interval, rows_of
+from .predictions import PredictedRows, interval, output_labels, rows_of
 
 # Derivatives are held for this many numbers at a time.
 _BLOCK = 2**21
@@ -38,7 +37,7 @@ def predict_frame(
     if kind == "class":
         ranks = np.where(rows.known, (values >= 0.5).argmax(axis=1), -1)
         return fitted.sample.response.labels(ranks, index)
-    values = np.minimum(values, 1.0) if kind == "cumulative" else values
+    values = np.minimum(values, 1.0) if kind in ("cumulative", "exceedance") else values
     labels = output_labels(fitted, kind)
 
     def labelled(values: Array) -> Table:

@@ -14,7 +14,7 @@ from ..._typing import Array
 from ..fitted import Fitted
 from .extension import Extension, RandomPart
 
-KINDS = ("shares", "cumulative", "latent", "expected")
+KINDS = ("shares", "cumulative", "exceedance", "latent", "expected")
 # Averages over a normal latent shift use the trapezoid rule on this many deviations either side.
 # Its step is a share of the link's own scale, which Gauss-Hermite points are too sparse for once
 # the shift is the wider; the error is then below 1e-6 for every link.
@@ -165,11 +165,15 @@ def _add(sums: Matrix, values: Array) -> Array:
 
 
 def rows_of(
-    fitted: Fitted, extension: Extension, frame: pd.DataFrame | None, random: str
+    fitted: Fitted,
+    extension: Extension,
+    frame: pd.DataFrame | None,
+    random: str,
+    built: tuple[CutModel, Array] | None = None,
 ) -> PredictedRows:
-    """The rows of `frame`, which has no gaps, or the fitted ones."""
-    model, known = fitted.model, np.ones(fitted.model.rows, dtype=bool)
-    if frame is not None:
+    """The rows of `frame`, which has no gaps, or the fitted ones. Their model may be `built`."""
+    model, known = built or (fitted.model, np.ones(fitted.model.rows, dtype=bool))
+    if frame is not None and not built:
         model, known = fitted.design.model(frame)
 
     def shift_at(nuisance: Array) -> RandomPart | None:
@@ -199,7 +203,14 @@ def outputs(fitted: Fitted, kind: str) -> Array:
     count = len(response.classes)
     if kind == "expected":
         return response.scores[response.fitted, None]
+    if kind == "exceedance":
+        return np.tri(count, k=-1)[response.fitted]
     return (np.eye(count) if kind == "shares" else np.tri(count).T)[response.fitted]
+
+
+def output_labels(fitted: Fitted, kind: str) -> pd.Index | None:
+    classes = fitted.sample.response.classes
+    return None if kind in ("latent", "expected") else pd.Index(classes.tolist(), name="class")
 
 
 def interval(fitted: Fitted, kind: str, values: Array, se: Array, level: float) -> dict[str, Array]:

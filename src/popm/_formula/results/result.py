@@ -13,7 +13,8 @@ from ..._data import check_parameters
 from ..._data.parameters import FLAG, FRACTION, NONE, integer, one_of, random_generator
 from ..._mle.profile import profile_interval
 from ..._typing import Table
-from . import checks, comparisons, effects
+from . import checks, comparisons, effects, means
+from .contrasts import hypothesis_table
 from .estimates import Estimates
 from .new_data import predict_frame
 from .predictions import KINDS, PredictedRows, rows_of
@@ -136,10 +137,38 @@ class CumulativeLinkFit(Estimates):
                 table = pd.DataFrame({"lower": values - reach, "upper": values + reach})
                 table = pd.concat([table.iloc[first:], table.iloc[:first]])
             else:
-                bounds = [profile_interval(fitted, at, level) for at in range(first, len(values))]
+                bounds = [
+                    profile_interval(*fitted.exposing(at), level)
+                    for at in range(first, len(values))
+                ]
                 table = pd.DataFrame(bounds, values.index[first:], ["lower", "upper"], dtype=float)
             more = self._extension.intervals(self, method, level)
         return table if more is None else pd.concat([table, more])
+
+    def test(self, *hypotheses: str, level: float = 0.95) -> pd.DataFrame:
+        """Wald's tests of linear hypotheses, singly and then jointly.
+
+        Parameters
+        ----------
+        *hypotheses : str
+            Equations in the names of `parameters`, such as ``"`a` - 2 * `b` = 0"``.
+        level : float, default=0.95
+
+        Returns
+        -------
+        DataFrame
+            A row a hypothesis, whose estimate is the left side less the right, with se, lower,
+            upper, statistic, df and p. The last row, "joint", has an F statistic.
+
+        Examples
+        --------
+        >>> import popm
+        >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+        >>> fit.test("`temp[T.warm]` = `contact[T.yes]`")["p"].round(2).tolist()
+        [0.13, 0.13]
+        """
+        with self._working(level=level):
+            return hypothesis_table(self._fitted, hypotheses, level)
 
     def drop1(self) -> pd.DataFrame:
         """Test each term that no interaction contains, by fitting the model without it.
@@ -179,9 +208,9 @@ class CumulativeLinkFit(Estimates):
         ----------
         new : table or dict, optional
             By default the fitted rows.
-        kind : {"shares", "cumulative", "latent", "expected", "class"}, default="shares"
+        kind : {"shares", "cumulative", "exceedance", "latent", "expected", "class"}
             "expected" is the mean label if labels are numbers, and else the mean of 1 to K.
-            "class" is the median class.
+            "exceedance" is the share above each class, and "class" is the median class.
         interval : float or True, optional
             The level of a confidence interval. True is 0.95.
         random : {"known", "typical", "average"}, default="known"
@@ -202,18 +231,25 @@ class CumulativeLinkFit(Estimates):
         variables: str | Sequence[str] | None = None,
         kind: str = "shares",
         *,
+        by: str | Sequence[str] = (),
+        comparison: str = "difference",
         level: float = 0.95,
         random: str = "average",
     ) -> pd.DataFrame:
         """The effect of each variable, through all its terms, averaged over the fitted rows.
 
-        A number has a slope. A factor has a change from its first level to each other one.
+        A factor, or a column of two values, has a change from its first level to each other.
+        A number has a slope, or across a step the change for one unit, marked "+1".
 
         Parameters
         ----------
         variables : str or list, optional
             Columns of the data. By default all that the model reads.
-        kind : {"shares", "cumulative", "latent", "expected"}, default="shares"
+        kind : {"shares", "cumulative", "exceedance", "latent", "expected"}, default="shares"
+        by : str or list, optional
+            Columns within whose levels the rows are averaged.
+        comparison : {"difference", "ratio", "odds_ratio"}, default="difference"
+            Of the two averages. A number then has the ratio for one unit.
         level : float, default=0.95
         random : {"known", "typical", "average"}, default="average"
 
@@ -222,11 +258,45 @@ class CumulativeLinkFit(Estimates):
         DataFrame
             With the columns estimate, se, lower, upper and p, by term and class.
         """
+        fitted = self._fitted
+        others = [name for name in self._frame if name not in fitted.sample.response.columns]
+        by = effects.variables_of(fitted, by, others)
         with self._working(kind=kind, level=level, random=random):
-            table = effects.marginal_effects(
-                self._fitted, self._extension, variables, kind, level, random
-            )
+            averages = effects.Standardised(fitted, self._extension, random, by)
+            table = effects.marginal_effects(averages, variables, kind, comparison, level)
         return self._marked(table, random)
+
+    def win_probability(
+        self, variable: str, *, level: float = 0.95, random: str = "average"
+    ) -> pd.DataFrame:
+        """The chance that a row at each level is in a higher class than one at the first level.
+
+        Ties count half. It is Mann and Whitney's probability, adjusted for the other terms by
+        averaging each level's shares over all the fitted rows.
+
+        Parameters
+        ----------
+        variable : str
+            A factor, or a column of two values.
+        level : float, default=0.95
+        random : {"known", "typical", "average"}, default="average"
+
+        Returns
+        -------
+        DataFrame
+            A row a level: estimate, se, lower, upper, p against one half, and win_odds between
+            odds_lower and odds_upper.
+
+        Examples
+        --------
+        >>> import popm
+        >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+        >>> fit.win_probability("temp")["estimate"].round(2).to_dict()
+        {'warm': 0.8}
+        """
+        with self._working(level=level, random=random):
+            averages = effects.Standardised(self._fitted, self._extension, random)
+            return self._marked(effects.win_probability(averages, variable, level), random)
 
     def marginal_means(
         self,
@@ -238,14 +308,16 @@ class CumulativeLinkFit(Estimates):
         weights: str = "equal",
         level: float = 0.95,
         random: str = "average",
-    ) -> effects.MarginalMeans:
+    ) -> means.MarginalMeans:
         """Means at each level, averaged over the other factors, with numbers at their means.
+
+        A column of two values counts as a factor.
 
         Parameters
         ----------
         variables : str or list
             The columns whose levels ``pairs()`` compares.
-        kind : {"latent", "shares", "cumulative", "expected"}, default="latent"
+        kind : {"latent", "shares", "cumulative", "exceedance", "expected"}, default="latent"
             Here the latent score is measured from the mean threshold, as in R's emmeans.
         by : str or list, optional
             Columns within whose levels the comparisons are made.
@@ -264,11 +336,12 @@ class CumulativeLinkFit(Estimates):
         if random == "known":
             raise ValueError("marginal means belong to no group; use random='typical' or 'average'")
         fitted, at = self._fitted, at or {}
-        names, by, _ = (effects.variables_of(fitted, given) for given in (variables, by, at))
+        others = *filter(None, [fitted.design.offset]), *self._extension.columns
+        names, by, _ = (effects.variables_of(fitted, each, others) for each in (variables, by, at))
         if not names or len({*names, *by}) < len(names) + len(by):
             raise ValueError("name at least one column in variables, and each column only once")
         with self._working(kind=kind, weights=weights, level=level, random=random):
-            table = effects.marginal_means(
+            table = means.marginal_means(
                 fitted, self._extension, names, by, at, kind, weights, level, random
             )
         return self._marked(table, random)

@@ -1,0 +1,196 @@
+"""Marginal means, as in R's emmeans, and comparisons between them."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from itertools import combinations
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+from scipy.stats import studentized_range
+
+from ..._data import check_parameters, warn
+from ..._data.messages import listing
+from ..._data.parameters import FRACTION, one_of
+from ..._typing import Array
+from ..fitted import Fitted
+from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale
+from .effects import MOST_LEVELS, with_classes
+from .extension import Extension
+from .grid import reference_grid
+from .predictions import interval, output_labels, rows_of
+
+
+class MarginalMeans(pd.DataFrame):
+    """A frame of marginal means, whose `pairs` compares them. Rows may be sorted or selected."""
+
+    _metadata: ClassVar[list[str]] = ["_source"]
+    # The means as they were made, with their covariance.
+    _source: dict[str, Any] | None = None
+
+    @property
+    def _constructor(self) -> type:
+        return MarginalMeans
+
+    def pairs(
+        self,
+        adjust: str = "tukey",
+        level: float = 0.95,
+        *,
+        control: Any = None,
+        comparison: str = "difference",
+    ) -> pd.DataFrame:
+        """Compare each two means, within each class and each level of `by`.
+
+        Parameters
+        ----------
+        adjust : {"tukey", "holm", "none"}, default="tukey"
+            How p-values and intervals allow for all the comparisons of a set. As in emmeans,
+            Holm's intervals are Bonferroni's, and with a control "tukey" is Sidak's method.
+        level : float, default=0.95
+        control : a level, or a tuple of them for several variables, optional
+            Compare each other mean with this one only.
+        comparison : {"difference", "ratio", "odds_ratio"}, default="difference"
+            Latent means have an odds ratio under the logit link, without scale effects.
+
+        Returns
+        -------
+        DataFrame
+            With the columns estimate, se, lower, upper, statistic and p.
+
+        Examples
+        --------
+        >>> import popm
+        >>> soup = popm.datasets.load_soup(as_frame=True).frame
+        >>> means = popm.clm("SURENESS ~ PROD + SOUPTYPE", soup).marginal_means("SOUPTYPE")
+        >>> odds = means.pairs("holm", control="Canned", comparison="odds_ratio")
+        >>> odds["estimate"].round(2).to_dict()
+        {'Dry-mix / Canned': 1.51, 'Self-made / Canned': 1.24}
+        """
+        adjustments = one_of("tukey", "holm", "none")
+        check_parameters({"adjust": adjust, "level": level}, adjust=adjustments, level=FRACTION)
+        source, places = self._places()
+        check_comparison(comparison, source["comparisons"], source["kind"])
+        keys = self.index.to_frame(index=False)
+        compared, rest = keys.iloc[:, : source["compared"]], keys.iloc[:, source["compared"] :]
+        cells = list(map(tuple, compared.to_numpy(object)))
+        sets: dict[tuple[Any, ...], list[int]] = {}
+        for row, key in enumerate(rest.to_numpy(object)):
+            sets.setdefault(tuple(key), []).append(row)
+        pairs = [_pairs(rows, cells, control) for rows in sets.values()]
+        first, second = np.concatenate(pairs).T
+
+        means, rates = on_scale(source["means"][places], source["kind"], comparison)
+        matrix = source["covariance"][np.ix_(places, places)] * rates * rates[:, None]
+        values = means[first] - means[second]
+        se = np.sqrt(abs(matrix[first, first] + matrix[second, second] - 2 * matrix[first, second]))
+        statistic = values / np.where(se > 0, se, np.nan)
+        method = "sidak" if adjust == "tukey" and control is not None else adjust
+        each_set = np.split(abs(statistic), np.cumsum([len(each) for each in pairs])[:-1])
+        p, quantiles = np.hstack([_adjusted(t, method, source["df"], level) for t in each_set])
+
+        names = [" ".join(map(str, cell)) for cell in cells]
+        sign = "-" if comparison == "difference" else "/"
+        labels = [f"{names[a]} {sign} {names[b]}" for a, b in zip(first, second, strict=True)]
+        index = pd.Index(labels, name="contrast")
+        if rest.shape[1]:
+            index = pd.MultiIndex.from_arrays([index, *(c for _, c in rest.iloc[first].items())])
+        columns = contrast_columns(values, se, quantiles, comparison)
+        table = pd.DataFrame(columns | {"statistic": statistic, "p": p}, index)
+        table.columns.name, table.attrs = self.columns.name, self.attrs
+        return table
+
+    def _places(self) -> tuple[dict[str, Any], Array]:
+        """Where each row was among the means as they were made."""
+        source = self._source
+        if source and "estimate" in self and self.index.names == source["index"].names:
+            places = source["index"].get_indexer(self.index)
+            same = np.array_equal(self["estimate"], source["means"][places], equal_nan=True)
+            if same and len(places) and places.min() >= 0:
+                return source, places
+        raise ValueError(
+            "pairs needs the index and the estimates that marginal_means gave; call it before you "
+            "change them"
+        )
+
+
+def _pairs(rows: list[int], cells: list[tuple[Any, ...]], control: Any) -> list[tuple[int, int]]:
+    if len(rows) < 2 or (len(rows) > MOST_LEVELS and control is None):
+        raise ValueError(
+            f"pairs needs 2 to {MOST_LEVELS} means, but there are {len(rows):,}; choose the values "
+            "to compare with at={'column': [...]}"
+        )
+    if control is None:
+        return list(combinations(rows, 2))
+    found = [row for row in rows if cells[row] in (control, (control,))]
+    if not found:
+        known = [cells[row] if cells[row][1:] else cells[row][0] for row in rows]
+        raise ValueError(f"control must be one of {listing(known)}, not {control!r}")
+    return [(row, found[0]) for row in rows if row != found[0]]
+
+
+def _adjusted(statistics: Array, method: str, df: float, level: float) -> Array:
+    """For the sizes of one set's t statistics: a row of p-values, and a row of quantiles."""
+    count, p, tail = len(statistics), 2 * stdtr(df, -statistics), 1 - level
+    if method == "holm":
+        order = np.argsort(p)
+        p[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(count, 0, -1)), 1)
+        tail /= count
+    elif method == "sidak":
+        with np.errstate(divide="ignore"):
+            p, tail = -np.expm1(count * np.log1p(-p)), 1 - level ** (1 / count)
+    quantile = stdtrit(df, 1 - tail / 2)
+    if method == "tukey" and count > 1:
+        means = round((1 + (1 + 8 * count) ** 0.5) / 2)
+        # Its integral is good to 1e-11 at best, and Bonferroni's bound is close down there.
+        p = np.clip(studentized_range.sf(statistics * 2**0.5, means, df), p, p * count)
+        quantile = _tukey_quantile(level, means, df)
+    return np.array([p, np.full(count, quantile)])
+
+
+@lru_cache
+def _tukey_quantile(level: float, means: int, df: float) -> float:
+    return float(studentized_range.ppf(level, means, df)) / 2**0.5
+
+
+def marginal_means(
+    fitted: Fitted,
+    extension: Extension,
+    names: list[str],
+    by: list[str],
+    at: Mapping[str, Any],
+    kind: str,
+    weights: str,
+    level: float,
+    random: str,
+) -> MarginalMeans:
+    shown = [*names, *by]
+    cells, grid, sums = reference_grid(fitted, extension.columns, shown, at, weights, kind)
+    means, slopes = rows_of(fitted, extension, grid, random).quantity(kind, sums)
+    means[sums.sum(axis=1) == 0] = np.nan
+    values, slopes = means.ravel(), np.reshape(slopes, (means.size, -1))
+    if kind == "latent":  # measured from the mean threshold, so that no level is a reference
+        first = fitted.model.basis.mean(axis=0)
+        origin = np.pad(first, (0, len(fitted.point) - len(first)))
+        origin = fitted.design.reported(np.eye(len(origin))).T @ origin
+        values, slopes = values - origin @ fitted.point, slopes - origin
+    if np.isnan(values).any():
+        warn(
+            "some means are NaN, since they need combinations of levels that the data never has; "
+            "drop the interaction, or choose levels with at={...}"
+        )
+    se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
+    index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])
+    index = with_classes(index, output_labels(fitted, kind))
+    table = MarginalMeans(interval(fitted, kind, values, se, level), index)
+    table._source = {
+        "index": index,
+        "means": values.copy(),
+        "covariance": np.where(np.isnan(se), np.nan, fitted.covariance(slopes)),
+        "df": fitted.errors.df,
+        "compared": len(names),
+        "kind": kind,
+        "comparisons": comparisons_of(fitted, kind),
+    }
+    return table
