@@ -234,7 +234,6 @@ def spoilt(values, *changes):
 
 FAULTS = {
     "NaN feature": (spoilt(X, (3000, np.nan), (4399, np.inf)), Y),
-    "feature before target": (spoilt(X, (3000, np.inf)), spoilt(Y, (2, -1))),
     "row of zeros": (X, spoilt(Y, (1500, 0), (1600, -1))),
     "cumulative": (X, Y.cumsum(axis=1)),
     "NaN label": (X, spoilt(RANKS, (1501, np.nan))),

@@ -20,10 +20,11 @@ from .frames import is_lazy
 from .partitions import (
     aligned,
     as_dask_array,
-    check_same_order,
+    check_indexes,
     in_memory,
     index_differences,
     known_lengths,
+    no_rows,
     row_blocks,
     run,
     task,
@@ -123,57 +124,39 @@ class DaskRows:
         )
 
 
-def _or_fault(stage: int, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _or_fault(function: Callable[..., Any], *args: Any) -> Any:
+    """Bad input as a value, so that the first block's is raised whichever ends first."""
     try:
-        return function(*args, **kwargs)
+        return function(*args)
     except (ValueError, TypeError) as error:
-        raise _Fault(stage, error) from None
-
-
-class _Fault(Exception):
-    """Bad input in one block, and which check found it."""
+        return error
 
 
 def _read(start: int, names: list[str], X: Table, Y: Table, weights: Table, *tables: Table) -> Any:
-    """A block's validated parts, or its fault: a value, so that the first can be chosen."""
     named = dict(zip(names, tables, strict=True))
     differences = index_differences(X, Y=Y, sample_weight=weights, **named)
-    try:
-        values, _ = _or_fault(0, read_features, X, offset=start)
-        part = _or_fault(1, read_part, Y, "Y", start)
-        if weights is not None:
-            weights = _or_fault(2, read_weights, weights, len(values), start)
-    except _Fault as fault:
-        return _Fault(*fault.args)
+    values, part = read_features(X, offset=start)[0], read_part(Y, "Y", start)
+    weights = None if weights is None else read_weights(weights, len(values), start)
     return values, part, weights, read_extras(named, len(values)), differences
 
 
 def _encode(classes: Array, places: Array | None, counts: bool, start: int, read: Any) -> Any:
     values, part, weights, extras, _ = read
-    if counts:
-        extras = extras | {"totals": part.totals}
-    try:
-        return (
-            values,
-            _or_fault(0, encode, part, classes, places, "Y", start),
-            weights,
-            None,
-            extras,
-        )
-    except _Fault as fault:
-        return _Fault(*fault.args)
+    extras = extras | {"totals": part.totals} if counts else extras
+    return values, encode(part, classes, places, "Y", start), weights, None, extras
 
 
 def _inspect(describe: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
-    """`describe` of each block. Raises the fault that a local fit would have met first."""
+    """`describe` of each block, unless one is a fault."""
     import dask
 
     def safely(block: Any) -> Any:
-        return block if isinstance(block, _Fault) else describe(block)
+        return block if isinstance(block, Exception) else describe(block)
 
     results = dask.compute(*(task(safely, block) for block in blocks))
-    if faults := [result.args for result in results if isinstance(result, _Fault)]:
-        raise min(faults, key=lambda fault: fault[0])[1]
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
     return list(results)
 
 
@@ -193,7 +176,7 @@ def describe(X: Table) -> tuple[Array | None, int]:
     check_shape(_shape(X), "X")
     if hasattr(X, "columns"):
         return feature_names(list(X.columns)), len(X.columns)
-    if issparse(X._meta):
+    if issparse(no_rows(X)):
         raise TypeError("X has sparse blocks, but on Dask they must be dense; use X.compute()")
     if np.isnan(X.shape[1]):
         raise ValueError("the number of columns of X is unknown; call X.compute_chunk_sizes()")
@@ -214,18 +197,18 @@ def read_dataset(
     check_weights_shape(_shape(sample_weight))
     parts, starts = aligned(X, Y=Y, sample_weight=sample_weight, **tables)
     read = [
-        task(partial(_read, at, list(tables)), *part)
+        task(partial(_or_fault, _read, at, list(tables)), *part)
         for at, part in zip(starts, parts, strict=True)
     ]
     read = list(dask.persist(*read))
     del parts  # the caller's own blocks may go, now that they are read
     reports = _inspect(lambda block: (block[1].summary, block[-1]), read)
     summaries = [summary for summary, _ in reports]
-    check_same_order([differences for _, differences in reports])
+    check_indexes([differences for _, differences in reports])
     classes, places = agree(summaries, classes)
     kind = kind_of(summaries)
     blocks = [
-        task(partial(_encode, classes, places, kind == "counts", at), r)
+        task(partial(_or_fault, _encode, classes, places, kind == "counts", at), r)
         for at, r in zip(starts, read, strict=True)
     ]
     blocks = list(dask.persist(*blocks))

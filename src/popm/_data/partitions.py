@@ -65,7 +65,11 @@ def _blocks_of(tables: Mapping[str, Table]) -> dict[str, list[Any]]:
 
 
 def _task_names(blocks: list[Any] | None) -> set[str]:
-    return {key[0] for key in blocks[0].dask if isinstance(key, tuple)} if blocks else set()
+    return (
+        {key[0] for key in blocks[0].__dask_graph__() if isinstance(key, tuple)}
+        if blocks
+        else set()
+    )
 
 
 def _check_one_source(tasks: dict[str, set[str]]) -> None:
@@ -128,10 +132,21 @@ def persisted(**tables: Table) -> tuple[Table, ...]:
 
 def _like(table: Table, blocks: list[Any]) -> Table:
     if hasattr(table, "chunks"):
-        return as_dask_array(blocks, table.chunks[0], table.shape[1:], table._meta)
+        return as_dask_array(blocks, table.chunks[0], table.shape[1:], no_rows(table))
     import dask.dataframe
 
-    return dask.dataframe.from_delayed(blocks, meta=table._meta, verify_meta=False)
+    return dask.dataframe.from_delayed(blocks, meta=no_rows(table), verify_meta=False)
+
+
+def no_rows(table: Table) -> Table:
+    """An empty block of a Dask array or frame, with nothing computed."""
+    if hasattr(table, "chunks"):
+        from dask.array.utils import meta_from_array
+
+        return meta_from_array(table)
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(table)
 
 
 def as_dask_array(blocks: list[Any], lengths: Any, shape: tuple[int, ...], meta: Any) -> Any:
@@ -208,7 +223,7 @@ def index_differences(X: Table, **others: Table) -> dict[str, int]:
     return differences
 
 
-def check_same_order(differences: list[dict[str, int]]) -> None:
+def check_indexes(differences: list[dict[str, int]]) -> None:
     """Refuse as for local frames, given `index_differences` of each block."""
     for name in dict.fromkeys(name for block in differences for name in block):
         if sum(block.get(name, 0) for block in differences) % 2**64 == 0:

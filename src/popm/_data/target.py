@@ -55,7 +55,7 @@ def as_shares(values: Array, count: int) -> Array:
 
 
 @dataclass(frozen=True)
-class Summary:
+class TargetSummary:
     """What one block says about the classes. Its size does not grow with the rows."""
 
     rows: int
@@ -67,9 +67,9 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Part:
+class TargetBlock:
     values: Array
-    summary: Summary
+    summary: TargetSummary
     totals: Array | None = None
 
 
@@ -78,7 +78,7 @@ def check_target_shape(shape: tuple[int, ...], name: str) -> None:
         raise ValueError(f"{name} must be n labels or an (n, K) table, but has shape {shape}")
 
 
-def read_part(Y: Table, name: str = "Y", offset: int = 0) -> Part:
+def read_part(Y: Table, name: str = "Y", offset: int = 0) -> TargetBlock:
     if Y is None:
         raise ValueError(f"this requires y to be passed, but the target y is None; pass {name}")
     if issparse(Y):
@@ -91,14 +91,18 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> Part:
     check_target_shape(shape, name)
     if len(shape) == 2 and shape[1] > 1:
         shares, totals, columns, ranges = read_shares(Y, name, offset)
-        return Part(shares, Summary(shape[0], shape[1], columns=columns, totals=ranges), totals)
+        return TargetBlock(
+            shares, TargetSummary(shape[0], shape[1], columns=columns, totals=ranges), totals
+        )
     column = frame_columns(Y)[0] if is_frame(Y) else Y
     distinct, codes = factorize(read_labels(column, name, offset))
-    return Part(codes, Summary(len(codes), distinct=distinct, order=declared_order(column)))
+    return TargetBlock(
+        codes, TargetSummary(len(codes), distinct=distinct, order=declared_order(column))
+    )
 
 
 def agree(
-    summaries: list[Summary], classes: Any, name: str = "Y", *, fitted: bool = False
+    summaries: list[TargetSummary], classes: Any, name: str = "Y", *, fitted: bool = False
 ) -> tuple[Array, Array | None]:
     """The classes of a whole target, and where its columns go."""
     given = classes if classes is None or fitted else check_classes(classes)
@@ -130,7 +134,7 @@ def check_declared(order: Array, name: str) -> Array:
     return classes
 
 
-def kind_of(summaries: list[Summary]) -> Kind:
+def kind_of(summaries: list[TargetSummary]) -> Kind:
     tables = [summary.totals for summary in summaries if summary.totals]
     if not tables:
         return "labels"
@@ -138,7 +142,7 @@ def kind_of(summaries: list[Summary]) -> Kind:
 
 
 def encode(
-    part: Part, classes: Array, places: Array | None, name: str = "Y", offset: int = 0
+    part: TargetBlock, classes: Array, places: Array | None, name: str = "Y", offset: int = 0
 ) -> Array:
     if part.summary.distinct is None:
         return place_columns(part.values, places, len(classes))
@@ -153,7 +157,7 @@ def check_target(Y: Table, classes: Any = None, name: str = "Y", *, fitted: bool
     return target_of(part, classes, name, fitted=fitted)
 
 
-def target_of(part: Part, classes: Any, name: str, *, fitted: bool = False) -> Target:
+def target_of(part: TargetBlock, classes: Any, name: str, *, fitted: bool = False) -> Target:
     """The target of a part that holds all the rows."""
     classes, places = agree([part.summary], classes, name, fitted=fitted)
     values = encode(part, classes, places, name)

@@ -15,7 +15,7 @@ from .._data.frames import is_lazy
 from .._data.labels import check_classes, places_among
 from .._data.messages import listing
 from .._data.partitions import in_memory, persisted
-from .._data.target import Part, agree, check_lengths, read_part
+from .._data.target import TargetBlock, agree, check_lengths, read_part
 from .._predictors.heads import cumulate
 from .._typing import Array, Table
 from ..metrics._losses import average
@@ -36,7 +36,7 @@ def weight_argument(estimator: Any) -> str:
     return weight_argument(estimator.estimator) if is_search else "sample_weight"
 
 
-def _read_labels(y: Table) -> Part:
+def _read_labels(y: Table) -> TargetBlock:
     part = read_part(y, "y")
     if part.summary.distinct is None:
         raise ValueError(

@@ -112,13 +112,7 @@ class MembershipForest(MembershipEstimator):
         classes: Any = None,
         n_threads: int | None = None,
     ) -> None:
-        self.n_estimators = n_estimators
-        self.min_samples_leaf = min_samples_leaf
-        self.max_features = max_features
-        self.max_depth = max_depth
-        self.random_state = random_state
-        self.classes = classes
-        self.n_threads = n_threads
+        self._keep(locals())
 
     def _check_memory(self, rows: int, classes: int) -> None:
         leaves = min(0.6 * rows / self.min_samples_leaf, 2.0 ** min(self.max_depth or 60, 60))

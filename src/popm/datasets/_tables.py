@@ -1,15 +1,14 @@
 """The tables that come with the package."""
 
-import csv
 from importlib.resources import files
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Bunch
 
 from .._data import check_parameters
 from .._data.parameters import FLAG
-from .._typing import Array
 
 _PNEUMO = """\
 Pneumoconiosis in coal miners
@@ -67,73 +66,40 @@ Research, York University. Taken from the R package carData (GPL-2 or later), as
 """
 
 
-def _read(name: str) -> tuple[list[str], Array]:
-    header, *lines = files(__package__).joinpath(f"{name}.csv").read_text("ascii").splitlines()
-    return header.split(","), np.loadtxt(lines, delimiter=",")
+def _read(name: str) -> pd.DataFrame:
+    with files(__package__).joinpath(f"{name}.csv").open() as file:
+        return pd.read_csv(file)
 
 
 def _counts(name: str, description: str) -> Bunch:
-    columns, values = _read(name)
-    classes = [column.removeprefix("y_") for column in columns if column.startswith("y_")]
-    width = len(columns) - len(classes)
-    return Bunch(
-        data=values[:, :width].copy(),
-        target=values[:, width:].astype(np.int64),
-        feature_names=columns[:width],
-        classes=classes,
-        DESCR=description,
-    )
+    table = _read(name)
+    target = table.filter(regex="^y_")
+    data = table.drop(columns=target.columns).astype(float)
+    return Bunch(data=data, target=target.rename(columns=lambda y: y[2:]), DESCR=description)
 
 
-def _text_columns(name: str) -> dict[str, Array]:
-    header, *rows = csv.reader(
-        files(__package__).joinpath(f"{name}.csv").read_text("ascii").splitlines()
-    )
-    columns = dict(zip(header, np.array(rows).T, strict=True))
-    for key, text in columns.items():
-        if text[0].replace(".", "").isdigit():
-            columns[key] = text.astype(float if "." in text[0] else np.int64)
-    return columns
-
-
-def _analysis(
-    name: str, factors: list[str], target: list[str], groups: str, description: str
-) -> tuple[Bunch, dict[str, Array]]:
+def _analysis(name: str, factors: list[str], target: Any, groups: str, description: str) -> Bunch:
     """A table with text columns: its factors as indicators, and the columns as they are."""
-    columns = _text_columns(name)
-    indicators = {
-        f"{factor}_{level}": columns[factor] == level
-        for factor in factors
-        for level in np.unique(columns[factor])[1:]
-    }
-    values = np.column_stack([columns[column] for column in target]).squeeze()
-    table = Bunch(
-        data=np.column_stack(list(indicators.values())).astype(float),
-        target=values,
-        groups=np.unique(columns[groups], return_inverse=True)[1].astype(np.int64) + 1,
-        feature_names=list(indicators),
-        classes=target if target[1:] else np.unique(values).tolist(),
+    table = _read(name)
+    return Bunch(
+        data=pd.get_dummies(table[factors], drop_first=True, dtype=float),
+        target=table[target] if isinstance(target, list) else table[target].rename("rating"),
+        groups=pd.factorize(table[groups], sort=True)[0].astype(np.int64) + 1,
+        frame=table,
         DESCR=description,
     )
-    return table, columns
 
 
-def _deliver(
-    table: Bunch, columns: dict[str, Array] | None, return_X_y: bool, as_frame: bool
-) -> Any:
-    check_parameters(
-        {"return_X_y": return_X_y, "as_frame": as_frame}, return_X_y=FLAG, as_frame=FLAG
-    )
-    if as_frame:
-        import pandas
-
-        if columns is not None:
-            table.frame = pandas.DataFrame(columns)
-        table.data = pandas.DataFrame(table.data, columns=table.feature_names)
-        if table.target.ndim == 2:
-            table.target = pandas.DataFrame(table.target, columns=table.classes)
-        else:
-            table.target = pandas.Series(table.target, name="rating")
+def _deliver(table: Bunch, return_X_y: bool, as_frame: bool) -> Any:
+    check_parameters(locals(), return_X_y=FLAG, as_frame=FLAG)
+    table.feature_names = table.data.columns.tolist()
+    classes = table.target.columns if table.target.ndim == 2 else np.unique(table.target)
+    table.classes = classes.tolist()
+    if not as_frame:
+        table.pop("frame", None)
+        table.data, table.target = (
+            np.array(t.to_numpy().tolist()) for t in (table.data, table.target)
+        )
     return (table.data, table.target) if return_X_y else table
 
 
@@ -161,7 +127,7 @@ def load_pneumo(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> miners.classes, miners.target[-1].tolist()
     (['normal', 'mild', 'severe'], [4, 2, 5])
     """
-    return _deliver(_counts("pneumo", _PNEUMO), None, return_X_y, as_frame)
+    return _deliver(_counts("pneumo", _PNEUMO), return_X_y, as_frame)
 
 
 def load_housing(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -176,7 +142,7 @@ def load_housing(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> X.shape, Y.shape
     ((24, 6), (24, 3))
     """
-    return _deliver(_counts("housing", _HOUSING), None, return_X_y, as_frame)
+    return _deliver(_counts("housing", _HOUSING), return_X_y, as_frame)
 
 
 def load_wine(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -193,8 +159,8 @@ def load_wine(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> wine.feature_names, wine.target[:4].tolist()
     (['temp_warm', 'contact_yes'], [2, 3, 3, 4])
     """
-    wine = _analysis("wine", ["temp", "contact"], ["rating"], "judge", _WINE)
-    return _deliver(*wine, return_X_y, as_frame)
+    wine = _analysis("wine", ["temp", "contact"], "rating", "judge", _WINE)
+    return _deliver(wine, return_X_y, as_frame)
 
 
 def load_soup(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -210,7 +176,7 @@ def load_soup(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     ['RESP', 'PROD', 'PRODID', 'SURENESS', 'DAY', 'SOUPTYPE', 'GENDER', 'LOCATION']
     """
     factors = ["PROD", "DAY", "SOUPTYPE", "GENDER", "LOCATION"]
-    return _deliver(*_analysis("soup", factors, ["SURENESS"], "RESP", _SOUP), return_X_y, as_frame)
+    return _deliver(_analysis("soup", factors, "SURENESS", "RESP", _SOUP), return_X_y, as_frame)
 
 
 def load_strawberry(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -226,7 +192,7 @@ def load_strawberry(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     """
     factors, classes = ["male", "female", "block"], ["C1", "C2", "C3"]
     plots = _analysis("strawberry", factors, classes, "plot", _STRAWBERRY)
-    return _deliver(*plots, return_X_y, as_frame)
+    return _deliver(plots, return_X_y, as_frame)
 
 
 def load_election(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
@@ -241,5 +207,5 @@ def load_election(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     ['not', 'notvery', 'somewhat', 'very']
     """
     factors = ["gender", "education", "urban"]
-    adults = _analysis("election", factors, ["importance"], "province", _ELECTION)
-    return _deliver(*adults, return_X_y, as_frame)
+    adults = _analysis("election", factors, "importance", "province", _ELECTION)
+    return _deliver(adults, return_X_y, as_frame)

@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..baselines import Comparison
-from ._problems import Problem
+from ._problems import TrueModel
 
 
-def draw_figure(problem: Problem, result: Comparison) -> Figure:
+def draw_figure(problem: TrueModel, result: Comparison) -> Figure:
     """The cumulative links, beside box plots of the scores. The last row is the true model's."""
     figure = Figure(figsize=(10, 4), layout="constrained")
     links, boxes = figure.subplots(1, 2, width_ratios=(2, 3))

@@ -11,7 +11,7 @@ from .._typing import Array
 from ..datasets._simulators import PAPER_CENTRES, PAPER_LINKS, Link, paper_latent
 
 
-class Problem(NamedTuple):
+class TrueModel(NamedTuple):
     latent: Callable[[Array], Array]
     links: Sequence[Link]
 
@@ -31,8 +31,8 @@ def _steps(centre: float, u: Array) -> Array:
 
 
 PROBLEMS = {
-    "paper": Problem(paper_latent, PAPER_LINKS),
-    "logistic": Problem(_linear_latent, PAPER_LINKS),
-    "plateau": Problem(_linear_latent, [partial(_plateau, centre) for centre in PAPER_CENTRES]),
-    "steps": Problem(_linear_latent, [partial(_steps, centre) for centre in PAPER_CENTRES]),
+    "paper": TrueModel(paper_latent, PAPER_LINKS),
+    "logistic": TrueModel(_linear_latent, PAPER_LINKS),
+    "plateau": TrueModel(_linear_latent, [partial(_plateau, centre) for centre in PAPER_CENTRES]),
+    "steps": TrueModel(_linear_latent, [partial(_steps, centre) for centre in PAPER_CENTRES]),
 }

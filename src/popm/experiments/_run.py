@@ -17,7 +17,7 @@ from .._typing import Array
 from ..baselines import Comparison, KernelMultinomialLogit, MeanMembership, MembershipForest
 from ..datasets import simulate_ordinal
 from ..metrics import maec
-from ._problems import PROBLEMS, Problem
+from ._problems import PROBLEMS, TrueModel
 
 FEATURES = 7
 
@@ -61,21 +61,21 @@ _RULES = {
 }
 
 
-class Sample(NamedTuple):
+class Draw(NamedTuple):
     X: Array
     Y: Array
     true_shares: Array
 
 
-def _draw(problem: Problem, rows: int, precision: float, rng: np.random.Generator) -> Sample:
+def _draw(problem: TrueModel, rows: int, precision: float, rng: np.random.Generator) -> Draw:
     X = rng.uniform(1, 2, (rows, FEATURES))
     drawn = simulate_ordinal(
         X, *problem, precision=precision, random_state=rng, return_true_shares=True
     )
-    return Sample(X, *drawn)
+    return Draw(X, *drawn)
 
 
-def _tune(method: Method, train: Sample, validation: Sample) -> Any:
+def _tune(method: Method, train: Draw, validation: Draw) -> Any:
     """The method, fitted to the training rows with the settings that validate best."""
 
     def fit(**settings: Any) -> Any:

@@ -10,7 +10,7 @@ from .._data.labels import check_classes, class_scores
 from .._data.messages import listing
 from .._data.names import numbers_rise
 from .._data.target import (
-    Summary,
+    TargetSummary,
     agree,
     as_shares,
     check_declared,
@@ -27,7 +27,7 @@ _FEWEST_ROWS, _MOST_ROWS = 25, 2000
 _LONGEST_SCALE = 11  # points, as from 0 to 10
 
 
-def _names(summary: Summary) -> list[Any] | None:
+def _names(summary: TargetSummary) -> list[Any] | None:
     """The classes that an argument names, in its own order."""
     if summary.order is not None:
         return summary.order.tolist()
@@ -45,7 +45,7 @@ def check_same_classes(**orders: list[Any] | None) -> None:
         )
 
 
-def _shared_classes(summaries: dict[str, Summary]) -> Array:
+def _shared_classes(summaries: dict[str, TargetSummary]) -> Array:
     """The classes that the two arguments imply between them."""
     for name, summary in summaries.items():
         if summary.order is not None:

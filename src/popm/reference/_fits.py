@@ -21,7 +21,7 @@ from ._losses import Evaluation, ordered_loss, smooth_maec_loss, threshold_log_l
 
 
 @dataclass(frozen=True)
-class Fit:
+class ReferenceFit:
     """Cumulative shares ``sigmoid(thresholds - features(X) @ coef)``, sorted in each row."""
 
     features: Callable[[ArrayLike], Array]
@@ -114,7 +114,7 @@ def fit_linear(
     standardize: bool = True,
     tol: float = 1e-8,
     max_iter: int = 10_000,
-) -> Fit:
+) -> ReferenceFit:
     """Fit the model of `popm.ProportionalOdds`.
 
     Parameters
@@ -144,7 +144,7 @@ def fit_linear(
     coef, thresholds, value, n_iter = _fit_ordered(
         forward, backward, X.shape[1], mass, alpha, tol, max_iter
     )
-    return Fit(np.asarray, coef * scale, thresholds + mean @ (coef * scale), value, n_iter)
+    return ReferenceFit(np.asarray, coef * scale, thresholds + mean @ (coef * scale), value, n_iter)
 
 
 def _kernel_features(
@@ -181,7 +181,7 @@ def fit_kernel(
     standardize: bool = True,
     tol: float = 1e-8,
     max_iter: int = 10_000,
-) -> Fit:
+) -> ReferenceFit:
     """Fit the exact model of `popm.KernelProportionalOdds`.
 
     With ``K = L L'``, the latent score is ``L b`` and its squared norm is ``|b|^2``. Parameters are
@@ -199,7 +199,9 @@ def fit_kernel(
     coef, thresholds, value, n_iter = _fit_ordered(
         forward, backward, len(L), mass, alpha, tol, max_iter
     )
-    return Fit(features, solve_triangular(L, coef, lower=True, trans=1), thresholds, value, n_iter)
+    return ReferenceFit(
+        features, solve_triangular(L, coef, lower=True, trans=1), thresholds, value, n_iter
+    )
 
 
 def fit_generalized(
@@ -217,7 +219,7 @@ def fit_generalized(
     standardize: bool = True,
     tol: float = 1e-8,
     max_iter: int = 10_000,
-) -> Fit:
+) -> ReferenceFit:
     """Fit the exact model of `popm.KernelGeneralizedOdds`.
 
     Cumulative share k is ``sigmoid(thresholds[k] - g - d_k)``. The penalty on g is `alpha`, and on
@@ -253,4 +255,4 @@ def fit_generalized(
         )
         n_iter += steps
     dual = solve_triangular(L, scores(coef), lower=True, trans=1)
-    return Fit(features, dual, thresholds, value, n_iter)
+    return ReferenceFit(features, dual, thresholds, value, n_iter)

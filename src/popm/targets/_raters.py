@@ -23,7 +23,7 @@ from .._data.labels import check_classes, check_gaps_are_no_class, declared_orde
 from .._data.messages import listing
 from .._data.nonanswers import words_of
 from .._data.tables import as_array, column_name
-from .._data.target import Part, agree, check_declared, check_lengths, encode, read_part
+from .._data.target import TargetBlock, agree, check_declared, check_lengths, encode, read_part
 from .._typing import Array, Table
 from ._votes import Votes, assemble, column_names, drops, missing
 
@@ -113,7 +113,7 @@ def _split(table: Table, raters: Any, features: Any) -> tuple[dict[str, Table], 
 def _count(columns: dict[str, Table], classes: Array | None, raters: Any) -> tuple[Array, Array]:
     if classes is None:
         classes = _declared(columns)
-    parts: dict[str, tuple[Part, Array]] = {}
+    parts: dict[str, tuple[TargetBlock, Array]] = {}
     for where, column in columns.items():
         labels = as_array(column, where)
         gaps = missing(labels)
@@ -155,7 +155,7 @@ def _declared(columns: dict[str, Table]) -> Array | None:
     return None if first is None else check_declared(first, "table")
 
 
-def _check_raters(parts: dict[str, Part]) -> None:
+def _check_raters(parts: dict[str, TargetBlock]) -> None:
     """Refuse a column that is not votes, such as an item's name or number."""
     values = {
         where: list(map(meaning, np.asarray(parts[where].summary.distinct))) for where in parts
