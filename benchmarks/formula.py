@@ -2,6 +2,9 @@
 
 speed     from the frame to the standard errors, beside R
 growth    time and peak memory at ten times the rows
+small     the wine table in a loop, beside R
+effects   all marginal effects, at ten times the columns
+wins      the coverage of intervals for the win probability
 coverage  intervals and tests on the strawberry design
 """
 
@@ -35,6 +38,22 @@ seconds <- system.time({{
 }})[["elapsed"]]
 cat(sprintf("%.17g", c(seconds, sum(gc()[, 6]) - before, coef(fit), se)))
 """
+
+
+_R_LOOP = """
+suppressMessages(library(ordinal))
+run <- function() {
+  fit <- clm(rating ~ temp + contact, data = wine); c(coef(fit), sqrt(diag(vcov(fit))))
+}
+for (warm in 1:20) found <- run()
+cat(sprintf("%.17g", c(system.time(for (i in 1:200) run())[["elapsed"]] / 200, found)))
+"""
+
+
+def run_r(*arguments):
+    done = subprocess.run(["Rscript", *arguments], capture_output=True, check=True)
+    seconds, *numbers = map(float, done.stdout.split())
+    return Timed(seconds, np.array(numbers))
 
 
 def ratings(rows):
@@ -74,13 +93,8 @@ def speed():
         script, data = Path(folder, "fit.R"), Path(folder, "table.csv")
         script.write_text(_R)
         table.to_csv(data, index=False)
-
-        def in_r():
-            done = subprocess.run(["Rscript", script, data], capture_output=True, check=True)
-            seconds, *numbers = map(float, done.stdout.split())
-            return Timed(seconds, np.array(numbers))
-
-        *ours, theirs = race(lambda: fit(table), lambda: fit(text), in_r, ours=2)
+        runs = lambda: fit(table), lambda: fit(text), lambda: run_r(script, data)
+        *ours, theirs = race(*runs, ours=2)
     header(f"{ROWS:,} rows", "Time", "R's over it", "Peak memory", "Furthest from R")
     row("R's `clm`", duration(theirs.seconds), "", f"{theirs.answer[0]:.0f} MiB", "")
     for name, timed, frame in zip(("categories", "text"), ours, (table, text), strict=True):
@@ -97,6 +111,52 @@ def growth():
     header("Rows", "Time", "Peak memory")
     for table, timed in zip(tables, times, strict=True):
         row(f"{len(table):,}", duration(timed.seconds), f"{peak_mib(table):.0f} MiB")
+
+
+def small():
+    wine = popm.datasets.load_wine(as_frame=True).frame
+
+    def ours():
+        result = popm.clm("rating ~ temp + contact", wine)
+        return np.append(result.parameters, result.parameter_se)
+
+    mine, theirs = race(ours, lambda: run_r("-e", _R_LOOP))
+    header("72 rows", "Time", "R's `clm`", "R's over it", "Furthest from R")
+    ratio, gap = theirs.seconds / mine.seconds, abs(mine.answer - theirs.answer).max()
+    times = duration(mine.seconds), duration(theirs.seconds)
+    row("`popm.clm`", *times, f"{ratio:.1f}x", f"{gap:.0e}")
+
+
+def effects():
+    header("Rows", "Columns", "All marginal effects")
+    for rows in (600, 20_000):
+        for width in (10, 100):
+            table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, width)))
+            fitted = popm.clm("y ~ .", table.add_prefix("x").assign(y=ratings(rows)["y"]))
+            (timed,) = race(fitted.marginal_effects, budget=2)
+            row(f"{rows:,}", width, duration(timed.seconds))
+
+
+def wins(trials=2000):
+    """Two arms, five classes, and a prognosis of deviation 1.5. The truth is the population's."""
+    rng, cuts = np.random.default_rng(0), np.array([-2, -0.5, 0.5, 2.5])
+    places, weights = np.polynomial.hermite_e.hermegauss(60)
+
+    def shares(effect):
+        below = weights @ expit(cuts - 1.5 * places[:, None] - effect) / weights.sum()
+        return np.diff(below, prepend=0, append=1)
+
+    header("Patients", "True win probability", "95% intervals cover")
+    for size in (100, 1000):
+        for effect in (0.0, 0.7, 2.0):
+            truth, covered = shares(effect) @ (shares(0).cumsum() - shares(0) / 2), 0
+            for _ in range(trials):
+                arm, x = np.arange(size) % 2, rng.normal(size=size)
+                y = np.digitize(effect * arm + 1.5 * x + rng.logistic(size=size), cuts)
+                trial = popm.clm("y ~ arm + x", {"y": y, "arm": arm, "x": x})
+                found = trial.win_probability("arm").iloc[0]
+                covered += found["lower"] <= truth <= found["upper"]
+            row(f"{size:,}", f"{truth:.3f}", f"{covered / trials:.1%}")
 
 
 def coverage(trials=400):
@@ -118,5 +178,7 @@ def coverage(trials=400):
             row(deviation, f'`"{kind}"`', *(f"{np.mean(share):.1%}" for share in shares))
 
 
+PARTS = speed, growth, small, effects, wins, coverage
+
 if __name__ == "__main__":
-    run_chosen({"speed": speed, "growth": growth, "coverage": coverage}, sys.argv[1:])
+    run_chosen({part.__name__: part for part in PARTS}, sys.argv[1:])
