@@ -193,6 +193,8 @@ def test_words_for_no_answer(label):
         (range(-2, 3), [-99, 99]),
         (range(0, 101, 20), [-1]),
         (range(101), [999]),
+        (range(21), [99]),
+        (range(1, 6), [-3]),
         ([0, 5, 10, 25, 50], [-9]),
     ],
     ids=str,

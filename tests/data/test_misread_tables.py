@@ -63,6 +63,8 @@ def test_sums_in_a_table_are_found_here_and_on_dask(case):
 def test_totals_that_only_their_names_give_away():
     with refused("column 'N' looks like a total"):
         check_target(TABLE.assign(N=TOTALS + np.arange(12)))
+    with refused("column 'N' looks like a total"):
+        check_target((100 * TABLE.div(TOTALS, axis=0)).round().assign(N=20))
     percents = pd.crosstab(X[:, 0].round(), RANKS, margins=True, normalize="index")
     with refused(f"row {len(percents) - 1} looks like a total"):
         check_target(percents)

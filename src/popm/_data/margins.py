@@ -168,11 +168,12 @@ def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int |
     if len(sums) > 2 and not percents and np.max(fractions) == np.sum(fractions) >= _FEW_ROWS:
         return int(np.argmax(fractions))  # a mean among counts
     # A total may count votes that the table leaves out. "All" may also be an honest class.
-    column = sums.index(max(sums))
-    if names is not None and rows > 1 and _TOTAL.fullmatch(words_of(names[column])):
-        probe = _different_rows(parts)
-        if (2 * probe[:, column] >= (1 - 10 * _COLUMN_TOLERANCE) * probe.sum(axis=1)).all():
-            return column
+    for column, name in enumerate(names or ()):
+        if rows > 1 and isinstance(name, str) and _TOTAL.fullmatch(words_of(name)):
+            probe = _different_rows(parts)
+            own, rest = probe[:, column], probe.sum(axis=1) - probe[:, column]
+            if (own >= 0.8 * rest).all() or ((abs(rest - 100) <= 2) & (own > 2)).all():
+                return column
     return None
 
 
@@ -203,7 +204,10 @@ def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
     if (np.delete(probe, column, axis=1) % 1).any():
         return not (own % 1).any()
     # Counts may total about 100 too, but then they vary no less than any one class does.
-    return bool(unit == 100 and (len(probe) - 1) * np.log(max(own.std() / slack, 1)) > _LOG_ODDS)
+    return bool(
+        unit == 100
+        and (len(probe) - 1) * np.log(max(own.std() / (np.ptp(rest) + 0.5), 1)) > _LOG_ODDS
+    )
 
 
 def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
@@ -223,5 +227,6 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
         return rows * (width - 1) >= 6
     # Honest counts often rise, as for stars, but ever faster towards their largest class.
     steps = np.diff(probe, axis=1, prepend=0)
-    slowing = steps[:, -1] < steps.max(axis=1)
-    return bool(rises and slowing.mean() > 0.25 and rows * (width - 2) >= 18)
+    last_step, cells = steps[:, -1] / steps.max(axis=1), rows * (width - 2)
+    levels_off = cells >= 12 and (last_step < 0.5).all()
+    return bool(rises and (levels_off or (cells >= 27 and (last_step < 1).mean() > 0.25)))

@@ -137,7 +137,8 @@ def _no_answers(names: Sequence[str]) -> list[int]:
     if len(bare) == len(numbers) < len(names) - 1:  # a number among words
         codes = bare if all(map(could_be_code, bare)) else []
     else:
-        codes = [code for code in no_answer_codes(sorted(numbers)) if code in bare]
+        bands = any(len(re.findall(r"\d+", part)) > 1 for part in parts)
+        codes = [] if bands else no_answer_codes(sorted(numbers))
     return sorted({*no_answer_names(parts), *(numbers[code] for code in codes)})
 
 

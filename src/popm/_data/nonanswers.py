@@ -93,14 +93,16 @@ def _stand_apart(codes: Sequence[float], scale: Sequence[float], rows: int) -> b
     if not all(map(could_be_code, codes)):
         return False
     if len(scale) + len(codes) > _SHORT:
-        return abs(nearest) > 990 and gap > length and length <= _LONG
+        is_full = length <= _LONG and (step == min(steps) or abs(nearest) > 990)
+        return is_full and _is_wide_code(nearest) and gap > 2 * length
     if _is_wide_code(nearest):  # but a few rows of percents may well be 1, 2 and 77
         return gap >= _STEPS_AWAY * step and (len(scale) > 2 or step <= 1)
     if nearest > 0:
         skips = gap >= (2 if nearest == 9 else _STEPS_AWAY) and codes[-1] > 7 and scale[0] <= 1
         return skips and step <= 1 and rows * (gap - 1) >= _MANY_ROWS and rows >= _MANY_ROWS / 2
     depth = -(nearest if scale[0] > 0 else codes[-1])
-    lopsided = scale[0] >= 0 and scale[-1] >= _LOPSIDED * depth and rows >= _MANY_ROWS / 2
-    if nearest == -1:
-        return lopsided
-    return nearest < min(-6, scale[0]) and (lopsided or gap >= _STEPS_AWAY * step)
+    lopsided = scale[0] >= 0 and scale[-1] + (scale[0] > 0) >= _LOPSIDED * depth
+    apart = gap >= _STEPS_AWAY * step
+    return nearest < scale[0] and (
+        apart or lopsided if rows >= _MANY_ROWS / 2 else apart and depth > 6
+    )
