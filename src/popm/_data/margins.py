@@ -229,4 +229,4 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
     steps = np.diff(probe, axis=1, prepend=0)
     last_step, cells = steps[:, -1] / steps.max(axis=1), rows * (width - 2)
     levels_off = cells >= 12 and (last_step < 0.5).all()
-    return bool(rises and (levels_off or (cells >= 27 and (last_step < 1).mean() > 0.25)))
+    return bool(rises and (levels_off or (cells >= 24 and (last_step < 1).mean() > 0.25)))
