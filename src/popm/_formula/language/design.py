@@ -9,26 +9,18 @@ from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, issparse
 
 from ..._backend.memory import require_memory
 from ..._data.messages import show
-from ..._mle.cuts import CutModel, Matrix, dense
+from ..._mle.cuts import CutModel, dense
 from ..._typing import Array
-from .aliasing import find_aliasing, remainders
-from .columns import Terms, learn_terms
-from .evaluation import Coding, Columns
+from .evaluation import Coding
+from .parts import Part, learn_part
 from .text import ModelTerm, columns_in, label
-
-# How far, over its size, a new row's aliased column may lie from what the others imply.
-_ESTIMABLE = 1e-4
-# A column is far from 0 if its mean is this many deviations away.
-_FAR = 10.0
 
 
 class Formulas(NamedTuple):
@@ -37,87 +29,6 @@ class Formulas(NamedTuple):
     location: list[ModelTerm]
     scale: list[ModelTerm]
     nominal: list[ModelTerm]
-
-
-@dataclass(frozen=True, eq=False)
-class Patched:
-    """A matrix with other columns at `places`. It has the products that averages need."""
-
-    base: Matrix
-    places: Array
-    columns: Matrix
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.base.shape
-
-    def __matmul__(self, vector: Array) -> Array:
-        rest = vector.copy()
-        rest[self.places] = 0.0
-        return self.base @ rest + self.columns @ vector[self.places]
-
-    def __rmatmul__(self, sums: Matrix) -> Array:
-        sums = sums if issparse(self.base) else dense(sums)
-        result = dense(sums @ self.base)
-        result[:, self.places] = dense(sums @ self.columns)
-        return result
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """The fitted columns are those `kept` of ``(the terms' columns - centre) @ mixing``.
-
-    `implied` gives the aliased ones from 1, the nominal columns and the kept ones.
-    """
-
-    terms: Terms
-    centre: Array
-    mixing: Array | None
-    kept: Array
-    implied: Array
-    sizes: Array  # of all columns: the deviation, or what rounding leaves of a constant
-    mean_squares: Array  # of the kept columns, as they are fitted
-
-    @cached_property
-    def names(self) -> list[str]:
-        return list(compress(self.terms.names, self.kept))
-
-    @cached_property
-    def labels(self) -> list[str]:
-        return list(compress(self.terms.labels, self.kept))
-
-    @property
-    def aliased(self) -> list[str]:
-        return [*compress(self.terms.names, ~self.kept), *self.terms.empty]
-
-    @cached_property
-    def tied(self) -> set[str]:
-        """The data's columns that cannot change without a thought for other terms."""
-        shares = abs(self.implied[len(self.implied) - len(self.names) :])
-        shares = np.nan_to_num(shares) * np.sqrt(self.mean_squares)[:, None]
-        tied = ~self.kept | (self.mixing is not None)
-        tied[self.kept] |= (shares > 1e-7 * shares.max(axis=0, initial=0.0)).any(axis=1)
-        labels = set(compress(self.terms.labels, tied))
-        return set(columns_in(term for term in self.terms.formula if label(term) in labels))
-
-    def columns(self, frame: pd.DataFrame, nominal: Array) -> tuple[Matrix, Array]:
-        """For new rows: the kept columns, and whether the fit determines each row."""
-        matrix = _mixed(_shifted(self.terms.matrix(frame), self.centre), self.mixing)
-        if self.kept.all():
-            return matrix, np.ones(len(frame), dtype=bool)
-        kept, aliased = matrix[:, self.kept], dense(matrix[:, ~self.kept])
-        first = len(self.implied) - kept.shape[1]
-        implied = self.implied[0] + nominal[:, : first - 1] @ self.implied[1:first]
-        implied += kept @ self.implied[first:]
-        size = abs(aliased) + self.sizes[~self.kept]
-        return kept, ~(abs(implied - aliased) > _ESTIMABLE * size).any(axis=1)
-
-    def changed(self, matrix: Matrix, columns: Columns, name: str) -> Matrix:
-        """`matrix`, with only those columns built again that read `name`, which is not `tied`."""
-        if name not in self.terms.dtypes:
-            return matrix
-        places, block = self.terms.changed(columns, name)
-        return Patched(matrix, self.kept.cumsum()[places] - 1, _shifted(block, self.centre[places]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,8 +92,8 @@ class Design:
     @cached_property
     def mean_squares(self) -> Array:
         """Of the change that each parameter makes to the cuts, or to the log scale."""
-        steps = np.kron(np.append(1.0, self.nominal.mean_squares), (self.basis**2).mean(axis=0))
-        return np.concatenate([steps, self.location.mean_squares, self.scale.mean_squares])
+        steps = np.outer(np.append(1.0, self.nominal.mean_squares), (self.basis**2).mean(axis=0))
+        return np.concatenate([steps.ravel(), self.location.mean_squares, self.scale.mean_squares])
 
     def model(self, frame: pd.DataFrame) -> tuple[CutModel, Array]:
         """The model of new rows, and whether the fit determines each."""
@@ -230,18 +141,21 @@ class Design:
         point[location.start + pivot] = row @ point[location]
         return replace(model, location=model.location @ change), point, location.start + pivot
 
+    @cached_property
+    def _rise(self) -> Array:
+        """The parameters that raise every threshold by 1."""
+        return np.linalg.solve(self.basis.T @ self.basis, self.basis.sum(axis=0))
+
     def reported(self, values: Array) -> Array:
         """A point, or each column of a matrix, for columns that are not centred."""
-        count = self.basis.shape[1]
+        count, result = self.basis.shape[1], values.copy()
         first = count * (1 + len(self.nominal_centre))
-        shift = np.linalg.lstsq(self.basis, np.ones(len(self.basis)), rcond=None)[0]
-        moves = np.hstack(
-            [-np.kron(self.nominal_centre, np.eye(count)), np.outer(shift, self.location_centre)]
-        )
-        result = values.copy()
-        result[:count] += moves @ values[count : first + len(self.location_centre)]
+        places = slice(first, first + len(self.location_centre))
+        result[:count] += np.multiply.outer(self._rise, self.location_centre @ values[places])
+        for start, centre in zip(range(count, first, count), self.nominal_centre, strict=True):
+            result[:count] -= centre * values[start : start + count]
         if (mixing := self.location.mixing) is not None:
-            kept, places = self.location.kept, slice(first, first + len(self.location_centre))
+            kept = self.location.kept
             result[places] = mixing[np.ix_(kept, kept)] @ values[places]
         return result
 
@@ -258,7 +172,7 @@ def learn_design(
 
     `coordinates` are those of a stored fit, whose point has no meaning in others.
     """
-    nominal, steps = _learn_part(
+    nominal, steps = learn_part(
         formulas.nominal, frame, np.zeros((len(frame), 0)), "nominal", coordinates
     )
     require_memory(
@@ -267,10 +181,10 @@ def learn_design(
         "merge levels of the nominal factors",
     )
     steps = dense(steps)
-    location, columns = _learn_part(formulas.location, frame, steps, "location", coordinates)
+    location, columns = learn_part(formulas.location, frame, steps, "location", coordinates)
     # Only a location tells a group's scale from thresholds of its own.
     spanning = steps[:, :0] if location.names or offset else steps
-    scale, scales = _learn_part(formulas.scale, frame, spanning, "scale", coordinates)
+    scale, scales = learn_part(formulas.scale, frame, spanning, "scale", coordinates)
     model = CutModel(basis, steps, columns, scales, _offset(frame, offset))
     require_memory(
         8.0 * (6 * model.size**2 + 8 * len(frame) * len(basis)),
@@ -278,81 +192,6 @@ def learn_design(
         "merge classes or levels",
     )
     return Design(basis, names, nominal, location, scale, offset), model
-
-
-def _learn_part(
-    formula: list[ModelTerm],
-    frame: pd.DataFrame,
-    nominal: Array,
-    part: str,
-    coordinates: Mapping[str, Any] | None,
-) -> tuple[Part, Matrix]:
-    terms, matrix = learn_terms(formula, frame)
-    if not terms.names:
-        none = np.zeros(0)
-        return Part(terms, none, None, none > 0, np.zeros((1, 0)), none, none), dense(matrix)
-    before = np.column_stack([np.ones(len(frame)), nominal])
-    centre = matrix.T @ before[:, 0] / len(frame)
-    if issparse(matrix):  # a column with zeros is well enough conditioned as it is
-        centre *= np.bincount(matrix.indices, minlength=len(centre)) == len(frame)
-    centre, mixing = coordinates[part] if coordinates else (centre * (part != "scale"), None)
-    matrix = _mixed(_shifted(matrix, centre), mixing)
-    found = find_aliasing(matrix, before, abs(centre))
-    sizes = np.sqrt(found.squares / len(frame)) + 1e-6 * abs(centre)
-    without = np.array(
-        [name in each.term.without for each in terms.products for name in each.names]
-    )
-    if (forced := without & found.kept).any():
-        found = find_aliasing(matrix, before, np.where(without, np.inf, abs(centre)))
-        found.implied[:, forced[~found.kept]] = np.nan
-    if not found.kept.all() and not coordinates:
-        doubtful = ~found.kept & ~without & (found.squares > 0) & _far_from_zero(terms, frame)
-        if doubtful.any() and (other := remainders(matrix, before, centre, found, doubtful)):
-            matrix, centre, mixing, found = other
-            if part != "location" or nominal.size:
-                raise ValueError(
-                    f"{terms.names[(doubtful & found.kept).argmax()]} reads a column so far from 0 "
-                    "that it nearly follows from the terms before it; put that column inside "
-                    "center(), or write its powers with poly()"
-                )
-    kept, implied, squares = found
-    learnt = Part(terms, centre, mixing, kept, implied, sizes, squares[kept] / len(frame))
-    return learnt, matrix if kept.all() else matrix[:, kept]
-
-
-def _far_from_zero(terms: Terms, frame: pd.DataFrame) -> Array:
-    """Which columns are computed from one like a year. The data's own may hold rounding errors."""
-    far = {
-        name
-        for name in terms.columns
-        if name not in terms.levels and frame[name].dtype.kind in "iuf"
-        if abs(frame[name].mean()) > _FAR * frame[name].std() > 0
-    }
-    return np.array(
-        [
-            bool(far.intersection(columns_in([each.term]))) and label(each.term) not in far
-            for each in terms.products
-            for _ in each.names
-        ]
-    )
-
-
-def _mixed(matrix: Matrix, mixing: Array | None) -> Matrix:
-    if mixing is None:
-        return matrix
-    return matrix @ (csr_array(mixing) if issparse(matrix) else mixing)
-
-
-def _shifted(matrix: Matrix, centre: Array) -> Matrix:
-    """`matrix` less `centre`, in place where that can be."""
-    if not issparse(matrix):
-        matrix -= centre
-    elif centre.any():
-        full = np.bincount(matrix.indices, minlength=len(centre)) == matrix.shape[0]
-        if not full[centre != 0].all():  # only new rows can have a zero there
-            return matrix - type(matrix)(np.ones((matrix.shape[0], 1))) @ type(matrix)([centre])
-        matrix.data -= centre[matrix.indices]
-    return matrix
 
 
 def _offset(frame: pd.DataFrame, name: str | None) -> Array | None:

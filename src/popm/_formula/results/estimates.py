@@ -83,17 +83,18 @@ class Estimates:
         matrix[infinite], matrix[:, infinite] = np.nan, np.nan
         return matrix
 
+    @cached_property
+    def _names(self) -> pd.Index:
+        return pd.Index(self._fitted.design.names)
+
     @property
     def parameters(self) -> pd.Series:
-        design = self._fitted.design
-        values = design.reported(self._point[: self._model.size])
-        return pd.Series(values, design.names, name="estimate")
+        values = self._fitted.design.reported(self._point[: self._model.size])
+        return pd.Series(values, self._names.view(), name="estimate")
 
     @property
     def parameter_se(self) -> pd.Series:
-        return pd.Series(
-            np.sqrt(abs(self._covariance.diagonal())), self.parameters.index, name="se"
-        )
+        return pd.Series(np.sqrt(abs(self._covariance.diagonal())), self._names.view(), name="se")
 
     @property
     def covariance(self) -> pd.DataFrame:
