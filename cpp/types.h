@@ -54,6 +54,15 @@ struct Intervals {
 enum Term { kLog, kS, kU, kSS, kSU, kUU, kSSS, kSSU, kSUU, kUUU };
 constexpr Index kTerms[] = {1, 3, 6, 10};  // how many there are, up to each order
 
+// One row of counts, or of shares if `log_observed` is not null, which is Dirichlet around the
+// mean shares at `cuts` less sd times the noise. A share of 0 stands for any under `zero_below`.
+struct NoisyRow {
+    Link link;
+    Index classes;
+    const double *cuts, *observed, *log_observed;
+    double sd, precision, log_precision, zero_below;
+};
+
 enum class LossKind { cumulative, threshold_log, threshold_absolute, softmax };
 
 // Either one label a row or a row of shares. Null weights mean 1.
@@ -164,6 +173,10 @@ struct KernelTable {
     // Adds the log loss at each threshold, and its derivatives by each interval's coefficients.
     void (*curve_loss)(const Curves&, const Targets&, const LossBlock&, double* value,
                        double* d_pieces);
+    // The classes' terms at kMaxLanes values of the noise, as lines of that length in the order of
+    // `dirichlet_rows`, with derivatives up to `order`. `scratch` holds 5 (classes + 1) lines.
+    void (*noisy_row)(const NoisyRow&, const double* noise, int order, double* scratch,
+                      double* out);
 };
 
 }  // namespace popm
