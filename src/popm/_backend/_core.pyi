@@ -179,6 +179,21 @@ def dirichlet_rows(
     /,
 ) -> _Array: ...
 
+class NoisyRows:
+    def __init__(
+        self,
+        link: str,
+        cuts: _Array,
+        sd: _Array,
+        target: _Array,
+        log_precision: float,
+        counts: bool,
+        zero_below: float,
+        /,
+    ) -> None: ...
+    def likelihood(self, second: bool, threads: int, /) -> tuple[_Array, _Array, _Array]: ...
+    def posterior(self, threads: int, /) -> tuple[_Array, _Array, _Array, _Array]: ...
+
 class Marginal:
     def __init__(
         self,
