@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import expit
-from support import assert_close, labelled, newton, one_warning, problem
+from support import assert_close, labelled, newton, problem
 
 from popm import KernelGeneralizedOdds, KernelProportionalOdds, ProportionalOdds, kernels
 from popm.baselines import KernelMultinomialLogit
@@ -45,13 +45,13 @@ def test_millions_of_votes_converge_where_shares_are_often_zero(kind):
 
 @pytest.mark.parametrize("landmarks", [None, 50])
 @pytest.mark.parametrize("size", [1, 1e2, 1e4, 1e6, 1e9])
-def test_a_small_feature_beside_a_large_one_is_fitted_or_its_loss_is_told(size, landmarks):
+def test_a_small_feature_beside_a_large_one_is_fitted_or_refused(size, landmarks):
     X, ranks = labelled(400)
     X[:, 2] *= size
     model = KernelProportionalOdds(kernel="linear", standardize=False, n_components=landmarks)
     if size > 1e4:
-        with one_warning("rounding.*standardise X"):
-            assert not model.fit(X, ranks).converged_
+        with pytest.raises(ValueError, match=r"rounding.*Standardise X"):
+            model.fit(X, ranks)
     else:
         expected = ProportionalOdds(alpha=0.1, standardize=False).fit(X, ranks).predict(X)
         assert_close(model.fit(X, ranks).predict(X), expected, 1e-5)

@@ -32,7 +32,7 @@ def sites(count, rng):
 def test_with_groups_the_score_is_that_of_new_groups(cv):
     rng = np.random.default_rng(0)
     (X, Y), (new_X, new_Y) = sites(40, rng), sites(300, rng)
-    model = AutoMembership(cv=cv, random_state=0).fit(X, Y, groups=X["site"])
+    model = AutoMembership(cv=cv, scoring="maec", random_state=0).fit(X, Y, groups=X["site"])
     median = np.diff(np.median(Y.cumsum(axis=1), axis=0), prepend=0)
     assert -model.best_score_ > 0.9 * maec(Y, np.tile(median, (len(Y), 1)))
     assert -model.score(new_X, new_Y) < 1.1 * maec(new_Y, np.tile(median, (len(new_Y), 1)))
@@ -55,7 +55,7 @@ def test_a_splitter_in_time_order_sees_the_drift_that_random_folds_hide():
         ({"cv": 50}, None, "lower cv"),
         ({"cv": [(np.arange(40), np.arange(0))]}, None, "no split"),
         ({"cv": GroupKFold(2)}, None, "groups"),
-        ({}, np.zeros(40), "one group"),
+        ({}, np.zeros(40), "2 groups"),
         ({}, np.arange(39), "groups"),
         ({}, "site", "pass X\\['site'\\]"),
         ({"time_budget": 0}, None, "time_budget"),

@@ -14,7 +14,7 @@ from support import assert_close, assert_valid_shares
 
 import popm
 from popm import AutoMembership
-from popm.metrics import maec, soft_log_loss
+from popm.metrics import maec, ranked_probability_score, soft_log_loss
 
 EFFECTS = np.random.default_rng(0).normal(size=30)
 
@@ -45,7 +45,8 @@ def fitted():
 def test_it_learns_from_text_and_numbers(fitted):
     X, counts, shares = shops(1000, 2)
     assert maec(shares, fitted.predict(X)) < 0.06  # without the shops, 0.3
-    assert fitted.best_score_ == pytest.approx(fitted.score(X, counts), rel=0.15)
+    loss = ranked_probability_score(counts, fitted.predict(X))
+    assert -fitted.best_score_ == pytest.approx(loss, rel=0.25)
 
 
 def test_columns_are_matched_by_name_in_any_library(fitted):
@@ -83,7 +84,7 @@ def test_importances_are_by_original_column(fitted):
 
 def test_the_summary_names_the_score_the_members_and_the_columns(fitted):
     lines = fitted.summary().splitlines()
-    assert lines[0] == f"Held-out MAEC: {-fitted.best_score_:.4g}"
+    assert lines[0] == f"Held-out ranked probability score: {-fitted.best_score_:.4g}"
     assert sum("alpha" in line for line in lines) == len(fitted.chosen_)
     assert "order: " in lines[-1]
     assert "identifier" in lines[-1]

@@ -85,8 +85,7 @@ def test_eight_rows_are_enough_and_a_seed_repeats_the_fit():
 
 
 def test_too_few_distinct_rows_get_the_linear_model():
-    X, labels = np.repeat([[0.0], [1.0]], 50, axis=0), np.repeat([0, 1, 0, 1], [40, 10, 15, 35])
-    model = AutoMembership(random_state=0).fit(X, labels)
+    model = AutoMembership(random_state=0).fit([[0], [1]], [[40, 10], [15, 35]], [50, 50])
     assert [member["kernel"] for member in model.chosen_] == ["linear"]
     assert_allclose(model.predict([[0], [1]])[:, 1], [0.2, 0.7], atol=0.01)
 

@@ -123,7 +123,9 @@ def test_nothing_leaks_from_a_target_of_noise(repeats):
     X = pd.DataFrame({"key": words("k", range(1600)), "x": rng.normal(size=1600)})
     X = X.assign(**{f"c{n}": words("v", rng.integers(0, n, 1600)) for n in (20, 200, 1000)})
     Y, train = rng.dirichlet(np.ones(4), 1600), np.tile(np.arange(600), repeats)
-    model = make_pipeline(FrameEncoder(), ProportionalOddsCV()).fit(X.iloc[train], Y[train])
+    model = make_pipeline(FrameEncoder(), ProportionalOddsCV(scoring="maec")).fit(
+        X.iloc[train], Y[train]
+    )
     mean = MeanMembership().fit(X[["x"]][:600], Y[:600])
     assert model.score(X[600:], Y[600:]) == pytest.approx(
         mean.score(X[["x"]][600:], Y[600:]), rel=0.01

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csc_matrix, csr_array
 from scipy.special import expit
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
-from support import assert_close, labelled, problem, refused
+from support import assert_close, problem, refused
 
 from popm import ProportionalOdds, ProportionalOddsCV, metrics
 from popm.baselines import MeanMembership
@@ -86,7 +86,7 @@ def test_rows_that_repeat_do_not_fool_it(how):
     rng = np.random.default_rng(0)
     X, Y, rows = rng.normal(size=(200, 150)), rng.dirichlet(np.ones(3), 200), np.arange(600) % 200
     jitter, groups = (0, None) if how == "copies" else (0.01, rows)
-    model = ProportionalOddsCV(alphas=[1, 1e2, 1e4], standardize=True)
+    model = ProportionalOddsCV(alphas=[1, 1e2, 1e4], standardize=True, scoring="maec")
     model.fit(X[rows] + rng.normal(0, jitter, (600, 150)), Y[rows], groups=groups)
     assert model.best_score_ < 0.97 * MeanMembership().fit(X, Y).score(X, Y)
 
@@ -113,11 +113,6 @@ def test_a_sentinel_is_named():
     X[7, 1] = -9999
     with refused("row 7, column 1, has -9999"):
         ProportionalOddsCV().fit(X, Y)
-
-
-def test_labels_are_tuned_by_a_proper_score():
-    assert ProportionalOddsCV().fit(*labelled()).scoring_ == "rps"
-    assert ProportionalOddsCV().fit(*problem()).scoring_ == "maec"
 
 
 def test_weighting_by_votes_equals_the_totals_as_weights():

@@ -5,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import (
     GridSearchCV,
-    GroupKFold,
     KFold,
     LeaveOneOut,
     StratifiedKFold,
@@ -35,7 +34,8 @@ def score_at(model, alpha, gamma):
 def test_approximate_leave_one_out_is_near_the_real_thing(alpha, link):
     X, Y = wavy(80)
     shared = {"standardize": False, "link": link}
-    model = KernelProportionalOddsCV(alphas=[alpha], gammas=[0.5], **shared).fit(X, Y)
+    model = KernelProportionalOddsCV(alphas=[alpha], gammas=[0.5], scoring="maec", **shared)
+    model.fit(X, Y)
     plain = KernelProportionalOdds(alpha=alpha, gamma=0.5, **shared)
     real = cross_val_score(plain, X, Y, cv=LeaveOneOut()).mean()
     assert model.best_score_ == pytest.approx(real, rel=0.02)
@@ -46,6 +46,7 @@ def test_a_splitter_gives_the_scores_of_a_grid_search():
     X, Y = wavy(90)
     alphas, gammas, cv = [0.01, 0.1, 1.0], [0.1, 0.5, 2.5], KFold(3, shuffle=True, random_state=0)
     model = KernelProportionalOddsCV(alphas=alphas, gammas=gammas, cv=cv, standardize=False)
+    model.set_params(scoring="maec")
     search = GridSearchCV(
         KernelProportionalOdds(standardize=False), {"alpha": alphas, "gamma": gammas}, cv=cv
     )
@@ -64,9 +65,9 @@ def test_a_splitter_gives_the_scores_of_a_grid_search():
 )
 def test_the_search_widens_from_a_poor_grid(alphas, gammas):
     X, Y = wavy(150)
-    model = KernelProportionalOddsCV(alphas=alphas, gammas=gammas).fit(X, Y)
+    model = KernelProportionalOddsCV(alphas=alphas, gammas=gammas, scoring="maec").fit(X, Y)
     assert model.best_score_ == pytest.approx(
-        KernelProportionalOddsCV().fit(X, Y).best_score_, rel=0.05
+        KernelProportionalOddsCV(scoring="maec").fit(X, Y).best_score_, rel=0.05
     )
     assert model.alpha_ not in alphas or model.gamma_ not in gammas
 
@@ -76,19 +77,9 @@ def test_groups_stop_near_copies_from_leaking():
     groups = np.repeat(np.arange(40), 3)
     X, Y = X[groups] + 1e-6 * np.random.default_rng(0).normal(size=(120, 2)), Y[groups]
     leaky = KernelProportionalOddsCV().fit(X, Y)
-    grouped = KernelProportionalOddsCV(cv=GroupKFold(4)).fit(X, Y, groups=groups)
+    grouped = KernelProportionalOddsCV().fit(X, Y, groups=groups)
     assert grouped.score(*wavy(500, seed=1)) > leaky.score(*wavy(500, seed=1))
     assert -grouped.best_score_ > -2 * leaky.best_score_
-    with pytest.raises(ValueError, match="groups needs a splitter"):
-        KernelProportionalOddsCV().fit(X, Y, groups=groups)
-
-
-def test_repeated_rows_tune_as_weights_do():
-    X, Y = wavy(50)
-    times = np.random.default_rng(0).integers(1, 4, 50)
-    weighted = KernelProportionalOddsCV().fit(X, Y, times)
-    repeated = KernelProportionalOddsCV().fit(X.repeat(times, axis=0), Y.repeat(times, axis=0))
-    assert_allclose(weighted.predict(X), repeated.predict(X), atol=1e-6)
 
 
 def test_stratified_folds_work_with_shares():
@@ -108,7 +99,7 @@ def test_a_precomputed_kernel_tunes_alpha_alone():
 
 def test_a_rich_fit_is_scored_again_on_more_landmarks():
     X, Y = make_paper_problem(700, random_state=0)
-    settings = {"alphas": [0.01], "gammas": [1 / 7], "cv": KFold(4), "standardize": True}
+    settings = {"alphas": [0.01], "gammas": [1 / 7], "cv": KFold(4), "scoring": "maec"}
     closely = KernelProportionalOddsCV(**settings).fit(X, Y)
     few = KernelProportionalOddsCV(n_components=288, random_state=0, **settings).fit(X, Y)
     exact = cross_val_score(KernelProportionalOdds(alpha=0.01), X, Y, cv=KFold(4)).mean()

@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 from scipy.sparse import csr_array
 from support import assert_close
 
+from popm._data.folds import find_copies
 from popm._encoding import effects
-from popm._encoding.copies import find_copies
 from popm._encoding.effects import Crossed, estimate_variances
 from popm._encoding.screening import ScoreTest
 

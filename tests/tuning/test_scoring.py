@@ -2,38 +2,24 @@
 
 import numpy as np
 import pytest
-from support import having, make, problem
+from scipy.special import expit
+from support import assert_close, having, make, problem
 
-from popm._data.rows import read_dataset
-from popm._selection.scoring import choose_scoring
 from popm.metrics import soft_log_loss
 
-X, SHARES = problem(200, classes=4)
+X = problem(200)[0]
 
 
-def votes(count):
-    return np.random.default_rng(0).multinomial(count, SHARES)
-
-
-@pytest.mark.parametrize(
-    ("Y", "expected"),
-    [
-        (votes(1).argmax(axis=1), "rps"),
-        (votes(1), "rps"),
-        (votes(3), "rps"),
-        (votes(7) / 7, "rps"),
-        ((votes(7) / 0.07).round(), "rps"),
-        (votes(np.where(np.arange(200) < 150, 2, 500)), "rps"),
-        (votes(np.where(np.arange(200) < 50, 2, 500)), "maec"),
-        (votes(60), "maec"),
-        (SHARES, "maec"),
-        (SHARES.round(2), "maec"),
-    ],
-)
-def test_auto_is_proper_where_most_rows_hold_few_votes(Y, expected):
-    data = read_dataset(X, Y, None, None, False)
-    assert choose_scoring("auto", data) == expected
-    assert choose_scoring("log_loss", data) == "log_loss"
+@pytest.mark.parametrize("name", having("scoring"))
+def test_tuned_models_predict_mean_shares(name):
+    """Rows scatter so widely that the median share of an end class is far below its mean."""
+    rng = np.random.default_rng(0)
+    latent = X[:, :1] / 2 + 2 * rng.normal(size=(200, 1))
+    Y = rng.multinomial(50, np.diff(expit([-3, 0, 3] - latent), prepend=0, append=1)) / 50
+    model = make(name).fit(X, Y)
+    assert model.scoring_ == "rps"
+    assert np.median(Y[:, 0]) < Y[:, 0].mean() - 0.05
+    assert_close(model.predict(X).mean(axis=0), Y.mean(axis=0), 0.015)
 
 
 @pytest.mark.parametrize("name", having("scoring"))

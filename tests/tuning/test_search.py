@@ -1,11 +1,9 @@
-"""The automatic search's parts: its walks, its splits and its design."""
+"""The automatic search's parts: its walks and its design."""
 
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import assert_close, newton, problem
 
 from popm import reference
@@ -19,7 +17,6 @@ from popm._predictors.kernel import Kernel
 from popm._selection.auto.candidates import KernelCandidate
 from popm._selection.auto.design import SearchDesign
 from popm._selection.auto.search import Search
-from popm._selection.splits import given_splits, own_splits, tuning_items
 
 
 def search_on(loss):
@@ -39,22 +36,6 @@ def test_a_walk_ignores_noise_and_ends_at_the_edge_of_the_grid():
     start = KernelCandidate()
     assert search_on(lambda c: 1 + 1e-3 * np.log(c.alpha)).tune_alpha(start) == start
     assert search_on(lambda c: c.alpha).tune_alpha(start).alpha == 1e-6
-
-
-@settings(max_examples=25)
-@given(seed=st.integers(0, 1000), own=st.booleans())
-def test_copies_never_straddle_a_split(seed, own):
-    rng = np.random.default_rng(seed)
-    X, Y = problem(30, seed=seed)
-    rows = rng.integers(30, size=80)
-    block, items = tuning_items(read_dataset(X[rows], Y[rows], None, None, False), 6000)
-    odd = np.arange(80) % 2
-    splits = (
-        own_splits(block, items, 3, seed) if own else given_splits(block, items, [[odd, 1 - odd]])
-    )
-    for train, test, _ in splits:
-        assert not {*block.X[train, 0]} & {*block.X[test, 0]}
-        assert block.weights[train].sum() + block.weights[test].sum() == 80
 
 
 def test_the_mean_curvature_changes_the_route_and_not_the_optimum():

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse, stats
-from support import assert_close, having, labelled, make, one_warning, problem
+from support import assert_close, having, labelled, make, problem
 
 import popm
 from popm import KernelProportionalOdds, ProportionalOdds
@@ -70,8 +70,9 @@ def test_a_flexible_model_is_not_fooled_by_its_training_errors():
 def test_a_precomputed_kernel_gets_the_precision_of_its_function():
     settings = {"weighting": "auto", "standardize": False}
     given = KernelProportionalOdds(kernel="precomputed", **settings)
-    given.fit(popm.kernels.rbf(X, gamma=0.2), COUNTS)
-    named = KernelProportionalOdds(gamma=0.2, **settings).fit(X, COUNTS)
+    shares = problem(len(X))[1]  # with no ties, so that both get the same folds
+    given.fit(popm.kernels.rbf(X, gamma=0.2), shares)
+    named = KernelProportionalOdds(gamma=0.2, **settings).fit(X, shares)
     assert given.precision_ == pytest.approx(named.precision_, rel=1e-3)
 
 
@@ -83,20 +84,29 @@ def test_sparse_and_dask_rows_weigh_as_dense_ones(form, weighting):
     assert_close(other.coef_, dense.coef_, 1e-4)
 
 
-def test_auto_is_rows_for_labels_shares_and_given_weights():
-    weights = np.linspace(1, 2, len(X))
-    for data in (labelled(), problem(), (X, COUNTS, weights)):
+def test_auto_is_rows_for_labels_and_shares():
+    for data in (labelled(), problem()):
         auto, rows = (ProportionalOdds(weighting=w).fit(*data) for w in ("auto", "rows"))
         assert_close(auto.coef_, rows.coef_, 0)
         assert (auto.precision_ is None) == (data[1].ndim == 1)
 
 
-def test_votes_multiply_given_weights():
+@pytest.mark.parametrize("weighting", ["votes", "auto"])
+def test_given_weights_multiply_those_of_the_weighting(weighting):
     weights = np.arange(len(X)) % 3
-    model = ProportionalOdds(weighting="votes").fit(X, COUNTS, weights)
-    assert_close(model.coef_, ProportionalOdds().fit(X, COUNTS, weights * TOTALS).coef_, 1e-5)
+    model = ProportionalOdds(weighting=weighting).fit(X, COUNTS, weights)
+    s = model.precision_
+    each = TOTALS if weighting == "votes" else TOTALS * (1 + s) / (TOTALS + s)
+    assert_close(model.coef_, ProportionalOdds().fit(X, COUNTS, weights * each).coef_, 1e-5)
 
 
-def test_votes_cannot_be_read_off_shares():
-    with one_warning("weighting='votes' needs counts"):
-        ProportionalOdds(weighting="votes").fit(*problem())
+@pytest.mark.parametrize("name", having("weighting"))
+def test_weights_of_one_change_nothing(name):
+    fits = (make(name, weighting="auto").fit(X[:12], COUNTS[:12], w) for w in (None, np.ones(12)))
+    assert_close(*(fit.predict(X) for fit in fits), 1e-5)
+
+
+@pytest.mark.parametrize("name", having("weighting"))
+def test_votes_cannot_be_read_off_shares(name):
+    with pytest.raises(ValueError, match="weighting='votes' needs counts"):
+        make(name, weighting="votes").fit(*problem())

@@ -7,11 +7,11 @@ from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
 from .._data.features import check_has_rows
+from .._data.folds import deal, find_copies, group_codes, join_items
 from .._data.target import check_lengths
 from .._typing import Array, Table
 from . import Encoding, Frame
 from .columns import FEW_LEVELS, Column, are_whole, learn_column
-from .copies import deal, find_copies, group_codes, join_items
 from .effects import Crossed
 from .layout import COMPONENTS, Output
 from .screening import Chosen, choose_terms

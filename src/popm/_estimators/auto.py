@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -24,8 +23,8 @@ from .._selection.auto.reading import encoded_lazily, read_table
 from .._selection.auto.selection import UNTUNED, Choice, Selection
 from .._selection.clock import Clock
 from .._selection.scoring import SCORING, choose_scoring
-from .._selection.splits import CV, Split, given_splits, own_splits, run_splitter
-from .._selection.weighting import check_weighting, precision_in_use
+from .._selection.splits import CV
+from .._selection.weighting import precision_in_use
 from .._typing import Array, Table
 from .base import WeightedEstimator, also_y, latent_score
 from .state import State
@@ -48,9 +47,8 @@ class AutoMembership(WeightedEstimator):
     Parameters
     ----------
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
-        What to minimise. MAEC rewards the **median** of each cumulative share, and the others its
-        mean. "auto" is the ranked probability score for labels and rows of up to 10 votes, and
-        otherwise MAEC.
+        What to minimise. "auto" is "rps", the ranked probability score. That and the log loss
+        reward mean shares, and MAEC the **median** of each cumulative share.
     monotone : bool, default=False
         Allow one latent score only, so that any two predictions are ordered by stochastic
         dominance. The model then has `predict_latent`.
@@ -97,7 +95,7 @@ class AutoMembership(WeightedEstimator):
     >>> X, Y = datasets.load_pneumo(return_X_y=True)
     >>> model = AutoMembership(random_state=0).fit(X, Y)
     >>> model.scoring_, round(sum(member["weight"] for member in model.chosen_), 6)
-    ('maec', 1.0)
+    ('rps', 1.0)
     """
 
     scoring: str
@@ -157,8 +155,8 @@ class AutoMembership(WeightedEstimator):
             )
             sparse = wants_sparse(data, self.memory_budget_mb)
             problem = Problem.of(data, encoded, sparse, seed, self.memory_budget_mb)
-            scoring, choice = choose_scoring(self.scoring, data), Choice({UNTUNED: 1.0}, {})
-            if splits := self._splits(problem, X, groups):
+            scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
+            if splits := problem.splits(self.cv, X):
                 settings = scoring, bool(self.monotone), self.weighting
                 choice = Selection(problem, splits, *settings, clock).run()
             return self._finish(problem, choice, scoring, clock)
@@ -194,17 +192,9 @@ class AutoMembership(WeightedEstimator):
         seed = int(random_generator(self.random_state).integers(2**32))
         return Clock(self.time_budget, bool(self.verbose)), seed
 
-    def _splits(self, problem: Problem, X: Table, groups: Table) -> list[Split]:
-        block, items = problem.block, problem.items
-        if self.cv is None or isinstance(self.cv, Integral):
-            folds = None if self.cv is None else int(self.cv)
-            return own_splits(block, items, folds, problem.resources.seed)
-        return given_splits(block, items, run_splitter(self.cv, problem.data, X, groups))
-
     def _finish(self, problem: Problem, choice: Choice, scoring: str, clock: Clock) -> Self:
         """Fit the chosen members on all rows, and keep the result."""
         data, encoded = problem.data, problem.encoded
-        check_weighting(data, self.weighting)
         members = Members(problem, precision_in_use(data, self.weighting, choice.precision), clock)
         models = members.fit(choice.weights)
         weights = np.array([choice.weights[member] for member in models])
@@ -269,7 +259,7 @@ class AutoMembership(WeightedEstimator):
         >>> from popm import AutoMembership, datasets
         >>> X, Y = datasets.load_pneumo(return_X_y=True)
         >>> print(AutoMembership(random_state=0).fit(X, Y).summary())  # doctest: +ELLIPSIS
-        Held-out MAEC: 0.0...
+        Held-out ranked probability score: 0.0...
         """
         self._fitted()
         return account(self)

@@ -90,7 +90,7 @@ class MembershipEstimator(Estimator):
             Shares, percents or counts, lowest class first. Each row is divided by its total, and
             counts as `weighting` says: by default, once.
         sample_weight : array of shape (n,), optional
-            A weight of 2 equals a repeated row. Pass row totals to make each vote count.
+            A weight of 2 equals a repeated row. It multiplies the weights of `weighting`.
         """
         return self._fit_by(self._fit, X, Y, sample_weight)
 
@@ -207,8 +207,7 @@ class SolvedEstimator(WeightedEstimator):
     def _estimate_precision(self, data: Dataset) -> float | None:
         kernel = getattr(self, "kernel", None)
         parameters = None if kernel else data.rows.n_features + len(data.mass) - 1
-        whole = getattr(data.rows, "block", None) if kernel == "precomputed" else None
-        return estimate(data, self._pilot, parameters, whole)
+        return estimate(data, self._pilot, parameters, kernel == "precomputed")
 
     def _report(self, solution: Solution) -> State:
         if not solution.converged:

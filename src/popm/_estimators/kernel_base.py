@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
-
-from .._data import warn
 from .._data.features import check_kernel_matrix
 from .._data.rows import Dataset, LocalRows
 from .._families.base import Loss, function_count
@@ -55,14 +52,12 @@ class KernelEstimator(SolvedEstimator):
         return Space(kernel, inputs)
 
     def _report(self, solution: Solution) -> State:
-        if not solution.design.lost_to_rounding:
-            return super()._report(solution)
-        warn(
-            "alpha is too small for a kernel of this size and precision, so rounding shapes the "
-            "fit, and may hide small features beside large ones; standardise X, or raise alpha",
-            ConvergenceWarning,
-        )
-        return {"n_iter_": solution.iterations, "converged_": False}
+        if solution.design.lost_to_rounding:
+            raise ValueError(
+                "alpha is too small for a kernel of this size and precision: rounding would shape "
+                "the fit, and hide small features beside large ones. Standardise X, or raise alpha"
+            )
+        return super()._report(solution)
 
     def _sizing(self) -> Sizing:
         return Sizing(self.n_components, self.memory_budget_mb, self.random_state)

@@ -1,36 +1,61 @@
 """The linear model, tuning itself."""
 
-from operator import attrgetter
-from typing import Any, ClassVar, Self, cast
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar
 
-from .._data.parameters import FLAG, Rule, integer, one_of
-from .._data.rows import Dataset
+import numpy as np
+
+from .._data.parameters import FLAG, Rule, one_of
+from .._data.rows import Block, Dataset, LocalRows
 from .._families.cumulative import CumulativeLoss
 from .._penalised.designs.linear import LinearDesign
 from .._penalised.designs.outliers import check_far_values
-from .._penalised.linear import fit_linear
-from .._penalised.objective import Control
+from .._penalised.objective import Control, Objective
 from .._predictors.models import Model
-from .._selection.linear_path import LinearPath, Trial, make_splits, results
-from .._selection.sample import tuning_rows
-from .._selection.scoring import ROW_LOSSES, SCORING, choose_scoring
-from .._typing import Array, Table
-from .base import HasLatent, SolvedEstimator, also_y
+from .._selection.path import Path, Scores
+from .._selection.splits import make_splits, tuning_rows
+from .._typing import Array
+from .base import HasLatent
 from .linear import ProportionalOdds
 from .state import State
+from .tuned import TunedEstimator
 
 _TUNING_ROWS = 50_000
-_PILOT = Control(tol=1e-3, max_iter=100, on_average=True)
-_SPLITTER = Rule(
-    "None, a splitter or a list of splits",
-    lambda cv: (
-        cv is None
-        or (not isinstance(cv, str) and any(hasattr(cv, a) for a in ("split", "__iter__")))
-    ),
-)
+# Held-out scores settle long before predictions reach the usual tolerance.
+_ROUGH = Control(tol=1e-3, max_iter=100, on_average=True)
+# Per unit of weight, on standardised features. Below it, rounding shapes a fit.
+_LEAST_ALPHA = 1e-9
+# A change below this share of the loss is none, and the walk ends after so many steps without gain.
+_LEVEL, _PATIENCE = 1e-5, 2
 
 
-class ProportionalOddsCV(SolvedEstimator, HasLatent):
+def _design(rows: Block, standardize: bool, weights: Array | None) -> LinearDesign:
+    weighted = LocalRows(replace(rows, weights=weights))
+    return LinearDesign(weighted, standardize=standardize, unpenalised=False)
+
+
+def _walk(scores: Scores, path: Path, rows: Block, standardize: bool) -> None:
+    """Score penalties in half decades, down from one that leaves nearly the mean."""
+    scale = _design(rows, True, rows.weights).inputs.scale
+    variances = scale[scale > 0] ** -2.0
+    unit = rows.full_weights().sum() * (1 if standardize or not scale.any() else variances.mean())
+    # The loss curves by about a third for each unit of weight, and by more along the leading
+    # direction of correlated features.
+    top, bottom = 2 * np.log10(unit * np.array([np.sqrt(len(variances) + 1), _LEAST_ALPHA]))
+    first, best, stale = 0.0, np.inf, 0
+    for step in np.arange(np.ceil(top) + 1, bottom, -1):
+        loss = scores.add(path, float(10 ** (step / 2)), standardize)
+        first = first or loss
+        # Under a heavy penalty the path is level before it falls, so wait for a change.
+        has_moved = abs(loss - first) > 10 * _LEVEL * loss
+        stale = 0 if loss < best * (1 - _LEVEL) else stale + has_moved
+        best = min(best, loss)
+        if stale == _PATIENCE:
+            break
+
+
+class ProportionalOddsCV(TunedEstimator, HasLatent):
     """`ProportionalOdds` with `alpha` and `standardize` chosen by cross-validation.
 
     It suits wide or sparse features: words, spectra, embeddings. Penalties are tried from heavy to
@@ -45,9 +70,9 @@ class ProportionalOddsCV(SolvedEstimator, HasLatent):
         "auto" tries both. Standardising frees rare columns from the penalty, which suits features
         in different units and harms counts of words.
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
-        What to minimise. "auto" is "rps" for labels and rows of few votes, and otherwise MAEC.
+        What to minimise. "auto" is "rps", the ranked probability score, which rewards mean shares.
     cv : int, splitter or list of splits, optional
-        By default 5 shuffled folds, which keep a group's rows together, and copies of a row.
+        By default 5. A number of folds is shuffled, and keeps groups and copies of a row together.
     link, weighting, classes, tol, max_iter, n_threads, verbose
         As for `ProportionalOdds`.
 
@@ -70,26 +95,16 @@ class ProportionalOddsCV(SolvedEstimator, HasLatent):
     >>> X, Y = datasets.load_housing(return_X_y=True)
     >>> model = ProportionalOddsCV().fit(X, Y)
     >>> model.scoring_, bool(model.best_score_ == model.cv_results_["mean_test_score"].max())
-    ('maec', True)
+    ('rps', True)
     """
 
-    alphas: Any
     standardize: bool | str
-    scoring: str
-    cv: Any
-    link: str
-    alpha_: float
     standardize_: bool
-    scoring_: str
-    best_score_: float
-    cv_results_: dict[str, Any]
     coef_: Array
     thresholds_: Array
     _takes_sparse = True
-    _rules: ClassVar[dict[str, Rule]] = {
-        "scoring": SCORING,
-        "standardize": FLAG | one_of("auto"),
-        "cv": integer(2) | _SPLITTER,
+    _rules: ClassVar[dict[str, Rule]] = TunedEstimator._rules | {
+        "standardize": FLAG | one_of("auto")
     }
 
     def __init__(
@@ -109,50 +124,36 @@ class ProportionalOddsCV(SolvedEstimator, HasLatent):
     ) -> None:
         self._keep(locals())
 
-    @also_y
-    def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
-        """Tune, then fit as `ProportionalOdds.fit` does. `groups` goes to the folds."""
-        return self._fit_by(self._fit, X, Y, sample_weight, groups=groups)
-
-    def _print(self, trial: Trial) -> None:
-        if self.verbose:
-            print(
-                f"popm: held-out loss {trial.losses.mean():.5f} for alpha {trial.alpha:.3g}, "
-                f"standardize {trial.standardize}",
-                flush=True,
-            )
-
     def _pilot(self, data: Dataset) -> Model:
         # Each of p standardised coefficients is expected to explain 1 / p of a unit of variance.
         rows, weight = data.rows.extent
+        design = LinearDesign(data.rows, standardize=True, unpenalised=False)
         alpha = data.rows.n_features * weight / rows
-        return fit_linear(data, CumulativeLoss(self.link), alpha, _PILOT)[0]
+        objective = Objective(design, CumulativeLoss(self.link), alpha, data)
+        return objective.model(objective.solve(_ROUGH))
 
     def _fit(self, data: Dataset) -> State:
-        loss, scoring = CumulativeLoss(self.link), choose_scoring(self.scoring, data)
-        sample = tuning_rows(data, _TUNING_ROWS)
-        splits, trials = make_splits(self.cv, data, sample), []
+        rows, scores = tuning_rows(data, _TUNING_ROWS), Scores("standardize", bool(self.verbose))
+        splits = make_splits(self.cv, data, rows, seed=0)
         for standardize in (
             (True, False) if self.standardize == "auto" else (bool(self.standardize),)
         ):
-            path = LinearPath(data, sample, splits, loss, ROW_LOSSES[scoring], standardize)
-            trials += path.run(self.alphas, self._print)
+            design_for = partial(_design, rows, standardize)
+            path = Path(design_for, data, rows, splits, self._losses(), _ROUGH.tol)
+            if self.alphas is None:
+                _walk(scores, path, rows, standardize)
+            else:
+                for alpha in sorted({*map(float, self.alphas)}, reverse=True):
+                    scores.add(path, alpha, standardize)
             del path
-        best = min(trials, key=attrgetter("rank"))
-        model, solution = fit_linear(
-            data, loss, best.alpha, self._control(), standardize=best.standardize
-        )
+        alpha, standardize = scores.best
+        design = LinearDesign(data.rows, standardize=standardize, unpenalised=False)
         if self.standardize:
-            scale = cast(LinearDesign, solution.design).scale
-            check_far_values(data.rows, scale, data.feature_names)
-        return self._report(solution) | {
-            "_model": model,
-            "alpha_": best.alpha,
-            "standardize_": best.standardize,
-            "scoring_": scoring,
-            "best_score_": -float(best.losses.mean()),
-            "cv_results_": results(trials),
-        }
+            check_far_values(data.rows, design.scale, data.feature_names)
+        objective = Objective(design, CumulativeLoss(self.link), alpha, data)
+        solution = objective.solve(self._control())
+        fitted = {"_model": objective.model(solution), "standardize_": standardize}
+        return self._report(solution) | self._chosen(scores) | fitted
 
     @classmethod
     def _derived(cls, fit: State) -> State:

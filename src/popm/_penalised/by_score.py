@@ -76,14 +76,14 @@ class ByScore:
         self._blocks = []
         for direction in range(len(self._directions)):
             along: Any = _Along(loss, direction)
-            own = design.hessian(at[0], along, at[1])._replace(diagonal=0.0)
-            self._blocks.append(preconditioner(own, None, penalty[:coupled], coupled, weight))
+            directed = design.hessian(at[0], along, at[1])._replace(diagonal=0.0)
+            self._blocks.append(preconditioner(directed, None, penalty[:coupled], coupled, weight))
         self._scales = np.sqrt(weight / diagonals_of(hessian, loss.mixing, penalty[coupled:]))
 
     def step(self, u: Array, scale: float, origin: Array, /) -> Array:
         split, zero = len(u) - self._scales.size, np.zeros(self._coupled + 1)
         pairs = zip(self._blocks, u[:split].reshape(len(self._blocks), -1), strict=True)
-        moves = np.array([block.step(own, scale, zero) for block, own in pairs])
+        moves = np.array([block.step(part, scale, zero) for block, part in pairs])
         rest = scale * self._scales * u[split:].reshape(self._scales.shape)
         coef = np.hstack([self._directions.T @ moves[:, :-1], rest])
         return origin + np.append(coef, moves[:, -1] @ self._offsets)
@@ -93,5 +93,5 @@ class ByScore:
         by_coef = gradient[:end].reshape(-1, self._size)
         along = self._directions @ by_coef[:, : self._coupled], self._offsets @ gradient[end:]
         pairs = zip(self._blocks, np.column_stack(along), strict=True)
-        slopes = [block.pull_back(own, scale) for block, own in pairs]
+        slopes = [block.pull_back(part, scale) for block, part in pairs]
         return np.append(slopes, scale * self._scales * by_coef[:, self._coupled :])

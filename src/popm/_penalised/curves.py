@@ -16,7 +16,7 @@ from .._predictors.models import LatentModel
 from .._typing import Array
 from .designs.curves import CurveDesign, CurvePenalty, FallingCurves
 from .objective import Control, Objective, Solution
-from .smoothing import choose_smoothing, independent_units
+from .smoothing import choose_smoothing, independent_rows
 
 # The work of choosing the smoothing grows with the cube of the number of thresholds.
 MOST_CLASSES = 200
@@ -33,8 +33,8 @@ _DEVIATIONS, _PAST_THRESHOLDS = 3.0, 8.0
 _NARROWEST = 1e-3
 # The first curves are fitted to bins of the score, too narrow for a spline to bend within.
 _BINS_AN_INTERVAL = 8
-# That takes 4 to 15 Newton steps. One may multiply a slope by e^2, and they end once the next
-# would move a typical cumulative share by under `_NEAR`.
+# That takes 4 to 15 Newton steps. A step may multiply a slope by e^2 at most, and they end once the
+# next would move a typical cumulative share by under `_NEAR`.
 _NEWTON_STEPS, _HALVINGS, _LONGEST_STEP, _NEAR = 30, 10, 2.0, 1e-4
 
 # Whether links with this smoothing should be learned, given a sample of rows and their scores.
@@ -62,8 +62,8 @@ def _knots(scores: Array, weights: Array, thresholds: Array) -> CurveLoss | None
     """The loss on evenly spaced knots, or None if the scores hardly vary."""
     near = scores.clip(thresholds[0] - _PAST_THRESHOLDS, thresholds[-1] + _PAST_THRESHOLDS)
     mean = weights @ near / weights.sum()
-    spread = _DEVIATIONS * math.sqrt(weights @ (near - mean) ** 2 / weights.sum())
-    low, high = max(near.min(), mean - spread), min(near.max(), mean + spread)
+    reach = _DEVIATIONS * math.sqrt(weights @ (near - mean) ** 2 / weights.sum())
+    low, high = max(near.min(), mean - reach), min(near.max(), mean + reach)
     if high - low < _NARROWEST:
         return None
     intervals = min(max(_ALL_INTERVALS // len(thresholds), _FEWEST_INTERVALS), _MOST_INTERVALS)
@@ -107,7 +107,8 @@ def _fit_curves(
     for _ in range(_NEWTON_STEPS):
         information = loss.information(weights, scores, coefficients)
         matrix = penalty.curvature(derivatives, information)
-        # The exponential's own bend, where it is convex, and a floor for curves that have run off.
+        # Add the second derivative of the exponential where it is positive, and a small ridge
+        # for curves whose slopes have gone to 0.
         bend = np.maximum(gradient - penalty.prior @ free, 0) * is_slope
         matrix.flat[:: len(free) + 1] += bend + 1e-12 * total
         step = -dposv(matrix, gradient)[1]
@@ -146,11 +147,11 @@ def learn_links(
     loss = _knots(scores, sample.full_weights(), head.thresholds)
     if loss is None:
         return unchanged
-    units, straight = independent_units(sample, scores, data), loss.straight(head.thresholds)
-    information = loss.information(units.weights, units.latent, straight)
+    observed, straight = independent_rows(sample, scores, data), loss.straight(head.thresholds)
+    information = loss.information(observed.weights, observed.latent, straight)
     curves = FallingCurves(information.diagonal().reshape(straight.shape) + 1e-300, loss.step)
     if smoothing is None:
-        smoothing = choose_smoothing(loss, curves, straight, information, units)
+        smoothing = choose_smoothing(loss, curves, straight, information, observed)
         if smoothing == math.inf or (confirm and not confirm(smoothing, sample, scores)):
             return unchanged
 

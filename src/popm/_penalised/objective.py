@@ -21,8 +21,8 @@ from .start import Start, cold_start
 
 # At the default tol, this keeps the solver's tolerance above the gradient's own rounding.
 _MOST_SENSITIVITY = 1e4
-# Light rows are checked if they may be this many times more sensitive than the design allows for.
-# Its bound has about that much to spare.
+# The design's bound on the error is about this many times too high. Under weights that are more
+# uneven than that allows for, the predictions for rows of little weight are checked directly.
 _SPARE = 3
 # Rows on which that check is made. Half of a sample is drawn without regard to weight.
 _CHECKED_ROWS = 2000
@@ -42,7 +42,7 @@ class Control:
     deadline: float = math.inf  # by time.monotonic
 
 
-# Enough for a start: it only has to be in the right valley.
+# Enough for a fit that only serves as the start of another.
 _ROUGH_TOL = 1e-2
 
 
@@ -106,7 +106,7 @@ class Objective:
         return value / self.weight, gradient
 
     def coordinates(self, hessian: Hessian, budget: int) -> Coordinates:
-        """Those in which `hessian` and the penalty are the identity, for `budget` gradients."""
+        """Coordinates in which the penalised `hessian` is the identity, for `budget` gradients."""
         penalty, size = self.alpha * self.design.penalty, self.design.dimension(budget)
         whitened = preconditioner(hessian, self.loss.mixing, penalty, size, self.weight)
         return self.design.coordinates(whitened, self.functions, budget)
@@ -133,7 +133,7 @@ class Objective:
             start = convex.solve(replace(control, tol=_ROUGH_TOL, on_average=True), None, hessian)
             hessian = None
         elif start is None and (pilot := self.design.pilot()):
-            # The sample is weighted to stand for all rows, but holds only its own evidence.
+            # The sample's weights stand for all rows, so it needs a heavier penalty not to overfit.
             sampled = Objective(pilot[0], self.loss, self.alpha / pilot[1], self.data)
             start = sampled.solve(replace(control, tol=_ROUGH_TOL, on_average=True, verbose=False))
         objective = self
@@ -217,7 +217,7 @@ class _Descent:
         return Solution(coef, parameters, *report, self._objective.design, self._hessian)
 
     def _light_sensitivity(self) -> float:
-        """That of rows which alone determine a direction, and are light beside the mean weight."""
+        """The sensitivity of a row of little weight, if it alone determines a coefficient."""
         rows = self._objective.data.rows
         unevenness = rows.sum(_inverse_weight)[0] * rows.extent.weight / rows.extent.rows**2
         return linear_sensitivity(1) * math.sqrt(unevenness)

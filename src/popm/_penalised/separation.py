@@ -26,7 +26,8 @@ _TINY, _JITTER = 1e-150, 1e-14
 # A row with less curvature than this is predicted with near certainty. Without a full Hessian, a
 # separated fit stops at up to a hundredth of it.
 _CERTAIN = 1e-3
-# A score that ends this share of its size away, and at least 1, has not come back.
+# After a refit from doubled coefficients, a score that differs by 1 plus this share of its size
+# has not returned to the first fit's.
 _STAYED = 0.01
 
 

@@ -1,4 +1,4 @@
-"""How strongly learned links are pulled towards logistic ones: empirical Bayes at those links."""
+"""How strongly learned links are pulled towards logistic ones: chosen by empirical Bayes."""
 
 import math
 from typing import NamedTuple
@@ -20,7 +20,7 @@ _MOST_VOTES = 1e4
 SAME_DECIMALS = 10
 
 
-class Units(NamedTuple):
+class Observations(NamedTuple):
     """Independent rows. `noise` multiplies each one's squared gradient in the variance of a sum."""
 
     target: Array
@@ -29,7 +29,7 @@ class Units(NamedTuple):
     noise: Array
 
 
-def independent_units(sample: Block, scores: Array, data: Dataset) -> Units:
+def independent_rows(sample: Block, scores: Array, data: Dataset) -> Observations:
     """A sample's rows, merged so that weights and repeats give the same evidence.
 
     A label of weight w is w independent votes. A row of shares is one observation however heavy it
@@ -39,22 +39,24 @@ def independent_units(sample: Block, scores: Array, data: Dataset) -> Units:
     # A sample's weights stand for all rows, but it holds only its own rows' evidence.
     weights = sample.full_weights() * (len(sample) / data.rows.extent.rows)
     if sample.target.ndim == 1 or np.count_nonzero(sample.target) == len(sample):
-        return Units(sample.target, weights, scores[None], weights)
+        return Observations(sample.target, weights, scores[None], weights)
     key = scores + sample.target @ np.sqrt(np.arange(2, len(data.mass) + 2))
     _, first, unit = np.unique(key.round(SAME_DECIMALS), return_index=True, return_inverse=True)
     merged, scores = np.bincount(unit, weights), scores[first]
     place = np.unique(scores.round(SAME_DECIMALS), return_inverse=True)[1]
     lightest = np.full(len(place), np.inf)
     np.minimum.at(lightest, place, merged)
-    return Units(sample.target[first], merged, scores[None], merged * lightest[place])
+    return Observations(sample.target[first], merged, scores[None], merged * lightest[place])
 
 
 def choose_smoothing(
-    loss: CurveLoss, curves: FallingCurves, straight: Array, information: Array, units: Units
+    loss: CurveLoss, curves: FallingCurves, straight: Array, information: Array, rows: Observations
 ) -> float:
     """Infinite unless the rows show bends. `information` is theirs at the `straight` curves.
 
-    Along each principal bend, the gradient has variance ``noise + variance * curvature**2``. The
+    A bend is a change of the curves that no logistic links can match. Along each eigenvector of the
+    bends' information, the gradient at the straight curves has variance
+    ``noise + variance * curvature**2``. The
     noise is measured from the rows, since a row of shares may be worth one vote or thousands.
     """
     logistic, bends = curves.directions()
@@ -62,10 +64,10 @@ def choose_smoothing(
     bends -= np.linalg.lstsq(tied @ logistic.T, tied @ bends.T, rcond=None)[0].T @ logistic
     curvature, rotation = np.linalg.eigh(bends @ information @ bends.T)
     bends = rotation.T @ bends
-    gradient = bends @ loss.evaluate(units.target, units.weights, units.latent, straight)[1]
-    scatter = loss.scatter(units.target, units.noise, units.latent, straight)
+    gradient = bends @ loss.evaluate(rows.target, rows.weights, rows.latent, straight)[1]
+    scatter = loss.scatter(rows.target, rows.noise, rows.latent, straight)
     noise = ((bends @ scatter) * bends).sum(axis=1)
-    least = units.noise.sum() / units.weights.sum() / _MOST_VOTES
+    least = rows.noise.sum() / rows.weights.sum() / _MOST_VOTES
     dispersion = max(noise.sum() / curvature.sum(), least)
     # Where few rows lie, their own scatter can be far too small by chance.
     noise = np.maximum(noise, dispersion * curvature / 2) + 1e-12 * dispersion * curvature[-1]

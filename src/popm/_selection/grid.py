@@ -3,26 +3,25 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from scipy.stats import rankdata
+from scipy import linalg
 
-from .._typing import Array
-from .path import Path
+from .path import Path, Scores
 
 # Each at least doubles alpha or gamma, so this covers any grid that is within a factor of 4,000.
 _MOST_WIDENINGS = 12
 # A gain below this share of the score is no reason to widen the grid further.
 _PLATEAU = 1e-5
+# A fit is short of landmarks once its degrees of freedom reach this share of their number.
+_CROWDED = 1 / 3
 
 
 class Grid:
     """`path_at(gamma, closely)` gives the fits at one gamma, on few landmarks or on many."""
 
     def __init__(
-        self, path_at: Callable[[float, bool], Path], least_alpha: float, verbose: bool
+        self, path_at: Callable[[Any, bool], Path], least_alpha: float, scores: Scores
     ) -> None:
-        self._path_at, self._least_alpha, self._verbose = path_at, least_alpha, verbose
-        self._scores: dict[tuple[float, float], Array] = {}
+        self._path_at, self._least_alpha, self._scores = path_at, least_alpha, scores
         self._seen_closely: set[tuple[float, float]] = set()
         self._paths: dict[tuple[float, bool], Path] = {}
 
@@ -34,30 +33,26 @@ class Grid:
     def _add(self, alphas: list[float], gamma: float, closely: bool) -> None:
         path = self._path(gamma, closely)
         for alpha in sorted(alphas, reverse=True):
-            self._scores[alpha, gamma] = path.score(alpha)
+            self._scores.add(path, alpha, gamma)
             if closely:
                 self._seen_closely.add((alpha, gamma))
-        if self._verbose:
-            best = min(self._scores[alpha, gamma][0] for alpha in alphas)
-            print(f"popm: gamma {gamma:.4g}, {len(alphas)} alphas, loss {best:.5f}", flush=True)
 
-    @property
-    def best(self) -> tuple[float, float]:
-        """Alpha and gamma. A tie goes to the smoother model."""
-        return min(self._scores, key=lambda at: (round(self._scores[at][0], 12), -at[0], at[1]))
+    def _lacks_landmarks(self, alpha: float, gamma: float) -> bool:
+        """Whether the fit uses so many degrees of freedom that more landmarks could change it."""
+        values = linalg.eigvalsh(self._path(gamma, False).fit(0, alpha).hessian.gram).clip(0)
+        return bool((values / (values + alpha)).sum() > _CROWDED * len(values))
 
     def search(self, alphas: list[float], gammas: list[float], can_look_closer: bool) -> None:
         alphas, gammas = sorted(alphas), sorted(gammas)
         for gamma in gammas:
             self._add(alphas, gamma, False)
         self._widen(alphas, gammas, False)
-        alpha, gamma = self.best
-        if not (can_look_closer and self._path(gamma, False).lacks_landmarks(alpha)):
+        if not (can_look_closer and self._lacks_landmarks(*self._scores.best)):
             return
         # Climb on more landmarks, until all the best point's neighbours have been seen on them.
         seen = -1
         while seen < len(self._seen_closely):
-            seen, (alpha, gamma) = len(self._seen_closely), self.best
+            seen, (alpha, gamma) = len(self._seen_closely), self._scores.best
             for near in _around(gammas, gamma):
                 unseen = [a for a in _around(alphas, alpha) if (a, near) not in self._seen_closely]
                 if unseen:
@@ -67,7 +62,7 @@ class Grid:
     def _widen(self, alphas: list[float], gammas: list[float], closely: bool) -> None:
         """Extend the two lists outwards while the best lies on an edge and that pays."""
         for _ in range(_MOST_WIDENINGS):
-            (alpha, gamma), before = self.best, self._scores[self.best][0]
+            (alpha, gamma), before = self._scores.best, self._scores[self._scores.best][0]
             further = _beyond(sorted(a for a, g in self._scores if g == gamma), alpha)
             if further is not None and further >= self._least_alpha:
                 self._add([further], gamma, closely)
@@ -75,22 +70,8 @@ class Grid:
             if (further := _beyond(gammas, gamma)) is not None:
                 self._add(_around(alphas, alpha) if closely else alphas, further, closely)
                 gammas[:] = sorted([*gammas, further])
-            if before - self._scores[self.best][0] <= _PLATEAU * before:
+            if before - self._scores[self._scores.best][0] <= _PLATEAU * before:
                 break
-
-    def results(self, has_gamma: bool) -> dict[str, Any]:
-        """The scores in the form of `GridSearchCV.cv_results_`."""
-        points = sorted(self._scores)
-        table = np.array([self._scores[point] for point in points])
-        return {
-            "params": [{"alpha": a, "gamma": g if has_gamma else None} for a, g in points],
-            "param_alpha": np.array([alpha for alpha, _ in points]),
-            "param_gamma": np.array([gamma if has_gamma else np.nan for _, gamma in points]),
-            **{f"split{fold}_test_score": -column for fold, column in enumerate(table.T[2:])},
-            "mean_test_score": -table[:, 0],
-            "std_test_score": table[:, 1],
-            "rank_test_score": rankdata(table[:, 0].round(12), method="min").astype(np.int32),
-        }
 
 
 def _beyond(grid: list[float], best: float) -> float | None:

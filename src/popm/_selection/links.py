@@ -7,26 +7,21 @@ from dataclasses import replace
 import numpy as np
 
 from .._data.messages import quietly
-from .._data.rows import Block, Dataset, LocalRows
+from .._data.rows import Block, Dataset
 from .._data.target import as_shares
 from .._penalised.curves import learn_links
 from .._penalised.objective import Control, Objective
 from .._penalised.smoothing import SAME_DECIMALS
-from .._predictors.models import Model
 from .._typing import Array
+from ..metrics._losses import ranked_probability_rows
+from .sample import training_part
 
-# With this many rows for each free value, a score is too stiff to make bends out of noise.
+# With this many rows for each coefficient, a score cannot overfit enough to fake a bend.
 _ROWS_A_VALUE = 10
 # One in this many distinct scores is left out.
 _PARTS = 3
 # A gain that matters shows long before the fits converge, and so does overfitting.
 _ROUGH = Control(tol=3e-3, max_iter=60, on_average=True)
-
-
-def _errors(model: Model, rows: Block, classes: int) -> Array:
-    """Each row's ranked probability score."""
-    misses = (model.shares(rows.X) - as_shares(rows.target, classes)).cumsum(axis=1)
-    return np.square(misses).sum(axis=1)
 
 
 def gains_on_left_out_rows(
@@ -53,16 +48,12 @@ def gains_on_left_out_rows(
         return False
     out = held[ranks]
     sample = replace(sample, weights=sample.full_weights() * part)
-    train, test = sample.take(~out), sample.take(out)
-    if precomputed:  # the kernel's columns stand for all rows, so all must stay
-        assert isinstance(data.rows, LocalRows)
-        weights = np.zeros(len(data.rows.block))
-        weights[sample.full_index()[~out]] = train.full_weights()
-        train = replace(data.rows.block, weights=weights)
     with quietly():  # the fit itself gives any warning that is due
-        objective = logistic(data.part(train))
+        objective = logistic(training_part(data, sample, ~out, precomputed))
         start = objective.solve(_ROUGH)
         learned = learn_links(objective, start, objective.data, _ROUGH, smoothing).model
-    before, after = (_errors(m, test, len(data.mass)) for m in (objective.model(start), learned))
+    test = sample.take(out)
+    truth, models = as_shares(test.target, len(data.mass)), (objective.model(start), learned)
+    before, after = (ranked_probability_rows(truth, model.shares(test.X)) for model in models)
     gains = np.bincount(ranks[out], test.full_weights() * (before - after), len(held))[held]
     return bool(gains.mean() > gains.std(ddof=1) / math.sqrt(len(gains)))

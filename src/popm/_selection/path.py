@@ -1,41 +1,37 @@
-"""Held-out loss of the paper's model along a path of penalties.
+"""Held-out loss along a path of penalties, on folds or by leave-one-out."""
 
-One factorisation of the kernel serves every alpha and every fold, and each fit
-starts from its neighbour's along the path.
-"""
-
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy.stats import rankdata
 
 from .._backend.linalg import times_rows
 from .._backend.native import core, threads
-from .._data.rows import Dataset
+from .._data.rows import Block, Dataset
 from .._data.target import as_shares
 from .._families.cumulative import CumulativeLoss
+from .._penalised.designs.base import Design
 from .._penalised.designs.kernel.landmarks import PoolDesign
 from .._penalised.objective import Control, Objective, Solution
 from .._solvers.hessian import Hessian
 from .._typing import Array
-from .scoring import RowLoss
+from .scoring import DIGITS, RowLoss
+from .splits import Split
 
-# Training and test weights of the tuning rows.
-SplitWeights = tuple[Array, Array]
-
-# Held-out scores settle long before predictions reach the usual tolerance.
-_CONTROL = Control(tol=3e-4, max_iter=100, on_average=True)
 # Folds whose last Hessian is kept for the next fit: 100 MB at most.
 _KEPT_HESSIANS = 20
 _NO_HESSIAN = Hessian(*[np.zeros((0, 0))] * 4)
-# A fit is short of landmarks once its degrees of freedom reach this share of their number.
-_CROWDED = 1 / 3
 
 
 def left_out_latent(
     design: PoolDesign, loss: CumulativeLoss, solution: Solution, hessian: Hessian, alpha: float
 ) -> Array:
-    """Each row's latent score had it been left out, by one Newton step from the full fit."""
+    """Each row's latent score had it been left out, by one Newton step from the full fit.
+
+    This is the approximate leave-one-out of Rahnama Rad and Maleki (2020).
+    """
     block, parameters = design.pool, solution.parameters
     latent = times_rows(solution.coef, design.features)
     bound = loss.bind(block.target, block.weights, parameters)
@@ -55,60 +51,93 @@ def left_out_latent(
 
 
 class Path:
-    """Fits at one gamma. With no splits it scores by approximate leave-one-out."""
+    """Fits on each split, each of which starts from the last. No splits means leave-one-out.
+
+    `design_for` gives the design on the tuning `rows` under a fold's weights. Weights of 0 leave a
+    row out, so that all folds share one X.
+    """
 
     def __init__(
         self,
-        design: PoolDesign,
-        loss: CumulativeLoss,
+        design_for: Callable[[Array], Design],
         data: Dataset,
-        splits: list[SplitWeights] | None,
-        row_loss: RowLoss,
+        rows: Block,
+        splits: list[Split] | None,
+        losses: tuple[CumulativeLoss, RowLoss],
+        tol: float,
     ) -> None:
-        self._row_loss = row_loss
-        self._design, self._loss, self._splits = design, loss, splits
-        self._truth = as_shares(design.pool.target, len(data.mass))
-        designs = [design] if splits is None else [design.reweighted(w) for w, _ in splits]
-        self._folds = [(part, data.part(part.pool)) for part in designs]
-        self._known: dict[float, list[Solution]] = {}
-        self._hessians: dict[int, Hessian] = {}
+        self._rows, self._splits, (self._loss, self._row_loss) = rows, splits, losses
+        self._control = Control(tol, max_iter=100, on_average=True)
+        self._truth = as_shares(rows.target, len(data.mass))
+        trains = [np.arange(len(rows))] if splits is None else [split.train for split in splits]
+        weights = [np.bincount(at, minlength=len(rows)) * rows.full_weights() for at in trains]
+        self._folds = [(design_for(w), data.part(replace(rows, weights=w))) for w in weights]
+        self._last: dict[int, Solution] = {}
+
+    def fit(self, fold: int, alpha: float) -> Solution:
+        design, data = self._folds[fold]
+        if (start := self._last.get(fold)) is not None:
+            design = start.design
+        hessian = start.hessian if start and fold < _KEPT_HESSIANS else None
+        fit = Objective(design, self._loss, alpha, data).solve(self._control, start, hessian)
+        self._last[fold] = fit if fold < _KEPT_HESSIANS else replace(fit, hessian=_NO_HESSIAN)
+        return fit
 
     def score(self, alpha: float) -> Array:
-        """The mean and spread of the held-out loss, then each split's own."""
-        nearest = min(self._known, key=lambda other: abs(np.log(other / alpha)), default=None)
-        starts = [None] * len(self._folds) if nearest is None else self._known[nearest]
-        self._known[alpha] = [self._fit(fold, alpha, start) for fold, start in enumerate(starts)]
-        return self._score(self._known[alpha], alpha)
-
-    def lacks_landmarks(self, alpha: float) -> bool:
-        """Whether the fit uses so many degrees of freedom that more landmarks could change it."""
-        if alpha not in self._known:
-            self.score(alpha)
-        design, fit = self._folds[0][0], self._known[alpha][0]
-        values = linalg.eigvalsh(design.hessian(fit.coef, self._loss, fit.parameters).gram).clip(0)
-        return bool((values / (values + alpha)).sum() > _CROWDED * design.size)
-
-    def _fit(self, fold: int, alpha: float, start: Solution | None) -> Solution:
-        design, data = self._folds[fold]
-        objective = Objective(design, self._loss, alpha, data)
-        solution = objective.solve(_CONTROL, start, self._hessians.get(fold))
-        if fold < _KEPT_HESSIANS:
-            self._hessians[fold] = solution.hessian
-        return replace(solution, hessian=_NO_HESSIAN)  # one for each alpha and fold is too many
-
-    def _errors(self, solution: Solution, latent: Array) -> Array:
-        return self._row_loss(self._truth, self._loss.head(solution.parameters)(latent))
-
-    def _score(self, solutions: list[Solution], alpha: float) -> Array:
+        """The mean and the standard deviation of the held-out loss, then each split's own."""
         if self._splits is None:
-            fit = solutions[0]
-            hessian = self._hessians[0] = self._design.hessian(fit.coef, self._loss, fit.parameters)
-            latent = left_out_latent(self._design, self._loss, fit, hessian, alpha)
-            errors, weights = self._errors(fit, latent), self._design.pool.weights
-            mean = np.average(errors, weights=weights)
-            return np.array([mean, np.sqrt(np.average((errors - mean) ** 2, weights=weights))])
-        each = [
-            np.average(self._errors(fit, times_rows(fit.coef, self._design.features)), weights=test)
-            for fit, (_, test) in zip(solutions, self._splits, strict=True)
-        ]
+            return self._leave_one_out(alpha)
+        each = [self._held_out(self.fit(at, alpha), s.test) for at, s in enumerate(self._splits)]
         return np.array([np.mean(each), np.std(each), *each])
+
+    def _held_out(self, fit: Solution, test: Array) -> float:
+        if isinstance(fit.design, PoolDesign):  # it has every row's kernel values already
+            latent = times_rows(fit.coef, fit.design.features[test])
+        else:
+            latent = fit.design.latent(fit.coef, self._loss)(self._rows.X[test])
+        errors = self._row_loss(self._truth[test], self._loss.head(fit.parameters)(latent))
+        return float(np.average(errors, weights=self._rows.full_weights()[test]))
+
+    def _leave_one_out(self, alpha: float) -> Array:
+        fit, weights = self.fit(0, alpha), self._rows.weights
+        assert isinstance(fit.design, PoolDesign)
+        hessian = fit.design.hessian(fit.coef, self._loss, fit.parameters)
+        self._last[0] = replace(fit, hessian=hessian)
+        latent = left_out_latent(fit.design, self._loss, fit, hessian, alpha)
+        errors = self._row_loss(self._truth, self._loss.head(fit.parameters)(latent))
+        mean = np.average(errors, weights=weights)
+        return np.array([mean, np.sqrt(np.average((errors - mean) ** 2, weights=weights))])
+
+
+class Scores(dict[tuple[float, Any], Array]):
+    """What `Path.score` gave, by alpha and one other setting, which has this `name`."""
+
+    def __init__(self, name: str, verbose: bool) -> None:
+        self._name, self._verbose = name, verbose
+
+    def add(self, path: Path, alpha: float, other: Any) -> float:
+        self[alpha, other] = score = path.score(alpha)
+        if self._verbose:
+            settings = f"alpha {alpha:.3g}, {self._name} {other}"
+            print(f"popm: held-out loss {score[0]:.5f} for {settings}", flush=True)
+        return float(score[0])
+
+    @property
+    def best(self) -> tuple[float, Any]:
+        """A tie goes to the heavier penalty, and then to the setting that was scored first."""
+        return min(self, key=lambda at: (round(self[at][0], DIGITS), -at[0]))
+
+    def results(self) -> dict[str, Any]:
+        """In the form of `GridSearchCV.cv_results_`."""
+        points = sorted(self)
+        table = np.array([self[point] for point in points])
+        others = [np.nan if other is None else other for _, other in points]
+        return {
+            "params": [{"alpha": alpha, self._name: other} for alpha, other in points],
+            "param_alpha": np.array([alpha for alpha, _ in points]),
+            f"param_{self._name}": np.array(others),
+            **{f"split{fold}_test_score": -column for fold, column in enumerate(table.T[2:])},
+            "mean_test_score": -table[:, 0],
+            "std_test_score": table[:, 1],
+            "rank_test_score": rankdata(table[:, 0].round(DIGITS), method="min").astype(np.int32),
+        }

@@ -6,17 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data import DataWarning, warn
+from .._data.folds import copies_and_units, deal
 from .._data.rows import Block, Dataset
 from .._data.target import as_shares
 from .._families.precision import effective_votes, estimate_precision
 from .._predictors.models import Model
 from .._typing import Array
+from .sample import sample_rows, training_part
 
 Pilot = Callable[[Dataset], Model]
 
 # These many rows give s to about 1%. Left-out predictions cost a fit a fold, so take fewer: 3%.
-_FITTED_ROWS, LEFT_OUT_ROWS = 20_000, 3000
+_FITTED_ROWS, _LEFT_OUT_ROWS = 20_000, 3000
 _FOLDS = 5
 # Between counting rows and counting votes, so that the first pilot is never far off.
 FIRST_GUESS = 10.0
@@ -42,77 +43,66 @@ def weighted_at(data: Dataset, precision: float) -> Dataset:
 
 def precision_in_use(data: Dataset, weighting: str, precision: float | None) -> float | None:
     """The s that rows are weighed at, given this estimate of it. None if each counts once."""
+    if weighting == "votes" and data.kind == "shares":
+        raise ValueError(
+            "weighting='votes' needs counts, but Y holds shares or percents. Pass the counts, or "
+            "the numbers of votes as sample_weight with weighting='rows'"
+        )
     if data.kind != "counts" or weighting == "rows":
         return None
-    if weighting == "votes":
-        return math.inf
-    return None if data.weighted else precision or None
-
-
-def check_weighting(data: Dataset, weighting: str) -> None:
-    if weighting == "votes" and data.kind == "shares":
-        warn(
-            "weighting='votes' needs counts, but Y holds shares or percents, so each row counts "
-            "once. Pass the counts, or the numbers of votes as sample_weight with weighting='rows'",
-            DataWarning,
-        )
+    return math.inf if weighting == "votes" else precision or None
 
 
 def weighted(data: Dataset, weighting: str, precision: float | None) -> Dataset:
     """The rows as a fit with this `weighting` and this estimate of s sees them."""
-    check_weighting(data, weighting)
     precision = precision_in_use(data, weighting, precision)
     return data if precision is None else weighted_at(data, precision)
 
 
-def _left_out(data: Dataset, sample: Block, pilot: Pilot, whole: Block | None) -> Array:
-    folds = np.random.default_rng(0).permutation(len(sample)) % _FOLDS
+def _left_out(data: Dataset, sample: Block, folds: Array, pilot: Pilot, precomputed: bool) -> Array:
     predicted = np.empty((len(sample), len(data.mass)))
-    for fold in range(_FOLDS):
-        train = sample.take(folds != fold)
-        if whole is not None:
-            weights = np.zeros(len(whole))
-            weights[sample.full_index()[folds != fold]] = train.full_weights()
-            train = replace(whole, weights=weights)
-        predicted[folds == fold] = pilot(data.part(train)).shares(sample.X[folds == fold])
+    for fold in np.unique(folds):
+        model = pilot(training_part(data, sample, folds != fold, precomputed))
+        predicted[folds == fold] = model.shares(sample.X[folds == fold])
     return predicted
 
 
 def estimate(
-    data: Dataset, pilot: Pilot, parameters: int | None, whole: Block | None = None
+    data: Dataset, pilot: Pilot, parameters: int | None, precomputed: bool = False
 ) -> float | None:
     """s, or None where the rows cannot show it: labels, or too few rows with several votes.
 
     `pilot` fits some rows roughly. If it has few enough `parameters`, its errors on those rows
-    serve; otherwise rows are left out in turn. A pilot that needs every row, as a precomputed
-    kernel does, gets `whole` with weights of 0.
+    serve; otherwise rows are left out in turn.
     """
     if data.kind == "labels":
         return None
     (rows, _), classes = data.rows.extent, len(data.mass)
     used = (parameters or math.inf) / (min(rows, _FITTED_ROWS) * (classes - 1))
     in_sample = used <= 0.25  # beyond that, degrees of freedom are too rough a correction
-    sample = data.rows.sample(_FITTED_ROWS if in_sample else LEFT_OUT_ROWS)
-    # The loss is a sum, so with weights of the usual size alpha keeps its strength for each row.
-    given = sample.full_weights() * len(sample) / rows
+    sample = sample_rows(data, _FITTED_ROWS if in_sample else _LEFT_OUT_ROWS)
+    given = sample.full_weights()
     totals, observed = sample.extras.get("totals"), as_shares(sample.target, classes)
     telling = observed.max(axis=1) < 1 if totals is None else totals > 1
-    if telling.sum() < _FOLDS:
+    folds = (
+        None if in_sample else deal(copies_and_units(sample)[1], _FOLDS, np.random.default_rng(0))
+    )
+    if telling.sum() < _FOLDS or (folds is not None and not folds.any()):
         return None
     precision = FIRST_GUESS
     for _ in range(_MOST_ROUNDS if in_sample else 2):
-        block = replace(sample, weights=given)
-        if totals is not None and not data.weighted:
+        block = sample
+        if totals is not None:
             information = _information(block, precision)
             block = replace(block, weights=information * given.sum() / information.sum())
-        if in_sample:
+        if folds is None:
             predicted = pilot(data.part(block)).shares(sample.X)
         else:
-            predicted = _left_out(data, block, pilot, whole)
+            predicted = _left_out(data, block, folds, pilot, precomputed)
         inflation = 1 / (1 - used) if in_sample else 1.0
         before = precision
         precision = estimate_precision(observed, predicted, given, totals, inflation)
-        if totals is None or data.weighted:
+        if totals is None:
             break
         change = effective_votes(totals, precision) / effective_votes(totals, before)
         if change.max() < (1 + _SETTLED) * change.min():

@@ -13,6 +13,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import has_fit_parameter
 
 from .._data import check_parameters, check_same_order, check_weights
 from .._data.frames import is_lazy, library_of, take_rows
@@ -108,8 +109,10 @@ def _take(table: Table, rows: Array) -> Table:
 
 
 def _run_fold(
-    where: str, estimator: Any, scorer: Any, X: Table, Y: Table, weights: Any, fold: Any
+    where: str, estimator: Any, scorer: Any, tables: tuple[Table, ...], fold: Any
 ) -> tuple[float, float]:
+    X, Y, weights, groups = tables
+
     def take(rows: Array, weight_name: str) -> tuple[Table, Table, dict[str, Array]]:
         features = _take(X, rows)
         if get_tags(estimator).input_tags.pairwise:
@@ -120,6 +123,8 @@ def _run_fold(
     train, test = fold
     try:
         features, target, weighting = take(train, weight_argument(estimator))
+        if groups is not None and has_fit_parameter(estimator, "groups"):
+            weighting["groups"] = _take(groups, train)
         start = perf_counter()
         model = clone(estimator).fit(features, target, **weighting)
         seconds = perf_counter() - start
@@ -158,7 +163,8 @@ def compare(
     sample_weight : array of shape (n,), optional
         Used both to fit and to score. A pipeline gives it to its last step.
     groups : array of shape (n,), optional
-        For the splitter. If `cv` is a number, each group is kept within one fold.
+        For the splitter, and for each estimator whose `fit` takes them. If `cv` is a
+        number, each group is kept within one fold.
     classes : list, optional
         The classes from lowest to highest, for each estimator that has none of its own.
     random_state : int or None, default=0
@@ -192,8 +198,9 @@ def compare(
     folds, scorer = _folds(cv, X, Y, groups, random_state), get_scorer(scoring)
     order = cache(lambda: agree([summary], classes)[0].tolist())  # any doubt is raised once
     prepared = {name: _with_classes(model, order) for name, model in estimators.items()}
+    tables = X, Y, weights, groups
     results = Parallel(n_jobs=n_jobs)(
-        delayed(_run_fold)(f"{name!r} on fold {number}", model, scorer, X, Y, weights, fold)
+        delayed(_run_fold)(f"{name!r} on fold {number}", model, scorer, tables, fold)
         for name, model in prepared.items()
         for number, fold in enumerate(folds)
     )

@@ -21,8 +21,10 @@ _LENGTH = 0.25
 
 @lru_cache(maxsize=1)
 def _prior(count: int, size: int) -> tuple[Array, Array, Array]:
-    """Its precision over the free values, of which levels go free. Then the Cholesky factors of
-    the log slopes' correlations across curves and along them."""
+    """The prior's precision matrix, and Cholesky factors of its two correlation matrices.
+
+    Only the log slopes are penalised, and not the levels. They correlate across and along curves.
+    """
     places = np.arange(size - 1) / (size - 1)
     across = _SHARED + (1 - _SHARED) * np.eye(count)
     along = np.exp(-abs(places[:, None] - places) / _LENGTH)
@@ -108,7 +110,7 @@ class CurvePenalty:
         return loss, self.curves.pull_back(derivatives, by_coefficient) + pull
 
     def curvature(self, derivatives: Array, of_loss: Array) -> Array:
-        """Gauss and Newton's, by the free values, from the loss's by the coefficients."""
+        """The Gauss-Newton Hessian by the free values, from the loss's by the coefficients."""
         half = self.curves.pull_back(derivatives, of_loss + self.anchors.T @ self.anchors)
         return self.curves.pull_back(derivatives, half.T) + self.prior
 

@@ -28,7 +28,7 @@ from .collinearity import finds_null_vector, null_space
 from .low_rank import basis_of, sketched
 from .scaling import standardizer
 
-# Beyond this many, a full Hessian may cost more than the whole fit, so a low-rank one goes first.
+# With more features a full Hessian may cost more than the whole fit, so a low-rank one goes first.
 _SKETCH_FROM = 400
 # Beyond this many there is never a full Hessian: each copy would take over 72 MiB.
 MOST_FULL = 3072
@@ -142,7 +142,7 @@ class LinearDesign(Design):
         self._sample = self._typical_sample(_ROWS_A_RANK * self._rank)
 
     def _cost_of_more(self) -> float:
-        """That of the next better Hessian, in evaluations."""
+        """What the next better Hessian would cost, in evaluations of the loss."""
         count, rows = self.size, self.rows.extent.rows
         if not self._can_be_full:
             return np.inf
@@ -194,13 +194,13 @@ class LinearDesign(Design):
             if self._basis is not None:
                 gram, cross = self._basis @ gram @ self._basis.T, cross @ self._basis.T
             return Hessian(gram, cross, inner, coupling)
-        # Rows lie mostly along the leading directions, so they probe them better than noise does.
+        # Sketch with rows of X, which lie nearer the leading eigenvectors than random vectors do.
         X = self._sample.sample(max(self._rank, 1)).X[: self._rank]
         basis = basis_of(sums.algebra(X).standardised(X, self.inputs))
         hessian = sketched(basis, self._sample.sum(sums.hessian, *arguments, basis), self._rough)
         if not self.is_collinear:
             return hessian
-        # Steps in the penalty's own metric keep the norm least.
+        # With a diagonal in proportion to the penalty, the solver finds the minimum-norm solution.
         return hessian._replace(diagonal=self.penalty * np.mean(hessian.diagonal / self.penalty))
 
     def few_rows(self) -> FewRows | None:

@@ -14,8 +14,8 @@ from ..._predictors.latent import LinearLatent
 from ..._typing import Array
 from .base import Evaluation
 
-# A column with zeros in more of the weight than this has a mean within ten times its spread, so
-# the algebra cancels little. Fuller columns, such as timestamps, are centred beforehand.
+# A column with zeros in more of the weight than this has a mean within ten standard deviations
+# of 0, so few digits cancel. Fuller columns, such as timestamps, are centred beforehand.
 _FEW_ZEROS = 0.01
 # Rounding in a sum of weights, relative to their total.
 _WEIGHT_NOISE = 1e-13

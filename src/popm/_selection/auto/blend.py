@@ -1,4 +1,7 @@
-"""Weights for a blend of candidates, by forward selection on their held-out predictions."""
+"""Weights for a blend of candidates, from their held-out predictions.
+
+The method is ensemble selection with replacement (Caruana and others, 2004).
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
@@ -8,9 +11,8 @@ from scipy.special import logit
 
 from ..._predictors.heads import between
 from ..._typing import Array
-from ..scoring import RowLoss
+from ..scoring import DIGITS, RowLoss
 from .candidates import Candidate
-from .search import DIGITS
 
 # From outputs of shape (candidates, rows, columns) to losses of shape (candidates, rows).
 Losses = Callable[[Array], Array]

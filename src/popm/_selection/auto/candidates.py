@@ -1,37 +1,33 @@
 """The models that the automatic search can try. A new kind needs only `Candidate`'s methods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 import numpy as np
 
 from ..._data.rows import Block, Dataset, LocalRows
-from ..._families.base import Loss
+from ..._families.base import Loss, function_count
 from ..._families.cumulative import CumulativeLoss
 from ..._families.per_threshold import ThresholdLoss
+from ..._penalised.curves import learn_links
 from ..._penalised.designs.base import Design
 from ..._penalised.designs.kernel.exact import exact_design
 from ..._penalised.designs.kernel.gram import Gram, Space
 from ..._penalised.designs.kernel.sparse import SparseGram
 from ..._penalised.designs.linear import LinearDesign
 from ..._penalised.designs.scaling import identity, standardizer
+from ..._penalised.objective import Objective, Solution
 from ..._predictors.kernel import InputMap, Kernel
+from ..._predictors.models import LatentModel
 from ..._predictors.wide import Projection
-from ..sample import tuning_rows
+from ..sample import sample_rows
 from .inputs import METRIC_ROWS, learn_metric, rank_inputs, warped_inputs
 from .projections import components, screened, sparse_columns
-
-if TYPE_CHECKING:
-    from .trainer import Trainer
+from .trainer import FEW_LANDMARKS, MANY_LANDMARKS, Trainer
 
 # About the best values for a Matérn kernel on real tables of shares.
 ALPHA, GAMMA = 0.1, 0.3
-
-# On real tables these rank kernels, widths and metrics as an exact fit does. The second number
-# serves wide tables, and fits that turn out too rich for the first.
-FEW_LANDMARKS, MANY_LANDMARKS = 128, 256
 
 _PROJECTIONS = {"components": components, "screened": screened, "screened ranks": screened}
 _INPUTS = {
@@ -41,33 +37,19 @@ _INPUTS = {
 }
 
 
-class Basis(NamedTuple):
-    """A design, the rows as it sees them, and the projection that made them so."""
-
-    design: Design
-    data: Dataset
-    projection: Projection | None = None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Candidate(ABC):
-    """A model's settings, in units that carry over to other rows.
-
-    `alpha` is per unit of a row's weight, and `gamma` per unit of the features' total variance.
-    """
+    """A model's settings."""
 
     loss: str = "likelihood"  # which is the paper's; "log" and "maec" are by threshold
-    deviation: float = 0.0
-    alpha: float = ALPHA
-    learned_links: bool = False
 
     @abstractmethod
-    def basis(self, trainer: "Trainer") -> Basis:
-        """Its design on the trainer's rows."""
+    def fit(self, trainer: Trainer) -> LatentModel:
+        """A predictor, from the trainer's rows."""
 
     @abstractmethod
-    def form(self, trainer: "Trainer") -> dict[str, Any]:
-        """Its kernel, gamma, features and metric, for people to read."""
+    def describe(self, trainer: Trainer) -> dict[str, Any]:
+        """Its entry in ``chosen_``."""
 
     @abstractmethod
     def growth(self, rows: float, landmarks: float) -> float:
@@ -76,24 +58,73 @@ class Candidate(ABC):
     @property
     def is_plain(self) -> bool:
         """Whether its score can be averaged with others' under one set of logistic links."""
-        return not self.learned_links
+        return False
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A design, the rows as it sees them, the projection that made them so, and the fits on it."""
+
+    design: Design
+    data: Dataset
+    projection: Projection | None = None
+    last: dict[Loss, Solution] = field(default_factory=dict)
+    models: dict[Candidate, LatentModel] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PenalisedCandidate(Candidate):
+    """A penalised fit on a design, in units that carry over to other rows.
+
+    `alpha` is per unit of a row's weight, and `gamma` per unit of the features' total variance.
+    """
+
+    deviation: float = 0.0
+    alpha: float = ALPHA
+    learned_links: bool = False
+
+    @abstractmethod
+    def basis(self, trainer: Trainer) -> Basis:
+        """Its design on the trainer's rows."""
+
+    @abstractmethod
+    def form(self, trainer: Trainer) -> dict[str, Any]:
+        """Its kernel, gamma, features and metric, for people to read."""
 
     @property
-    def basis_key(self) -> Hashable:
-        """All that its basis depends on."""
-        return replace(self, loss="", deviation=0.0, alpha=ALPHA, learned_links=False)
+    def is_plain(self) -> bool:
+        return not self.learned_links
 
-    def loss_for(self, classes: int) -> Loss:
+    def fit(self, trainer: Trainer) -> LatentModel:
+        shape = replace(self, loss="", deviation=0.0, alpha=ALPHA, learned_links=False)
+        basis = trainer.kept(shape, lambda: self.basis(trainer))
+        if self not in basis.models:
+            loss = self.loss_for(trainer)
+            objective = Objective(basis.design, loss, self.alpha_for(trainer), basis.data)
+            start = basis.last.get(loss)
+            solution = objective.solve(trainer.control, start, start.hessian if start else None)
+            basis.last[loss] = solution
+            if self.learned_links:
+                model = learn_links(objective, solution, basis.data, trainer.control).model
+            else:
+                model = objective.model(solution)
+            basis.models[self] = replace(model, projection=basis.projection)
+        return basis.models[self]
+
+    def alpha_for(self, trainer: Trainer) -> float:
+        return self.alpha * trainer.resources.mean_weight
+
+    def loss_for(self, trainer: Trainer) -> Loss:
         if self.loss == "likelihood":
             return CumulativeLoss()
-        return ThresholdLoss(classes - 1, self.deviation, self.loss == "maec")
+        return ThresholdLoss(len(trainer.data.mass) - 1, self.deviation, self.loss == "maec")
 
-    def describe(self, trainer: "Trainer") -> dict[str, Any]:
+    def describe(self, trainer: Trainer) -> dict[str, Any]:
         return self.form(trainer) | {
             "loss": self.loss,
             "deviation": self.deviation,
             "links": "learned" if self.learned_links else "logit",
-            "alpha": self.alpha * trainer.mean_weight,
+            "alpha": self.alpha_for(trainer),
         }
 
     def check(self) -> None:
@@ -103,14 +134,14 @@ class Candidate(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearCandidate(Candidate):
+class LinearCandidate(PenalisedCandidate):
     standardize: bool = True
 
-    def basis(self, trainer: "Trainer") -> Basis:
+    def basis(self, trainer: Trainer) -> Basis:
         design = LinearDesign(trainer.data.rows, standardize=self.standardize, unpenalised=False)
         return Basis(design, trainer.data)
 
-    def form(self, trainer: "Trainer") -> dict[str, Any]:
+    def form(self, trainer: Trainer) -> dict[str, Any]:
         features = "standardized" if self.standardize else "raw"
         return {"kernel": "linear", "gamma": None, "features": features, "metric": "isotropic"}
 
@@ -123,7 +154,7 @@ def _projected(block: Block, projection: Projection) -> Block:
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelCandidate(Candidate):
+class KernelCandidate(PenalisedCandidate):
     """With a `parent`, inputs are the parent's, stretched by a `metric` learned from its fit."""
 
     kernel: str = "matern32"
@@ -143,18 +174,18 @@ class KernelCandidate(Candidate):
     def _metrics(self) -> list[str]:
         return [] if self.parent is None else [*self.parent._metrics(), self.metric]
 
-    def _projection(self, pilot: "Trainer") -> Projection | None:
+    def _projection(self, pilot: Trainer) -> Projection | None:
         learn = _PROJECTIONS.get(self.features)
         return pilot.learned(learn, lambda: learn(pilot.block)) if learn else None
 
-    def inputs(self, pilot: "Trainer") -> InputMap:
+    def inputs(self, pilot: Trainer) -> InputMap:
         projection = self._projection(pilot)
 
         def learn() -> InputMap:
             if self.parent is not None:
                 sample = pilot.data.rows.sample(METRIC_ROWS)
                 sample = _projected(sample, projection) if projection else sample
-                return learn_metric(pilot.fit(self.parent), sample, self.metric == "full")
+                return learn_metric(self.parent.fit(pilot), sample, self.metric == "full")
             if projection and self.features == "screened ranks":
                 return rank_inputs(_projected(pilot.block, projection))
             if projection:
@@ -163,20 +194,21 @@ class KernelCandidate(Candidate):
 
         return pilot.learned((self.features, self.metric, self.parent), learn)
 
-    def _gamma(self, pilot: "Trainer") -> float:
+    def _gamma(self, pilot: Trainer) -> float:
         if self.parent is not None:  # a metric keeps the total variance
             return replace(self.parent, gamma=self.gamma)._gamma(pilot)
         varying = int(np.count_nonzero(self.inputs(pilot).scale))
         return self.gamma / max(varying, 1)
 
-    def basis(self, trainer: "Trainer") -> Basis:
+    def basis(self, trainer: Trainer) -> Basis:
         data, pilot = trainer.data, trainer.pilot
         if projection := self._projection(pilot):
             data = replace(data, rows=data.rows.map(_projected, projection))
         space = Space(Kernel(self.kernel, self._gamma(pilot)), self.inputs(pilot))
-        return Basis(trainer.kernel_design(self, space, data.rows), data, projection)
+        size = self.landmarks, self.alpha_for(trainer), function_count(self.loss_for(trainer))
+        return Basis(trainer.kernel_design(space, data.rows, *size), data, projection)
 
-    def form(self, trainer: "Trainer") -> dict[str, Any]:
+    def form(self, trainer: Trainer) -> dict[str, Any]:
         return {
             "kernel": self.kernel,
             "gamma": self._gamma(trainer.pilot),
@@ -197,7 +229,7 @@ class KernelCandidate(Candidate):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SparseKernelCandidate(Candidate):
+class SparseKernelCandidate(PenalisedCandidate):
     """A kernel on all sparse columns. A rare column is in few rows, so each row is a centre."""
 
     gamma: float = GAMMA
@@ -209,14 +241,14 @@ class SparseKernelCandidate(Candidate):
     def _gamma(self, variance: float) -> float:
         return self.gamma / (float(variance) or 1.0)
 
-    def basis(self, trainer: "Trainer") -> Basis:
-        block = tuning_rows(trainer.data, trainer.exact_rows)
+    def basis(self, trainer: Trainer) -> Basis:
+        block = sample_rows(trainer.data, trainer.resources.exact_rows)
         columns, scale, variances = sparse_columns(block)
         gram = SparseGram(block, columns, scale, self._gamma(variances.sum()))
-        design = exact_design(cast(Gram, gram), block, self.alpha * trainer.mean_weight)
+        design = exact_design(cast(Gram, gram), block, self.alpha_for(trainer))
         return Basis(design, trainer.data.part(block))
 
-    def form(self, trainer: "Trainer") -> dict[str, Any]:
+    def form(self, trainer: Trainer) -> dict[str, Any]:
         gamma = self._gamma(sparse_columns(trainer.pilot.block)[2].sum())
         return {"kernel": "matern32", "gamma": gamma, "features": "raw", "metric": "isotropic"}
 

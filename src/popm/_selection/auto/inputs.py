@@ -50,6 +50,7 @@ def _gradient_products(model: LatentModel, points: Array, weights: Array, full: 
 def learn_metric(model: LatentModel, sample: Block, full: bool) -> InputMap:
     """The model's inputs, stretched along the directions in which its predictions change.
 
+    This is a step of the recursive feature machine (Radhakrishnan and others, 2024).
     The total variance stays, so gamma keeps its meaning.
     """
     assert isinstance(model.latent, KernelLatent)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._data.rows import Dataset
+from ..._penalised.designs.kernel.choice import AUTO_LANDMARKS
 from ..._penalised.designs.kernel.exact import exact_bytes
 from ..._penalised.objective import Control
 from ..._predictors.heads import CurveHead, OrderedHead
@@ -15,13 +16,13 @@ from ..._predictors.latent import LatentBlend
 from ..._predictors.models import Blend, LatentModel
 from ..._typing import Array
 from ..clock import Clock
-from ..sample import tuning_rows
+from ..sample import sample_rows
 from ..weighting import weighted_at
 from .account import in_words
-from .candidates import FEW_LANDMARKS, Candidate
+from .candidates import Candidate
 from .problem import Problem
 from .selection import VALIDATION_ENDS
-from .trainer import MOST_LANDMARKS, FinalTrainer, Trainer
+from .trainer import FEW_LANDMARKS, FinalTrainer, Trainer
 
 # Members are stopped well within their statistical error, not at the optimum's last digits.
 _CLOSE = Control(tol=2e-3, max_iter=200, on_average=True)
@@ -49,7 +50,7 @@ class Members:
             self._data = data if precision is None else weighted_at(data, precision)
         rows, budget = self._data.rows.extent.rows, problem.resources.memory_budget_mb * 2**20
         exact = rows <= _EXACT_ROWS and exact_bytes(rows, len(data.mass) - 1) <= budget
-        detail = np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, MOST_LANDMARKS / FEW_LANDMARKS)
+        detail = np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, AUTO_LANDMARKS / FEW_LANDMARKS)
         self._size = rows, _EXACT_DETAIL if exact else float(detail)
         self._full = self._trainer(self._data, None if exact else float(detail))
 
@@ -73,17 +74,17 @@ class Members:
     def _fit_within(self, member: Candidate, seconds: float) -> LatentModel:
         """As well as `seconds` allow. A rough fit tells the pace, and is the last resort."""
         start = self._clock.elapsed
-        rough = self._pilot.fit(member)
+        rough = member.fit(self._pilot)
         spent = max(self._clock.elapsed - start, 1e-9)
         rows, detail = self._size_within(member, seconds / spent - 1)
         if (rows, detail) == self._size:
-            return self._full.fit(member)
+            return member.fit(self._full)
         if rows < len(self._pilot.block):
             return rough
         data = self._data
         if rows < data.rows.extent.rows:
-            data = data.part(tuning_rows(data, rows))
-        return self._trainer(data, detail).fit(member)
+            data = data.part(sample_rows(data, rows))
+        return member.fit(self._trainer(data, detail))
 
     def fit(self, weights: dict[Candidate, float]) -> dict[Candidate, LatentModel]:
         """The members' models. The lightest are left out if time runs out."""
@@ -94,7 +95,7 @@ class Members:
             if models and seconds < 0:
                 break
             if math.isinf(seconds):
-                models[member] = self._full.fit(member)
+                models[member] = member.fit(self._full)
             else:
                 models[member] = self._fit_within(member, seconds)
             share = np.interp(len(models), [0, len(weights)], [VALIDATION_ENDS, 1])

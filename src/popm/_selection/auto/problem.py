@@ -8,16 +8,16 @@ from scipy.sparse import csr_array, issparse
 
 from ..._backend.memory import require_memory
 from ..._data.rows import Block, Dataset, LocalRows
+from ..._data.target import as_shares
 from ..._encoding.fitting import Encoded
 from ..._penalised.designs.outliers import FLATTENS, find_outlier
 from ..._penalised.designs.scaling import standardizer
-from ..._typing import Array
-from ..splits import Split, tuning_items
+from ..._typing import Table
+from ..splits import Split, count_units, make_splits, tuning_rows
 from ..weighting import weighted_at
-from .candidates import MANY_LANDMARKS
 from .search import Fold
 from .stages import WIDE
-from .trainer import Resources, Trainer
+from .trainer import MANY_LANDMARKS, Resources, Trainer
 
 # More rows than these hardly change the choice. Wide tables get fewer, down to the second number.
 _TUNING_ROWS, _FEWEST_TUNING_ROWS = 6000, 500
@@ -27,6 +27,10 @@ _COPIES = 8
 _SPARSE_SHARE = 0.1
 # Designs that a fold keeps, memory allowing. Later stages come back to about so many.
 _KEPT_DESIGNS = 8
+# With fewer units there is nothing to validate on, and with up to the second number each is a fold.
+_FEWEST_UNITS, _LEAVE_ONE_OUT = 4, 10
+# Five folds waste fewer rows and three take less time. From here on, time matters more.
+_MANY_UNITS = 600
 
 
 def wants_sparse(data: Dataset, memory_budget_mb: float) -> bool:
@@ -56,11 +60,10 @@ def _block_stored_as(block: Block, sparse: bool) -> Block:
 
 @dataclass(frozen=True)
 class Problem:
-    """All rows (`data`), and those to tune on (`block`), each of which is about one of `items`."""
+    """All rows (`data`), and those to tune on (`block`)."""
 
     data: Dataset
     block: Block
-    items: Array
     is_whole: bool  # whether `block` stands for every row
     encoded: Encoded | None
     resources: Resources
@@ -74,13 +77,24 @@ class Problem:
         if not sparse:
             room = budget_mb * 2**20 / (8 * data.rows.n_features * _COPIES)
             size = min(size, max(int(room), _FEWEST_TUNING_ROWS))
-        block, items = tuning_items(data, size)
+        block = tuning_rows(data, size)
+        X = block.X if sparse else np.ascontiguousarray(block.X, dtype=np.float64)
+        block = replace(block, X=X, target=as_shares(block.target, len(data.mass)))
         resources = Resources(float(block.full_weights().mean()), seed, budget_mb)
-        return cls(data, block, items, data.rows.extent.rows <= size, encoded, resources)
+        return cls(data, block, data.rows.extent.rows <= size, encoded, resources)
 
     @property
     def sparse(self) -> bool:
         return issparse(self.block.X)
+
+    def splits(self, cv: Any, X: Table) -> list[Split]:
+        """None at all if there is too little to validate on. The first have most to train on."""
+        block, count = self.block, count_units(self.block)
+        if cv is None and count < _FEWEST_UNITS and "groups" not in block.extras:
+            return []
+        folds = count if count <= _LEAVE_ONE_OUT else 3 if count > _MANY_UNITS else 5
+        splits = make_splits(cv, self.data, block, self.resources.seed, folds, X)
+        return sorted(splits, key=lambda split: -len(split.train))
 
     def has_outliers(self) -> bool:
         """Sparse columns are not standardised, so far values matter less there."""

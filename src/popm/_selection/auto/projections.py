@@ -73,8 +73,10 @@ def screened(block: Block, count: int = _SCREENED) -> Projection:
     else:
         distances = inputs(X)
         np.abs(distances, out=distances)
-        spread = np.sqrt(np.maximum(1 - (weights @ distances / weights.sum()) ** 2, _FAINT))
-        strengths = np.maximum(strengths, np.linalg.norm(residuals @ distances, axis=0) / spread)
+        deviations = np.sqrt(np.maximum(1 - (weights @ distances / weights.sum()) ** 2, _FAINT))
+        strengths = np.maximum(
+            strengths, np.linalg.norm(residuals @ distances, axis=0) / deviations
+        )
     kept = np.sort(np.argsort(-strengths, kind="stable")[:count])
     return Projection(columns[kept], LinearLatent(shift[kept], np.diag(scale[kept])))
 

@@ -54,8 +54,9 @@ def read_table(
     encoded = fit_encoding(
         frame, block.target, weighed.block.weights, block.extras.get("groups"), seed
     )
-    units = {"units": encoded.units} if encoded.supervised else {}
-    rows = LocalRows(replace(block, X=encoded.matrix, extras={**block.extras, **units}))
+    rows = LocalRows(
+        replace(block, X=encoded.matrix, extras={**block.extras, "units": encoded.units})
+    )
     return replace(data, rows=rows, feature_names=frame.names), encoded
 
 

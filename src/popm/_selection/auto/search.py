@@ -8,11 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from ..._typing import Array
-from ..scoring import RowLoss
-from .candidates import GAMMA, Candidate, KernelCandidate, SparseKernelCandidate
+from ..scoring import DIGITS, RowLoss
+from .candidates import GAMMA, Candidate, KernelCandidate, PenalisedCandidate, SparseKernelCandidate
 from .trainer import Trainer
 
-_Any = TypeVar("_Any", bound=Candidate)
+_Any = TypeVar("_Any", bound=PenalisedCandidate)
+_Scored = TypeVar("_Scored", bound=Candidate)
 _Kernel = TypeVar("_Kernel", KernelCandidate, SparseKernelCandidate)
 
 # Near its least, held-out loss changes by under 1% over a step: half a decade of alpha, or this
@@ -24,8 +25,6 @@ _ALPHA_STEPS = range(-12, 11)
 _NOISE = 0.1
 # Steps of gamma in one direction: a factor of 27, beyond which a kernel is linear or a spike.
 _MOST_GAMMA_STEPS = 3
-# Scores are rounded, so that noise in the last digits cannot break a tie.
-DIGITS = 10
 
 
 class OutOfTime(Exception):
@@ -41,7 +40,7 @@ class Fold:
     rows: Array
 
     def predict(self, candidate: Candidate) -> Array:
-        return self.trainer.fit(candidate).shares(self.X)
+        return candidate.fit(self.trainer).shares(self.X)
 
 
 class Search:
@@ -81,7 +80,7 @@ class Search:
         """Whether `new` beats `old` by more than noise would, and by this share."""
         return self.score(old) * (1 - max(share, self._least_gain)) > self.score(new)
 
-    def best(self, candidates: Iterable[_Any]) -> _Any:
+    def best(self, candidates: Iterable[_Scored]) -> _Scored:
         return min(candidates, key=self.score)
 
     def best_kernel(self) -> KernelCandidate:

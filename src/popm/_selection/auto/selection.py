@@ -14,7 +14,7 @@ from ..splits import Split
 from ..weighting import precision_in_use
 from .account import in_words
 from .blend import FEW_ROWS, Blender
-from .candidates import Candidate, LinearCandidate
+from .candidates import Candidate, LinearCandidate, PenalisedCandidate
 from .problem import Problem
 from .search import Fold, OutOfTime, Search
 from .stages import STAGES, Task
@@ -45,6 +45,10 @@ class Choice:
     held_out: dict[Candidate, float]
     loss: float = math.nan
     precision: float | None = None
+
+
+def _without_alpha(candidate: Candidate) -> Candidate:
+    return replace(candidate, alpha=1.0) if isinstance(candidate, PenalisedCandidate) else candidate
 
 
 class Selection:
@@ -117,7 +121,7 @@ class Selection:
         """What a blend is chosen from. On many rows, each form's best penalty is enough."""
         pool = sorted(search.scores, key=search.score)
         if len(search.rows) >= FEW_ROWS:
-            pool = list({replace(c, alpha=1.0): c for c in reversed(pool)}.values())
+            pool = list({_without_alpha(c): c for c in reversed(pool)}.values())
         return {candidate: search.held_out[candidate] for candidate in pool}
 
     def _contenders(self, search: Search) -> list[Candidate]:
@@ -140,7 +144,7 @@ class Selection:
             classes=block.target.shape[1],
             sparse=self._problem.sparse,
             outliers=self._problem.has_outliers(),
-            exact_kernel=self._problem.data.rows.extent.rows <= trainer.exact_rows,
+            exact_kernel=self._problem.data.rows.extent.rows <= trainer.resources.exact_rows,
             monotone=self._blender.monotone,
             loss="maec" if self._scoring == "maec" else "log",
             contenders=self._contenders,
@@ -192,7 +196,7 @@ class Selection:
             return mean(blender.row_losses(members, held_out, truth))
 
         loss = loss_of(blend)
-        half = np.unique(self._problem.items[rows], return_inverse=True)[1] % 2 == 0
+        half = np.unique(self._problem.block.extras["units"][rows], return_inverse=True)[1] % 2 == 0
         if not half.all():
             loss = max(loss, mean(blender.fair_losses(held_out, truth, weights, half)))
         if all(member.loss != "maec" for member in blend):

@@ -11,16 +11,16 @@ from typing import NamedTuple, TypeVar
 
 from ..._penalised.curves import MOST_CLASSES
 from .candidates import (
-    FEW_LANDMARKS,
-    MANY_LANDMARKS,
     Candidate,
     KernelCandidate,
     LinearCandidate,
+    PenalisedCandidate,
     SparseKernelCandidate,
 )
 from .search import Search, narrowed, penalised
+from .trainer import FEW_LANDMARKS, MANY_LANDMARKS
 
-_Any = TypeVar("_Any", bound=Candidate)
+_Any = TypeVar("_Any", bound=PenalisedCandidate)
 
 # Penalties to walk from. The first linear one is never far off, and so serves if time is up.
 _LINEAR_ALPHAS, _KERNEL_ALPHAS = (10.0, 1000.0, 0.1), (10.0, 1.0, 0.1)
@@ -164,7 +164,9 @@ def smoothness(search: Search, task: Task) -> None:
 
 
 def losses(search: Search, task: Task) -> None:
-    forms = [c for c in task.contenders(search) if not isinstance(c, LinearCandidate)]
+    forms = [
+        c for c in task.contenders(search) if isinstance(c, KernelCandidate | SparseKernelCandidate)
+    ]
     first = search.best_kernel()
     best = search.tune_alpha(replace(first, loss=task.loss, deviation=task.deviation))
     others = [penalised(replace(first, loss="likelihood", deviation=0.0), -1)]
@@ -181,7 +183,9 @@ def losses(search: Search, task: Task) -> None:
 def links(search: Search, task: Task) -> None:
     if task.rows < _FEWEST_ROWS or task.classes > MOST_CLASSES:
         return
-    scored = [c for c in search.scores if c.loss == "likelihood"]
+    scored = [
+        c for c in search.scores if isinstance(c, PenalisedCandidate) and c.loss == "likelihood"
+    ]
     for kind in (LinearCandidate, KernelCandidate):
         best = search.best(c for c in scored if isinstance(c, kind))
         bent = replace(best, learned_links=True)

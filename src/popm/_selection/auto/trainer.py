@@ -1,28 +1,25 @@
-"""Fits candidates on one set of rows, and shares the work that they have in common."""
+"""The rows that candidates are fitted on, how closely, and the work that those fits share."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
 
 from ..._data.rows import Block, Dataset, LocalRows, Rows
-from ..._families.base import Loss, function_count
-from ..._penalised.curves import learn_links
 from ..._penalised.designs.base import Design
-from ..._penalised.designs.kernel.choice import Sizing
+from ..._penalised.designs.kernel.choice import AUTO_LANDMARKS, Sizing
 from ..._penalised.designs.kernel.gram import Space
-from ..._penalised.objective import Control, Objective, Solution
-from ..._predictors.models import LatentModel
-from .candidates import MANY_LANDMARKS, Basis, Candidate, KernelCandidate
+from ..._penalised.objective import Control
 from .design import SearchDesign
 
-_Learned = TypeVar("_Learned")
+_Made = TypeVar("_Made")
 
 # Enough to rank candidates: their held-out scores settle long before their coefficients.
 ROUGH = Control(tol=3e-3, max_iter=40, on_average=True)
-# Within 0.2% of the exact model's error on real tables.
-MOST_LANDMARKS = 1000
+# On real tables these rank kernels, widths and metrics as an exact fit does. The second number
+# serves wide tables, and fits that turn out too rich for the first.
+FEW_LANDMARKS, MANY_LANDMARKS = 128, 256
 # An exact fit needs about this many bytes for each pair of rows.
 _BYTES_A_PAIR = 8
 
@@ -35,32 +32,21 @@ class Resources:
     seed: int
     memory_budget_mb: float
 
-
-@dataclass(frozen=True)
-class _Shared:
-    """A basis, the last solution on it for each loss, and the models that came of it."""
-
-    basis: Basis
-    solutions: dict[Loss, Solution] = field(default_factory=dict)
-    models: dict[Candidate, LatentModel] = field(default_factory=dict)
+    @property
+    def exact_rows(self) -> int:
+        """As many as an exact kernel may have."""
+        return max(MANY_LANDMARKS, int(np.sqrt(self.memory_budget_mb * 2**20 / _BYTES_A_PAIR)))
 
 
 class Trainer:
-    """Rough fits on rows in memory. It keeps the last `kept` designs, with their solutions.
-
-    Whatever is learned from the rows, such as a metric, is learned by `pilot`, here itself.
-    """
+    """Rough fits on rows in memory. Metrics and the like are learned by `pilot`, here itself."""
 
     control = ROUGH
 
     def __init__(self, data: Dataset, resources: Resources, kept: int = 1) -> None:
-        self.data, self.resources, self._kept = data, resources, kept
-        self.mean_weight = resources.mean_weight
-        self.exact_rows = max(
-            MANY_LANDMARKS, int(np.sqrt(resources.memory_budget_mb * 2**20 / _BYTES_A_PAIR))
-        )
+        self.data, self.resources, self._most_kept = data, resources, kept
         self._learned: dict[Hashable, Any] = {}
-        self._bases: dict[Hashable, _Shared] = {}
+        self._kept: dict[Hashable, Any] = {}
 
     @property
     def pilot(self) -> "Trainer":
@@ -71,37 +57,24 @@ class Trainer:
         assert isinstance(self.data.rows, LocalRows)
         return self.data.rows.block
 
-    def learned(self, key: Hashable, learn: Callable[[], _Learned]) -> _Learned:
+    def learned(self, key: Hashable, learn: Callable[[], _Made]) -> _Made:
+        """Something small, which is made once."""
         if key not in self._learned:
             self._learned[key] = learn()
         return self._learned[key]
 
-    def kernel_design(self, candidate: KernelCandidate, space: Space, rows: Rows) -> Design:
+    def kept(self, key: Hashable, make: Callable[[], _Made]) -> _Made:
+        """Something large, of which only the last few are kept."""
+        self._kept[key] = made = self._kept.pop(key, None) or make()
+        if len(self._kept) > self._most_kept:
+            del self._kept[next(iter(self._kept))]
+        return made
+
+    def kernel_design(
+        self, space: Space, rows: Rows, landmarks: int, alpha: float, functions: int
+    ) -> Design:
         assert isinstance(rows, LocalRows)
-        return SearchDesign(space, rows.block, candidate.landmarks, self.resources.seed)
-
-    def _shared(self, candidate: Candidate) -> _Shared:
-        shared = self._bases.pop(candidate.basis_key, None) or _Shared(candidate.basis(self))
-        self._bases[candidate.basis_key] = shared
-        if len(self._bases) > self._kept:
-            del self._bases[next(iter(self._bases))]
-        return shared
-
-    def fit(self, candidate: Candidate) -> LatentModel:
-        shared = self._shared(candidate)
-        if candidate not in shared.models:
-            design, data, projection = shared.basis
-            loss = candidate.loss_for(len(data.mass))
-            objective = Objective(design, loss, candidate.alpha * self.mean_weight, data)
-            start = shared.solutions.get(loss)
-            solution = objective.solve(self.control, start, start.hessian if start else None)
-            shared.solutions[loss] = solution
-            if candidate.learned_links:
-                model = learn_links(objective, solution, data, self.control).model
-            else:
-                model = objective.model(solution)
-            shared.models[candidate] = replace(model, projection=projection)
-        return shared.models[candidate]
+        return SearchDesign(space, rows.block, landmarks, self.resources.seed)
 
 
 class FinalTrainer(Trainer):
@@ -117,12 +90,11 @@ class FinalTrainer(Trainer):
     def pilot(self) -> Trainer:
         return self._pilot
 
-    def kernel_design(self, candidate: KernelCandidate, space: Space, rows: Rows) -> Design:
-        landmarks, seed = None, self.resources.seed
-        if self._detail is not None:
-            landmarks = min(int(self._detail * candidate.landmarks), MOST_LANDMARKS)
-            if self.data is self._pilot.data and isinstance(rows, LocalRows):
-                return SearchDesign(space, rows.block, landmarks, seed)
-        sizing = Sizing(landmarks, self.resources.memory_budget_mb, seed)
-        functions = function_count(candidate.loss_for(len(self.data.mass)))
-        return sizing.design(space, rows, candidate.alpha * self.mean_weight, functions)
+    def kernel_design(
+        self, space: Space, rows: Rows, landmarks: int, alpha: float, functions: int
+    ) -> Design:
+        count = None if self._detail is None else min(int(self._detail * landmarks), AUTO_LANDMARKS)
+        if count and self.data is self._pilot.data:
+            return super().kernel_design(space, rows, count, alpha, functions)
+        sizing = Sizing(count, self.resources.memory_budget_mb, self.resources.seed)
+        return sizing.design(space, rows, alpha, functions)

@@ -64,8 +64,10 @@ class FactoredDesign(Design):
         self.lost_to_rounding = self.size < len(block) and moved > NEGLIGIBLE
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        value, d_coef, d_own = evaluate_stored(self._block, mixed(loss, coef), loss, parameters)
-        return self._penalised((value, unmixed(loss, d_coef), d_own), coef, alpha)
+        value, d_coef, d_parameters = evaluate_stored(
+            self._block, mixed(loss, coef), loss, parameters
+        )
+        return self._penalised((value, unmixed(loss, d_coef), d_parameters), coef, alpha)
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
         return hessian_at(self._block.X, self._block, coef, loss, parameters, self._rough)
@@ -107,7 +109,7 @@ class ExactDesign(FactoredDesign):
         value += alpha * float(np.vdot(pivoted, pivoted) + np.vdot(dual, image)) / 2
         d_coef = np.zeros(coef.shape)
         if value < _WILD:
-            # a and E a only move together, so the slope of a'E a can all be put on the second.
+            # a and E a always change together, so all the gradient of a'E a may go to the second.
             by_pivots, _, by_image, by_values = self._kernel.parts(d_coef)
             by_pivots += alpha * pivoted
             by_image += alpha * dual

@@ -61,9 +61,9 @@ class GivenGram:
         return packed
 
     def latent(self, index: Array, coef: Array) -> Latent:
-        spread = np.zeros((len(coef), self._values.shape[1]))
-        spread[:, self._columns[index]] = coef
-        return LinearLatent(np.zeros(spread.shape[1]), spread)
+        wide = np.zeros((len(coef), self._values.shape[1]))
+        wide[:, self._columns[index]] = coef
+        return LinearLatent(np.zeros(wide.shape[1]), wide)
 
 
 Gram = PointGram | GivenGram

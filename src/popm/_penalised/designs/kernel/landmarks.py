@@ -1,4 +1,7 @@
-"""The landmark (Nyström) design: functions spanned by the kernels of a few rows."""
+"""The landmark (Nyström) design: functions spanned by the kernels of a few rows.
+
+As in Falkon (Rudi, Carratino and Rosasco, 2017), a sample of the rows, the pool, preconditions it.
+"""
 
 import math
 from copy import copy

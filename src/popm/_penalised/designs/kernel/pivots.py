@@ -1,4 +1,7 @@
-"""Randomly pivoted Cholesky: a few rows whose kernel functions span nearly all the others."""
+"""A few rows whose kernel functions span nearly all the others.
+
+The method is randomly pivoted Cholesky (Chen, Epperly, Tropp and Webber, 2022), in blocks.
+"""
 
 import math
 from copy import copy, deepcopy
@@ -45,9 +48,9 @@ def not_a_kernel() -> ValueError:
 
 
 def check_semidefinite(K: Array) -> None:
-    """Refuse a symmetric matrix that fails on any pair of rows, or on a spread of rows together.
+    """Refuse a symmetric matrix that fails on any pair of rows, or on evenly spaced rows together.
 
-    Pivots alone would miss that: they stop where the diagonal is spent, at once for distances.
+    The factorisation would miss that: it stops once the diagonal is 0, as that of distances is.
     """
     diagonal = K.diagonal().astype(np.float64)
     slack = _SLACK * abs(diagonal).max()

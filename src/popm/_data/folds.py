@@ -1,0 +1,146 @@
+"""Which rows must share a fold: those of one group, copies of one row, and votes on one item.
+
+Such rows are a unit. Rows are numbered by their contents, so folds do not depend on their order.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from .._typing import Array, Table
+from .labels import factorize, read_labels
+from .rows import Block
+from .target import check_lengths
+
+# Where two rows' targets agree less often than this, as real shares do, equal rows are copies.
+_CHANCE = 0.02
+# So are repeats if this share of the repeated items are unanimous. Fresh votes agree far less.
+_AGREEMENT = 0.9
+# So few items, with so many rows each, are the cells of a design even if they are unanimous.
+_FEW_ITEMS, _MANY_REPEATS = 12, 10
+# Values read at a time, so that they stay in cache.
+_CHUNK = 2**15
+
+
+def group_codes(groups: Table, rows: int) -> Array:
+    labels = read_labels(groups, "groups")
+    check_lengths(rows, len(labels), "groups")
+    return factorize(labels)[1]
+
+
+def _row_sums(X: Any, function: Callable[[Array], Array], factors: Array) -> Array:
+    """``function(X) @ factors``, the same for equal rows. `function` must keep 0 at 0."""
+    if issparse(X):
+        return csr_array((function(X.data), X.indices, X.indptr), X.shape) @ factors
+    step = max(1, _CHUNK // X.shape[1])
+    chunks = (function(X[at : at + step]) for at in range(0, len(X), step))
+    return np.concatenate([np.einsum("ij,j->i", chunk, factors) for chunk in chunks])
+
+
+def mix(keys: Array, values: Array) -> Array:
+    """64-bit `keys`, each hashed with a float. Equal floats hash alike, and so do NaNs."""
+    keys = keys ^ np.where(np.isnan(values), np.nan, np.add(values, 0.0, dtype=float)).view(
+        np.uint64
+    )
+    for shift, odd in ((32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB)):
+        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(odd)
+    return (keys ^ (keys >> np.uint64(32))) + np.uint64(1)
+
+
+def _row_hashes(X: Any) -> Array:
+    """A sparse matrix hashes as its dense form does."""
+    zero = np.zeros(1, dtype=np.uint64)
+    odd = mix(zero, np.arange(X.shape[1])) | np.uint64(1)
+    return _row_sums(X, lambda values: mix(zero, values) - mix(zero, np.zeros(1)), odd)
+
+
+def _positions(X: Any) -> Array:
+    """The rows along one line, in an order that no change of a feature's scale or origin alters."""
+    if issparse(X):
+        ranges = np.ravel((X.max(axis=0) - X.min(axis=0)).toarray())
+    else:
+        ranges = np.fmax.reduce(X, axis=0) / 2 - np.fmin.reduce(X, axis=0) / 2
+    direction = np.random.default_rng(0).random(X.shape[1])
+    factors = direction / np.where(ranges > 1e-300, ranges, np.inf)
+    return _row_sums(X, lambda values: np.where(np.isfinite(values), values, 0.0), factors)
+
+
+def find_copies(
+    X: Any, target: Array, used: Array, keys: Array | None = None, positions: Array | None = None
+) -> Array:
+    """A number for each row, which it shares only with its copies that have the same `keys`.
+
+    Equal rows are copies, unless they can be fresh votes that happen to agree: where other `used`
+    rows of equal features disagree. Numbers follow the targets, and then any `positions`.
+    """
+    features = _row_hashes(X)
+    if keys is not None:
+        features = reduce(mix, keys.reshape(len(keys), -1).T, features)
+    targets = _row_hashes(target.reshape(len(target), -1).round(12))
+    order = np.lexsort([features, *([] if positions is None else [positions]), targets])
+    is_new = np.append(True, (np.diff(features[order]) | np.diff(targets[order])) != 0)
+    if not (is_new.all() or _are_copies(features[used], targets[used])):
+        is_new[:] = True
+    places = np.empty_like(order)
+    places[order] = is_new.cumsum() - 1
+    return places
+
+
+def _are_copies(features: Array, targets: Array) -> bool:
+    if np.square(np.unique(targets, return_counts=True)[1] / len(targets)).sum() < _CHANCE:
+        return True
+    _, first, items = np.unique(features, return_index=True, return_inverse=True)
+    sizes = np.bincount(items)
+    if len(sizes) <= _FEW_ITEMS and len(features) >= _MANY_REPEATS * len(sizes):
+        return False
+    disputed = np.count_nonzero(np.bincount(items, targets != targets[first][items]))
+    return bool(disputed <= (1 - _AGREEMENT) * np.count_nonzero(sizes > 1))
+
+
+def join_items(X: Any, copies: Array, measured: Any = slice(None), levels: int = 0) -> Array:
+    """`copies`, or one number for all rows of equal features if those are votes on one item.
+
+    They are if one of the `measured` columns tells most items apart, and no category of so many
+    `levels` does. New rows will then be about new items. In a design's cells they will not.
+    """
+    _, first, items = np.unique(_row_hashes(X), return_index=True, return_inverse=True)
+    if not max(_FEW_ITEMS, 2 * levels) < len(first) <= copies.max():
+        return copies
+    values = X[first][:, measured]
+    if issparse(values):  # a column that is mostly 0 tells few items apart
+        filled = np.bincount(values.indices, minlength=values.shape[1])
+        values = values[:, 2 * filled >= len(first)].toarray()
+    ordered = np.sort(values, axis=0)
+    steps = np.count_nonzero(ordered[1:] > ordered[:-1], axis=0)
+    return items if (2 * steps >= len(first)).any() else copies
+
+
+def copies_and_units(block: Block) -> tuple[Array, Array]:
+    """Each row's number among the distinct rows, and its unit, neither of which depends on scales.
+
+    The block's extras may give the "units", as an encoder found them, or the user's "groups".
+    """
+    units = block.extras.get("units")
+    if units is None and "groups" in block.extras:
+        units = group_codes(block.extras["groups"], len(block))
+    keys = [key for key in (units, block.extras.get("totals")) if key is not None]
+    target, used = block.target, block.full_weights() > 0
+    if target.ndim == 2 and (target.max(axis=1) == 1).all():
+        target = target.argmax(axis=1)
+    stacked = np.column_stack(keys) if keys else None
+    copies = find_copies(block.X, target, used, stacked, _positions(block.X))
+    units = np.unique(join_items(block.X, copies) if units is None else units, return_inverse=True)[
+        1
+    ]
+    lowest = np.full(len(block), len(block))
+    np.minimum.at(lowest, units, copies)
+    return copies, lowest[units]
+
+
+def deal(units: Array, folds: int, rng: np.random.Generator) -> Array:
+    """Each row's fold, at random, with equal `units` together."""
+    distinct, places = np.unique(units, return_inverse=True)
+    return rng.permutation(len(distinct))[places] % folds
