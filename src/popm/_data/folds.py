@@ -42,9 +42,8 @@ def _row_sums(X: Any, function: Callable[[Array], Array], factors: Array) -> Arr
 
 def mix(keys: Array, values: Array) -> Array:
     """64-bit `keys`, each hashed with a float. Equal floats hash alike, and so do NaNs."""
-    keys = keys ^ np.where(np.isnan(values), np.nan, np.add(values, 0.0, dtype=float)).view(
-        np.uint64
-    )
+    values = np.add(values, 0.0, dtype=np.float64)  # -0.0 becomes 0.0
+    keys = keys ^ np.where(np.isnan(values), np.nan, values).view(np.uint64)
     for shift, odd in ((32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB)):
         keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(odd)
     return (keys ^ (keys >> np.uint64(32))) + np.uint64(1)
