@@ -77,18 +77,6 @@ def test_tables_that_may_be_misread_are_refused(formula, table, message):
         clm(formula, table)
 
 
-@pytest.mark.parametrize(
-    ("formula", "table", "message"),
-    [
-        ("y ~ g", TABLE.assign(g=TABLE.g.mask(TABLE.index < 30, "a ")), "one spelling"),
-        ("y ~ t", TABLE.assign(t=["n/a"] * 25 + list(map(str, range(11))) * 25), "numbers as text"),
-    ],
-)
-def test_tables_that_may_be_misread_get_a_warning(formula, table, message):
-    with pytest.warns(popm.DataWarning, match=message):
-        clm(formula, table)
-
-
 def test_survey_weights_passed_as_repeats_are_noted():
     table = ELECTION.assign(weight=ELECTION.weight.round())
     fit = clm("importance ~ urban", table, weights="weight", classes=sorted(set(table.importance)))
@@ -105,7 +93,7 @@ def fit():
     [
         ({"g": "d"}, r"'g' has the level 'd', which the fit never saw; use one of \['a'"),
         ({"x": np.nan}, "'x' has 1"),
-        ({"x": "1"}, "'x' held numbers in the fit"),
+        ({"x": "one"}, "'x' is taken as numbers, but has 'one'"),
         ({}, r"z.rank\(\) depends on the other rows"),
     ],
 )

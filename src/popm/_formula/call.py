@@ -3,7 +3,8 @@
 A stored result does not pass through here again, so it opens even if its input is now refused.
 """
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,23 @@ from .._data.rows import Block, LocalRows
 from .._penalised.designs.outliers import far_value, find_stray
 from .._typing import Array, Table
 from .language.design import Formulas
-from .language.text import columns_in, parse, right_side, sides
+from .language.text import ModelTerm, columns_in, parse, right_side, sides
 from .mixed.syntax import Written, split_random
 from .results.summary import counted
 from .sample.frame import (
+    Formats,
     column_names,
     describe_gaps,
-    doubt_levels,
     find_gaps,
-    is_factor,
     keep_rows,
     open_table,
     read_frame,
+    without_blank_rows,
 )
 from .sample.response import Response, check_gaps, read_response
 from .sample.sampling import Roles, read_weights
+
+_WANTS_TEXT = re.compile(r"""['"]|\.(str\b|astype|to_(numeric|datetime|timedelta))""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,7 @@ class Call:
     used: Array
     dropped: pd.Index
     notes: tuple[str, ...] = ()
+    formats: Formats = field(default_factory=dict)
 
 
 def roles_of(options: dict[str, Any]) -> Roles:
@@ -74,26 +78,33 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     if both := [name for name in read if name in left]:
         raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
 
-    whole = read_frame(table, [*reserved, *read])
+    labels = [*roles.clusters, roles.strata, *(name for term in random for name in term.group)]
+    every = [*terms, *(each for term in random for each in term.effects)]
+    kinds = columns_in(every), labels + _read_as_text(every), left if len(left) == 1 else []
+    whole, formats = read_frame(table, [*reserved, *read], *kinds)
+    whole = without_blank_rows(whole, table)
     if len(left) == 1:
         check_gaps(whole[left[0]], options["classes"])
     used, dropped, notes = _usable_rows(whole, left, roles, options["missing"])
     frame, complete = keep_rows(whole, used, left), bool(used.all())
     index = whole.index if complete else whole.index[used]
     for name in dict.fromkeys(f.label for term in terms for f in term.factors if f.is_column):
-        if name in frame and is_factor(frame[name]):
-            doubt_levels(name, frame[name].cat.categories)
-        elif name in frame and frame[name].dtype.kind in "if":
+        if name in frame and frame[name].dtype.kind in "if":
             _check_far_values(name, frame[name].to_numpy(float), index)
     weights, structured = read_weights(frame, roles), options["thresholds"] != "flexible"
     response = read_response(
         frame, left, options["classes"], options["counts"], weights, structured, complete
     )
     population = whole[list(dict.fromkeys(roles.columns))].copy()
-    rows = frame, index, population, used, dropped
-    return Call(
-        _wording(formula, options), options, formulas, random, response, *rows, tuple(notes)
-    )
+    rows = frame, index, population, used, dropped, tuple(notes), formats
+    return Call(_wording(formula, options), options, formulas, random, response, *rows)
+
+
+def _read_as_text(terms: list[ModelTerm]) -> list[str]:
+    """The columns that a term marks as levels, compares with text or converts by itself."""
+    factors = (factor for term in terms for factor in term.factors)
+    marked = (f for f in factors if f.marks_column or _WANTS_TEXT.search(f.code))
+    return [name for factor in marked for name in factor.columns]
 
 
 def _check_far_values(name: str, values: Array, index: pd.Index) -> None:

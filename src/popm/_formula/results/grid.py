@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from ..._mle.cuts import Matrix
 from ..._typing import Array
 from ..fitted import Fitted
-from ..sample.frame import open_table, read_frame
+from ..sample.frame import open_table, read_new
 from .effects import levels_of
 
 # A grid of this many rows takes seconds, and some hundreds of megabytes.
@@ -33,7 +33,7 @@ def reference_grid(
     for name in dict.fromkeys([*design.variables, *filter(None, [design.offset]), *slopes]):
         values = None if name == design.offset and name not in shown else levels_of(fitted, name)
         if name in at:
-            axes[name] = read_frame(open_table({name: np.atleast_1d(at[name])}), [name])
+            axes[name] = read_new(open_table({name: np.atleast_1d(at[name])}), [name], frame, {})
         elif values is None:
             axes[name] = pd.DataFrame({name: [_mean(frame[name], sizes)]})
         elif kind == "latent" and weights == "equal" and _is_linear(fitted, name, shown):

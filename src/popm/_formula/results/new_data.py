@@ -5,8 +5,9 @@ import pandas as pd
 
 from ..._data import warn
 from ..._typing import Array, Table
+from ..call import Call
 from ..fitted import Fitted
-from ..sample.frame import column_names, describe_gaps, find_gaps, open_table, read_frame
+from ..sample.frame import column_names, describe_gaps, find_gaps, keep_rows, open_table, read_new
 from .extension import Extension
 from .predictions import PredictedRows, interval, output_labels, rows_of
 
@@ -15,15 +16,50 @@ _BLOCK = 2**21
 
 
 def predict_frame(
-    fitted: Fitted, extension: Extension, new: Table, kind: str, level: float | None, random: str
+    fitted: Fitted,
+    extension: Extension,
+    call: Call,
+    new: Table,
+    kind: str,
+    level: float | None,
+    random: str,
 ) -> Table:
-    frame, index = None, fitted.sample.index
-    if new is not None:
-        frame = _read_new(fitted, extension, new, random)
-        frame, index = frame.reset_index(drop=True), frame.index
+    asked = kind, level, random
+    if new is None:
+        return _predict(fitted, extension, None, fitted.sample.index, *asked)
+    frame = _read_new(fitted, extension, call, new, random)
+    if not (gaps := find_gaps(frame)):
+        return _predict(fitted, extension, _complete(frame), frame.index, *asked)
+    if call.options["missing"] != "drop":
+        raise ValueError(
+            f"new has gaps: {describe_gaps(gaps, frame.index)}; fill or drop them, or fit with "
+            "missing='drop' to predict such rows as NaN"
+        )
+    rows = np.flatnonzero(~np.any([*gaps.values()], axis=0))
+    # With no complete row, a fitted one gives the result its form.
+    kept = frame.iloc[rows] if len(rows) else call.frame[frame.columns].iloc[:1]
+    found = _predict(
+        fitted, extension, _complete(kept), pd.Index(rows if len(rows) else [-1]), *asked
+    )
+    return found.reindex(range(len(frame))).set_axis(frame.index)
+
+
+def _complete(frame: pd.DataFrame) -> pd.DataFrame:
+    return keep_rows(frame, np.ones(len(frame), dtype=bool), frame.columns)
+
+
+def _predict(
+    fitted: Fitted,
+    extension: Extension,
+    frame: pd.DataFrame | None,
+    index: pd.Index,
+    kind: str,
+    level: float | None,
+    random: str,
+) -> Table:
     rows = rows_of(fitted, extension, frame, random)
     crossed = rows.crossed() & (kind != "latent")
-    if new is not None and crossed.any():
+    if frame is not None and crossed.any():
         warn(
             f"the thresholds cross in {crossed.sum():,} rows, where the model's nominal effects do "
             "not hold; a class is given a share of 0 there, and no errors"
@@ -52,7 +88,9 @@ def predict_frame(
     return pd.concat({name: labelled(part) for name, part in parts.items()}, axis=1)
 
 
-def _read_new(fitted: Fitted, extension: Extension, new: Table, random: str) -> pd.DataFrame:
+def _read_new(
+    fitted: Fitted, extension: Extension, call: Call, new: Table, random: str
+) -> pd.DataFrame:
     design = fitted.design
     wanted = [*design.variables, *filter(None, [design.offset]), *extension.columns]
     table, groups = open_table(new, "new"), extension.groups if random == "known" else ()
@@ -61,11 +99,9 @@ def _read_new(fitted: Fitted, extension: Extension, new: Table, random: str) -> 
             f"new has no column {absent[0]!r} to name each row's group; add it, or pass "
             "random='typical' or 'average'"
         )
-    frame = read_frame(table, [*wanted, *groups])
+    frame = read_new(table, [*wanted, *groups], call.frame, call.formats)
     if not len(frame):
         raise ValueError("new has no rows; pass some")
-    if gaps := find_gaps(frame):
-        raise ValueError(f"new has gaps: {describe_gaps(gaps, frame.index)}; fill or drop them")
     return frame
 
 

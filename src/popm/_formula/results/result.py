@@ -223,7 +223,8 @@ class CumulativeLinkFit(Estimates):
         level = 0.95 if interval is True else interval or None
         kinds = KINDS if level else (*KINDS, "class")
         with self._working(kinds, kind=kind, interval=interval, random=random):
-            result = predict_frame(self._fitted, self._extension, new, kind, level, random)
+            asked = kind, level, random
+            result = predict_frame(self._fitted, self._extension, self._call, new, *asked)
         return self._marked(result, random)
 
     def marginal_effects(

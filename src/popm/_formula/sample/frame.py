@@ -1,7 +1,8 @@
-"""The columns of any frame as pandas: numbers in numpy's types, and text as categories."""
+"""The columns of any table as pandas: numbers, booleans, times, and text as categories."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -9,28 +10,32 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from ..._data import DataWarning, warn
-from ..._data.frames import ordered_categories, require_in_memory
+from ..._data.columns import UNSEEN, Column, Numbers, Text, Times, Values, as_text, settle
+from ..._data.columns.table import is_records
+from ..._data.columns.values import EXACT_INTEGERS, as_pandas, read_values, spelling
+from ..._data.frames import library_of, require_in_memory, take_rows
 from ..._data.messages import listing, show
-from ..._data.rows import Block, LocalRows
-from ..._penalised.designs.outliers import FLATTENS, find_outlier
 from ..._typing import Array, Table
 
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
-# A factor with more levels than this, nearly all numbers, is a measurement with a stray word.
-_MANY_NUMERALS = 10
-# A value that makes a deviation this many times as large leaves the rest 1e-5 of the variance.
-_SWAMPS = 300.0
+# How each column of text was parsed: the fields of its `Column`.
+Formats = dict[str, dict[str, Any]]
+_KINDS = {"b": "boolean", "m": "duration", "M": "date"}
 
 
 def open_table(data: Table, name: str = "data") -> Table:
     """A pandas or a narwhals frame."""
     require_in_memory(**{name: data})
     if isinstance(data, Mapping):
-        one_row = all(np.ndim(values) == 0 for values in data.values())
-        return pd.DataFrame(dict(data), index=[0] if one_row else None)
+        columns = {
+            key: as_pandas(column).array if library_of(column) not in (None, "pandas") else column
+            for key, column in data.items()
+        }
+        one_row = all(np.ndim(values) == 0 for values in columns.values())
+        return pd.DataFrame(columns, index=[0] if one_row else None)
     if isinstance(data, pd.DataFrame):
         return data
+    if is_records(data):
+        return pd.DataFrame(data)
     table = nw.from_native(data, eager_only=True, pass_through=True)
     if not isinstance(table, nw.DataFrame):
         raise TypeError(
@@ -44,19 +49,73 @@ def column_names(table: Table) -> list[str]:
     return [str(name) for name in table.columns]
 
 
-def read_frame(table: Table, wanted: Iterable[str]) -> pd.DataFrame:
-    """The `wanted` columns, with the table's index if it has one. Gaps stay, as NaN."""
+def _columns(table: Table, wanted: Iterable[str]) -> Iterable[tuple[str, str, Values]]:
+    """Each column's name, its title in messages, and its values."""
     names = column_names(table)
-    columns = {}
     for name in dict.fromkeys(wanted):
         if names.count(name) != 1:
             raise _no_single_column(name, table)
-        if isinstance(table, pd.DataFrame):
-            columns[name] = _plain(table.iloc[:, names.index(name)], name)
-        else:
-            columns[name] = _plain(_to_pandas(table.get_column(name)), name)
+        column, title = table[table.columns[names.index(name)]], f"the column {name!r}"
+        yield name, title, read_values(nw.to_native(column, pass_through=True), title)
+
+
+def _frame(columns: dict[str, Any], table: Table) -> pd.DataFrame:
     index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False).set_axis(index)
+    return pd.DataFrame(columns, index=index, copy=False)
+
+
+def read_frame(
+    table: Table,
+    wanted: Iterable[str],
+    terms: Collection[str],
+    labels: Collection[str | None],
+    classes: Collection[str],
+) -> tuple[pd.DataFrame, Formats]:
+    """The `wanted` columns, with the table's index if it has one. Gaps stay.
+
+    Text is parsed if it is numbers or dates, except in `labels`. `terms` could be either. The
+    words in `classes` are left for the target's reader.
+    """
+    columns, formats = {}, {}
+    for name, title, values in _columns(table, wanted):
+        if not isinstance(values, Text):
+            columns[name] = _array(values)
+            if name in labels:
+                _refuse_rounded(columns[name], title)
+            continue
+        if name in classes:
+            columns[name] = _as_given(values)
+            continue
+        is_marked = name in labels and name in terms and values.declared == "text"
+        confirmed = replace(values, declared="category") if is_marked else values
+        column = settle(confirmed, name, title, labels=name in labels)
+        if column.has_levels:
+            columns[name] = _factor(values, column, title)
+        elif name in terms and column.kind == "number" and _are_digits(values):
+            columns[name] = _factor_of_digits(values, name, title)
+        else:
+            columns[name] = _parsed(values, column, title)
+            formats[name] = {
+                key: getattr(column, key) for key in ("unit", "decimal", "order", "zone")
+            }
+    return _frame(columns, table), formats
+
+
+def read_new(
+    table: Table, wanted: Iterable[str], fitted: pd.DataFrame, formats: Formats
+) -> pd.DataFrame:
+    """As `read_frame`, held to the types of the `fitted` rows. Unseen levels follow theirs."""
+    columns = {}
+    for name, title, values in _columns(table, wanted):
+        dtype = fitted[name].dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            columns[name] = _with_levels(as_text(values), dtype, name, title)
+        elif isinstance(values, Numbers) and values.kind == "number" and dtype.kind in "iuf":
+            columns[name] = values.array if values.array.dtype.kind == "u" else _array(values)
+        else:
+            column = Column(name, _KINDS.get(dtype.kind, "number"), **formats.get(name, {}))
+            columns[name] = _parsed(values, column, title, getattr(dtype, "tz", None))
+    return _frame(columns, table)
 
 
 def _no_single_column(name: str, table: Table) -> ValueError:
@@ -78,58 +137,96 @@ def _no_single_column(name: str, table: Table) -> ValueError:
     return ValueError(f"the data has no column {name!r}; {remedy}")
 
 
-def _to_pandas(column: Any) -> pd.Series:
-    """Without pyarrow, which polars' own conversion needs."""
-    if column.implementation.is_pyarrow() and column.dtype == nw.Categorical:
-        made = column.to_native().to_pandas()  # its levels may be numbers
-        # An unordered dictionary lists its levels as they happened to come.
-        return made if made.cat.ordered else made.cat.set_categories(sorted(made.cat.categories))
-    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
-        return pd.Series(column.to_numpy())
-    order, text = ordered_categories(column.to_native()), column.cast(nw.String)
-    levels = order or text.drop_nulls().unique().sort().to_list()
-    codes = np.full(len(text), -1)
-    if levels:
-        places = {level: place for place, level in enumerate(levels)}
-        codes = text.replace_strict(places, return_dtype=nw.Int32).fill_null(-1).to_numpy()
-    return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=bool(order)))
+def _array(values: Numbers | Times) -> Any:
+    if isinstance(values, Times):
+        times = pd.DatetimeIndex(values.stamps)
+        return (times.tz_localize("UTC").tz_convert(values.zone) if values.zone else times).array
+    array = values.array
+    if values.kind == "duration":
+        return pd.to_timedelta(array, "s").array
+    if values.kind == "boolean":
+        return array if array.dtype == bool else pd.arrays.BooleanArray(array == 1, np.isnan(array))
+    return array.astype(np.float64 if array.dtype.kind == "f" else np.int64, copy=False)
 
 
-def _plain(column: pd.Series, name: str) -> Any:
-    kind = column.dtype.kind
-    if kind == "c":
-        raise TypeError(f"the column {name!r} is complex; pass real numbers")
-    if kind in "mM":
-        return column.array
-    if kind in "biuf":
-        # Small integer types would overflow in a term such as I(x**2).
-        whole = kind != "f" and not column.hasnans
-        dtype = (bool if kind == "b" else np.int64) if whole else np.float64
-        return column.to_numpy(dtype) if whole else column.to_numpy(dtype, na_value=np.nan)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return _without_blanks(column.array)
-    if hasattr(column.dtype, "pyarrow_dtype") and (order := ordered_categories(column)):
-        return pd.Categorical(column.astype(object), order, ordered=True)
-    try:
-        codes, levels = pd.factorize(column)
-    except TypeError:
-        raise TypeError(f"the column {name!r} holds collections; give it one value a row") from None
-    held = pd.api.types.infer_dtype(levels)
-    if held in _NUMBERS:
-        whole = held in ("integer", "boolean") and codes.min() >= 0
-        values = np.array(levels.tolist(), dtype=None if whole else float)
-        return values[codes] if whole else np.append(values, np.nan)[codes]
-    distinct, places = np.unique(
-        np.array([str(level) for level in levels.tolist()], object), False, True
-    )
-    codes = np.append(places, -1).astype(np.int32)[codes]
-    return _without_blanks(pd.Categorical.from_codes(codes, distinct, validate=False))
+def _parsed(values: Values, column: Column, title: str, zone: Any = None) -> Any:
+    if column.kind == "date":
+        if isinstance(values, Times) and values.zone and zone:
+            return _array(Times(values.stamps, zone))
+        times = pd.DatetimeIndex(column.stamps(values, title, zone or column.zone))
+        return times.tz_localize(zone, np.ones(len(times), bool), "shift_forward").array
+    if isinstance(values, Text) and {*map(type, values.labels[:-1])} == {int}:
+        return pd.array(values.labels[:-1], "Int64").take(values.codes, allow_fill=True)
+    numbers = column.read(values, title)
+    if column.kind == "boolean" and not np.isin(np.nan_to_num(numbers), (0, 1)).all():
+        return numbers  # to be refused as an unseen level
+    return _array(Numbers(numbers, column.kind))
 
 
-def _without_blanks(column: pd.Categorical) -> pd.Categorical:
-    """polars reads an empty cell as a blank where pandas reads a gap."""
-    blanks = [level for level in column.categories.tolist() if not str(level).strip()]
-    return column.remove_categories(blanks) if blanks else column
+def _refuse_rounded(array: Any, title: str) -> None:
+    if array.dtype.kind == "f" and (abs(array) >= EXACT_INTEGERS).any():
+        raise ValueError(
+            f"{title} holds numbers too long for floating point, which merges neighbouring ones; "
+            "read the column as text"
+        )
+
+
+def _are_digits(text: Text) -> bool:
+    return all(word.isdecimal() for word in text.words if word)
+
+
+def _factor_of_digits(text: Text, name: str, title: str) -> pd.Categorical:
+    """A cast to text may ask for a factor, or be left from a header row. Two levels fit alike."""
+    column = settle(text, name, title, labels=True)
+    if len(levels := [*filter(None, column.levels)]) > 2:
+        raise ValueError(
+            f"{title} holds whole numbers as text, {listing(levels, 4)}; convert it with "
+            f"pandas.to_numeric. If they are labels, write C({name})"
+        )
+    return _factor(text, column, title)
+
+
+def _as_given(text: Text) -> pd.Categorical:
+    """Only blanks change: polars reads an empty cell as a blank where pandas reads a gap."""
+    labels = [*map(str, text.labels)] if text.declared == "text" else text.labels
+    filled = [label for label, word in zip(labels, text.words, strict=True) if word]
+    levels = sorted({*filled}) if text.declared == "text" else filled
+    places = dict(zip(levels, range(len(levels)), strict=True))
+    codes = np.array([places.get(label, -1) for label in labels])[text.codes]
+    return pd.Categorical.from_codes(codes, levels, text.declared == "ordered", validate=False)
+
+
+def _factor(text: Text, column: Column, title: str) -> pd.Categorical:
+    """Each level keeps the commonest of its spellings, and a category its order."""
+    places, names = column.places(text, title).astype(np.intp).tolist(), {}
+    for at in np.argsort(-text.counts(), kind="stable").tolist():
+        if places[at] != UNSEEN and text.words[at] == column.levels[places[at]] != "":
+            label = text.labels[at]
+            tidied = " ".join(str(label).split()) if text.declared == "text" else label
+            names.setdefault(places[at], tidied)
+    if text.declared == "text":
+        order = sorted(names, key=names.__getitem__)
+    else:
+        order = [place for place in dict.fromkeys(places) if place in names]
+    codes = np.full(len(column.levels) + 1, -1, dtype=np.int32)
+    codes[order] = np.arange(len(order))
+    dtype = pd.CategoricalDtype([names[place] for place in order], column.kind == "ordered")
+    return pd.Categorical.from_codes(codes[places][text.codes], dtype=dtype, validate=False)
+
+
+def _with_levels(text: Text, dtype: pd.CategoricalDtype, name: str, title: str) -> pd.Categorical:
+    levels = dtype.categories.tolist()
+    exact = dict(zip(levels, range(len(levels)), strict=True))
+    places = np.array([exact.get(label, -1) for label in text.labels])
+    if (places[:-1] < 0).any():
+        column = Column(name, "category", np.array([*map(spelling, levels)], dtype=object))
+        places = np.where(places < 0, column.places(text, title), places).astype(np.intp)
+        unseen = [at for at in np.flatnonzero((places < 0) & (text.counts() > 0)) if text.words[at]]
+        new = {text.words[at]: text.labels[at] for at in unseen}
+        more = {word: place for place, word in enumerate(new, len(levels))}
+        places[unseen] = [more[text.words[at]] for at in unseen]
+        dtype = pd.CategoricalDtype([*levels, *new.values()], dtype.ordered) if new else dtype
+    return pd.Categorical.from_codes(places[text.codes], dtype=dtype, validate=False)
 
 
 def is_factor(column: pd.Series) -> bool:
@@ -140,6 +237,20 @@ def find_gaps(frame: pd.DataFrame) -> dict[str, Array]:
     """For each column that has gaps, their rows."""
     gaps = {name: np.asarray(pd.isna(column.array)) for name, column in frame.items()}
     return {name: rows for name, rows in gaps.items() if rows.any()}
+
+
+def without_blank_rows(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
+    """Without the rows that are empty in all of `table`, as a spreadsheet leaves them."""
+    if not pd.isna(frame[frame.columns[0]].array).any():
+        return frame
+    rows = np.flatnonzero(frame.isna().all(axis=1))
+    part = take_rows(nw.to_native(table, pass_through=True), rows)
+    cells = part.to_numpy(object) if isinstance(part, pd.DataFrame) else nw.from_native(part).rows()
+    is_blank = [
+        all(not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True for cell in row)
+        for row in cells
+    ]
+    return frame.iloc[np.delete(np.arange(len(frame)), rows[np.array(is_blank, dtype=bool)])]
 
 
 def describe_gaps(gaps: dict[str, Array], index: pd.Index) -> str:
@@ -158,50 +269,7 @@ def keep_rows(frame: pd.DataFrame, rows: Array, whole: Iterable[str]) -> pd.Data
         if is_factor(column) and name not in whole:
             used = np.bincount(values.codes, minlength=len(values.categories)) > 0
             values = values if used.all() else values.remove_unused_categories()
+        elif isinstance(values, pd.arrays.BooleanArray | pd.arrays.IntegerArray):
+            values = values.to_numpy(values.dtype.numpy_dtype)
         columns[name] = values.copy()
     return pd.DataFrame(columns, index=pd.RangeIndex(len(kept)), copy=False)
-
-
-def far_values(name: str, values: Array, index: pd.Index) -> list[str]:
-    """A note on any value, such as -999 for "missing", that alone decides a column's effect."""
-    with np.errstate(all="ignore"):
-        scale = 1 / values.std(keepdims=True)
-    rows = LocalRows(Block(values[:, None], values))
-    found = find_outlier(rows, scale, FLATTENS) if 0 < scale[0] < np.inf else None
-    if not found:
-        return []
-    note = (
-        f"the column {name!r} has {found.value:.10g} in row {show(index[found.row])}, so far out "
-        "that it hides the other rows' differences. If it means missing, make it NaN; if it is "
-        f"real, transform the column, or write I({name}) to confirm"
-    )
-    if found.ratio > _SWAMPS:
-        warn(note, DataWarning)
-    return [note]
-
-
-def doubt_levels(name: str, levels: pd.Index) -> None:
-    """Warn of a factor whose levels look like slips."""
-    texts = [level for level in levels.tolist() if isinstance(level, str)]
-    if len(texts) > _MANY_NUMERALS:
-        cleaned = pd.Series(texts).str.replace(r"[,%$\s]", "", regex=True)
-        numbers = pd.to_numeric(cleaned, errors="coerce").notna().to_numpy()
-        if numbers.mean() > 0.8:
-            example = texts[numbers.argmin()]
-            warn(
-                f"the column {name!r} holds numbers as text, such as {example!r}, so it is a "
-                f"factor with {len(texts):,} levels; convert it with pd.to_numeric, or write "
-                f"C({name}) to confirm",
-                DataWarning,
-            )
-    seen: dict[str, str] = {}
-    for text in texts:
-        # Among many levels, such as codes, two may well differ by case alone.
-        key = text.strip().casefold() if len(texts) <= 100 else text.strip()
-        if seen.setdefault(key, text) != text:
-            warn(
-                f"the column {name!r} has the levels {seen[key]!r} and {text!r}, which are fitted "
-                f"apart; give them one spelling, or write C({name}) to confirm",
-                DataWarning,
-            )
-            return

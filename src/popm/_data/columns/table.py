@@ -1,0 +1,129 @@
+"""A table of any library, or records, as a list of columns."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from ..._typing import Array, Table
+from ..features import check_shape, feature_names
+from ..frames import frame_columns, is_from, require_in_memory
+from ..messages import listing, show
+from ..tables import as_array
+from .values import Numbers, Values, read_values
+
+_PLAIN = {float, int, bool, NoneType}
+# Up to this many rows, a pandas frame is quicker to read as objects than as a Series a column.
+_FEW_ROWS = 8
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Columns as their library holds them. `values` reads one, so unused ones cost nothing."""
+
+    columns: list[Any]
+    names: Array | None
+    rows: int
+
+    def __len__(self) -> int:
+        return self.rows
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it holds finite numbers alone."""
+        columns = map(self.values, range(self.width))
+        return all(isinstance(c, Numbers) and np.isfinite(c.array).all() for c in columns)
+
+    def title(self, at: int) -> str:
+        return f"X column {at if self.names is None else show(self.names[at])}"
+
+    def values(self, at: int) -> Values:
+        return read_values(self.columns[at], self.title(at))
+
+    def numbers(self, places: list[int]) -> Array | None:
+        """These columns, a row each, in one step, if they are lists of plain numbers and gaps."""
+        columns = [self.columns[at] for at in places]
+        if {*map(type, columns)} != {list}:
+            return None
+        cells = [cell for column in columns for cell in column]
+        if not {*map(type, cells)} <= _PLAIN:
+            return None
+        return np.array(cells, dtype=np.float64).reshape(len(places), self.rows)
+
+
+def is_records(X: Table) -> bool:
+    """Whether X is a dict, a list of dicts or a dict of columns."""
+    if isinstance(X, list | tuple):
+        return len(X) > 0 and isinstance(X[0], Mapping)
+    return isinstance(X, Mapping) and not issparse(X)
+
+
+def read_frame(X: Table, settled: bool = False) -> Frame:
+    """With `settled`, the columns' types are known from a fit, and only their values matter."""
+    if is_records(X):
+        labels, columns, rows = _from_records(X)
+        shape = rows, len(labels)
+    elif is_from(X, "pandas", "DataFrame"):  # narwhals refuses some of its names and types
+        shape, labels = X.shape, X.columns.tolist()
+        is_short = settled and 0 < shape[0] <= _FEW_ROWS
+        columns = X.to_numpy(object).T.tolist() if is_short else frame_columns(X)
+    elif issparse(X):
+        raise TypeError("X is sparse, which needs no encoding; pass it as it is, or X.toarray()")
+    else:
+        require_in_memory(X=X)
+        labels, columns, shape = _from_other(X)
+    check_shape(shape, "X")
+    names = feature_names(labels)
+    _check_distinct([] if names is None else names.tolist())
+    return Frame(columns, names, shape[0])
+
+
+def _from_other(X: Table) -> tuple[Any, list[Any], Any]:
+    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
+        labels = list(getattr(X, "column_names", X.columns))
+        _check_distinct(labels)
+        return labels, frame_columns(X), X.shape
+    array = as_array(X, "X")
+    check_shape(array.shape, "X")
+    return None, list(array.T), array.shape
+
+
+def _is_cell(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _from_records(X: Any) -> tuple[list[Any], list[Any], int]:
+    """The names, the columns and the number of rows. A key that a record lacks is a gap."""
+    if not isinstance(X, Mapping):
+        for row, record in enumerate(X):
+            if not isinstance(record, Mapping):
+                raise TypeError(f"X is a list of dicts, but has {show(record)} in row {row}")
+        names = [*{name: None for record in X for name in record}]
+        return names, [[record.get(name) for record in X] for name in names], len(X)
+    if any(map(_is_cell, X.values())):
+        return [*X], [[value] for value in X.values()], 1
+    lengths = {len(column): name for name, column in X.items()}
+    if len(lengths) > 1:
+        found = " and ".join(f"{name!r} has {rows:,} rows" for rows, name in lengths.items())
+        raise ValueError(f"the columns of X differ in length: {found}")
+    if any(isinstance(column, Mapping) for column in X.values()):  # as DataFrame.to_dict gives
+        rows = [*{row: None for column in X.values() for row in column}]
+        return [*X], [[column.get(row) for row in rows] for column in X.values()], len(rows)
+    return [*X], [*X.values()], next(iter(lengths), 0)
+
+
+def _check_distinct(names: list[str]) -> None:
+    if len({*names}) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(
+            f"X has more than one column named {listing(repeated)}; columns are matched by name, "
+            "so rename or drop the others"
+        )

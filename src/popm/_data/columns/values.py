@@ -1,0 +1,195 @@
+"""A column of any library as numbers, times or text. No text is interpreted here."""
+
+from dataclasses import dataclass
+from datetime import tzinfo
+from functools import cached_property
+from numbers import Real
+from types import NoneType
+from typing import Any
+from unicodedata import normalize
+
+import numpy as np
+
+from ..._typing import Array
+
+# What pandas infers for objects that are all numbers.
+_NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+# Above this, floats merge neighbouring whole numbers.
+EXACT_INTEGERS = 2**53
+# The zero-width space, the word joiner, the byte-order mark and the marks of direction.
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Integers, booleans, or floats with NaN for a gap. Durations are in seconds."""
+
+    array: Array
+    kind: str = "number"  # or "boolean" or "duration"
+
+
+@dataclass(frozen=True)
+class Times:
+    """Instants, in UTC if they have a time zone."""
+
+    stamps: Array
+    zone: tzinfo | None = None
+
+
+@dataclass(frozen=True)
+class Text:
+    """Row i holds ``labels[codes[i]]``. The last label is "", for the gaps, whose code is -1."""
+
+    codes: Array
+    labels: list[Any]
+    declared: str = "text"  # or "category" or "ordered", if the column's type says so
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [*map(spelling, self.labels)]
+
+    def counts(self, used: Array | None = None) -> Array:
+        """How many rows have each label."""
+        codes = self.codes if used is None else self.codes[used]
+        return np.roll(np.bincount(codes + 1, minlength=len(self.labels)), -1)
+
+
+Values = Numbers | Times | Text
+
+
+def spelling(value: Any) -> str:
+    """A value as a word, the same whatever type or library it came in."""
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        plain = value if value.isascii() else normalize("NFKC", value).translate(_INVISIBLE)
+        return " ".join(plain.split())
+    if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def as_text(values: Values) -> Text:
+    if isinstance(values, Text):
+        return values
+    import pandas as pd
+
+    return _factorized(pd.Series(values.stamps if isinstance(values, Times) else values.array))
+
+
+def read_values(column: Any, title: str) -> Values:
+    """`column` is a list, an array, or a series of pandas, polars or Arrow."""
+    if isinstance(column, list):
+        return _from_list(column) or _from_pandas(_objects(column), title)
+    dtype = getattr(column, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        array = getattr(column, "values", column)
+        return Numbers(np.asarray(array), "boolean" if dtype.kind == "b" else "number")
+    return _from_pandas(as_pandas(column), title)
+
+
+def _from_list(cells: list[Any]) -> Values | None:
+    """Plain words and floats, without the cost of a Series, which would dominate one record's."""
+    types = set(map(type, cells))
+    if types <= {float, NoneType}:
+        return Numbers(np.array(cells, dtype=np.float64))
+    if types == {bool}:
+        return Numbers(np.array(cells), "boolean")
+    if types == {int} and max(map(abs, cells)) < EXACT_INTEGERS:
+        return Numbers(np.array(cells))
+    if types <= {str, NoneType}:
+        places: dict[str, int] = {}
+        codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
+        return Text(np.array(codes), [*places, ""])
+    return None
+
+
+def _objects(cells: list[Any]) -> Any:
+    import pandas as pd
+
+    return pd.Series(np.fromiter(cells, object, len(cells)), dtype=object)
+
+
+def as_pandas(column: Any) -> Any:
+    """A pandas Series. polars' own conversion would need pyarrow."""
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+    if isinstance(column, pd.Series):
+        is_dictionary = hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered")
+        return _from_dictionary(column.array.__arrow_array__()) if is_dictionary else column
+    if isinstance(column, np.ndarray):
+        return pd.Series(column, dtype=object if column.dtype == object else None, copy=False)
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return column.to_pandas() if hasattr(column, "to_pandas") else pd.Series(column)
+    dtype = series.dtype
+    if series.implementation.is_pyarrow() and dtype == nw.Categorical:
+        return _from_dictionary(series.to_native())  # narwhals would drop the order and the gaps
+    if dtype in (nw.Categorical, nw.Enum):
+        order = dtype.categories if dtype == nw.Enum else None
+        return pd.Series(pd.Categorical(series.to_numpy(), order, ordered=order is not None))
+    if dtype == nw.Datetime and dtype.time_zone:
+        naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(naive).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    # numpy would round long integers with gaps to floats, and make a matrix of lists.
+    if dtype.is_nested() or (dtype.is_integer() and series.null_count()):
+        return _objects(series.to_list())
+    return as_pandas(series.to_numpy())
+
+
+def _from_dictionary(column: Any) -> Any:
+    """An unordered Arrow dictionary lists its levels as they happened to come."""
+    made = column.to_pandas()
+    return made if made.cat.ordered else made.cat.set_categories(sorted(made.cat.categories))
+
+
+def _from_pandas(series: Any, title: str) -> Values:
+    import pandas as pd
+
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        declared, array = "ordered" if series.dtype.ordered else "category", series.array
+        return Text(array.codes.astype(np.intp), [*array.categories.tolist(), ""], declared)
+    if isinstance(series.dtype, pd.StringDtype):
+        return _factorized(series)
+    if isinstance(series.dtype, pd.PeriodDtype):
+        series = series.dt.to_timestamp()
+    kind = pd.api.types.infer_dtype(series)
+    if kind == "complex":
+        raise ValueError(f"Complex data not supported: {title} is complex; pass real numbers")
+    if series.dtype.kind == "m" or kind == "timedelta":
+        seconds = pd.to_timedelta(series).dt.total_seconds()
+        return Numbers(seconds.to_numpy(float, na_value=np.nan), "duration")
+    if series.dtype.kind == "M":
+        zone = getattr(series.dt, "tz", None) if kind != "date" else None
+        stamps = series.dt.tz_convert("UTC").dt.tz_localize(None) if zone else series
+        return Times(stamps.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us")), zone)
+    if kind in _NUMERIC and (numbers := _numbers(series, kind)):
+        return numbers
+    try:
+        return _factorized(series)
+    except (TypeError, NotImplementedError):
+        raise TypeError(
+            f"{title} holds lists or other collections, but each argument must be a string or a "
+            "number, or a date; spread it over several columns, or drop it"
+        ) from None
+
+
+def _numbers(series: Any, kind: str) -> Numbers | None:
+    """None for whole numbers that floats would merge."""
+    held, gaps = "boolean" if kind == "boolean" else "number", series.hasnans
+    if kind in ("integer", "boolean") and not gaps:
+        whole = np.array(series.tolist()) if series.dtype == object else series.to_numpy()
+        if whole.dtype.kind in "biu":
+            return Numbers(whole, held)
+    if gaps and series.dtype == object:
+        series = series.where(series.notna(), np.nan)
+    floats = series.to_numpy(float, na_value=np.nan)
+    if kind == "integer" and (abs(floats) >= EXACT_INTEGERS).any():
+        return None
+    return Numbers(floats, held)
+
+
+def _factorized(series: Any) -> Text:
+    codes, distinct = series.array.factorize()
+    return Text(codes, [*distinct.tolist(), ""])
