@@ -1,4 +1,4 @@
-"""`clm` on columns as people keep them: the clean table's fit, or a refusal that names the cause."""
+"""`clm` on columns as people keep them: the clean table's fit, or a refusal with its cause."""
 
 import pickle
 

@@ -106,7 +106,7 @@ def parse_dates(words: list[str], order: str | None) -> tuple[Array, Array]:
     stamps, in_utc = [], []
     for word in words:
         stamp = parse_date(word, order)
-        offset = stamp and stamp.utcoffset()
+        offset = stamp.utcoffset() if stamp else None
         if stamp is None:
             stamps.append(_NOT_A_TIME)
         elif offset is None:
@@ -167,7 +167,7 @@ def _find_order(texts: list[str]) -> tuple[str | None, str | None]:
 def zone_name(zone: tzinfo | None) -> str | None:
     """A name by which pandas finds the zone again. dateutil's zones have none."""
     if zone is None or "dateutil" in type(zone).__module__:
-        return zone and "UTC"
+        return "UTC" if zone else None
     offset = zone.utcoffset(None)
     return str(zone) if offset is None else str(timezone(offset))
 

@@ -198,7 +198,8 @@ def _as_given(text: Text) -> pd.Categorical:
 
 def _factor(text: Text, column: Column, title: str) -> pd.Categorical:
     """Each level keeps the commonest of its spellings, and a category its order."""
-    places, names = column.places(text, title).astype(np.intp).tolist(), {}
+    places = column.places(text, title).astype(np.intp).tolist()
+    names: dict[int, Any] = {}
     for at in np.argsort(-text.counts(), kind="stable").tolist():
         if places[at] != UNSEEN and text.words[at] == column.levels[places[at]] != "":
             label = text.labels[at]
