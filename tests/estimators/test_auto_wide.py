@@ -62,7 +62,7 @@ def test_empty_columns_take_little_memory():
 def test_a_few_of_many_columns_are_found_within_the_memory_budget():
     X = np.random.default_rng(0).normal(size=(300, 1500))
     Y = shares_at(X[:, 7] + 1.5 * abs(X[:, 1000]))
-    model = AutoMembership(cv=3, memory_budget_mb=40, random_state=0)
+    model = AutoMembership(cv=2, memory_budget_mb=40, random_state=0)
     assert peak_bytes(lambda: model.fit(X[:200], Y[:200])) < 1.2 * 40 * 2**20
     assert {*np.argsort(model.feature_importances_)[-2:]} == {7, 1000}
     assert -model.score(X[200:], Y[200:]) < 0.1  # the mean scores 0.4

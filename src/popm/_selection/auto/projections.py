@@ -14,6 +14,8 @@ from ..._typing import Array
 
 # As many as a learned metric can still weigh on a few hundred rows.
 _SCREENED = 32
+# The part of the weakest screened column's squared correlation that is put down to chance.
+_CHANCE = 0.9
 # Kernel values cost about as much as the solver's work on them at this many features.
 _COMPONENTS = 96
 # Components with less than this share of the first one's deviation are instrument noise.
@@ -54,7 +56,7 @@ def sparse_columns(block: Block) -> tuple[Array, Array, Array]:
 
 
 def screened(block: Block, count: int = _SCREENED) -> Projection:
-    """The columns that correlate most with the cumulative shares, standardised.
+    """The columns that correlate most with the cumulative shares, scaled by how much.
 
     A dense column's distance from its mean is tried too, which shows a peak or a trough.
     """
@@ -78,7 +80,12 @@ def screened(block: Block, count: int = _SCREENED) -> Projection:
             strengths, np.linalg.norm(residuals @ distances, axis=0) / deviations
         )
     kept = np.sort(np.argsort(-strengths, kind="stable")[:count])
-    return Projection(columns[kept], LinearLatent(shift[kept], np.diag(scale[kept])))
+    scale = scale[kept]
+    if not issparse(X) and strengths.any():
+        # The weakest of these were kept by chance, and their distances would drown the others'.
+        excess = strengths[kept] ** 2 - _CHANCE * strengths[kept].min() ** 2
+        scale *= np.sqrt(excess / excess.mean())
+    return Projection(columns[kept], LinearLatent(shift[kept], np.diag(scale)))
 
 
 def components(block: Block) -> Projection:

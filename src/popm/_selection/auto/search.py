@@ -63,6 +63,8 @@ class Search:
         self._least_gain = _NOISE / np.sqrt(len(np.unique(self.rows)))
         self.held_out: dict[Candidate, Array] = {}
         self.scores: dict[Candidate, float] = {}
+        # Where the walk over widths ended. The lowest score may lie further on, by noise alone.
+        self.tuned = KernelCandidate()
 
     def score(self, candidate: Candidate) -> float:
         if candidate not in self.scores:

@@ -116,6 +116,7 @@ def kernel(search: Search, task: Task) -> None:
             best = search.tune_gamma(richer)
         elif richer != best:
             search.forget(richer)
+    search.tuned = best
     if task.sparse and task.exact_kernel:
         search.tune_gamma(task.convex(SparseKernelCandidate(alpha=best.alpha)))
 
@@ -123,9 +124,10 @@ def kernel(search: Search, task: Task) -> None:
 def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -> KernelCandidate:
     """One step of a metric, since it may serve the blend, and more if it gains clearly."""
     best = parent.stretched(metric)
+    if search.gains(best, parent):  # a better metric takes a lighter penalty
+        best = search.tune_alpha(best)
     if not search.gains(best, parent, _CLEAR_GAIN):
         return best
-    best = search.tune_alpha(best)
     for _ in range(_MOST_REPEATS):
         if not search.gains(further := best.stretched(metric), best):
             break
@@ -136,8 +138,11 @@ def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -
 def inputs(search: Search, task: Task) -> None:
     if task.rows < _FEWEST_ROWS:
         return
-    plain = search.best_kernel()
-    forms = sorted((replace(plain, features=f) for f in task.kinds_of_features), key=search.score)
+    plain = search.tuned
+    forms = [replace(plain, features=kind) for kind in task.kinds_of_features]
+    if task.features > WIDE:  # projections differ so much that each needs its own penalty
+        forms = [search.tune_alpha(form) for form in forms]
+    forms.sort(key=search.score)
     if search.gains(forms[0], plain, _CLEAR_GAIN):  # the width was tuned on poor features
         forms[0] = search.tune_gamma(forms[0])
     if task.features == 1:
