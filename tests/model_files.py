@@ -98,6 +98,21 @@ def _sparse_kernel_scores(part, X):
     return part["coef"] @ ((1 + a) * np.exp(-a))
 
 
+def _tree_scores(part, X):
+    edges, starts, terms = part["binning"]["binning"].values()
+    edges, columns = np.split(edges, starts[1:-1]), range(X.shape[1])
+    bins = [np.searchsorted(edges[f], X[:, f]) for f in columns]
+    sums = sum(terms[starts[f] + f + bins[f]].astype(float) for f in columns)
+    bins += map(np.searchsorted, edges[len(bins) :], sums.T)
+    scores, splits, first = np.float32(0), iter(part["splits"]), 0
+    for size in part["sizes"]:
+        leaves = np.zeros(len(X), int)
+        for new, (leaf, feature, cut) in zip(range(1, size + 1), splits, strict=False):
+            leaves[(leaves == leaf) & (bins[feature] > cut)] = new
+        scores, first = scores + part["leaves"][first + leaves], first + size + 1
+    return scores.T
+
+
 def _curves(head, scores):
     count = head["coefficients"].shape[1]
     knots = head["origin"] + head["step"] * np.arange(-3, count + 1)
@@ -119,6 +134,8 @@ def evaluate(item, X):
         return _kernel_scores(part, X)
     if kind == "sparse_kernel":
         return _sparse_kernel_scores(part, X)
+    if kind == "trees":
+        return _tree_scores(part, X)
     if part["projection"] is not None:
         columns, layer = part["projection"]["projection"].values()
         X = evaluate(layer, X if columns is None else X[:, columns]).T

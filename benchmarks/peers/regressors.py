@@ -18,13 +18,13 @@ def as_shares(cumulative):
     return np.diff(np.sort(cumulative.clip(0, 1), axis=1), prepend=0, append=1)
 
 
-def _text_columns(X):
+def text_columns(X):
     return list(X.select_dtypes(exclude="number"))
 
 
 def _as_numbers(X, cumulative, X_test):
     """Ten-fold target encoding of the text, and median imputation with flags."""
-    text = _text_columns(X)
+    text = text_columns(X)
     imputer = SimpleImputer(strategy="median", add_indicator=True)
     train = [imputer.fit_transform(X.drop(columns=text))]
     test = [imputer.transform(X_test.drop(columns=text))]
@@ -39,7 +39,7 @@ def _as_numbers(X, cumulative, X_test):
 def lightgbm(X, cumulative, X_test, squared):
     import lightgbm as lgb
 
-    levels = {name: X[name].astype("category").dtype for name in _text_columns(X)}
+    levels = {name: X[name].astype("category").dtype for name in text_columns(X)}
     X, X_test = (frame.astype(levels) for frame in (X, X_test))
     settings = {
         "objective": "cross_entropy" if squared else "l1",
@@ -63,7 +63,7 @@ def lightgbm(X, cumulative, X_test, squared):
 def catboost(X, cumulative, X_test, squared):
     from catboost import CatBoost, Pool
 
-    text, tenth = _text_columns(X), len(X) // 10
+    text, tenth = text_columns(X), len(X) // 10
     X, X_test = (frame.fillna(dict.fromkeys(text, "")) for frame in (X, X_test))
     settings = {
         "loss_function": "CrossEntropy" if squared else "MAE",

@@ -16,6 +16,7 @@ from ._version import __version__
 
 if _TYPE_CHECKING:
     from ._estimators.auto import AutoMembership
+    from ._estimators.boosted import BoostedOdds
     from ._estimators.encoder import FrameEncoder
     from ._estimators.kernel_cv import KernelProportionalOddsCV
     from ._estimators.learned_links import LearnedLinks
@@ -24,6 +25,7 @@ if _TYPE_CHECKING:
 
 __all__ = [
     "AutoMembership",
+    "BoostedOdds",
     "DataWarning",
     "FrameEncoder",
     "KernelGeneralizedOdds",
@@ -46,6 +48,7 @@ _keep_module_names()
 # Loaded on first use, so that `import popm` stays quick and needs no matplotlib.
 _HOMES = {
     "AutoMembership": "._estimators.auto",
+    "BoostedOdds": "._estimators.boosted",
     "FrameEncoder": "._estimators.encoder",
     "KernelProportionalOddsCV": "._estimators.kernel_cv",
     "LearnedLinks": "._estimators.learned_links",

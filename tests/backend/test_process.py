@@ -43,7 +43,7 @@ def test_a_failed_fit_leaves_the_estimator_as_it_was(estimator):
         estimator.fit(X, RANKS)
 
 
-@pytest.mark.parametrize("name", having("max_iter"))
+@pytest.mark.parametrize("name", having("tol"))
 def test_an_interrupted_fit_leaves_the_estimator_as_it_was(name, monkeypatch):
     model = make(name).fit(X, RANKS)
     before, evaluate = pickle.dumps(model), objective.Objective.evaluate

@@ -111,8 +111,9 @@ def test_features_that_are_all_constant_give_the_mean_shares(membership):
         assert_close(shares, np.full((1, 3), 1 / 3))
 
 
-# AutoMembership encodes text and gaps, and finds columns by name.
-strict = pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "AutoMembership"])
+# These encode text and gaps, and find columns by name.
+RAW = "AutoMembership", "BoostedOdds"
+strict = pytest.mark.parametrize("name", [name for name in ESTIMATORS if name not in RAW])
 
 
 @strict

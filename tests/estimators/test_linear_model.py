@@ -134,7 +134,7 @@ def test_sparse_timestamps_keep_their_digits():
     assert_close(ProportionalOdds().fit(moved, Y).predict(moved), expected)
 
 
-@pytest.mark.parametrize("name", having("max_iter"))
+@pytest.mark.parametrize("name", having("tol"))
 def test_running_out_of_iterations_is_reported(name):
     with pytest.warns(ConvergenceWarning, match="did not converge.*max_iter"):
         model = make(name, max_iter=1).fit(*problem())

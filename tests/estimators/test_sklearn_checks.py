@@ -49,8 +49,11 @@ def test_sparse_checks_pass_around_the_linear_model():
     assert not [check for check in failures(model) if "sparse" in check]
 
 
-# AutoMembership matches columns by name, where scikit-learn wants another order refused.
-@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "AutoMembership"])
+# These match columns by name, where scikit-learn wants another order refused.
+BY_NAME = "AutoMembership", "BoostedOdds"
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name not in BY_NAME])
 def test_feature_names(name):
     estimator = make(name)
     with allowing(EARNED):

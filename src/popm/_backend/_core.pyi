@@ -242,3 +242,27 @@ def crossed_effects(
     threads: int,
     /,
 ) -> _Array: ...
+def tree_edges(X: _Array, threads: int, /) -> tuple[_Array, _Array]: ...
+def tree_bins(X: _Array, binning: Any, threads: int, /) -> _Array: ...
+def tree_scores(
+    X: _Array, binning: Any, sizes: _Array, splits: _Array, leaves: _Array, threads: int, /
+) -> _Array: ...
+
+class Booster:
+    def __init__(
+        self,
+        X: _Array,
+        binning: Any,
+        above: _Array,
+        weights: _Array,
+        signs: _Array,
+        roles: _Array,
+        intercepts: _Array,
+        growth: Any,
+        seed: int,
+        threads: int,
+        /,
+    ) -> None: ...
+    def grow(
+        self, rounds: int, threads: int, /
+    ) -> list[tuple[float, _Array, _Array, _Array, _Array]]: ...

@@ -12,7 +12,7 @@ from .._penalised.designs.outliers import check_far_values
 from .._penalised.designs.scaling import identity, standardizer
 from .._penalised.objective import Objective, Solution
 from .._predictors.kernel import Kernel
-from .._predictors.latent import KernelLatent, LatentBlend
+from .._predictors.latent import KernelLatent, LinearLatent
 from .._predictors.models import LatentModel
 from .._typing import Array
 from .base import SolvedEstimator
@@ -21,7 +21,7 @@ from .state import State
 
 def dual_coef(model: LatentModel, support: Array) -> Array:
     """One row a latent score, one column a row of `support`."""
-    assert not isinstance(model.latent, LatentBlend)
+    assert isinstance(model.latent, KernelLatent | LinearLatent)
     coef = model.latent.coef
     return coef.copy() if isinstance(model.latent, KernelLatent) else coef[:, support]
 

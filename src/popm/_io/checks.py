@@ -8,6 +8,7 @@ from .._data.parameters import LINKS
 from .._predictors.heads import CurveHead, OrderedHead, SoftmaxHead, SortedHead
 from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent
 from .._predictors.models import Blend, LatentModel
+from .._predictors.trees import TreeLatent
 from .._predictors.wide import SparseKernelLatent
 from ..baselines._mean import ConstantModel
 from .nodes import Invalid, Node
@@ -89,6 +90,10 @@ def _projection(node: Node, features: int) -> int:
     return outputs
 
 
+def _has_one_score(latent: Any) -> bool:
+    return isinstance(latent, TreeLatent) and latent.leaves.shape[1] == 1
+
+
 def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False) -> None:
     """`outputs` counts a latent's scores, or else the classes that are not empty."""
     match node.value, is_latent:
@@ -101,12 +106,18 @@ def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False)
             features = _projection(
                 Node(node.value.projection, f"{node.where}.projection"), features
             )
-            _predictor(node["latent"], features, _head(node["head"], outputs), True)
+            scores = _head(node["head"], outputs)
+            if isinstance(node.value.head, SortedHead) and _has_one_score(node.value.latent):
+                scores = 1  # which then serves every threshold
+            _predictor(node["latent"], features, scores, True)
         case LinearLatent(), True:
             node["centre"].array(features)
             node["coef"].array(outputs, features)
         case KernelLatent(), True:
             _kernel(node, features, outputs)
+        case TreeLatent(binning, leaves=leaves), True:
+            node.require(binning.columns == features, f"take {features} features")
+            node.require(leaves.shape[1] == outputs, f"give {outputs} scores")
         case SparseKernelLatent(), True:
             node["scale"].array(_columns(node["columns"], features))
             node["values"].array(None)

@@ -276,6 +276,11 @@ def _write_index(index: Any) -> Any:
 
 _SETTINGS: Codecs = _LABELS | {
     "tuple": (tuple, lambda v: write_setting([*v]), lambda n: tuple(map(read_setting, n.items()))),
+    "mapping": (
+        dict,
+        lambda v: [_write_labels(*pair) for pair in v.items()],
+        lambda n: {read_label(p.item(0, 2)): read_label(p.item(1, 2)) for p in n.items()},
+    ),
     "range": (
         range,
         lambda v: _write_labels(v.start, v.stop, v.step),

@@ -9,6 +9,7 @@ from scipy.sparse import issparse
 from .._backend.native import core, threads
 from .._typing import Array
 from .kernel import InputMap, Kernel
+from .trees import TreeLatent
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ Latent = LinearLatent | KernelLatent
 class LatentBlend:
     """A weighted mean of single latent scores, which is a single latent score again."""
 
-    members: tuple[LinearLatent | KernelLatent, ...]
+    members: tuple[LinearLatent | KernelLatent | TreeLatent, ...]
     weights: Array
 
     def __call__(self, X: Any) -> Array:

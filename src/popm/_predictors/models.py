@@ -8,6 +8,7 @@ import numpy as np
 from .._typing import Array
 from .heads import Head
 from .latent import Latent, LatentBlend
+from .trees import TreeLatent
 from .wide import Projection, SparseKernelLatent
 
 
@@ -19,7 +20,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class LatentModel:
-    latent: Latent | LatentBlend | SparseKernelLatent
+    latent: Latent | LatentBlend | SparseKernelLatent | TreeLatent
     head: Head
     projection: Projection | None = None
 

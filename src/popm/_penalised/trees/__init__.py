@@ -1,0 +1,1 @@
+"""Boosted trees: their features, and the rounds that grow them."""

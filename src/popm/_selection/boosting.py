@@ -1,0 +1,97 @@
+"""What boosting needs decided: the rows to hold out, their weights, and the features' signs."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from .._data.folds import copies_and_units, deal
+from .._data.messages import listing
+from .._data.parameters import NONE, Rule
+from .._data.rows import Block
+from .._data.target import as_shares
+from .._encoding import Encoding
+from .._families.precision import estimate_precision
+from .._penalised.trees.boosting import Boosted
+from .._typing import Array
+
+_FOLDS = 8
+# With fewer units there is nothing to validate on.
+_FEWEST_UNITS = 4
+# Up to so many rows, so many bags. More of them add less on more rows.
+_BAGS = (500_000, 4), (np.inf, 2)
+# Held-out rows that give the precision to about 2%.
+_PRECISION_ROWS = 5000
+
+
+def _are_signs(values: Any) -> bool:
+    listed = isinstance(values, list | tuple) or (isinstance(values, np.ndarray) and values.ndim)
+    signs = values.values() if isinstance(values, Mapping) else values if listed else [None]
+    return all(isinstance(sign, Real) and sign in (-1, 0, 1) for sign in signs)
+
+
+MONOTONIC_CST = NONE | Rule("a dict or a list of -1, 0 and 1", _are_signs)
+
+
+def column_signs(monotonic_cst: Any, names: Array | None, width: int) -> Array:
+    """The sign of each of the user's columns, from a list or a dict by name or position."""
+    if not isinstance(monotonic_cst, Mapping):
+        signs = np.zeros(width) if monotonic_cst is None else np.array(monotonic_cst)
+        if len(signs) != width:
+            raise ValueError(
+                f"monotonic_cst has {len(signs)} signs, but X has {width} columns; give one for "
+                "each, or a dict by name"
+            )
+        return signs.astype(np.int8)
+    known = list(range(width)) if names is None else names.tolist()
+    if unknown := [name for name in monotonic_cst if name not in known]:
+        raise ValueError(
+            f"monotonic_cst names {listing(unknown)}, but the columns of X are {listing(known)}"
+        )
+    return np.array([monotonic_cst.get(name, 0) for name in known], dtype=np.int8)
+
+
+def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
+    """The sign of each encoded feature. The encoding must have left the signed columns plain."""
+    if encoding is None:
+        return signs
+    for at in np.flatnonzero(signs):
+        if (column := encoding.columns[at]).kind not in ("number", "date", "ordered", "constant"):
+            raise ValueError(
+                f"monotonic_cst names {column.name!r}, but that column ({column.kind}) has no "
+                "order; make it a number or an ordered Categorical"
+            )
+    outputs = encoding.outputs
+    return np.array([signs[o.of[0]] if o.kind == "value" else 0 for o in outputs], dtype=np.int8)
+
+
+def bagged_rows(block: Block, seed: int) -> tuple[Block, Array]:
+    """The rows with weight, with copies as one, and a mask for each bag of those it holds out."""
+    copies, units = copies_and_units(block)
+    weights = block.full_weights()
+    mass, rows = np.bincount(copies, weights), np.zeros(copies.max() + 1, dtype=np.intp)
+    rows[copies] = np.arange(len(block))
+    rows = rows[mass > 0]
+    folds = deal(units[rows], _FOLDS, np.random.default_rng(seed))
+    count = folds.max() + 1
+    if count < 2 and "groups" in block.extras:
+        raise ValueError("groups holds one group only, so none can be held out; leave it out")
+    if count < _FEWEST_UNITS and "groups" not in block.extras:
+        folds[:] = -1
+    bags = min(count, next(bags for most, bags in _BAGS if len(rows) <= most))
+    return replace(block.take(rows), weights=mass[mass > 0]), folds == np.arange(bags)[:, None]
+
+
+def held_out_precision(block: Block, held_out: Array, boosted: Boosted) -> float | None:
+    """The precision s, from each bag's errors on rows that it held out."""
+    step = int(held_out.sum()) // _PRECISION_ROWS + 1
+    parts = [np.flatnonzero(held)[::step] for held in held_out]
+    seen = block.take(np.concatenate(parts))
+    totals = seen.extras.get("totals")
+    if seen.target.ndim == 1 or not len(seen) or (totals is not None and totals.max() <= 1):
+        return None
+    shares = [bag.shares(block.X[rows]) for bag, rows in zip(boosted.bags, parts, strict=True)]
+    observed = as_shares(seen.target, seen.target.shape[1])
+    return estimate_precision(observed, np.concatenate(shares), seen.weights, totals)
