@@ -30,7 +30,7 @@ CORRECTED_DEFAULTS = {("popm.AutoMembership", "scoring")}
 # These hold scikit-learn's own objects, which are not for model files.
 NOT_FOR_FILES = {"forest", "pipeline", "search", "classifier_pipeline"}
 # A search may improve, so only its attributes must stay.
-SEARCHES = ("automatic",)
+SEARCHES = ("automatic", "linear_cv", "encode")
 
 
 def opened(release, raw):

@@ -43,8 +43,9 @@ def test_scores_are_those_of_separate_fits(scoring, cv, link):
     X, weights = X * [1, 10, 0.1, 1, 1, 1], 1.0 + np.arange(90) % 3
     groups = np.arange(90) % 7 if isinstance(cv, GroupKFold) else None
     model = ProportionalOddsCV(alphas=[0.3, 30], scoring=scoring, cv=cv, link=link)
+    model.set_params(standardize=link != "probit")
     results = model.fit(X, Y, weights, groups).cv_results_
-    assert len(results["params"]) == 4
+    assert len(results["params"]) == 2
     for at, setting in enumerate(results["params"]):
         for fold, (train, test) in enumerate(cv.split(X, groups=groups)):
             plain = ProportionalOdds(link=link, **setting).fit(X[train], Y[train], weights[train])

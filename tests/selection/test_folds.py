@@ -60,10 +60,9 @@ def test_a_number_of_folds_ignores_order_and_units_and_takes_repeats_as_weights(
     times = 1 + np.arange(24) % 2
     rows = np.repeat(np.arange(24), times)
     rows = rows[np.argsort(X[rows, 0])]
-    settings = {"cv": 3} | ({"standardize": True} if name in having("standardize") else {})
     moved = X * [1000, 1, 0.01] + 7
-    expected = make(name, **settings).fit(X, Y, times)
-    found = make(name, **settings).fit(moved[rows], Y[rows])
+    expected = make(name, cv=3).fit(X, Y, times)
+    found = make(name, cv=3).fit(moved[rows], Y[rows])
     assert found.best_score_ == pytest.approx(expected.best_score_, rel=1e-4)
     assert_close(found.predict(moved), expected.predict(X), 1e-4)
 

@@ -1,6 +1,7 @@
 """Which rows must share a fold: those of one group, copies of one row, and votes on one item.
 
-Such rows are a unit. Rows are numbered by their contents, so folds do not depend on their order.
+Such rows are a unit. Rows are numbered by their contents, so that folds depend neither on their
+order nor on the scale of a feature.
 """
 
 from collections.abc import Callable
@@ -61,25 +62,26 @@ def _positions(X: Any) -> Array:
     if issparse(X):
         ranges = np.ravel((X.max(axis=0) - X.min(axis=0)).toarray())
     else:
-        ranges = np.fmax.reduce(X, axis=0) / 2 - np.fmin.reduce(X, axis=0) / 2
+        with np.errstate(invalid="ignore", over="ignore"):  # infinite values give no range
+            ranges = np.fmax.reduce(X, axis=0) - np.fmin.reduce(X, axis=0)
     direction = np.random.default_rng(0).random(X.shape[1])
     factors = direction / np.where(ranges > 1e-300, ranges, np.inf)
     return _row_sums(X, lambda values: np.where(np.isfinite(values), values, 0.0), factors)
 
 
-def find_copies(
-    X: Any, target: Array, used: Array, keys: Array | None = None, positions: Array | None = None
-) -> Array:
+def find_copies(X: Any, target: Array, used: Array, keys: Array | None = None) -> Array:
     """A number for each row, which it shares only with its copies that have the same `keys`.
 
     Equal rows are copies, unless they can be fresh votes that happen to agree: where other `used`
-    rows of equal features disagree. Numbers follow the targets, and then any `positions`.
+    rows of equal features disagree.
     """
     features = _row_hashes(X)
     if keys is not None:
         features = reduce(mix, keys.reshape(len(keys), -1).T, features)
+    if target.ndim == 2 and (target.max(axis=1) == 1).all():
+        target = target.argmax(axis=1)
     targets = _row_hashes(target.reshape(len(target), -1).round(12))
-    order = np.lexsort([features, *([] if positions is None else [positions]), targets])
+    order = np.lexsort([features, _positions(X), targets])
     is_new = np.append(True, (np.diff(features[order]) | np.diff(targets[order])) != 0)
     if not (is_new.all() or _are_copies(features[used], targets[used])):
         is_new[:] = True
@@ -118,7 +120,7 @@ def join_items(X: Any, copies: Array, measured: Any = slice(None), levels: int =
 
 
 def copies_and_units(block: Block) -> tuple[Array, Array]:
-    """Each row's number among the distinct rows, and its unit, neither of which depends on scales.
+    """Each row's number among the distinct rows, and its unit.
 
     The block's extras may give the "units", as an encoder found them, or the user's "groups".
     """
@@ -126,11 +128,8 @@ def copies_and_units(block: Block) -> tuple[Array, Array]:
     if units is None and "groups" in block.extras:
         units = group_codes(block.extras["groups"], len(block))
     keys = [key for key in (units, block.extras.get("totals")) if key is not None]
-    target, used = block.target, block.full_weights() > 0
-    if target.ndim == 2 and (target.max(axis=1) == 1).all():
-        target = target.argmax(axis=1)
-    stacked = np.column_stack(keys) if keys else None
-    copies = find_copies(block.X, target, used, stacked, _positions(block.X))
+    used = block.full_weights() > 0
+    copies = find_copies(block.X, block.target, used, np.column_stack(keys) if keys else None)
     units = np.unique(join_items(block.X, copies) if units is None else units, return_inverse=True)[
         1
     ]

@@ -13,6 +13,7 @@ from .._penalised.designs.linear import LinearDesign
 from .._penalised.designs.outliers import check_far_values
 from .._penalised.objective import Control, Objective
 from .._predictors.models import Model
+from .._selection.auto.stages import WIDE
 from .._selection.path import Path, Scores
 from .._selection.splits import make_splits, tuning_rows
 from .._typing import Array
@@ -28,6 +29,11 @@ _ROUGH = Control(tol=1e-3, max_iter=100, on_average=True)
 _LEAST_ALPHA = 1e-9
 # A change below this share of the loss is none, and the walk ends after so many steps without gain.
 _LEVEL, _PATIENCE = 1e-5, 2
+
+
+def _share_a_unit(X: Any) -> bool:
+    """Whether the columns look like words, indicators, spectra or embeddings."""
+    return X.shape[1] > WIDE or 2 * (X != 0).sum() < X.shape[0] * X.shape[1]
 
 
 def _design(rows: Block, standardize: bool, weights: Array | None) -> LinearDesign:
@@ -67,8 +73,9 @@ class ProportionalOddsCV(TunedEstimator, HasLatent):
         By default, steps of a factor of about 3 down from a penalty that leaves nearly the mean,
         until two in a row gain nothing.
     standardize : bool or "auto", default="auto"
-        "auto" tries both. Standardising frees rare columns from the penalty, which suits features
-        in different units and harms counts of words.
+        Standardising frees rare columns from the penalty, which suits features in different units
+        and harms counts of words. "auto" standardises, but tries both where X has over 200 columns
+        or is mostly zeros.
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
         What to minimise. "auto" is "rps", the ranked probability score, which rewards mean shares.
     cv : int, splitter or list of splits, optional
@@ -132,12 +139,15 @@ class ProportionalOddsCV(TunedEstimator, HasLatent):
         objective = Objective(design, CumulativeLoss(self.link), alpha, data)
         return objective.model(objective.solve(_ROUGH))
 
+    def _scalings(self, X: Any) -> tuple[bool, ...]:
+        if self.standardize != "auto":
+            return (bool(self.standardize),)
+        return (True, False) if _share_a_unit(X) else (True,)
+
     def _fit(self, data: Dataset) -> State:
         rows, scores = tuning_rows(data, _TUNING_ROWS), Scores("standardize", bool(self.verbose))
         splits = make_splits(self.cv, data, rows, seed=0)
-        for standardize in (
-            (True, False) if self.standardize == "auto" else (bool(self.standardize),)
-        ):
+        for standardize in self._scalings(rows.X):
             design_for = partial(_design, rows, standardize)
             path = Path(design_for, data, rows, splits, self._losses(), _ROUGH.tol)
             if self.alphas is None:
