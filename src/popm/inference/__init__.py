@@ -1,5 +1,6 @@
 """What a fitted model says, and how sure it is: named predictions, errors, tests and intervals."""
 
+from ._contributions import contributions
 from ._intervals import ConformalBands, DirichletIntervals
 from ._named import predict_frame
 from ._parallel import proportional_odds_test
@@ -9,6 +10,7 @@ from ._summary import summarize
 __all__ = [
     "ConformalBands",
     "DirichletIntervals",
+    "contributions",
     "posterior_shares",
     "predict_frame",
     "proportional_odds_test",

@@ -4,6 +4,7 @@ They need matplotlib. Classes are coloured from dark (lowest) to light (highest)
 keeps its order in grey and with colour blindness.
 """
 
+from ._contributions import contributions
 from ._effects import effects
 from ._modes import random_effects
 from ._results import coefficients, comparison, tuning_surface
@@ -13,6 +14,7 @@ __all__ = [
     "calibration",
     "coefficients",
     "comparison",
+    "contributions",
     "effects",
     "link_curves",
     "random_effects",
