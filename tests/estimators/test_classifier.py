@@ -126,9 +126,9 @@ def test_wrappers_that_number_the_labels(wrapper, jobs):
     run, declared = WRAPPERS[wrapper], pd.Series(pd.Categorical(LABELS, WORDS, ordered=True))
     expected = run(OrdinalClassifier(LINEAR), 1, X, RANKS)[:, [2, 0, 1]]
     with joblib.parallel_config(backend="threading"):
-        for model in (OrdinalClassifier(LINEAR, classes=WORDS),):
+        for model in (OrdinalClassifier(LINEAR, classes=WORDS), encoded(WORDS)):
             assert_close(run(pickle.loads(pickle.dumps(model)), jobs, X, LABELS), expected)
-        for model in (OrdinalClassifier(LINEAR),):
+        for model in (OrdinalClassifier(LINEAR), encoded(None)):
             with refused("hides their order; pass classes="):
                 run(model, jobs, X, declared)
 

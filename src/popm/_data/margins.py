@@ -228,5 +228,6 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
     # Honest counts often rise, as for stars, but ever faster towards their largest class.
     steps = np.diff(probe, axis=1, prepend=0)
     last_step, cells = steps[:, -1] / steps.max(axis=1), rows * (width - 2)
-    levels_off = cells >= 12 and (last_step < 0.5).all()
-    return bool(rises and (levels_off or (cells >= 24 and (last_step < 1).mean() > 0.25)))
+    levels_off = cells >= 12 and (last_step < 1 / 3).all()
+    enough = cells >= (12 if probe.max() <= 1 else 27)  # shares would not sum to more than 1
+    return bool(rises and (levels_off or (enough and (last_step < 1).mean() > 0.25)))

@@ -131,8 +131,9 @@ class OrdinalClassifier(ClassifierMixin, TakesRenumbered):
         inner.fit(
             X, y, **({} if sample_weight is None else {weight_argument(inner): sample_weight})
         )
+        ambiguous = self._may_be_places(order, y)
         self._replace_fit({"estimator_": inner, "order_": order})
-        if self._may_be_places(order, y):
+        if ambiguous:
             # scikit-learn then puts the columns by their labels, which is right on both readings.
             self.classes_ = np.unique(y)
         return self

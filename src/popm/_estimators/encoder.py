@@ -14,10 +14,11 @@ from .._encoding import Encoding, read_frame
 from .._encoding.fitting import fit_encoding
 from .._typing import Array, Table
 from .base import also_y
-from .state import Estimator, State
+from .renumbered import TakesRenumbered
+from .state import State
 
 
-class FrameEncoder(TransformerMixin, Estimator):
+class FrameEncoder(TransformerMixin, TakesRenumbered):
     """Turns a frame of numbers, text, categories, dates and gaps into finite numbers.
 
     Numbers pass through, with the median for a gap and a flag beside it. A category of up to 12
@@ -94,7 +95,7 @@ class FrameEncoder(TransformerMixin, Estimator):
         require_in_memory(Y=Y, sample_weight=sample_weight, groups=groups)
         frame, seed = read_frame(X), int(random_generator(self.random_state).integers(2**32))
         with native.fitting(None):
-            target = check_target(Y, self.classes)
+            target = check_target(Y, self._classes_in(self.classes, X, Y))
             weights = check_weights(sample_weight, len(frame))
             check_same_order(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
             encoded = fit_encoding(frame, target.values, weights, groups, seed)

@@ -29,7 +29,7 @@ from ._votes import Votes, assemble, column_names, drops, missing
 
 _IDENTIFIER = re.compile(r".*\b(id|item|index|unnamed)\b.*|case|no|nr|number|row|sample|subject")
 # On so few items a rater's votes may well count up, or all differ from the others'.
-_FEW_ITEMS = 4
+_FEW_ITEMS = 5
 # No rater's votes all lie this many widths of the scale away from the others'.
 _SCALES_AWAY = 3
 
@@ -190,4 +190,4 @@ def _is_no_rater(where: str, own: Array, others: Array) -> bool:
     if max(own.min() - high, low - own.max()) > _SCALES_AWAY * max(high - low, 3):
         return True
     unused = own[~np.isin(own, others)]
-    return len(np.unique(unused)) > 2 and len(unused) > max(len(own) / 2, 2 * _FEW_ITEMS)
+    return len(np.unique(unused)) > 2 and len(unused) > max(0.6 * len(own), 3 * _FEW_ITEMS)
