@@ -21,6 +21,7 @@ from .partitions import (
     aligned,
     as_dask_array,
     check_indexes,
+    concatenate_rows,
     in_memory,
     index_differences,
     known_lengths,
@@ -53,6 +54,15 @@ def _apply(function: Callable[..., Any], args: tuple[Any, ...], arrays: tuple[An
 def _mapped(block: Block, function: Callable[..., Block], *args: Any) -> tuple[Any, ...]:
     block = function(block, *args)
     return block.X, block.target, block.weights, None, dict(block.extras)
+
+
+def _encoded(start: int, rows: Array, known: Array, encode: Any, arrays: Any) -> Any:
+    try:
+        X = np.ascontiguousarray(encode(arrays[0]))
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"in the block that starts at row {start}: {error}") from None
+    X[rows] = known
+    return X, *arrays[1:]
 
 
 def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -100,6 +110,20 @@ class DaskRows:
         blocks = self.map(with_weights, function, *args)._blocks
         return DaskRows(blocks, self._starts, _extents(blocks), self.n_features)
 
+    def encoded(self, encode: Callable[[Table], Array], index: Array, known: Array) -> "DaskRows":
+        """With `encode` of each raw block, except that the rows `index` take those of `known`."""
+        import dask
+
+        shared = dask.delayed(encode, pure=False, traverse=False)  # sent once, since it is large
+        bounds = np.searchsorted(index, self._starts[1:])
+        pieces = zip(np.split(index, bounds), np.split(known, bounds), strict=True)
+        blocks = [
+            task(partial(_or_fault, _encoded, start, rows - start, values), shared, block)
+            for start, block, (rows, values) in zip(self._starts, self._blocks, pieces, strict=True)
+        ]
+        blocks = list(dask.persist(*blocks))
+        return DaskRows(blocks, self._starts, _extents(blocks), known.shape[1])
+
     def _each(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         # The block is each task's only dependency, so the task goes to the worker that holds it.
         bound = partial(_apply, function, args)
@@ -116,7 +140,7 @@ class DaskRows:
             )
         )
         return Block(
-            np.concatenate([part.X for part in parts]),
+            concatenate_rows([part.X for part in parts]),
             np.concatenate([part.target for part in parts]),
             np.concatenate([part.full_weights() for part in parts]),
             np.concatenate([p.index + at for p, at in zip(parts, self._starts, strict=True)]),
@@ -132,10 +156,13 @@ def _or_fault(function: Callable[..., Any], *args: Any) -> Any:
         return error
 
 
-def _read(start: int, names: list[str], X: Table, Y: Table, weights: Table, *tables: Table) -> Any:
+def _read(
+    start: int, raw: bool, names: list[str], X: Table, Y: Table, weights: Table, *tables: Table
+) -> Any:
     named = dict(zip(names, tables, strict=True))
     differences = index_differences(X, Y=Y, sample_weight=weights, **named)
-    values, part = read_features(X, offset=start)[0], read_part(Y, "Y", start)
+    values = X if raw else read_features(X, offset=start)[0]
+    part = read_part(Y, "Y", start)
     weights = None if weights is None else read_weights(weights, len(values), start)
     return values, part, weights, read_extras(named, len(values)), differences
 
@@ -186,18 +213,25 @@ def describe(X: Table) -> tuple[Array | None, int]:
 def read_dataset(
     X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, **tables: Table
 ) -> Dataset:
-    import dask
-
     if not is_lazy(X):
         Y, sample_weight, *rest = in_memory(Y=Y, sample_weight=sample_weight, **tables)
         tables = dict(zip(tables, rest, strict=True))
         return read_in_memory(X, Y, sample_weight, classes, sparse, **tables)
+    return read_partitions(X, Y, sample_weight, classes, False, **tables)
+
+
+def read_partitions(
+    X: Table, Y: Table, sample_weight: Table, classes: Any, raw: bool, **tables: Table
+) -> Dataset:
+    """With `raw`, the blocks of the frame X stay as they are, for `DaskRows.encoded`."""
+    import dask
+
     names, n_features = describe(X)
     check_target_shape(_shape(Y), "Y")
     check_weights_shape(_shape(sample_weight))
     parts, starts = aligned(X, Y=Y, sample_weight=sample_weight, **tables)
     read = [
-        task(partial(_or_fault, _read, at, list(tables)), *part)
+        task(partial(_or_fault, _read, at, raw, list(tables)), *part)
         for at, part in zip(starts, parts, strict=True)
     ]
     read = list(dask.persist(*read))
@@ -214,7 +248,7 @@ def read_dataset(
     blocks = list(dask.persist(*blocks))
     rows = DaskRows(blocks, starts, _extents(blocks), n_features)
     check_total_weight(rows.extent.weight)
-    return Dataset.of(rows, classes, names, kind, sample_weight is not None)
+    return Dataset.of(rows, classes, names, kind)
 
 
 def _predict_block(

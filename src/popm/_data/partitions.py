@@ -97,7 +97,7 @@ def _slice(table: Table, start: int, stop: int) -> Table:
     return table.iloc[start:stop] if hasattr(table, "iloc") else table[start:stop]
 
 
-def _concatenate(pieces: list[Table]) -> Table:
+def concatenate_rows(pieces: list[Table]) -> Table:
     if len(pieces) == 1:
         return pieces[0]
     pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
@@ -105,7 +105,11 @@ def _concatenate(pieces: list[Table]) -> Table:
         return np.concatenate(pieces)
     import pandas
 
-    return pandas.concat(pieces)
+    joined = pandas.concat(pieces)  # which forgets categories that differ between the pieces
+    if joined.ndim == 1:
+        return joined
+    kinds = pieces[0].dtypes.items()
+    return joined.astype({name: "category" for name, kind in kinds if kind.name == "category"})
 
 
 def in_memory(**tables: Table) -> tuple[Table, ...]:
@@ -116,7 +120,7 @@ def in_memory(**tables: Table) -> tuple[Table, ...]:
 
     (computed,) = dask.compute(_blocks_of(tables))
     return tuple(
-        _concatenate(computed[name]) if name in computed else tables[name] for name in tables
+        concatenate_rows(computed[name]) if name in computed else tables[name] for name in tables
     )
 
 
@@ -166,7 +170,9 @@ def row_labels(table: Table) -> Table:
 
 
 def _join(ranges: list[tuple[int, int]], *blocks: Table) -> Table:
-    return _concatenate([_slice(block, *span) for block, span in zip(blocks, ranges, strict=True)])
+    return concatenate_rows(
+        [_slice(block, *span) for block, span in zip(blocks, ranges, strict=True)]
+    )
 
 
 def _cut(blocks: list[Any], lengths: list[int], bounds: list[int]) -> list[Any]:

@@ -21,7 +21,8 @@ class Block:
     """Validated rows. A sample of rows also has their numbers, `index`, in the whole.
 
     `extras` holds named arrays with one entry a row, such as "totals", the votes of each row of
-    counts. They follow their rows through `take`, `dataclasses.replace`, samples and Dask.
+    counts. They follow their rows through `take`, `dataclasses.replace`, samples and Dask. `X` is
+    numbers, or a pandas frame that is still to be encoded.
     """
 
     X: Any
@@ -42,7 +43,9 @@ class Block:
     def take(self, rows: Any) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Block(self.X[rows], self.target[rows], weights, extras=extras)
+        return Block(
+            getattr(self.X, "iloc", self.X)[rows], self.target[rows], weights, extras=extras
+        )
 
 
 class Extent(NamedTuple):
@@ -147,8 +150,8 @@ def _without_empty(block: Block, present: Array) -> Block:
 class Dataset:
     """Rows ready to fit. Their targets, and `mass`, cover the `present` classes only.
 
-    Where `kind` is "counts", each block has its rows' votes as ``extras["totals"]``. `weighted`
-    says whether the caller gave `sample_weight`.
+    Where `kind` is "counts", each block has its rows' votes as ``extras["totals"]``. `whole`
+    is the Dask table, not yet encoded, if these rows are only a sample of one.
     """
 
     rows: Rows
@@ -157,18 +160,18 @@ class Dataset:
     mass: Array
     feature_names: Array | None = None
     kind: Kind = "shares"
-    weighted: bool = False
+    whole: "Dataset | None" = None
 
     @classmethod
     def of(
-        cls, rows: Rows, classes: Array, feature_names: Array | None, kind: Kind, weighted: bool
+        cls, rows: Rows, classes: Array, feature_names: Array | None, kind: Kind, *_: Any
     ) -> "Dataset":
         (mass,) = rows.sum(class_mass, len(classes))
         present = check_mass(mass, rows.extent.rows, classes)
         mass = mass[present]
         if len(mass) < len(present):
             rows = rows.map(_without_empty, present)
-        return cls(rows, classes, present, mass, feature_names, kind, weighted)
+        return cls(rows, classes, present, mass, feature_names, kind)
 
     def reweighted(self, function: Callable[..., Array], *args: Any) -> "Dataset":
         """With ``function(block, *args)`` as weights, which must leave no class empty."""
@@ -202,4 +205,4 @@ def read_dataset(
     if target.kind == "counts" and target.totals is not None:
         extras["totals"] = target.totals
     rows = LocalRows(Block(values, target.values, weights, extras=extras))
-    return Dataset.of(rows, target.classes, names, target.kind, weights is not None)
+    return Dataset.of(rows, target.classes, names, target.kind)

@@ -18,6 +18,7 @@ from .._selection.auto.account import account
 from .._selection.auto.candidates import KernelCandidate, LinearCandidate, SparseKernelCandidate
 from .._selection.auto.importance import importances
 from .._selection.auto.members import Members, joined
+from .._selection.auto.partitioned import sampling_note
 from .._selection.auto.problem import Problem, stored_as, wants_sparse
 from .._selection.auto.reading import encoded_lazily, read_table
 from .._selection.auto.selection import UNTUNED, Choice, Selection
@@ -41,7 +42,7 @@ class AutoMembership(WeightedEstimator):
     """Takes a table as it is, chooses among popm's models by cross-validation, and blends the best.
 
     X may be a raw frame with text, categories, dates and gaps, which a built-in `FrameEncoder`
-    reads by name; an array; a sparse matrix; or a Dask table of numbers. The search sees at most
+    reads by name; an array; a sparse matrix; or a Dask frame or array. The search sees at most
     6,000 rows, and the chosen models are then fitted on all of them.
 
     Parameters
@@ -111,6 +112,7 @@ class AutoMembership(WeightedEstimator):
     feature_importances_: Array
     _encoding: Encoding | None = None
     _sparse: bool = False
+    _sampling: str = ""
     _candidates: tuple[LinearCandidate | KernelCandidate | SparseKernelCandidate, ...] = ()
     _takes_sparse = True
     _rules: ClassVar[dict[str, Rule]] = {
@@ -150,15 +152,14 @@ class AutoMembership(WeightedEstimator):
         check_parameters(vars(self), **self._rules)
         clock, seed = self._start()
         with native.fitting(self.n_threads):
-            data, encoded = read_table(
-                X, Y, sample_weight, groups, self.classes, self.weighting, seed
-            )
+            settings = self.classes, self.weighting, seed, self.memory_budget_mb
+            data, encoded = read_table(X, Y, sample_weight, groups, *settings)
             sparse = wants_sparse(data, self.memory_budget_mb)
             problem = Problem.of(data, encoded, sparse, seed, self.memory_budget_mb)
             scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
             if splits := problem.splits(self.cv, X):
-                settings = scoring, bool(self.monotone), self.weighting
-                choice = Selection(problem, splits, *settings, clock).run()
+                aims = scoring, bool(self.monotone), self.weighting
+                choice = Selection(problem, splits, *aims, clock).run()
             return self._finish(problem, choice, scoring, clock)
 
     @also_y
@@ -183,7 +184,7 @@ class AutoMembership(WeightedEstimator):
         )
         clock, seed = self._start()
         with native.fitting(self.n_threads):
-            settings = self.classes_, self.weighting, seed
+            settings = self.classes_, self.weighting, seed, self.memory_budget_mb
             data, encoded = read_table(X, Y, sample_weight, groups, *settings, fitted=self)
             problem = Problem.of(data, encoded, self._sparse, seed, self.memory_budget_mb)
             return self._finish(problem, choice, self.scoring_, clock)
@@ -204,6 +205,7 @@ class AutoMembership(WeightedEstimator):
             "_model": model,
             "_encoding": None if encoded is None else encoded.encoding,
             "_sparse": problem.sparse,
+            "_sampling": sampling_note(data, encoded, blended=True),
             "_candidates": tuple(models),
             "scoring_": scoring,
             "best_score_": -choice.loss,
@@ -215,7 +217,9 @@ class AutoMembership(WeightedEstimator):
                 for member, weight in zip(models, weights, strict=True)
             ],
             "classes_": data.classes,
-            "n_features_in_": data.rows.n_features if encoded is None else encoded.coded.shape[1],
+            "n_features_in_": data.rows.n_features
+            if encoded is None
+            else len(encoded.encoding.columns),
             "_present": data.present,
         }
         if data.feature_names is not None:

@@ -10,7 +10,9 @@ from .._data import check_parameters
 from .._data.parameters import NONE, POSITIVE, Rule, integer, random_generator
 from .._data.rows import Dataset
 from .._penalised.trees.boosting import Growth, boost
+from .._selection.auto.account import column_lines
 from .._selection.auto.importance import importances
+from .._selection.auto.partitioned import in_one_place, sampling_note
 from .._selection.auto.problem import Problem
 from .._selection.auto.reading import read_table
 from .._selection.boosting import (
@@ -56,6 +58,8 @@ class BoostedOdds(RawFrameEstimator):
         How rows of counts weigh, as for `ProportionalOdds`.
     random_state : int or generator, optional
         Seeds the held-out rows, and the rows, columns and cuts that each tree tries.
+    memory_budget_mb : float, default=512
+        Of a Dask table, the trees see as many rows as fit in about so much memory.
     verbose : bool, default=False
         Print the held-out loss as the fit goes on.
     classes, n_threads
@@ -77,7 +81,7 @@ class BoostedOdds(RawFrameEstimator):
     >>> X, Y = datasets.make_paper_problem(2000, random_state=0)
     >>> model = BoostedOdds(random_state=0).fit(X, Y)
     >>> model.predict(X[:3]).shape
-    (3, 5)
+    (3, 4)
     """
 
     learning_rate: float | None
@@ -85,6 +89,7 @@ class BoostedOdds(RawFrameEstimator):
     max_leaf_nodes: int | None
     monotonic_cst: Any
     random_state: Any
+    memory_budget_mb: float
     verbose: bool
     n_iter_: int
     best_score_: float
@@ -107,6 +112,7 @@ class BoostedOdds(RawFrameEstimator):
         monotonic_cst: Any = None,
         weighting: str = "auto",
         random_state: Any = None,
+        memory_budget_mb: float = 512,
         classes: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
@@ -133,9 +139,9 @@ class BoostedOdds(RawFrameEstimator):
                 clock.report(rounds / self.max_iter, f"round {rounds}", f"held-out RPS {loss:.6g}")
 
         with native.fitting(self.n_threads):
-            data, encoded = read_table(
-                X, Y, sample_weight, groups, self.classes, self.weighting, seed
-            )
+            settings = self.classes, self.weighting, seed, self.memory_budget_mb
+            data, encoded = read_table(X, Y, sample_weight, groups, *settings)
+            data = in_one_place(data, self.memory_budget_mb)
             encoding = None if encoded is None else encoded.encoding
             width = data.rows.n_features if encoding is None else len(encoding.columns)
             by_column = column_signs(self.monotonic_cst, data.feature_names, width)
@@ -156,11 +162,12 @@ class BoostedOdds(RawFrameEstimator):
             fitted = {
                 "_model": model,
                 "_encoding": encoding,
+                "_sampling": sampling_note(data, encoded, blended=False),
                 "n_iter_": boosted.rounds,
                 "best_score_": -boosted.loss,
                 "precision_": held_out_precision(block, held_out, boosted) if is_auto else None,
                 "feature_importances_": importances(
-                    Problem.of(data, encoded, False, seed, 512), model, np.inf
+                    Problem.of(data, encoded, False, seed, self.memory_budget_mb), model, np.inf
                 ),
                 "classes_": data.classes,
                 "n_features_in_": width,
@@ -170,6 +177,21 @@ class BoostedOdds(RawFrameEstimator):
             fitted["feature_names_in_"] = data.feature_names
         self._replace_fit(fitted)
         return self
+
+    def summary(self) -> str:
+        """How well the trees did, which rows they saw, and what each column became and is worth.
+
+        Examples
+        --------
+        >>> from popm import BoostedOdds, datasets
+        >>> X, Y = datasets.load_housing(return_X_y=True)
+        >>> print(BoostedOdds(random_state=0).fit(X, Y).summary())  # doctest: +ELLIPSIS
+        Held-out ranked probability score: 0.0...
+        """
+        self._fitted()
+        score = f"Held-out ranked probability score: {-self.best_score_:.4g}"
+        lines = [f"{score}, after {self.n_iter_} rounds", *self._sampling.splitlines()]
+        return "\n".join(lines + column_lines(self))
 
     def _growth(self, rows: int, features: int) -> Growth:
         usual = Growth.for_table(rows, features, bool(self.monotone))

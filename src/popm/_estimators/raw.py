@@ -30,6 +30,7 @@ class RawFrameEstimator(WeightedEstimator):
     monotone: bool
     n_threads: int | None
     _encoding: Encoding | None = None
+    _sampling: str = ""  # what a fit on Dask learned from a sample
 
     @classmethod
     def _derived(cls, fit: State) -> State:

@@ -256,7 +256,7 @@ def _read_estimator(node: Node) -> Any:
     if fit.value is not None:
         check_fit(Node(state, fit.where))
         state |= check_derived(kind, Node(state, fit.where))
-        optional = ("feature_names_in_", *_OPTIONAL.get(tag, ()))
+        optional = ("feature_names_in_", "_sampling", *_OPTIONAL.get(tag, ()))
         for field, name in names.items():
             fit.require(name in state or name in optional, f"have the field {field!r}")
     model = kind.__new__(kind)

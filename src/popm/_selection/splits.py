@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 
 from .._data.folds import copies_and_units, deal
+from .._data.frames import is_lazy
 from .._data.parameters import NONE, Rule, integer
 from .._data.rows import Block, Dataset, LocalRows
 from .._typing import Array, Table
@@ -62,7 +63,7 @@ def make_splits(
 
 def _run_splitter(cv: Any, data: Dataset, rows: Block, X: Table) -> list[Split]:
     """Copies go where the first of them does, and so do single votes on one item."""
-    if not isinstance(data.rows, LocalRows):
+    if not isinstance(data.rows, LocalRows) or is_lazy(X):
         raise TypeError("a splitter needs X in memory; give cv a number of folds for Dask input")
     block, splits = data.rows.block, []
     labels = block.target if block.target.ndim == 1 else block.target.argmax(axis=1)

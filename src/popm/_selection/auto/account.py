@@ -25,7 +25,7 @@ def in_words(settings: dict[str, Any]) -> str:
     return ", ".join(words)
 
 
-def _columns(model: Any) -> list[str]:
+def column_lines(model: Any) -> list[str]:
     importances = model.feature_importances_
     names = getattr(model, "feature_names_in_", None)
     lines = ["", "importance  column"]
@@ -46,8 +46,9 @@ def account(model: Any) -> str:
         lines = [f"Held-out {_SCORES[model.scoring_]}: {-model.best_score_:.4g}"]
     if model.precision_ is not None:
         lines.append(f"Precision s: {model.precision_:.3g}")
+    lines += model._sampling.splitlines()
     lines += ["", "weight  held out  model"]
     lines += [f"{m['weight']:6.2f}  {m['held_out']:8.4g}  {in_words(m)}" for m in model.chosen_]
     if hasattr(model, "feature_importances_"):  # a model from popm 0.1 has none
-        lines += _columns(model)
+        lines += column_lines(model)
     return "\n".join(lines)

@@ -20,6 +20,7 @@ from ..sample import sample_rows
 from ..weighting import weighted_at
 from .account import in_words
 from .candidates import Candidate
+from .partitioned import all_rows
 from .problem import Problem
 from .selection import VALIDATION_ENDS
 from .trainer import FEW_LANDMARKS, FinalTrainer, Trainer
@@ -42,9 +43,10 @@ class Members:
 
     def __init__(self, problem: Problem, precision: float | None, clock: Clock) -> None:
         self._clock = clock
-        tuning, data = problem.data.part(problem.weighted(precision)), problem.data
+        tuning = problem.data.part(problem.weighted(precision))
+        data = all_rows(problem.data, problem.encoded)
         self._pilot = Trainer(tuning, problem.resources)
-        if problem.is_whole:
+        if problem.is_whole and data is problem.data:
             self._data = tuning  # so that weights and repeated rows give the same digits
         else:
             self._data = data if precision is None else weighted_at(data, precision)

@@ -1,7 +1,7 @@
 """Reads the arguments of an automatic fit, and encodes X if it is a frame or has gaps."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -15,6 +15,7 @@ from ..._encoding import Encoding, read_frame
 from ..._encoding.fitting import Encoded, fit_encoding
 from ..._typing import Table
 from ..weighting import FIRST_GUESS, precision_in_use, weighted_at
+from .partitioned import in_one_place
 
 
 def read_table(
@@ -25,15 +26,24 @@ def read_table(
     classes: Any,
     weighting: str,
     seed: int,
+    budget_mb: float,
     fitted: Any = None,
 ) -> tuple[Dataset, Encoded | None]:
-    """Rows of numbers, and their encoding if they needed one. `fitted` is an estimator to match."""
+    """Rows of numbers, and their encoding if they needed one. `fitted` is an estimator to match.
+
+    Of a Dask frame, they are as many rows as fit in `budget_mb`.
+    """
     if isinstance(groups, str):
         raise TypeError(f"groups must hold a label for each row; for a column, pass X[{groups!r}]")
     extras = {} if groups is None else {"groups": groups}
     read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight, groups))) else read_dataset
+    sample = None
+    if is_lazy(X) and hasattr(X, "columns"):
+        sample = _dask.read_partitions(X, Y, sample_weight, classes, True, **extras)
+        sample = in_one_place(sample, budget_mb)
+        X = cast(LocalRows, sample.rows).block.X
     frame = None if is_lazy(X) or issparse(X) else read_frame(X)
-    if frame is None or (frame.names is None and frame.is_plain):
+    if frame is None or (frame.names is None and frame.is_plain and sample is None):
         data = read(X, Y, sample_weight, classes, True, **extras)
         if fitted is not None:
             check_names(fitted, data.feature_names, data.rows.n_features)
@@ -45,8 +55,9 @@ def read_table(
     if fitted is not None and not is_reordered:
         check_names(fitted, frame.names, frame.width)
     # The target comes first, since the encoding learns from it.
-    data = read(np.zeros((len(frame), 1)), Y, sample_weight, classes, False, **extras)
-    check_same_order(X=X, Y=Y)
+    data = sample or read(np.zeros((len(frame), 1)), Y, sample_weight, classes, False, **extras)
+    if sample is None:
+        check_same_order(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
     assert isinstance(data.rows, LocalRows)
     block, precision = data.rows.block, precision_in_use(data, weighting, FIRST_GUESS)
     weighed = data.rows if precision is None else weighted_at(data, precision).rows
@@ -64,7 +75,9 @@ def encoded_lazily(encoding: Encoding, X: Table) -> Any:
     """A Dask array of the encoded rows of a Dask table. Its columns are checked at once."""
     import dask
 
-    empty = encoding(X._meta if hasattr(X, "columns") else np.zeros((0, _dask.describe(X)[1])))
+    empty = encoding(
+        _dask.no_rows(X) if hasattr(X, "columns") else np.zeros((0, _dask.describe(X)[1]))
+    )
     encode = dask.delayed(encoding.__call__, pure=False, traverse=False)
     blocks = [encode(block) for block in _dask.row_blocks(X)]
     lengths: list[Any] = _dask.known_lengths(X) or [np.nan] * len(blocks)
