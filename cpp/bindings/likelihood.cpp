@@ -1,7 +1,8 @@
 // Losses, links and thresholds.
 #include "likelihood.h"
 
-#include "../likelihood/linear.h"
+#include "../likelihood/newton.h"
+#include "../likelihood/ordered_step.h"
 
 namespace popm::bindings {
 namespace {
@@ -137,10 +138,14 @@ void bind_links(py::module_& m) {
     });
 }
 
+const std::map<std::string, Structure> kStructures = {{"cumulative", Structure::cumulative},
+                                                      {"sequential", Structure::sequential},
+                                                      {"adjacent", Structure::adjacent}};
+
 LinearModel linear_model(const std::string& link, const Array& X, const Array& centre,
                          const Array& scale, const Array& nominal, const Array& spread,
                          const Maybe& offset, const Array& target, const Maybe& weights,
-                         Index classes) {
+                         Index classes, const std::string& structure) {
     const Matrix features = matrix(X, "X");
     const LinearModel model{link_named(link),
                             features,
@@ -149,49 +154,78 @@ LinearModel linear_model(const std::string& link, const Array& X, const Array& c
                             matrix(nominal, "nominal", false),
                             matrix(spread, "spread", false),
                             optional(offset, "offset", features.rows),
-                            targets_of(target, weights, classes)};
+                            targets_of(target, weights, classes),
+                            named(kStructures, structure)};
+    require(model.structure != Structure::adjacent || model.spread.cols == 0, "spread",
+            "must have no columns in an adjacent model");
     for (const Index rows : {model.nominal.rows, model.spread.rows, model.targets.rows}) {
         require(rows == features.rows, "X", "must have as many rows as the other arrays");
     }
     return model;
 }
 
+// Row j of `inverse` is that of the inverse information, for the j-th of the widths' parameters.
+// Those come last in `point` and `step`.
+py::object ordered_step(const Array& nominal, const Array& inverse, const Array& point,
+                        const Array& step) {
+    const Index size = point.size();
+    const double* from = dense(point, "point", {kAny});
+    const double* rows = dense(inverse, "inverse", {kAny, size});
+    const Widths widths{matrix(nominal, "nominal", false), size - inverse.shape(0), size, size};
+    require(widths.first >= 0 && inverse.shape(0) % (1 + widths.nominal.cols) == 0, "inverse",
+            "must have a row for each parameter of the widths");
+    const Solve solve = [&](const double* in, double* out) {
+        std::fill_n(out, size, 0.0);
+        for (Index j = widths.first; j < size; ++j) {
+            const double* row = rows + (j - widths.first) * size;
+            for (Index k = 0; in[j] != 0.0 && k < size; ++k) out[k] += in[j] * row[k];
+        }
+    };
+    Doubles found(size, dense(step, "step", {size}));
+    std::vector<double> scratch(ordered_step_scratch(size));
+    if (!order_step(widths, solve, from, found.mutable_data(), scratch.data())) return py::none();
+    return found;
+}
+
 void bind_linear(py::module_& m) {
+    m.def("ordered_step", &ordered_step);
     using py::keep_alive;
     py::class_<LinearModel>(m, "LinearModel")
         .def(py::init(&linear_model), keep_alive<1, 3>(), keep_alive<1, 4>(), keep_alive<1, 5>(),
              keep_alive<1, 6>(), keep_alive<1, 7>(), keep_alive<1, 8>(), keep_alive<1, 9>(),
              keep_alive<1, 10>());
-    m.def("linear_gradient", [](const LinearModel& model, const Array& point, int threads) {
-        const LinearPass pass{model, dense(point, "point", {model.size()}), 1};
+    m.def("linear_derivatives", [](const LinearModel& model, const Array& point, int order,
+                                   const Maybe& meat_weights, int threads) {
+        require(order == 2 || (order == 1 && !meat_weights), "order",
+                "must be 2, or 1 for no meat");
+        const LinearPass pass{model, dense(point, "point", {model.size()}), order,
+                              optional(meat_weights, "meat_weights", model.X.rows)};
         Doubles sums(pass.sums());
         double* data = sums.mutable_data();
         released(threads, [&](const Team& team) { pass.on_team(team, data); });
         return sums;
     });
-    m.def("linear_derivatives", [](const LinearModel& model, const Array& point,
-                                   const Maybe& meat_weights, bool by_row, int threads) {
-        const Index rows = model.X.rows;
-        Doubles by_step({model.steps(), by_row ? rows : 0});
-        std::fill_n(by_step.mutable_data(), by_step.size(), 0.0);
-        const LinearPass pass{model, dense(point, "point", {model.size()}), 2,
-                              optional(meat_weights, "meat_weights", rows),
-                              by_row ? by_step.mutable_data() : nullptr};
-        Doubles sums(pass.sums());
-        double* data = sums.mutable_data();
-        released(threads, [&](const Team& team) { pass.on_team(team, data); });
-        return py::make_tuple(sums, by_step);
-    });
-    m.def("linear_refits", [](const LinearModel& model, const Array& start, const Array& reach,
-                              const Array& weights, int threads) {
+    m.def("linear_newton",
+          [](const LinearModel& model, const Array& start, double enough, int threads) {
+              Doubles point(model.size(), dense(start, "start", {model.size()}));
+              double* data = point.mutable_data();
+              const NewtonResult result = released(threads, [&](const Team& team) {
+                  return newton(team, model, {nullptr, enough}, data);
+              });
+              return py::make_tuple(point, result.steps);
+          });
+    m.def("linear_refits", [](const LinearModel& model, const Array& start, const Maybe& reach,
+                              double enough, Index copies, const Array& weights, int threads) {
         const double* from = dense(start, "start", {model.size()});
-        const double* most = dense(reach, "reach", {model.size()});
+        require(copies >= 1, "copies", "must be at least 1");
+        NewtonSettings settings{optional(reach, "reach", model.size()), enough};
+        settings.copies = copies;
         const double* drawn = dense(weights, "weights", {kAny, model.X.rows});
         const Index draws = weights.shape(0);
         Doubles out({draws, model.size() + 1});
         double* data = out.mutable_data();
         released(threads, [&](const Team& team) {
-            linear_refits(team, model, from, most, drawn, draws, data);
+            linear_refits(team, model, settings, from, drawn, draws, data);
         });
         return out;
     });

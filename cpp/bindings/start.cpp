@@ -1,6 +1,5 @@
-// The solver's start.
-#include "../likelihood/start.h"
-
+// The solver's start, in its terms: coefficients, the first threshold, and widths before softplus.
+#include "../likelihood/newton.h"
 #include "bindings.h"
 
 namespace popm::bindings {
@@ -13,25 +12,35 @@ py::tuple start_of(const LinearModel& model, const Array& penalty, const Array& 
     const Index size = model.size(), features = model.X.cols, steps = model.steps();
     const double* ridge = dense(penalty, "penalty", {features});
     const double* from = dense(parameters, "parameters", {steps});
-    const Blas& blas = scipy_blas();
-    const Start start = released(for_blas(threads), [&](const Team& team) {
-        return newton_start(team, blas, model, ridge, from, std::max(most, 0), enough);
-    });
+    std::vector<double> point(size), information(size * size), slopes(size, 1.0);
+    point[0] = from[0];
+    for (Index k = 1; k < steps; ++k) {
+        point[features + k] = std::max(from[k], 0.0) + std::log1p(std::exp(-std::abs(from[k])));
+    }
+    const NewtonSettings settings{nullptr, enough, std::max(most, 0), ridge, information.data()};
+    const NewtonResult result = released(
+        threads, [&](const Team& team) { return newton(team, model, settings, point.data()); });
+    const auto place = [=](Index j) { return j < features ? j + 1 : j == features ? 0 : j; };
+    Doubles found(size);
+    for (Index j = 0; j < size; ++j) {
+        if (j > features) slopes[j] = -std::expm1(-point[j]);
+        found.mutable_data()[j] = point[place(j)] + std::log(slopes[j]);
+    }
     const auto block = [&](Index top, Index rows, Index left, Index cols, double sign) {
         Doubles out({rows, cols});
         double* to = out.mutable_data();
         for (Index i = top; i < top + rows; ++i) {
-            for (Index j = left; j < left + cols; ++j)
-                *to++ = sign * start.information[i * size + j];
+            for (Index j = left; j < left + cols; ++j) {
+                *to++ = sign * information[place(i) * size + place(j)] * slopes[i] * slopes[j];
+            }
         }
         return out;
     };
-    const Doubles point(size, start.point.data());
-    if (start.information.empty()) return py::make_tuple(point, start.steps, py::none());
+    if (!result.is_finite) return py::make_tuple(found, result.steps, py::none());
     const auto blocks =
         py::make_tuple(block(0, features, 0, features, 1), block(features, steps, 0, features, -1),
                        block(features, steps, features, steps, 1));
-    return py::make_tuple(point, start.steps, blocks);
+    return py::make_tuple(found, result.steps, blocks);
 }
 
 void bind_start(py::module_& m) { m.def("newton_start", &start_of); }

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "../likelihood/linear.h"
-#include "log_mass.h"
 #include "products.h"
+#include "structures.h"
 
 namespace popm {
 namespace {
@@ -30,22 +30,21 @@ class LinearBlock {
           own_(by_step_ + last_ * kLine),
           pair_(own_ + last_ * kLine),
           with_scale_(pair_ + last_ * kLine),
-          scores_(with_scale_ + last_ * kLine) {}
+          masses_(with_scale_ + last_ * kLine),
+          scores_(masses_ + (last_ + 1) * kLine) {}
 
     // Adds the rows from `row` up to `end` to the sums' lower triangles.
     void add(Index row, Index end, double* sums) {
         while (choose(row, end)) {
             pack();
             find_cuts();
-            sums[0] += pass_.order > 1 ? differentiate<2>() : differentiate<1>();
+            sums[0] += model_.structure != Structure::cumulative ? differentiate_other()
+                       : pass_.order > 1                         ? differentiate<2>()
+                                                                 : differentiate<1>();
             if (scales_) chain_scale();
             add_gradient(sums + 1);
             if (pass_.order > 1) add_information(sums + 1 + size_);
             if (pass_.meat_weights) add_meat(sums + 1 + size_ + size_ * size_);
-            for (Index k = 0; pass_.by_step && k < last_; ++k) {
-                double* out = pass_.by_step + k * model_.X.rows;
-                for (Index i = 0; i < chosen_; ++i) out[rows_[i]] = by_step_[k * kLine + i];
-            }
         }
     }
 
@@ -221,6 +220,34 @@ class LinearBlock {
         return total(value);
     }
 
+    // The same for the other structures. With no scale, its lines serve the adjacent one.
+    double differentiate_other() {
+        const Targets targets = model_.targets;
+        for (Index i = 0; targets.labels && i < count_; ++i) masses_[i] = targets.labels[rows_[i]];
+        for (Index c = 0; targets.shares && c <= last_; ++c) {
+            take(targets.shares + c * targets.col_step, targets.row_step, masses_ + c * kLine);
+        }
+        const auto mass_at = [&](Index i) POPM_INLINED {
+            return [&, i](Index c) POPM_INLINED -> Vec {
+                const Vec weight = load(weight_ + i);
+                if (targets.shares) return weight * load(masses_ + c * kLine + i);
+                return load(masses_ + i) == static_cast<double>(c) ? weight : splat(0.0);
+            };
+        };
+        const StepLines at{last_, cuts_, by_step_, own_, pair_, steps_, with_scale_};
+        Vec value = splat(0.0);
+        if (model_.structure == Structure::adjacent) {
+            each([&](Index i) { value += adjacent_rows(at, i, mass_at(i)); });
+            return total(value);
+        }
+        Links::with(model_.link, [&](auto link) {
+            using Own = decltype(link);
+            each(
+                [&](Index i) { value += sequential_rows<Own>(at, i, targets.labels, mass_at(i)); });
+        });
+        return total(value);
+    }
+
     // From the derivatives by the scaled steps, those by the steps and by the log of the scale.
     void chain_scale() {
         each([&](Index i) {
@@ -273,9 +300,20 @@ class LinearBlock {
         add_products(spread_, scales_, own_scale_, scale_rows + steps_size_);
         for (Index k = 1, at = first; k < last_; ++k, at += later) {
             double* row = out + at * size_;
-            // With the first step and the second, whose lines follow on; the driver copies the
-            // rest.
-            add_products(later_, later, pair_ + k * kLine, row, first_, first + (k > 1) * later);
+            // With the first step and the second, whose lines follow on. Unless the structure is
+            // adjacent, the driver copies the rest.
+            const bool repeats = model_.structure != Structure::adjacent;
+            add_products(later_, later, pair_ + k * kLine, row, first_,
+                         first + (repeats && k > 1) * later);
+            for (Index j = 1; !repeats && j < k; ++j) {
+                alignas(64) double between[kRows];
+                each([&](Index i) {
+                    const Vec less =
+                        load(steps_ + j * kLine + i) * load(with_scale_ + k * kLine + i);
+                    store(between + i, load(pair_ + k * kLine + i) - less);
+                });
+                add_products(later_, later, between, row + first + (j - 1) * later, later_, later);
+            }
             add_products(later_, later, own_ + k * kLine, row + at);
             add_products(spread_, scales_, with_scale_ + k * kLine, scale_rows + at, later_, later);
         }
@@ -296,7 +334,8 @@ class LinearBlock {
     const LinearModel& model_;
     const Index first_size_, later_size_, scales_, last_, steps_size_, size_;
     double *const first_, *const later_, *const spread_, *const steps_, *const cuts_;
-    double *const by_step_, *const own_, *const pair_, *const with_scale_, *const scores_;
+    double *const by_step_, *const own_, *const pair_, *const with_scale_;
+    double *const masses_, *const scores_;
     Index rows_[kRows], chosen_ = 0, count_ = 0;
     alignas(64) double weight_[kRows], precision_[kRows], by_scale_[kRows], own_scale_[kRows];
 };

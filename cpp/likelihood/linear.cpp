@@ -13,7 +13,8 @@ void finish(const LinearPass& pass, double* sums) {
     const Index size = pass.model.size(), first = pass.model.first_size();
     const Index later = pass.model.later_size();
     double* information = sums + 1 + size;
-    for (Index j = first; pass.order > 1 && j < pass.model.steps_size(); ++j) {
+    const bool repeats = pass.order > 1 && pass.model.structure != Structure::adjacent;
+    for (Index j = first; repeats && j < pass.model.steps_size(); ++j) {
         double* row = information + j * size;
         for (Index k = first + later; k < j - (j - first) % later; ++k) row[k] = row[k - later];
     }
@@ -37,10 +38,11 @@ Index LinearPass::sums() const {
     return 1 + size + ((order > 1) + (meat_weights != nullptr)) * size * size;
 }
 
-// The lines of kernels/linear.h: the columns, six for each step, and the scores.
+// The lines of kernels/linear.h: the columns, seven for each step and one more, and the
+// scores.
 Index LinearPass::scratch() const {
     const Index columns = model.first_size() + model.later_size() + model.spread.cols;
-    return (columns + 6 * model.steps() + (meat_weights ? model.size() : 0)) * kLine;
+    return (columns + 7 * model.steps() + 1 + (meat_weights ? model.size() : 0)) * kLine;
 }
 
 double LinearPass::nanoseconds() const {

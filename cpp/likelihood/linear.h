@@ -1,4 +1,4 @@
-// The log likelihood of a linear model with its observed information, and Newton's method on it.
+// The log likelihood of a linear model with its observed information.
 //
 // A row's cuts are running sums of steps. The first step is a - x . b - offset, for
 // x = (X - centre) * scale. Each later one, the width of a class, is c_k + z . d_k for nominal
@@ -13,6 +13,9 @@ namespace popm {
 
 struct Team;
 
+// How the cuts give the shares. Adjacent models have the logit link, and no scale effects.
+enum class Structure { cumulative, sequential, adjacent };
+
 struct LinearModel {
     Link link;
     Matrix X;
@@ -21,6 +24,7 @@ struct LinearModel {
     Matrix spread;         // v; likewise
     const double* offset;  // may be null
     Targets targets;
+    Structure structure = Structure::cumulative;
 
     // None is inline, since the kernels of each instruction set call them.
     Index first_size() const;  // of a and b
@@ -41,7 +45,6 @@ struct LinearPass {
     const double* point;
     int order;
     const double* meat_weights = nullptr;
-    double* by_step = nullptr;  // if not null, [k * rows + i] gets row i's derivative by step k
 
     Index sums() const;
     Index scratch() const;
@@ -51,11 +54,5 @@ struct LinearPass {
     // The same on the calling thread alone, without allocating.
     void alone(double* scratch, double* sums) const;
 };
-
-// Maximises from `start` once for each row of `weights`, which stand in for the targets' own.
-// Each row of `out` gets the value and then the point, or NaN where there is no finite maximum.
-// `reach` is the most that each coordinate moves any cut.
-void linear_refits(const Team&, const LinearModel&, const double* start, const double* reach,
-                   const double* weights, Index draws, double* out);
 
 }  // namespace popm

@@ -39,9 +39,9 @@ def calls(rows, width):
         shares[:, 2:].copy(),
         weights,
     ]
-    linear = core.LinearModel(*design, labels, weights, 4)
+    linear = core.LinearModel(*design, labels, weights, 4, "cumulative")
     no_columns = [np.empty((rows, 0))] * 2
-    parallel = core.LinearModel(*design[:4], *no_columns, None, labels, weights, 4)
+    parallel = core.LinearModel(*design[:4], *no_columns, None, labels, weights, 4, "cumulative")
     crossed = [np.zeros((4, 2)), np.ones((2, 2)), *rng.random((3, 4, 2))]
     point = np.r_[np.zeros(1 + width), 1, 0, 0, 1, 0, 0, 0.1, 0.1]
     return [
@@ -55,7 +55,7 @@ def calls(rows, width):
             [8],
         ),
         ("Preconditioner", [*shared, np.ones((3, 2)), np.eye(2), *strengths, 1.0, 1], [8]),
-        ("LinearModel", [*design, shares, weights, 4], [4, 5]),
+        ("LinearModel", [*design, shares, weights, 4, "sequential"], [4, 5]),
         ("curve_loss", [shares, weights, -1.0, 0.5, curves], [4]),
         (
             "Marginal",
@@ -65,6 +65,8 @@ def calls(rows, width):
         ("standardise", [vector, vector, vector**2 + 1, 2.0], []),
         ("elementary", ["exp", vector], [1]),
         ("ordered_thresholds", [free], [0]),
+        ("NoisyRows", ["probit", free - latent.T, weights, shares, 2.0, False, 0.01], []),
+        ("ordered_step", [shares[:, :2].copy(), np.eye(4)[1:], np.ones(4), -np.ones(4)], []),
         ("tabulate", [kernel, "full", False, 1], []),
         ("multiply", [plain, vector[None], 1], []),
         ("multiply", [kernel, Z.T[:3].copy(), 1], []),
@@ -84,9 +86,13 @@ def calls(rows, width):
         ("log_mass", ["loglog", latent[0], latent[0] + weights, weights, np.int64(3), 1], []),
         ("row_likelihood", ["cauchit", free - latent.T, shares, weights, 1], []),
         ("row_likelihood", ["probit", free - latent.T, labels, weights, 1], [1]),
-        ("linear_gradient", [linear, point, 1], []),
-        ("linear_derivatives", [linear, point, weights, True, 1], []),
-        ("linear_refits", [linear, point, np.ones(len(point)), rng.random((2, rows)), 1], []),
+        ("linear_newton", [linear, point, 0.1, 1], []),
+        ("linear_derivatives", [linear, point, np.int64(2), weights, 1], []),
+        (
+            "linear_refits",
+            [linear, point, np.ones(len(point)), 0.0, np.int64(1), rng.random((2, rows)), 1],
+            [],
+        ),
         ("newton_start", [parallel, vector**2, free, np.int64(2), 0.1, 1], []),
         ("crossed_effects", [np.c_[labels, labels], weights, *crossed, 1e-6, np.int64(9), 1], [0]),
         ("curve_information", [-1.0, 0.5, curves, latent[0], weights, True, 1], [2]),

@@ -180,7 +180,7 @@ def test_thresholds_stay_in_order_on_the_fitted_rows_and_give_no_negative_share_
     y = np.where(rng.random(300) < 0.3 - 0.2 * x, 2, rng.choice([1, 3], 300))
     fit = clm("y ~ 1", {"x": x, "y": y}, nominal="~x")
     cuts = fit.thresholds.to_numpy() + np.outer(x, fit.nominal)
-    assert 0 <= np.diff(cuts).min() < 1e-8
+    assert 0 <= np.diff(cuts).min() < 1e-6
     with pytest.warns(UserWarning, match="cross in 1 rows"):
         assert_valid_shares(fit.predict({"x": [-3, 0, 3, 100]}).to_numpy())
 

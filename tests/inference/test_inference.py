@@ -26,7 +26,7 @@ from support import (
     problem,
 )
 
-from popm import KernelProportionalOdds, OrdinalClassifier, ProportionalOdds, datasets
+from popm import KernelProportionalOdds, OrdinalClassifier, ProportionalOdds, clm, datasets
 from popm.inference import proportional_odds_test, summarize
 
 CLM = json.loads((Path(__file__).parents[1] / "fixtures" / "clm_expected.json").read_text())
@@ -49,7 +49,8 @@ def check_against_clm(fit, expected):
         assert_close(getattr(summary, name), expected[name], 1e-4)
     if "nonparallel_lr" in expected:
         found = proportional_odds_test(*fit, method="likelihood-ratio").statistic
-        assert_allclose(found, np.array(expected["nonparallel_lr"], float), rtol=0, atol=1e-4)
+        known = np.array(expected["nonparallel_lr"], float)  # R has none where a refit runs off
+        assert_allclose(found[known >= 0], known[known >= 0], rtol=0, atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "link"), [(name, link) for name in TABLES for link in CLM[name]])
@@ -64,7 +65,7 @@ def test_arctic_lake():
     for unit in (1, 100):
         fit = fitted(np.log(data[:, :1]), unit * data[:, 1:])
         check_against_clm(fit, expected)
-        assert_close(summarize(*fit).coef_se, [0.1263], 5e-5)
+        assert_close(summarize(*fit, "robust").coef_se, [0.1263], 5e-5)
 
 
 def row_scores(link, X, Y, point):
@@ -99,8 +100,8 @@ def test_covariances_and_score_test_match_finite_differences(link):
     bread, scores = bread_and_scores(link, X, Y, weights, point)
     grouped = scores.reshape(3, 20, -1).sum(axis=0)
     assert_close(summarize(*fit, "model").covariance, bread, 1e-5)
-    assert_close(summarize(*fit).covariance, bread @ scores.T @ scores @ bread, 1e-5)
-    clustered = summarize(*fit, clusters=clusters).covariance
+    assert_close(summarize(*fit, "robust").covariance, bread @ scores.T @ scores @ bread, 1e-5)
+    clustered = summarize(*fit, "robust", clusters=clusters).covariance
     assert_close(clustered, bread @ grouped.T @ grouped @ bread, 1e-5)
 
     # The statistic in its other form: one Newton step, measured against its sandwich.
@@ -116,7 +117,7 @@ def test_two_classes_agree_with_statsmodels():
     X, y = labelled(120, 2, 2)
     groups = np.arange(120) // 3
     peer = sm.Logit(y, sm.add_constant(X))
-    by_row = peer.fit(disp=0, cov_type="HC0")
+    by_row = peer.fit(disp=0)
     summary = summarize(*fitted(X, y), level=0.9)
     assert_close(summary.coef_se, by_row.bse[1:], 1e-5)
     assert_close(summary.p_value, by_row.pvalues[1:], 1e-5)
@@ -125,7 +126,9 @@ def test_two_classes_agree_with_statsmodels():
     assert_close(summary.threshold_interval, -by_row.conf_int(0.1)[:1, ::-1], 1e-4)
     options = {"groups": groups, "use_correction": False}
     by_group = peer.fit(disp=0, cov_type="cluster", cov_kwds=options)
-    assert_close(summarize(*fitted(X, y), clusters=groups).coef_se, by_group.bse[1:], 1e-5)
+    robust = summarize(*fitted(X, y), "robust", clusters=groups)
+    assert_close(robust.coef_se, by_group.bse[1:], 1e-5)
+    assert_close(robust.p_value, 2 * stats.t.sf(abs(by_group.tvalues[1:]), 39), 1e-5)
 
 
 @pytest.mark.parametrize("link", LINKS)
@@ -140,12 +143,14 @@ def test_likelihood_ratio_of_two_groups_has_a_closed_form(link):
 
 
 @pytest.mark.parametrize("link", LINKS)
-def test_a_fit_that_runs_off_gives_no_statistic(link):
+def test_a_refit_that_runs_off_gives_the_test_of_clm(link):
     test = proportional_odds_test(*fitted(*table("wine"), link=link))
+    wine = datasets.load_wine(as_frame=True).frame
+    expected = clm("rating ~ temp + contact", wine, link=link).nominal_test()
     assert test.method == "likelihood-ratio"
-    assert np.isnan([test.statistic[0], test.p_value[0], test.overall_p_value]).all()
-    assert np.isfinite(test.statistic[1])
-    assert "['x0', '(overall)'] the fit" in test.notes[0]
+    assert_close(test.statistic, expected["statistic"][:2], 1e-2)
+    assert_close(test.p_value, expected["p"][:2], 0.15)
+    assert "parametric bootstrap" in test.notes[0]
 
 
 @pytest.mark.parametrize("covariance", ["robust", "model"])
@@ -176,9 +181,10 @@ def test_a_row_of_counts_is_a_cluster_of_votes():
 def test_weights_that_are_not_repeats_have_no_scale():
     X, y = labelled(60)
     plain, tripled = summarize(*fitted(X, y)), fitted(X, y, np.full(60, 3))
-    assert_close(summarize(*tripled, repeats=False).coef_se, plain.coef_se)
     assert_close(summarize(*tripled).coef_se, plain.coef_se / np.sqrt(3))
-    assert_close(summarize(*fitted(X, y, np.full(60, 1e-9))).coef_se, plain.coef_se)
+    tiny = fitted(X, y, np.full(60, 1e-9))
+    assert_close(*(summarize(*fit, repeats=False).coef_se for fit in (tripled, tiny)))
+    assert_close(summarize(*tiny, "robust").coef_se, summarize(*fitted(X, y), "robust").coef_se)
 
 
 @pytest.mark.parametrize("unit", ["rows", "repeats", "clusters"])
@@ -303,17 +309,24 @@ def test_collinear_features_lose_their_errors_and_others_keep_theirs():
 
 def test_too_little_data_for_the_sandwich():
     fit = fitted([[0], [1]], [[5, 3, 2], [2, 3, 5]], [10, 10])
+    assert "votes are taken as independent" in summarize(*fit).notes[0]
     with one_warning("2 rows are too few"):
-        assert np.isnan(summarize(*fit).coef_se).all()
+        assert np.isnan(summarize(*fit, "robust").coef_se).all()
     assert "too few" in proportional_odds_test(*fit).notes[0]
     assert not summarize(*fit, "model").notes
     X, Y = problem()
     assert "not whole votes" in summarize(*fitted(X, Y), "model").notes[0]
-    assert "row 7 alone" in summarize(*fitted(np.column_stack([X, np.eye(40)[7]]), Y)).notes[0]
-    judges = np.arange(40) // 2
-    with_dummy = summarize(*fitted(np.column_stack([X, judges == 3]), Y), clusters=judges)
-    assert "cluster of row 6 alone" in with_dummy.notes[-1]
-    assert "alone" not in str(summarize(*fitted(X, Y), clusters=judges // 4))
+
+
+def test_a_coefficient_that_one_unit_decides_has_the_scatter_of_the_others():
+    X, Y = problem(200)
+    errors = []
+    for row in range(0, 200, 10):
+        summary = summarize(*fitted(np.column_stack([X, np.eye(200)[row]]), Y))
+        errors.append(summary.coef[-1] / summary.coef_se[-1])
+    assert 0.6 < np.std(errors) < 1.5
+    assert "alone decides" in summary.notes[-1]
+    assert "alone" not in str(summarize(*fitted(X, Y), clusters=np.arange(200) // 40))
 
 
 def test_names_are_escaped_and_frames_follow_the_input():

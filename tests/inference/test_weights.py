@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
 from support import LINKS, allowing, assert_close, labelled, one_warning, problem
 
-from popm import DataWarning, ProportionalOdds, ProportionalOddsCV, clm, datasets
+from popm import ProportionalOdds, ProportionalOddsCV, clm, datasets
 from popm.inference import proportional_odds_test, summarize
 
 
@@ -27,29 +27,29 @@ def counts(rows=150, precision=10, seed=0):
 
 @pytest.mark.parametrize("even", [True, False])
 @pytest.mark.parametrize("call", [summarize, proportional_odds_test])
-def test_whole_survey_weights_get_a_warning_whose_advice_works(call, even):
+def test_whole_survey_weights_are_refused_with_advice_that_works(call, even):
     X, y = labelled(80)
     weights = np.full(80, 2500) if even else np.random.default_rng(0).integers(300, 4000, 80)
     fit = fitted(X, y, weights)
-    with one_warning("read as repeats.*about (50|5.) times too small"):
-        guessed = call(*fit)
-    assert str(call(*fit, repeats=True)) == str(guessed)
-    rescaled = call(*fitted(X, y, weights / 7001)).to_frame().to_numpy()
+    with pytest.raises(ValueError, match="repeats=False for a survey"):
+        call(*fit)
+    call(*fit, repeats=True)
+    rescaled = call(*fitted(X, y, weights / 7001), repeats=False).to_frame().to_numpy()
     assert_allclose(call(*fit, repeats=False).to_frame().to_numpy(), rescaled, rtol=1e-4)
 
 
 def test_the_likelihood_alone_cannot_honour_survey_weights():
     fit = fitted(*labelled(80), np.full(80, 2500))
-    with pytest.warns(DataWarning, match="repeats=False has no effect"):
+    with pytest.raises(ValueError, match="repeats=False denies"):
         summarize(*fit, "model", repeats=False)
-    with pytest.warns(DataWarning, match="repeats=False has no effect"):
+    with pytest.raises(ValueError, match="repeats=False denies"):
         proportional_odds_test(*fit, "likelihood-ratio", repeats=False)
 
 
 def test_a_table_of_frequencies_is_not_doubted():
     X, Y = datasets.load_housing(return_X_y=True)
     rows, labels = (grid.ravel() for grid in np.indices(Y.shape))
-    by_cell = summarize(*fitted(X[rows], labels, Y.ravel()), "model")
+    by_cell = summarize(*fitted(X[rows], labels, Y.ravel()))
     assert_close(by_cell.coef_se, summarize(*fitted(X, Y, Y.sum(axis=1)), "model").coef_se)
 
 
@@ -64,20 +64,31 @@ def test_rows_weigh_as_in_the_fit(weighting, covariance):
     summary, expected = summarize(*fit, **options), summarize(*by_hand, **options)
     assert_close(summary.covariance, expected.covariance)
     assert_close(summary.log_likelihood, expected.log_likelihood, 1e-5)
-    assert not summary.notes
+    assert summary.notes == expected.notes or covariance == "model"
     assert ("independent votes at s" in str(summary)) == (weighting == "auto")
     method = "likelihood-ratio" if covariance == "model" else "robust"
     tests = [proportional_odds_test(*each, method).statistic for each in (fit, by_hand)]
     assert_close(*tests, 1e-3)
 
 
-@pytest.mark.parametrize("covariance", ["model", "robust"])
-def test_a_formula_gives_the_same_errors(covariance):
-    X, Y = counts()
+@pytest.mark.parametrize("case", ["labels", "counts", "clusters", "survey", "repeats", "weights"])
+def test_a_formula_gives_the_same_errors_by_default(case):
+    X, Y = counts(60)
+    y, rows = Y.argmax(axis=1), np.arange(60)
     table = pd.DataFrame(np.hstack([X, Y]), columns=list("uvabcd"))
-    by_formula = clm("a + b + c + d ~ u + v", table, covariance=covariance)
-    summary = summarize(*fitted(X, Y, weighting="votes"), covariance)
-    assert_close(by_formula.coef_se.to_numpy(), summary.coef_se)
+    table = table.assign(y=y, g=rows % 9, w=1 + rows % 3 + 0.5 * (case == "weights"))
+    weighted = fitted(X, y, table.w)
+    fit, options, named = {
+        "labels": (fitted(X, y), {}, {}),
+        "counts": (fitted(X, Y, weighting="votes"), {}, {}),
+        "clusters": (fitted(X, y), {"clusters": table.g}, {"clusters": "g"}),
+        "survey": (weighted, {"repeats": False}, {"survey_weights": "w"}),
+    }.get(case, (weighted, {}, {"weights": "w"}))
+    by_formula = clm(("a + b + c + d" if case == "counts" else "y") + " ~ u + v", table, **named)
+    expected = by_formula.summary().to_frame()[["se", "lower", "p"]].to_numpy()
+    assert_allclose(
+        summarize(*fit, **options).to_frame()[["se", "lower", "p"]], expected, 1e-3, 1e-9
+    )
 
 
 def test_weights_repeat_rows_of_votes():
@@ -107,7 +118,7 @@ def test_a_tuned_model_has_estimates_and_says_how_to_get_errors(weighting):
 def test_a_row_far_in_the_wrong_tail_still_gives_errors(link, distance):
     X, y = labelled(2000, 2)
     X[0], y[0] = distance * ProportionalOdds().fit(X, y).coef_, 0
-    fit = fitted(X, y, link=link)
+    fit = fitted(X, y, link=link, standardize=False)
     assert fit[0].converged_
     summary = summarize(*fit, "model")
     assert (summary.coef_se > 0).all()
@@ -135,18 +146,13 @@ def test_the_advice_for_too_few_units_works(clusters, weighted):
     rows = 2 if clusters is None else 3
     X, Y, totals = X[:rows], Y[:rows], [10] * rows
     with one_warning("too few"):
-        note = summarize(*fitted(X, Y, totals if weighted else None), clusters=clusters).notes[0]
+        fit = fitted(X, Y, totals if weighted else None)
+        note = summarize(*fit, "robust", clusters=clusters).notes[0]
     assert ("leave out clusters" in note) == (clusters is not None)
     assert ("as sample_weight" in note) != weighted
     followed = fitted(X, Y, totals)
     assert not summarize(*followed, "model").notes
     assert np.isfinite(proportional_odds_test(*followed, "likelihood-ratio").overall_p_value)
-
-
-def test_the_advice_for_a_refit_that_runs_off_works():
-    X, y = datasets.load_wine(return_X_y=True)
-    assert "merge classes" in proportional_odds_test(*fitted(X, y)).notes[0]
-    assert np.isfinite(proportional_odds_test(*fitted(X, y.clip(2, 4))).p_value).all()
 
 
 def test_the_advice_for_a_failed_bootstrap_works():

@@ -1,8 +1,7 @@
 // The linear model's pass, with offsets, nominal and scale effects, and Newton's method on it.
-#include "likelihood/linear.h"
-
 #include <algorithm>
 
+#include "likelihood/newton.h"
 #include "truth.h"
 
 namespace check {
@@ -107,8 +106,8 @@ void refits(Index rows, Index draws) {
     const Truth level((draws - 1) * (size + 1) + 1);
     expect("refits of " + std::to_string(rows) + " rows", level, 1e-5, [&](const Team& team) {
         Values out = unwritten(draws * (size + 1)), left;
-        linear_refits(team, sample.model, sample.point.data(), reach.data(), weights.data(), draws,
-                      out.data());
+        linear_refits(team, sample.model, {reach.data()}, sample.point.data(), weights.data(),
+                      draws, out.data());
         for (Index draw = 0; draw + 1 < draws; ++draw) {
             LinearModel drawn = sample.model;
             drawn.targets.weights = &weights[draw * rows];

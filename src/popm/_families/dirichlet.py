@@ -42,7 +42,6 @@ class Dirichlet(Cumulative):
 
     name = "dirichlet"
     nuisance_names = ("log precision",)
-    has_linear_pass = False
 
     @property
     def infinite(self) -> float:

@@ -48,13 +48,11 @@ class Family:
 
     name: ClassVar[str] = "multinomial"
     structure: ClassVar[str]
-    # What an odds ratio compares, under the logit.
+    # What an odds ratio compares, under the logit. It follows "the odds of".
     odds: ClassVar[str]
     nuisance_names: ClassVar[tuple[str, ...]] = ()
     # Whether a row's cuts must rise for its shares to be positive.
     needs_order: ClassVar[bool] = False
-    # Whether the core's one pass over a linear model, in `_mle/linear.py`, knows this family.
-    has_linear_pass: ClassVar[bool] = False
 
     def shares(self, cuts: Array, nuisance: Array) -> Array:
         """The mean share of each class, (n, K)."""
@@ -80,6 +78,10 @@ class Family:
             for step in _STEP * np.eye(cuts.shape[1])
         ]
         return np.stack(changes, axis=2)[:, :-1].cumsum(axis=1) / (2 * _STEP)
+
+    def has_linear_pass(self, has_scale: bool) -> bool:
+        """Whether the core's one pass over a dense model (`_mle/linear.py`) serves it."""
+        return False
 
     def latent_sd(self, nuisance: Array) -> float:
         """Of normal noise on each row's latent score, over which predictions average `shares`."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from .._backend.memory import require_memory
 from .._backend.native import core, threads
@@ -23,6 +24,10 @@ _FEW_EFFECTIVE = 20
 # Operations that refits may take, where one of n rows and p parameters counts 100 n + n p + p³/30
 # and a million more. A billion takes about a second.
 _AUTO_BUDGET, _BUDGET = 1e10, 3e12
+# From this many units, a sandwich that was asked for by name is given without a look at each.
+_MANY = 20_000
+# A direction with less than this share of the usual variance may rest on one unit.
+_LITTLE = 1e-3
 # A refit with less than this share of the information in some direction has no finite maximum.
 _LOST = 1e-7
 
@@ -77,6 +82,32 @@ class Estimate:
         )
         return self.likelihood.scores(self.model, self.point, grouping.sums()) @ self.bread
 
+    def decided(self, grouping: Units, matrix: Array) -> Array:
+        """The model's covariance along the directions that one unit decides.
+
+        Such a unit is fitted exactly, so their covariance in the sandwich `matrix` is 0.
+        """
+        model, found = self.model, np.zeros_like(matrix)
+        free = np.ix_(*[self.bread.diagonal() > 0] * 2)
+        lowered = matrix - _LITTLE * self.design_effect(matrix) * self.bread
+        if core.cholesky(np.ascontiguousarray(lowered[free]), threads()):
+            return found
+        columns = np.column_stack([np.ones(model.rows), model.columns])
+        leverages = np.bincount(grouping.codes, (np.linalg.qr(columns)[0] ** 2).sum(axis=1))
+        for unit in np.flatnonzero(leverages > 1 - _LOST):
+            if grouping.copies[unit] == 1:
+                rows, weights = np.flatnonzero(grouping.codes == unit), self.likelihood.weights
+                alone = self.likelihood.take(rows, None if weights is None else weights[rows])
+                own = alone.hessian(model.take(rows), self.point)[free]
+                parts, axes = linalg.eigh(own, self.information[free])
+                axes = axes[:, abs(parts - 1) < _LOST]
+                found[free] += axes @ axes.T
+        return found
+
+    def design_effect(self, matrix: Array) -> float:
+        """The mean ratio of a covariance to the model's."""
+        return float(np.vdot(matrix, self.information) / np.vdot(self.bread, self.information))
+
     def refitter(self) -> Refit:
         """Gives the moves to the maxima under other weights: by native steps, where they apply."""
         native = None if self.filler.any() else self.likelihood.refitter(self.model, self.point)
@@ -96,6 +127,15 @@ class Estimate:
         return move - self.bread @ (self.filler @ move) if finite else move + np.nan
 
 
+def meat(likelihood: Likelihood, model: CutModel, point: Array, units: Units) -> Array:
+    """The spread of the units' gradients, which is the middle of the sandwich."""
+    linear = likelihood.linear(model)
+    if linear is None or units.strata is not None or len(units.copies) < model.rows:
+        return sandwich(units, likelihood.scores(model, point, units.sums()))
+    change = model.to_steps
+    return change @ linear.meat(point @ change, 1 / units.copies[units.codes]) @ change.T
+
+
 def estimate_errors(request: Request, estimate: Estimate) -> Errors:
     from_model = Errors("model", estimate.bread, np.inf, "model-based (observed information)")
     kind, ways = request.kind, request.groupings[:2]
@@ -113,6 +153,11 @@ def estimate_errors(request: Request, estimate: Estimate) -> Errors:
         note = f"there are no errors: {reason}; for independent votes {remedy}"
         return Errors(kind, np.full_like(estimate.bread, np.nan), np.inf, "none", (note,))
 
+    units = " and ".join(map(str, ways))
+    wording = f"robust (sandwich) over {units}"
+    if kind == "robust" and len(ways) == 1 and fewest.count >= _MANY:
+        middle = meat(estimate.likelihood, estimate.model, estimate.point, fewest)
+        return Errors(kind, estimate.bread @ middle @ estimate.bread, float(fewest.df), wording)
     influences = [estimate.influence(grouping) for grouping in request.groupings]
     few = any(map(_are_few, ways, influences))
     cost = estimate.refit_cost * sum(len(grouping.copies) for grouping in ways)
@@ -128,8 +173,7 @@ def estimate_errors(request: Request, estimate: Estimate) -> Errors:
 
     notes: list[str] = []
     parts = list(map(sandwich, request.groupings, influences))
-    units = " and ".join(map(str, ways))
-    wording = f"robust (sandwich) over {units}"
+    decided = sum(map(estimate.decided, ways, parts))
     if kind != "robust":
         refit = estimate.refitter()
         if kind == "jackknife":
@@ -138,7 +182,7 @@ def estimate_errors(request: Request, estimate: Estimate) -> Errors:
         else:
             wording = f"bootstrap, {request.resamples:,} resamples of {units}"
             draws = request.resamples, random_generator(request.random_state)
-            found = [bootstrap(way, refit, *draws, rescaled=True) for way in ways]
+            found = [bootstrap(way, refit, *draws) for way in ways]
         for at, (part, remarks) in enumerate(found):
             parts[at] = np.full_like(estimate.bread, np.nan) if part is None else part
             notes += [f"there are no errors: {remarks[0]}"] if part is None else remarks
@@ -149,6 +193,14 @@ def estimate_errors(request: Request, estimate: Estimate) -> Errors:
             factor = fewest.count / fewest.df * (rows - 1) / max(rows - 1 - slopes, 1)
             parts, wording = [factor * part for part in parts], f"{wording}, times {factor:.3f}"
     matrix = parts[0] if len(parts) == 1 else two_way(parts[0], parts[1], parts[2], estimate.bread)
+    if np.any(decided) and request.kind == "auto":
+        matrix = matrix + estimate.design_effect(matrix) * decided
+        notes.append(f"one of the {fewest} alone decides a coefficient, whose error is pooled")
+    elif np.any(decided):
+        notes.append(
+            f"one of the {fewest} alone decides a coefficient, whose error is therefore far too "
+            "small; covariance='auto' allows for that"
+        )
     if len(estimate.point) > fewest.df:
         notes.append(f"{fewest} cannot support a joint test of over {fewest.df} parameters")
     return Errors(kind, matrix, float(fewest.df), wording, tuple(dict.fromkeys(notes)))

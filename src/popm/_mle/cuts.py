@@ -115,10 +115,17 @@ class CutModel:
     def is_dense(self) -> bool:
         return not issparse(self.location) and not issparse(self.scale)
 
+    @property
+    def has_free_thresholds(self) -> bool:
+        return len(self.basis) == self.basis.shape[1]
+
     @cached_property
     def columns(self) -> Array:
-        """Of a dense model, all that move the first threshold: location, then nominal."""
-        return np.hstack([self.location, self.nominal]) if self.nominal.size else self.location
+        """All that move the first threshold, as a dense matrix: location, then nominal."""
+        location = dense(self.location)
+        if not (location.size and self.nominal.size):
+            return self.nominal if self.nominal.size else location
+        return np.hstack([location, self.nominal])
 
     @cached_property
     def to_steps(self) -> Array:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -54,6 +54,11 @@ class Fit:
     @property
     def family_nuisance(self) -> Array:
         return self.nuisance[: len(self.likelihood.family.nuisance_names)]
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        """Without any penalty."""
+        return self.likelihood.penalty(self.model, self.point) - self.optimum.loss
 
     def inflation(self) -> Array | float:
         """Each row's variance, over that of independent votes."""
@@ -123,11 +128,15 @@ class Fit:
         flat = ((slopes @ self.uncertainty.flat) ** 2).sum(axis=-1)
         return np.where(_UNBOUNDED * flat > _SWAMPED * variance, np.nan, np.sqrt(abs(variance)))
 
-    def quantile(self, level: float) -> float:
-        return float(stdtrit(self.errors.df, (1 + level) / 2))
+    def degrees(self, slopes: Array | None = None) -> Any:
+        """Of freedom, for all quantities or for each of those with these derivatives."""
+        return self.errors.df
 
-    def p_value(self, statistic: Array) -> Array:
-        return 2 * stdtr(self.errors.df, -abs(statistic))
+    def quantile(self, level: float, slopes: Array | None = None) -> Any:
+        return stdtrit(self.degrees(slopes), (1 + level) / 2)
+
+    def p_value(self, statistic: Array, slopes: Array | None = None) -> Array:
+        return 2 * stdtr(self.degrees(slopes), -abs(statistic))
 
     @cached_property
     def infinite(self) -> Array:

@@ -27,8 +27,11 @@ class Information(Protocol):
     def among(self, free: Array) -> "Information":
         """Of the parameters that the mask `free` marks, with the others held."""
 
-    def coordinates(self) -> Coordinates:
-        """In which it is about the identity, even where it is not positive definite."""
+    def coordinates(self, ridge: float = _FLAT) -> Coordinates:
+        """In which it is about the identity, once its diagonal has grown by the share `ridge`.
+
+        They exist even where it is not positive definite.
+        """
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +63,8 @@ class DenseInformation:
     def among(self, free: Array) -> "DenseInformation":
         return self if free.all() else DenseInformation(self.matrix[np.ix_(free, free)])
 
-    def coordinates(self) -> "Whitening":
-        return whitening(self.matrix)
+    def coordinates(self, ridge: float = _FLAT) -> "Whitening":
+        return whitening(self.matrix, ridge)
 
 
 @dataclass(frozen=True)
@@ -78,14 +81,14 @@ class Whitening:
         return scale * solve_lower(self.factor, gradient / self.size)
 
 
-def whitening(matrix: Array) -> Whitening:
+def whitening(matrix: Array, ridge: float = _FLAT) -> Whitening:
     """Far from the optimum a Hessian may bend the wrong way; then its size alone is kept."""
     size = np.sqrt(abs(matrix.diagonal()))
     size[size == 0] = 1.0
     factor = matrix / size / size[:, None]
     if not np.isfinite(factor).all():
         raise ValueError("the fit met numbers too large to work with; rescale the columns")
-    factor.flat[:: len(size) + 1] += _FLAT
+    factor.flat[:: len(size) + 1] += ridge
     if not core.cholesky(factor, threads()):
         values, vectors = linalg.eigh(matrix / size / size[:, None])
         # A step along an axis that bends the wrong way is kept short.

@@ -1,24 +1,26 @@
 """A family's likelihood of the rows, and its maximum. Every value is a loss: minus its log."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 from scipy.special import chdtrc
 
-from .._data.tables import for_core
 from .._families.family import Family, Limit, RowDerivatives, class_mass, totals_of, weighted_sum
-from .._families.structures import for_rows
 from .._typing import Array
 from .cuts import CutModel, Matrix, Predictors
 from .information import DenseInformation, Information
-from .newton import LinearLikelihood
+from .linear import LinearPass
 from .solver import TOLERANCE, Optimum, climb
 
 # A maximum inside the boundaries must gain this much, which is more than the solver's own error.
 _LEAST_GAIN = 1e-7
+# With more parameters, a Newton step costs more than the solver's steps that it saves.
+_MOST_FOR_NEWTON = 64
+# After a Newton step that gains less than this, L-BFGS-B has little more to do than to confirm it.
+_NEAR = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,8 @@ class Likelihood:
     family: Family
     target: Array
     weights: Array | None
+    # The last model, and its native pass.
+    _last: list[tuple[CutModel, LinearPass]] = field(default_factory=list, init=False, repr=False)
 
     @property
     def link(self) -> str:
@@ -50,24 +54,16 @@ class Likelihood:
         """The part of the loss that depends on the target alone."""
         return -self.family.constant(self.target, self.weights)
 
-    def _linear(self, model: CutModel) -> LinearLikelihood | None:
+    def linear(self, model: CutModel) -> LinearPass | None:
         """Dense columns take one native pass. Others meet the rows' derivatives in numpy."""
-        if not (self.family.has_linear_pass and model.is_dense):
+        for known, linear in self._last:
+            if known is model:
+                return linear
+        if not (model.is_dense and self.family.has_linear_pass(model.scale.shape[1] > 0)):
             return None
-        width = model.columns.shape[1]
-        target, weights = for_rows(self.target, self.weights)
-        return LinearLikelihood(
-            self.link,
-            for_core(model.columns),
-            np.zeros(width),
-            np.ones(width),
-            target,
-            len(model.basis) + 1,
-            np.ones(model.rows) if weights is None else weights,
-            for_core(model.nominal),
-            None if model.offset is None else np.ascontiguousarray(model.offset),
-            for_core(model.scale),
-        )
+        linear = LinearPass.of(model, self.family, self.target, self.weights)
+        self._last[:] = [(model, linear)]
+        return linear
 
     def _rows(
         self, model: CutModel, point: Array, weights: Array | None, order: int
@@ -77,9 +73,9 @@ class Likelihood:
 
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
         """The loss, which may be infinite, and its gradient."""
-        if linear := self._linear(model):
-            value, gradient = linear.gradient(point @ model.to_steps)
-            return self.constant - value, -model.to_steps @ gradient
+        if linear := self.linear(model):
+            loss, gradient = linear.evaluate(point @ model.to_steps)
+            return self.constant + loss, model.to_steps @ gradient
         at, rows = self._rows(model, point, self.weights, 1)
         gradient = model.pull_back(at.chain(rows.gradient))
         if self.nuisance_names:
@@ -88,9 +84,9 @@ class Likelihood:
 
     def hessian(self, model: CutModel, point: Array) -> Array:
         """Of the loss, as a dense matrix."""
-        if linear := self._linear(model):
+        if linear := self.linear(model):
             change = model.to_steps
-            return change @ linear.derivatives(point @ change).information @ change.T
+            return change @ linear.hessian(point @ change) @ change.T
         at, rows = self._rows(model, point, self.weights, 2)
         matrix = model.hessian(at, rows.gradient, rows.bands)
         if self.nuisance_names:
@@ -113,11 +109,11 @@ class Likelihood:
 
     def refitter(self, model: CutModel, point: Array) -> Callable[[Array], Array] | None:
         """From weights, (draws, n), to how far each moves the maximum, where the core can tell."""
-        linear = self._linear(model)
-        if linear is None or len(model.basis) > model.basis.shape[1]:
+        linear = self.linear(model)
+        if linear is None or not model.has_free_thresholds:
             return None
-        refit, back = linear.refitter(point @ model.to_steps), np.linalg.inv(model.to_steps)
-        return lambda weights: refit(weights) @ back - point
+        start, back = point @ model.to_steps, np.linalg.inv(model.to_steps)
+        return lambda weights: linear.refits(start, weights) @ back - point
 
     def plain(self) -> "Likelihood":
         """The likelihood without nuisance parameters whose fit starts this one's."""
@@ -156,9 +152,14 @@ class Likelihood:
     def fit(self, model: CutModel, verbose: bool = False) -> Optimum:
         """The maximum, from no guess at it."""
         plain = self.plain()
-        if plain is self:
-            return self.maximise(model, self.marginal(model), None, verbose)
-        return self.maximise(model, self.start(model, plain.fit(model).point), None, verbose)
+        if plain is not self:
+            return self.maximise(model, self.start(model, plain.fit(model).point), None, verbose)
+        start, steps, linear = self.marginal(model), 0, self.linear(model)
+        if linear and model.has_free_thresholds and model.size <= _MOST_FOR_NEWTON and not verbose:
+            near, steps = linear.approach(start @ model.to_steps, _NEAR)
+            start = np.linalg.solve(model.to_steps.T, near)
+        found = self.maximise(model, start, None, verbose)
+        return found._replace(iterations=found.iterations + steps)
 
     def maximise(
         self, model: CutModel, point: Array, held: Array | None = None, verbose: bool = False
@@ -171,13 +172,20 @@ class Likelihood:
         limits = [limit for limit in self.family.limits() if not held[size + limit.place]]
         found = [self._at_limit(limit, model, point, held) for limit in limits]
         # A boundary has no slope to leave it by.
-        if self.nuisance_names and (self.pinned(point) & ~held[size:]).any():
+        own = slice(size, size + len(self.family.nuisance_names))
+        if (self.family.pinned(point[own]) & ~held[own]).any():
             fixed = self.plain().maximise(model, point[:size], held[:size]).point
-            point = np.where(held, point, self.start(model, fixed))
-            held = held | np.pad(self.pinned(point), (size, 0))
+            point, held = np.where(held, point, self.start(model, fixed)), held.copy()
+            held[own] |= self.family.pinned(point[own])
+        inside = self.climb(model, point, held, verbose)
+        best = min(found, key=lambda optimum: optimum.loss, default=inside)
+        return inside if inside.loss <= best.loss - _LEAST_GAIN else best
+
+    def climb(self, model: CutModel, point: Array, held: Array, verbose: bool) -> Optimum:
+        """To the nearest maximum inside the family's limits."""
         # Standard errors mean little where the weights do not add up to one observation.
         total = 1.0 if self.weights is None else min(1.0, float(self.weights.sum()))
-        inside = climb(
+        return climb(
             partial(self.evaluate, model),
             partial(self.information, model),
             point,
@@ -186,25 +194,34 @@ class Likelihood:
             tolerance=TOLERANCE * total**0.5,
             verbose=verbose,
         )
-        best = min(found, key=lambda optimum: optimum.loss, default=inside)
-        return inside if inside.loss <= best.loss - _LEAST_GAIN else best
 
     def keeps_order(self, model: CutModel) -> bool:
         """Whether the maximum is sought under the constraint that thresholds do not cross."""
         return self.family.needs_order and model.nominal.shape[1] > 0 and len(model.basis) > 1
 
+    def with_family(self, family: Family) -> "Likelihood":
+        return replace(self, family=family)
+
     def _at_limit(self, limit: Limit, model: CutModel, point: Array, held: Array) -> Optimum:
-        place, simpler = model.size + limit.place, replace(self, family=limit.family)
+        place, simpler = model.size + limit.place, self.with_family(limit.family)
         found = simpler.maximise(model, np.delete(point, place), np.delete(held, place))
         return found._replace(point=np.insert(found.point, place, limit.value))
 
     def reductions(self, nuisance: Array) -> dict[str, tuple["Likelihood", Array]]:
         """Simpler likelihoods to test this one against, by name, each with its nuisance."""
         return {
-            limit.name: (replace(self, family=limit.family), np.delete(nuisance, limit.place))
+            limit.name: (self.with_family(limit.family), np.delete(nuisance, limit.place))
             for limit in self.family.limits()
             if not self.family.pinned(nuisance)[limit.place]
         }
+
+    def penalty(self, model: CutModel, point: Array) -> float:
+        """The part of the loss that is no log likelihood."""
+        return 0.0
+
+    def restricted_loss(self, large: CutModel, small: CutModel, optimum: Optimum) -> float:
+        """The least loss of `large` within `small`, which has this optimum of its own."""
+        return optimum.loss
 
     def nest(self, smaller: "Likelihood") -> float:
         """What to add to the loss of a special case of this likelihood, to compare the two."""

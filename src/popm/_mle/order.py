@@ -5,16 +5,17 @@ saturated model's. Each row's width of each class is a linear constraint on the 
 """
 
 import numpy as np
-from scipy.optimize import nnls
 
+from .._backend.native import core
+from .._data.tables import for_core
 from .._solvers.hessian import Coordinates
 from .._typing import Array
 from .cuts import CutModel
 
 # The least width of a class on the latent scale. It is above rounding, and no figure shows it.
-_MARGIN = 1e-9
-# A step that no set of this many constraints for each parameter settles is lost to rounding.
-_MOST_ROUNDS = 10
+_MARGIN = 1e-7
+# A class that is narrower than this at the maximum has been closed.
+_CLOSED = 1e-5
 
 
 def widths(model: CutModel, point: Array) -> Array:
@@ -35,45 +36,36 @@ def restored(model: CutModel, point: Array) -> Array:
     return point
 
 
-def _slopes(model: CutModel, rows: Array, classes: Array, size: int) -> Array:
-    """The derivatives of these rows' widths of these inner classes, by `size` parameters."""
-    columns = np.column_stack([np.ones(len(rows)), model.nominal[rows]])
-    slopes = np.zeros((len(rows), size))
-    products = columns[:, :, None] * np.diff(model.basis, axis=0)[classes, None]
-    slopes[:, model.slices.thresholds] = products.reshape(len(rows), model.slices.thresholds.stop)
-    return slopes
+def _to_widths(model: CutModel, size: int) -> Array:
+    """From a point to each inner class's width at the origin, and the nominal effects on it."""
+    steps, columns = np.diff(model.basis, axis=0), np.eye(1 + model.nominal.shape[1])
+    matrix = np.einsum("kt,ij->kijt", steps, columns).reshape(-1, model.slices.thresholds.stop)
+    return np.pad(matrix, ((0, 0), (0, size - matrix.shape[1])))
 
 
 def boundary(model: CutModel, point: Array) -> Array:
     """A row of derivatives for each width that the data have closed."""
-    closed = np.nonzero(abs(widths(model, point) - _MARGIN) < _MARGIN)
-    return np.unique(_slopes(model, closed[0], closed[1], len(point)), axis=0)
+    found = [np.zeros((0, len(point)))]
+    blocks = np.split(_to_widths(model, len(point)), len(model.basis) - 1)
+    for block, width in zip(blocks, abs(widths(model, point)).T, strict=True):
+        rows = np.unique(model.nominal[width < _CLOSED], axis=0)
+        found.append(block[0] + rows @ block[1:])
+    return np.vstack(found)
 
 
 def newton_step(
     model: CutModel, point: Array, free: Array, gradient: Array, coordinates: Coordinates
-) -> tuple[Array, float]:
-    """The best step of the `free` parameters that keeps the order, and its length in errors.
+) -> Array:
+    """The best step of the `free` parameters that keeps the order; NaN if rounding prevents it."""
 
-    In whitened coordinates that is Lawson and Hanson's least distance problem. The most violated
-    constraint of each class joins it in turn, so that most rows never do.
-    """
-    move = descent = -coordinates.pull_back(gradient, 1.0)
-    system, zero = np.zeros((0, len(move) + 1)), np.zeros(len(move))
-    for _ in range(_MOST_ROUNDS * len(point)):
-        step, trial = coordinates.step(move, 1.0, zero), point.copy()
-        trial[free] += step
-        found = widths(model, trial)
-        classes = np.flatnonzero(found.min(axis=0) < _MARGIN / 2)
-        if not classes.size:
-            return step, float(np.linalg.norm(move))
-        for slope in _slopes(model, found.argmin(axis=0)[classes], classes, len(point)):
-            normal = coordinates.pull_back(slope[free], 1.0)
-            needed = _MARGIN - slope @ point - normal @ descent
-            system = np.vstack([system, np.append(normal, needed) / np.linalg.norm(normal)])
-        # The solution keeps its digits only if it is not much longer than 1.
-        unit = np.append(np.ones(len(move)), max(system[:, -1].max(), 1e-300))
-        scaled = (system / unit).T
-        residual = scaled @ nnls(scaled, np.append(zero, 1.0), maxiter=100 * len(system))[0]
-        move = descent + unit[-1] * residual[:-1] / (1 - residual[-1])
-    return zero, np.nan
+    def solve(values: Array) -> Array:
+        return coordinates.step(coordinates.pull_back(values, 1.0), 1.0, np.zeros(len(values)))
+
+    to_widths = _to_widths(model, len(point))
+    room = to_widths @ point
+    room[:: 1 + model.nominal.shape[1]] -= _MARGIN
+    moves = np.array([solve(row) for row in [-gradient, *to_widths[:, free]]])
+    moves = np.hstack([moves, moves @ to_widths[:, free].T])
+    start = np.append(point[free], room)
+    step = core.ordered_step(for_core(model.nominal), moves[1:], start, moves[0])
+    return gradient + np.nan if step is None else step[: len(gradient)]

@@ -53,22 +53,18 @@ def jackknife(units: Units, influence: Array, refit: Refit) -> Covariance:
         if units.strata is not None:
             copies *= np.where(strata[groups, None] == strata, sizes / (sizes - 1), 1.0)
         moves[groups] = refit(units.row_weights(copies))
+    # Where a refit has no finite maximum, its first Newton step stands in.
     lost = np.isnan(moves[:, 0])
     moves[lost] = influence[lost]
-    note = (
-        f"one of the {units} alone keeps some estimate finite or decides it, so that estimate's "
-        "error is too small"
-    )
-    matrix = _outer(units.centred(moves), units.copies * (sizes - 1) / sizes)
-    return Covariance(matrix, [note] if lost.any() else [])
+    return Covariance(_outer(units.centred(moves), units.copies * (sizes - 1) / sizes), [])
 
 
 def bootstrap(
-    units: Units, refit: Refit, resamples: int, generator: np.random.Generator, *, rescaled: bool
+    units: Units, refit: Refit, resamples: int, generator: np.random.Generator
 ) -> Covariance:
     """Draws units with replacement, within each stratum.
 
-    `rescaled` draws one fewer than there are, as Rao and Wu do, which removes the bias.
+    It draws one fewer than there are, as Rao and Wu do, which removes the bias.
     """
     strata, _ = units.layers()
     members = [np.flatnonzero(strata == stratum) for stratum in range(strata.max() + 1)]
@@ -78,8 +74,8 @@ def bootstrap(
         for groups in members:
             size = round(units.copies[groups].sum())
             chances = units.copies[groups] / units.copies[groups].sum()
-            drawn = generator.multinomial(size - rescaled, chances, len(draws))
-            copies[:, groups] = drawn * (size / (size - rescaled))
+            drawn = generator.multinomial(size - 1, chances, len(draws))
+            copies[:, groups] = drawn * (size / (size - 1))
         found = refit(units.row_weights(copies))
         estimates.append(found[~np.isnan(found[:, 0])])
     finite = np.vstack(estimates)

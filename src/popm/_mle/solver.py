@@ -17,6 +17,11 @@ from .information import Information
 TOLERANCE = 1e-6
 # An ordinary fit takes about ten iterations, and one that separates about a hundred.
 MAX_ITER = 1000
+# The gradient stays large across a boundary, so rounding in a width hides the last of the distance.
+# A step that is shorter than this many errors, and gains less than this, is the last.
+_SHORT, _NO_GAIN = 1e-2, 1e-9
+# Empty cells leave directions without curvature, along which a step must stay within its digits.
+_RIDGE = 1e-7
 # Steps under constraints, and halvings of one. A fit that separates takes about forty steps.
 _MOST_STEPS, _MOST_HALVINGS = 200, 40
 # Rounding in a sum over rows, relative to its value.
@@ -96,10 +101,10 @@ def _climb_in_order(problem: _FreeCoordinates, model: CutModel, tolerance: float
     point = order.restored(model, problem.origin)[problem.free]
     (loss, gradient), steps, error = problem.evaluate(point), 0, np.inf
     while steps < _MOST_STEPS and np.isfinite(loss):
-        coordinates = problem.prepare(point, 1, False)[1]
-        step, error = order.newton_step(
-            model, problem.whole(point), problem.free, gradient, coordinates
-        )
+        information = problem.curvature(problem.whole(point)).among(problem.free)
+        coordinates = information.coordinates(_RIDGE)
+        step = order.newton_step(model, problem.whole(point), problem.free, gradient, coordinates)
+        error = float(np.sqrt(abs(gradient @ step)))
         if not error > tolerance:
             break
         for halving in range(_MOST_HALVINGS):
@@ -108,5 +113,7 @@ def _climb_in_order(problem: _FreeCoordinates, model: CutModel, tolerance: float
                 break
         else:
             break
-        point, (loss, gradient), steps = trial, at, steps + 1
-    return Optimum(problem.whole(point), loss, error <= tolerance, steps, error)
+        gain, point, (loss, gradient), steps = loss - at[0], trial, at, steps + 1
+        if error < _SHORT and gain < _NO_GAIN:
+            break
+    return Optimum(problem.whole(point), loss, error < _SHORT, steps, error)

@@ -1,11 +1,16 @@
 """The independent units of a sample, which the sandwich adds up and the bootstrap draws."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from .._typing import Array
+
+# Whole weights with a median from here may be a survey's. As repeats they would shrink its errors
+# threefold or more.
+_LARGE = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +32,11 @@ class Units:
 
     @property
     def df(self) -> int:
-        return self.count - (1 if self.strata is None else int(self.strata.max()) + 1)
+        """Of a survey's domain, only the units that have fitted rows count."""
+        if self.strata is None:
+            return self.count - 1
+        fitted = np.bincount(self.codes, minlength=len(self.copies)) > 0
+        return round(self.copies[fitted].sum()) - int(self.strata.max()) - 1
 
     def __str__(self) -> str:
         strata = 0 if self.strata is None else self.strata.max() + 1
@@ -52,3 +61,21 @@ class Units:
     def row_weights(self, copies: Array) -> Array:
         """The rows' weights, for other numbers of copies along the last axis."""
         return copies.take(self.codes, axis=-1) * self.weights
+
+
+def look_like_a_surveys(
+    weights: Array, labels: Array | None, patterns: Callable[[], Array]
+) -> bool:
+    """Whether whole weights are large, though the rows are no table of frequencies.
+
+    Such a table lists several labels for each of the `patterns` of its other columns, and lists
+    each equally often. Rows with a count of 0 may be left out, so the odd one is listed less often.
+    """
+    if np.median(weights) < _LARGE:
+        return False
+    if labels is None:
+        return True
+    codes, classes = patterns(), int(labels.max()) + 1
+    cells, listed = np.unique(codes * classes + labels, return_counts=True)
+    several = np.bincount(cells // classes)[codes] > 1
+    return not (np.mean(listed == listed.max()) > 0.75 and several.mean() > 0.5)

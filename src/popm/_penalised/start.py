@@ -1,4 +1,4 @@
-"""Where a fit starts: at the marginal shares, or a few Newton steps on (cpp/likelihood/start.h)."""
+"""Where a fit starts: at the marginal shares, or a few Newton steps on."""
 
 from typing import NamedTuple
 
@@ -39,7 +39,8 @@ def cold_start(design: Design, loss: Loss, alpha: float, data: Dataset, most: in
     assert isinstance(loss, CumulativeLoss)
     block, none = rows.block, np.empty((len(rows.block), 0))
     features = block.X, rows.shift, rows.scale, none, none, None
-    model = core.LinearModel(loss.link, *features, block.target, block.weights, len(data.mass))
+    observed = block.target, block.weights, len(data.mass)
+    model = core.LinearModel(loss.link, *features, *observed, "cumulative")
     # A sample's optimum is itself about this far below the whole's.
     near = data.rows.extent.weight * max(_NEAR, variables / len(block) / 2 * rows.is_sample)
     penalty = np.zeros(size) + alpha * design.penalty

@@ -9,13 +9,11 @@ from scipy.sparse import issparse
 
 from .._backend.memory import require_memory
 from .._data import (
-    DataWarning,
     check_parameters,
     check_same_order,
     check_target,
     check_weights,
     read_features,
-    warn,
 )
 from .._data.frames import require_in_memory
 from .._data.messages import listing, quietly
@@ -26,12 +24,16 @@ from .._data.target import check_lengths
 from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
 from .._families.precision import effective_votes
-from .._mle.newton import Derivatives, LinearLikelihood
-from .._mle.units import Units
+from .._families.structures import Cumulative
+from .._mle.covariance import Request
+from .._mle.cuts import CutModel
+from .._mle.fit import Fit
+from .._mle.likelihood import Likelihood
+from .._mle.solver import Optimum
 from .._penalised.designs.scaling import standardizer
 from .._selection.weighting import precision_in_use
 from .._typing import Array, Table
-from ._sampling import are_labels, cluster_units, derivatives, doubt_about_repeats, row_units
+from ._sampling import are_votes, cluster_units, labels_of, row_units
 from ._wrapped import Wrapped, unwrap
 
 # Directions of the features whose variance is below this share of the largest are rounding.
@@ -43,6 +45,8 @@ _WELL_POSED = 1e-8
 _INVOLVED = 1e-6
 # The mean gradient that rounding, and a fit stopped by separation, may leave.
 _ROUNDING_LEAVES, _SEPARATION_LEAVES = 1e-7, 1e-3
+# Features whose means lie within this many deviations of 0 need no centred copy.
+_NEAR_ZERO = 10.0
 _SPARSE_ROUNDING = 4 * np.finfo(np.float64).eps
 _OTHER_DATA = (
     "X, Y and sample_weight are not the data that the model was fitted on: {}. Pass the same "
@@ -50,7 +54,7 @@ _OTHER_DATA = (
 )
 
 
-class Rows(NamedTuple):
+class WeightedRows(NamedTuple):
     """The rows that have weight. `block` has the weights of the likelihood."""
 
     block: Block
@@ -59,29 +63,34 @@ class Rows(NamedTuple):
     precision: float | None  # the s at which `weighting` counted their votes, if it did
 
 
-@dataclass(frozen=True)
-class Fit:
-    """Rows with weight and classes that are not empty. `point` is the estimate."""
+@dataclass(frozen=True, eq=False)
+class MatrixFit(Fit):
+    """The model's columns are ``(X - origin) @ mixing``, and its thresholds are a sum of steps.
 
-    model: ProportionalOdds | ProportionalOddsCV
+    The columns of `null` are the directions of the standardised features that the data leave open.
+    """
+
+    estimator: ProportionalOdds | ProportionalOddsCV
     classes: Array
     names: list[str]
-    rows: Rows
-    features: LinearLikelihood  # with every feature. A constant one has a scale of 0
-    basis: Array  # the directions of the standardised features that the data tell apart
-    null: Array  # the others
-    likelihood: LinearLikelihood  # with the features along `basis`
-    units: Units
-    point: Array
-    at: Derivatives
+    rows: WeightedRows
+    scale: Array  # 1 / each feature's deviation, and 0 for a constant one
+    origin: Array
+    mixing: Array
+    null: Array
+
+    def mean_squares(self) -> Array:
+        varies = self.scale > 0
+        squares = ((self.mixing[varies] / self.scale[varies, None]) ** 2).sum(axis=0)
+        return np.append((self.model.basis**2).mean(axis=0), squares)
 
     @property
     def separated(self) -> bool:
-        return isinstance(self.model, ProportionalOdds) and self.model._separated
+        return isinstance(self.estimator, ProportionalOdds) and self.estimator._separated
 
     def flaw(self) -> str | None:
         """Why no error or test of this fit would mean anything."""
-        if alpha := _penalty(self.model)[0]:
+        if alpha := _penalty(self.estimator)[0]:
             return (
                 f"the penalty (alpha={alpha:g}) shrinks the estimates towards 0 by an unknown "
                 "amount; fit ProportionalOdds with alpha=0 for errors and tests"
@@ -91,18 +100,30 @@ class Fit:
                 "there is separation: some features split the classes exactly, so the best "
                 "coefficients are infinite; drop those features, or merge classes"
             )
-        if not self.model.converged_:
+        if not self.estimator.converged_:
             return "the fit did not converge; raise max_iter or tol"
         return None
 
+    def as_votes(self, setting: str) -> str:
+        """How to get a result that takes every vote as independent."""
+        steps = ["leave out clusters"] if self.request.groupings[0].noun == "clusters" else []
+        if not self.request.are_votes:
+            steps.append("pass each row's number of votes as sample_weight, to fit and here,")
+        return f"if all votes are independent, {' and '.join([*steps, f'use {setting}'])}"
+
+    def misjudged_votes(self) -> list[str]:
+        """A note for results that rest on the likelihood alone, where the weights are no votes."""
+        note = (
+            "the likelihood takes each unit of weight for one independent vote, but these are not "
+            "whole votes, so it misjudges their information; prefer 'auto'"
+        )
+        return [] if self.request.are_votes else [note]
+
     def to_user(self) -> tuple[Array, Array]:
         """The map from `point` to `coef_` and the thresholds, and which the data determine."""
-        features, rank = self.basis.shape
-        cuts, scale, origin = len(self.point) - rank, self.features.scale, self.features.centre
-        jacobian = np.zeros((features + cuts, rank + cuts))
-        jacobian[:features, 1 : rank + 1] = scale[:, None] * self.basis
-        jacobian[features:, [0, *range(rank + 1, rank + cuts)]] = np.tri(cuts)
-        jacobian[features:] += origin @ jacobian[:features]
+        scale, origin, cuts = self.scale, self.origin, len(self.model.basis)
+        slopes = np.pad(self.mixing, ((0, 0), (cuts, 0)))
+        jacobian = np.vstack([slopes, np.tri(cuts, len(self.point)) + origin @ slopes])
         free = (abs(self.null) > _INVOLVED).any(axis=1)
         offset = (origin * scale)[free]
         drifts = (abs(offset @ self.null[free]) > _INVOLVED * (1 + abs(offset).sum())).any()
@@ -110,8 +131,13 @@ class Fit:
 
 
 def read_fit(
-    model: Any, X: Table, Y: Table, sample_weight: Table, clusters: Table, repeats: bool | None
-) -> Fit:
+    model: Any,
+    data: tuple[Table, Table, Table],
+    clusters: Table,
+    repeats: bool | None,
+    wanted: tuple[str, int, Any],
+) -> MatrixFit:
+    """`data` is X, Y and sample_weight. `wanted` is how a `Request` for errors starts."""
     check_parameters({"repeats": repeats}, repeats=NONE | FLAG)
     wrapped = unwrap(model)
     model = wrapped.estimator
@@ -120,46 +146,60 @@ def read_fit(
             f"model must be a ProportionalOdds: a {type(model).__name__} has no standard errors. "
             "DirichletIntervals and ConformalBands serve any estimator"
         )
-    rows = _read_rows(wrapped, X, Y, sample_weight)
-    block, kept, given, _ = rows
-    fitted, present = model._fitted()
-    scale, weights = standardizer(LocalRows(block)).scale, block.full_weights()
-    features = LinearLikelihood(
-        fitted.head.link,
-        block.X,
-        fitted.latent.centre,
-        scale,
-        block.target,
-        int(present.sum()),
-        weights,
-        np.empty((len(block), 0)),
-    )
-    unsaid = clusters is None and repeats is None
-    guessed = unsaid and given is not None and are_labels(block.target, given)
-    if clusters is None:
-        units = row_units(kept, weights, given if repeats or guessed else None)
-    else:
-        units = cluster_units(clusters, X, kept, weights)
+    rows = _read_rows(wrapped, *data)
+    request, block = _request(rows, data[0], clusters, repeats, wanted), rows.block
+    fitted, scale = model._fitted()[0], standardizer(LocalRows(block)).scale
+    likelihood = Likelihood(Cumulative(fitted.head.link), block.target, block.weights)
+    centre, coef, head = fitted.latent.centre, fitted.latent.coef[0], fitted.head
+    none, about = np.empty((len(block), 0)), (model, wrapped.classes, _names(wrapped, len(scale)))
 
-    coef = fitted.latent.coef[0] / np.where(scale > 0, scale, 1.0)
-    likelihood, basis, null = features, np.eye(len(scale)), np.empty((len(scale), 0))
-    point = np.concatenate([fitted.head.thresholds[:1], coef, fitted.head.gaps])
-    at = derivatives(likelihood, point, units)
-    # A penalty leaves no direction free.
-    slopes = at.information[: 1 + len(scale), : 1 + len(scale)]
-    if not _penalty(model)[0] and not _is_well_posed(slopes):
-        basis, null = _directions(features.standard, weights, scale > 0)
-        likelihood = features.standardised(basis)
-        point = np.concatenate([point[:1], coef @ basis, fitted.head.gaps])
-        at = derivatives(likelihood, point, units)
-    names = _names(wrapped, len(scale))
-    fit = Fit(
-        model, wrapped.classes, names, rows, features, basis, null, likelihood, units, point, at
-    )
-    _check_optimum(fit, coef)
-    if guessed and (doubt := doubt_about_repeats(block.X, block.target, units.copies)):
-        warn(doubt, DataWarning)
-    return fit
+    def joined(columns: Array, origin: Array, mixing: Array, null: Array, slopes: Array) -> Any:
+        first = head.thresholds[0] + (centre - origin) @ coef
+        point = np.concatenate([[first], head.gaps, slopes])
+        cuts = CutModel(np.tri(len(head.thresholds)), none, columns, none)
+        likelihood.hessian(cuts, point)  # the same pass gives the loss
+        optimum = Optimum(point, likelihood.evaluate(cuts, point)[0], True, 0, 0.0)
+        return MatrixFit(
+            cuts, likelihood, optimum, request, *about, rows, scale, origin, mixing, null
+        )
+
+    no_null = np.empty((len(scale), 0))
+    if block.X.dtype == np.float64 and scale.all() and (abs(centre * scale) < _NEAR_ZERO).all():
+        fit = joined(block.X, 0 * centre, np.eye(len(scale)), no_null, coef)
+        # A penalty leaves no direction free.
+        if _penalty(model)[0] or _is_well_posed(fit):
+            return _checked(fit, centre)
+    standard = (block.X - centre) * scale
+    basis, null = np.eye(len(scale)), no_null
+    if not _penalty(model)[0]:
+        basis, null = _directions(standard, block.full_weights(), scale > 0)
+    slopes = coef / np.where(scale > 0, scale, 1.0) @ basis
+    return _checked(joined(standard @ basis, centre, scale[:, None] * basis, null, slopes), centre)
+
+
+def _request(
+    rows: WeightedRows,
+    X: Table,
+    clusters: Table,
+    repeats: bool | None,
+    wanted: tuple[str, int, Any],
+) -> Request:
+    block, kept, given, precision = rows
+    if wanted[0] == "model" and repeats is False and given is not None and (given != 1).any():
+        raise ValueError(
+            "the likelihood alone takes each unit of weight for an independent vote, which "
+            "repeats=False denies; leave covariance or method at its default"
+        )
+    is_label = labels_of(block.target) is not None
+    if clusters is not None:
+        units = cluster_units(clusters, X, kept, block.full_weights())
+    else:
+        is_confirmed = wanted[0] == "model" and is_label and are_votes(block.target, given)
+        units = row_units(block, kept, given, True if is_confirmed else repeats)
+    votes = (precision is not None and given is None) or are_votes(block.target, block.weights)
+    is_plain = clusters is None and units.strata is None
+    one_each = is_plain and is_label and bool((units.weights == 1).all())
+    return Request(*wanted, (units,), is_plain, votes, one_each)
 
 
 def _penalty(model: ProportionalOdds | ProportionalOddsCV) -> tuple[float, bool]:
@@ -169,7 +209,7 @@ def _penalty(model: ProportionalOdds | ProportionalOddsCV) -> tuple[float, bool]
     return model.alpha, model.standardize
 
 
-def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> Rows:
+def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> WeightedRows:
     """Dense, and weighted in the same proportions as the fit saw them.
 
     A fit scales the weights of `weighting` to a mean of 1. Here they stay numbers of votes, which
@@ -204,10 +244,13 @@ def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> Ro
         votes = effective_votes(block.extras["totals"], precision)
         block = replace(block, weights=block.full_weights() * votes)
     dense = for_core(block.X.toarray() if issparse(block.X) else block.X)
-    return Rows(replace(block, X=dense), kept, given, precision)
+    return WeightedRows(replace(block, X=dense), kept, given, precision)
 
 
-def _is_well_posed(information: Array) -> bool:
+def _is_well_posed(fit: MatrixFit) -> bool:
+    places = np.append(0, np.arange(len(fit.model.basis), len(fit.point)))
+    unit = np.append(1.0, fit.scale)
+    information = fit.hessian[np.ix_(places, places)] * unit * unit[:, None]
     if not np.isfinite(information).all():
         return False
     values = np.linalg.eigvalsh(information)
@@ -224,24 +267,31 @@ def _directions(standard: Array, weights: Array, varies: Array) -> tuple[Array, 
     return (axes @ vectors[:, ~flat] if flat.any() else axes), axes @ vectors[:, flat]
 
 
-def _check_optimum(fit: Fit, coef: Array) -> None:
+def _checked(fit: MatrixFit, centre: Array) -> MatrixFit:
     """On its own data, and hardly on any other, a converged model has no gradient left."""
-    model, (alpha, standardize), given = fit.model, _penalty(fit.model), fit.rows.given
+    model, (alpha, standardize), given = fit.estimator, _penalty(fit.estimator), fit.rows.given
     if not (model.converged_ or fit.separated):
-        return
-    total = fit.likelihood.weights.sum()
+        return fit
+    total, slopes = fit.rows.block.full_weights().sum(), fit.model.slices.location
     alpha *= total / (len(fit.rows.block) if given is None else given.sum())
-    penalty = alpha * (np.ones(len(coef)) if standardize else fit.features.scale**2)
-    gradient, curvature = fit.at.gradient.copy(), abs(fit.at.information.diagonal())
-    slopes = slice(1, fit.basis.shape[1] + 1)
-    gradient[slopes] -= (penalty * coef) @ fit.basis
-    curvature[slopes] += penalty @ fit.basis**2
-    left = abs(gradient) / total / np.sqrt(np.maximum(curvature / total, 1))
+    deviations = 1 / np.where(fit.scale > 0, fit.scale, np.inf)
+    penalty = alpha * (fit.mixing.T * (deviations**2 if standardize else 1.0)) @ fit.mixing
+    gradient, hessian = fit.likelihood.evaluate(fit.model, fit.point)[1], fit.hessian.copy()
+    gradient[slopes] += penalty @ fit.point[slopes]
+    hessian[slopes, slopes] += penalty
+    # The estimator's tolerance holds for centred and standardised features.
+    change = np.eye(len(gradient))
+    change[0, slopes] = (centre - fit.origin) @ fit.mixing
+    sizes = np.sqrt(fit.mean_squares()[slopes])
+    change[:, slopes] /= np.where(sizes > 0, sizes, 1.0)
+    curvature = abs((change * (hessian @ change)).sum(axis=0))
+    left = abs(gradient @ change) / total / np.sqrt(np.maximum(curvature / total, 1))
     allowed = max(3 * model.tol, _ROUNDING_LEAVES if model.converged_ else _SEPARATION_LEAVES)
     # Sparse features are centred only after their product, which rounds the latent score.
-    allowed += _SPARSE_ROUNDING * abs(fit.features.centre * fit.features.scale) @ abs(coef)
+    allowed += _SPARSE_ROUNDING * abs(centre) @ abs(model.coef_)
     if not left.max() <= allowed:
         raise ValueError(_OTHER_DATA.format("its estimates are not the best for them"))
+    return fit
 
 
 def _names(wrapped: Wrapped, count: int) -> list[str]:

@@ -1,10 +1,9 @@
 """Tests of whether each feature has the same slope at every threshold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
 from .._backend import native
 from .._backend.memory import require_memory
@@ -12,15 +11,14 @@ from .._data import check_parameters
 from .._data.frames import library_of
 from .._data.messages import listing
 from .._data.parameters import one_of
-from .._mle.newton import Derivatives
+from .._mle.comparisons.parallel import ratio_tests, score_tests
+from .._mle.comparisons.ratio import SimulatedTest, Test
 from .._typing import Array, Table
-from ._covariance import as_votes, inverse, misjudged_votes
-from ._fit import Fit, read_fit
+from ._fit import MatrixFit, read_fit
 from ._report import Report
-from ._sampling import are_labels, derivatives
 
-# A statistic, NaN if there is none, and a remark on it.
-Outcome = tuple[float, str | None]
+# Draws of the parametric bootstrap, and its seed.
+_DRAWS, _SEED = 1000, 0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,19 +29,13 @@ class ProportionalOddsTest(Report):
     method: str
     statistic: Array
     df: Array
+    p_value: Array
     overall_statistic: float
     overall_df: int
+    overall_p_value: float
     notes: tuple[str, ...]
     _title: str
     _library: str | None
-
-    @property
-    def p_value(self) -> Array:
-        return chdtrc(self.df, self.statistic)
-
-    @property
-    def overall_p_value(self) -> float:
-        return float(chdtrc(self.overall_df, self.overall_statistic))
 
     def _heading(self) -> list[str]:
         return [self._title, "A small p says that one slope does not serve every threshold"]
@@ -75,9 +67,10 @@ def proportional_odds_test(
     model, X, Y, sample_weight, clusters, repeats
         As for `summarize`.
     method : {"auto", "likelihood-ratio", "robust"}, default="auto"
-        "likelihood-ratio" is R's ``nominal_test``, and needs independent votes. "robust" is a score
-        test with a sandwich variance, and needs only independent units. "auto" takes the first
-        when each unit is one label, and otherwise the second.
+        "likelihood-ratio" is `clm`'s ``nominal_test``, and needs independent votes. Where cells are
+        sparse, its p-value comes from a parametric bootstrap. "robust" is a score test with a
+        sandwich variance, and needs only independent units. "auto" takes the first when each unit
+        is one label, and otherwise the second.
 
     Returns
     -------
@@ -99,80 +92,69 @@ def proportional_odds_test(
     if method == "likelihood-ratio" and clusters is not None:
         raise ValueError("method='likelihood-ratio' ignores clusters; use method='robust'")
     with native.fitting(None):
-        fit = read_fit(model, X, Y, sample_weight, clusters, repeats)
+        wanted = "model" if method == "likelihood-ratio" else "auto", _DRAWS, _SEED
+        fit = read_fit(model, (X, Y, sample_weight), clusters, repeats, wanted)
         if flaw := fit.flaw():
             raise ValueError(f"this model cannot be tested: {flaw}")
-        gaps = fit.likelihood.classes - 2
-        if not gaps:
+        if len(fit.model.basis) < 2:
             raise ValueError("Y has shares in only two classes, so there is nothing to test")
         if method == "auto":
-            votes = clusters is None and are_labels(fit.likelihood.target, fit.likelihood.weights)
-            method = "likelihood-ratio" if votes and (fit.units.weights == 1).all() else "robust"
-        freed = [column[:, None] for column in fit.features.standard.T]
-        fit = replace(fit, likelihood=fit.likelihood.standardised())  # quicker to read many times
-        reach = None if method == "robust" else fit.likelihood.reach()
-        outcomes = [_test(fit, columns, reach) for columns in (*freed, fit.likelihood.X)]
+            method = "likelihood-ratio" if fit.request.prefers_model else "robust"
+        tests, remarks = _tests(fit, method)
 
-    notes = [] if method == "robust" else misjudged_votes(fit, repeats)
+    notes = [] if method == "robust" else fit.misjudged_votes()
     terms = [*fit.names, "(overall)"]
-    for remark in dict.fromkeys(remark for _, remark in outcomes if remark):
-        about = [term for term, (_, own) in zip(terms, outcomes, strict=True) if own == remark]
+    for remark in dict.fromkeys(filter(None, remarks)):
+        about = [term for term, own in zip(terms, remarks, strict=True) if own == remark]
         notes.append(f"for {listing(about)} {remark}")
-    name = f"robust score test over {fit.units}" if method == "robust" else "likelihood ratio"
+    units = fit.request.groupings[0]
+    name = f"robust score test over {units}" if method == "robust" else "likelihood ratio"
+    df, statistic, p_value = map(np.array, zip(*tests[:-1], strict=True))
     return ProportionalOddsTest(
         features=fit.names,
         method=method,
-        statistic=np.array([statistic for statistic, _ in outcomes[:-1]]),
-        df=gaps * (fit.features.scale > 0),
-        overall_statistic=outcomes[-1][0],
-        overall_df=gaps * fit.basis.shape[1],
+        statistic=statistic,
+        df=df,
+        p_value=p_value,
+        overall_statistic=tests[-1].statistic,
+        overall_df=tests[-1].df,
+        overall_p_value=tests[-1].p,
         notes=tuple(notes),
         _title=f"Test of parallel slopes, {fit.likelihood.link} link: {name}",
         _library=library_of(X),
     )
 
 
-def _test(fit: Fit, columns: Array, reach: Array | None) -> Outcome:
-    """Free the slopes of `columns`: by a refit or, without its `reach`, by the robust score."""
-    if not columns.any():
-        return np.nan, "there is no slope to test, as the feature is constant"
-    wider, point, new = fit.likelihood.freed(columns, fit.point)
-    if reach is None and fit.units.count <= 2 * new.sum() + 1 + fit.basis.shape[1]:
-        return np.nan, f"{fit.units} are too few; " + as_votes(fit, "method='likelihood-ratio'")
-    clusters = len(fit.units.copies) if fit.units.noun == "clusters" else 0
+def _tests(fit: MatrixFit, method: str) -> tuple[list[Test], list[str]]:
+    """For each feature and then for all, each with a remark, which may be empty."""
+    units, rank, steps = fit.request.groupings[0], fit.mixing.shape[1], len(fit.model.basis) - 1
+    size = (rank + 1) * (steps + 1)
+    clusters = len(units.copies) if len(units.copies) < fit.model.rows else 0
     require_memory(
-        8.0 * len(point) * (8 * len(point) + 2 * clusters),
-        f"a test with {len(point):,} parameters",
+        8.0 * size * (8 * size + 2 * clusters),
+        f"a test of {size:,} parameters",
         "use fewer features",
     )
-    # Merging the classes helps only if three of them are left.
-    merge = "; merge classes" * (wider.classes > 3)
-    if reach is None:
-        statistic = _robust_score(derivatives(wider, point, fit.units), new)
-        flat = f"the scores vary too little to estimate their variance{merge}"
-        return statistic, flat if np.isnan(statistic) else None
-    (value,), (best,) = wider.refit(point, wider.weights[None], reach)
-    if np.isnan(value):
-        return np.nan, (
-            "the fit with a slope for each threshold did not converge, usually because a class is "
-            f"empty at one end of a feature{merge}"
-        )
-    later = best[1 + fit.basis.shape[1] :].reshape(wider.classes - 2, -1)
-    ends = columns.T if columns.shape[1] > 1 else np.array([[columns.min(), columns.max()]])
-    crossing = (later[:, :1] + later[:, 1:] @ ends).min() < 0
-    return max(2 * (value - fit.at.value), 0.0), (
-        "the freed curves cross within the data, so p is only a rough guide" if crossing else None
-    )
-
-
-def _robust_score(at: Derivatives, new: Array) -> float:
-    """Boos's generalised score statistic for the `new` parameters being 0."""
-    bread = inverse(at.information[np.ix_(~new, ~new)])
-    if bread is None:
-        return np.nan
-    # Take out of the scores what fitting the other parameters has already absorbed.
-    efficient = np.eye(len(new))[:, new]
-    efficient[~new] = -bread @ at.information[np.ix_(~new, new)]
-    precision = inverse(efficient.T @ at.meat @ efficient, at.meat.diagonal()[new])
-    total = at.gradient @ efficient
-    return np.nan if precision is None else float(total @ precision @ total)
+    directions = [*(row[:, None] for row in fit.mixing), np.eye(rank)]
+    directions = [
+        direction / max(abs(direction).max(initial=0), 1e-300) for direction in directions
+    ]
+    tests, remarks = [], []
+    for direction in directions:
+        df, remark = steps * direction.shape[1] * int(direction.any()), ""
+        if not df:
+            remark = "there is no slope to test, as the feature is constant"
+        elif method == "robust" and units.count <= 2 * df + 1 + rank:
+            remark = f"{units} are too few; " + fit.as_votes("method='likelihood-ratio'")
+        tests.append(Test(df, np.nan, np.nan))
+        remarks.append(remark)
+    places = [place for place, remark in enumerate(remarks) if not remark]
+    run = score_tests if method == "robust" else ratio_tests
+    found = run(fit, [directions[place] for place in places]) if places else []
+    for place, test in zip(places, found, strict=True):
+        tests[place] = test
+        if np.isnan(test.p):
+            remarks[place] = "the data are too sparse for a test; merge classes"
+        elif isinstance(test, SimulatedTest):
+            remarks[place] = "cells are sparse, so p comes from a parametric bootstrap"
+    return tests, remarks

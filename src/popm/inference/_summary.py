@@ -5,16 +5,16 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import stdtr, stdtrit
 
 from .._backend import native
 from .._data import check_parameters, warn
 from .._data.frames import library_of
 from .._data.messages import listing
-from .._data.parameters import FRACTION, integer, one_of, random_generator
+from .._data.parameters import FRACTION, integer, one_of
+from .._mle.covariance import KINDS, Errors
 from .._typing import Array, Table
-from ._covariance import estimate
-from ._fit import read_fit
+from ._fit import MatrixFit, read_fit
 from ._report import Report
 
 
@@ -26,6 +26,7 @@ class Summary(Report):
     classes: Array
     link: str
     level: float
+    df: float
     coef: Array
     coef_se: Array
     thresholds: Array
@@ -38,7 +39,7 @@ class Summary(Report):
     _library: str | None
 
     def _interval(self, estimates: Array, errors: Array) -> Array:
-        half = ndtri((1 + self.level) / 2) * errors
+        half = stdtrit(self.df, (1 + self.level) / 2) * errors
         return np.column_stack([estimates - half, estimates + half])
 
     def _odds(self, values: Array) -> Array:
@@ -60,7 +61,7 @@ class Summary(Report):
 
     @property
     def p_value(self) -> Array:
-        return 2 * ndtr(-abs(self.z))
+        return 2 * stdtr(self.df, -abs(self.z))
 
     @property
     def odds_ratio(self) -> Array:
@@ -100,13 +101,13 @@ def summarize(
     X: Table,
     Y: Table,
     sample_weight: Table = None,
-    covariance: str = "robust",
+    covariance: str = "auto",
     *,
     clusters: Table = None,
     repeats: bool | None = None,
     level: float = 0.95,
     n_resamples: int = 1000,
-    random_state: Any = None,
+    random_state: Any = 0,
 ) -> Summary:
     """Estimates, errors, intervals, p-values and odds ratios of a linear model.
 
@@ -120,23 +121,21 @@ def summarize(
         `weighting` says.
     X, Y, sample_weight
         As they were passed to `fit`. Data for which the model is not the best fit are refused.
-    covariance : {"robust", "model", "bootstrap"}, default="robust"
-        "robust" is the sandwich, with no correction for sample size (HC0). "bootstrap" refits to
-        units drawn with replacement. Both ask only that the units be independent. "model" inverts
-        the observed information, as R's ``clm`` does, and takes each unit of weight for one
-        independent vote.
+    covariance : {"auto", "model", "robust", "jackknife", "bootstrap"}, default="auto"
+        As for `clm`, whose errors these are. "auto" is "model" for independent labels. Otherwise it
+        is "robust", the sandwich, or "jackknife" if units are few. "model" inverts the observed
+        information, and takes each unit of weight for one independent vote.
     clusters : column of n labels, optional
         Rows with the same label form one unit.
     repeats : bool, optional
         Without `clusters`, whether a row of weight 3 is three units (True) or one unit that counts
         three times as much (False). By default True only for labels with whole-number weights, so
         a row of counts weighted by its total is one unit. Survey weights can be whole numbers too,
-        so a `DataWarning` asks you to choose where that would at least double the errors, unless
-        the rows are plainly a table of frequencies.
+        so you must choose if they are large, unless the rows are a table of frequencies.
     level : float, default=0.95
-        Of the intervals, which are the estimate plus or minus a normal quantile times the error.
+        Of Wald's intervals, by Student's t unless the errors are the model's.
     n_resamples : int, default=1000
-    random_state : int or generator, optional
+    random_state : int or generator, default=0
         These two are for the bootstrap.
 
     Returns
@@ -146,7 +145,7 @@ def summarize(
         `coef`, `coef_se`, `coef_interval`, `z`, `p_value`, `odds_ratio` and `odds_ratio_interval`
         (NaN unless the link is the logit). By threshold: `thresholds`, `threshold_se` and
         `threshold_interval`. Also `covariance` (coefficients, then thresholds), `log_likelihood`,
-        `classes`, `link`, `level` and `notes`.
+        `df`, `classes`, `link`, `level` and `notes`.
 
     Examples
     --------
@@ -160,16 +159,17 @@ def summarize(
     settings = {"covariance": covariance, "level": level, "n_resamples": n_resamples}
     check_parameters(
         settings | {"random_state": random_state},
-        covariance=one_of("robust", "model", "bootstrap"),
+        covariance=one_of(*KINDS),
         level=FRACTION,
         n_resamples=integer(2),
     )
     if covariance == "model" and clusters is not None:
-        raise ValueError("covariance='model' ignores clusters; use 'robust' or 'bootstrap'")
+        raise ValueError("covariance='model' ignores clusters; use 'auto'")
     with native.fitting(None):
-        fit = read_fit(model, X, Y, sample_weight, clusters, repeats)
-        generator = random_generator(random_state)
-        inner, notes = estimate(fit, covariance, repeats, n_resamples, generator)
+        wanted = covariance, n_resamples, random_state
+        fit = read_fit(model, (X, Y, sample_weight), clusters, repeats, wanted)
+        found = _errors(fit)
+    inner, notes = None if np.isnan(found.matrix).any() else found.matrix, list(found.notes)
     jacobian, known = fit.to_user()
     count = len(fit.names)
     matrix = np.full((len(known), len(known)), np.nan)
@@ -181,37 +181,49 @@ def summarize(
             f"the features {names} are constant or collinear, so their estimates are arbitrary "
             "and have no errors; drop some of them, such as one level of each category"
         )
-        notes.insert(0, collinear if inner is not None else f"errors mean nothing: {notes.pop()}")
+        notes.insert(0, collinear if inner is not None else f"errors mean nothing: {notes.pop(0)}")
         warn(notes[0])
 
     # Thresholds are tied around an empty class, and infinite beyond the last one with a share.
-    thresholds = fit.model.thresholds_
-    places = np.where(np.isfinite(thresholds), count + fit.model._present.cumsum()[:-1] - 1, -1)
+    thresholds = fit.estimator.thresholds_
+    places = np.where(np.isfinite(thresholds), count + fit.estimator._present.cumsum()[:-1] - 1, -1)
     places = np.append(np.arange(count), places)
     matrix = np.pad(matrix, (0, 1), constant_values=np.nan)[np.ix_(places, places)]
     errors = np.sqrt(np.maximum(matrix.diagonal(), 0))
-    weights = fit.likelihood.weights
+    weights = fit.rows.block.full_weights()
     total = "" if (weights == 1).all() else f" of total weight {weights.sum():,.10g}"
     if fit.rows.precision is not None and fit.rows.precision < np.inf:
         total = f" worth {weights.sum():,.0f} independent votes at s = {fit.rows.precision:.3g}"
-    methods = {
-        "robust": f"robust (sandwich, HC0) over {fit.units}",
-        "model": "model-based (observed information)",
-        "bootstrap": f"bootstrap, {n_resamples:,} resamples of {fit.units}",
-    }
+    reference = "" if np.isinf(found.df) else f"; t with {found.df:,.0f} degrees of freedom"
     return Summary(
         features=fit.names,
         classes=fit.classes.copy(),
         link=fit.likelihood.link,
         level=level,
-        coef=fit.model.coef_.copy(),
+        df=found.df,
+        coef=fit.estimator.coef_.copy(),
         coef_se=errors[:count],
         thresholds=thresholds.copy(),
         threshold_se=errors[count:],
         covariance=matrix,
-        log_likelihood=fit.at.value,
+        log_likelihood=-fit.optimum.loss,
         notes=tuple(notes),
         _sample=f"{len(weights):,} rows{total}",
-        _errors=methods[covariance],
+        _errors=found.wording + reference,
         _library=library_of(X),
     )
+
+
+def _errors(fit: MatrixFit) -> Errors:
+    """Where there are none, the first note says why."""
+    flaw = fit.flaw()
+    if not flaw and np.isnan(fit.uncertainty.bread).any():
+        flaw = "features are nearly collinear, or nearly split the classes; drop some of them"
+    if not flaw and fit.errors.wording == "none":
+        remedy = fit.as_votes("covariance='model'")
+        flaw = f"{fit.request.groupings[0]} are too few to show their own spread; {remedy}"
+    if flaw:
+        return Errors("model", np.full(1, np.nan), np.inf, "none", (flaw,))
+    notes = fit.misjudged_votes() if fit.errors.kind == "model" else []
+    matrix = fit.covariance(np.eye(len(fit.point)))
+    return fit.errors._replace(matrix=matrix, notes=(*fit.errors.notes, *notes))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..._data.messages import show
 from ..._data.target import check_total_weight
-from ..._mle.units import Units
+from ..._mle.units import Units, look_like_a_surveys
 from ..._typing import Array
 from ..language.design import numbers
 
@@ -61,6 +61,26 @@ def read_weights(frame: pd.DataFrame, roles: Roles) -> Array | None:
     return product
 
 
+def check_repeats(frame: pd.DataFrame, response: list[str], target: Array, roles: Roles) -> None:
+    """Refuse whole weights that would count as repeats, but look like a survey's."""
+    if roles.weights is None or roles.clusters or roles.is_survey:
+        return
+    weights = numbers(frame, roles.weights, "weights")
+    others = [name for name in frame if name not in (*response, roles.weights)]
+
+    def patterns() -> Array:
+        return _codes(frame, others) if others else np.zeros(len(frame), dtype=int)
+
+    labels = target if target.ndim == 1 else None
+    if (weights == np.rint(weights)).all() and look_like_a_surveys(weights, labels, patterns):
+        raise ValueError(
+            f"weights={roles.weights!r} holds large whole numbers. As repeats they make "
+            f"{weights.sum():,.0f} independent rows, and far too small errors if they are a "
+            f"survey's weights. Pass survey_weights={roles.weights!r} instead, or add "
+            "covariance='model' if each row was seen that often"
+        )
+
+
 def read_sampling(whole: pd.DataFrame, used: Array, roles: Roles) -> Sampling:
     """For the `used` rows. The others still belong to a survey's design, as a domain's do."""
     frame = whole if used.all() else whole[used]
@@ -110,11 +130,14 @@ def _survey(
         strata[codes] = _codes(frame, layer)
     if repeats is not None and not roles.clusters:
         copies[used], weights = repeats, weights / repeats
-    lonely = np.bincount(strata, copies)[strata[codes]] < 2
+    # A stratum that the domain does not reach adds nothing to the variance.
+    reached = np.isin(strata, strata[codes[used]])
+    lonely = ((np.bincount(strata, copies)[strata] < 2) & reached)[codes]
     if layer and lonely.any():
         raise ValueError(
             f"the stratum {show(frame[layer[0]].iloc[lonely.argmax()])} of {layer[0]!r} has only "
             "one unit, so its variance is unknown; merge it with a similar stratum"
         )
     noun = f"clusters of {roles.clusters[0]}" if roles.clusters else "rows"
-    return Units(codes[used], copies, weights, noun, strata)
+    strata = np.unique(strata[reached], return_inverse=True)[1]
+    return Units((reached.cumsum() - 1)[codes[used]], copies[reached], weights, noun, strata)

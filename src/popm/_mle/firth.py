@@ -1,0 +1,96 @@
+"""Firth's penalty: half the log determinant of the expected information, Jeffreys's prior.
+
+It falls without bound wherever shares tend to 0 or 1, so estimates stay finite under separation.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from .._families.family import class_mass
+from .._typing import Array
+from .cuts import CutModel, Predictors, dense
+from .information import DenseInformation
+from .likelihood import Likelihood
+from .solver import Optimum
+
+# The step of a central difference in a cut, or in a narrow class this share of its width.
+_STEP = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Firth(Likelihood):
+    """For a model without scale effects, whose cuts are linear in its parameters.
+
+    The information is that of the parameters of `widest`, by default the model's own. A test holds
+    a smaller model to the larger one's penalty, as Heinze and Schemper do.
+    """
+
+    widest: CutModel | None = field(default=None, kw_only=True)
+
+    def plain(self) -> Likelihood:
+        return Likelihood(self.family, self.target, self.weights)
+
+    def _expected_bands(self, cuts: Array) -> list[Array]:
+        """The information in each row's cuts: the observed one, for a target at its mean."""
+        votes = self.totals if self.weights is None else self.totals * self.weights
+        shares = self.family.shares(cuts, np.zeros(0))
+        return [-band for band in self.family.rows(cuts, np.zeros(0), shares, votes).bands]
+
+    def _expected(self, model: CutModel, at: Predictors) -> DenseInformation:
+        cuts = at.cuts()
+        at = at._replace(thresholds=model.thresholds(np.zeros(model.size)))
+        return DenseInformation(model.hessian(at, cuts, tuple(self._expected_bands(cuts))))
+
+    def hessian(self, model: CutModel, point: Array) -> Array:
+        """The expected information, which gives the errors, as in R's brglm2."""
+        return self._expected(model, model.predictors(point)).matrix
+
+    def penalty(self, model: CutModel, point: Array) -> float:
+        return -self._expected(self.widest or model, model.predictors(point)).log_determinant() / 2
+
+    def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
+        loss, gradient = super().evaluate(model, point)
+        widest, at = self.widest or model, model.predictors(point)
+        information = self._expected(widest, at)
+        if not np.isfinite(loss := loss - information.log_determinant() / 2):
+            return np.inf, np.zeros(len(point))
+        # The log determinant changes by the trace of the inverse times the information's change.
+        cuts, covariances = at.cuts(), _cut_covariances(widest, information.inverse())
+        by_cut, step = np.zeros_like(cuts), np.full((len(cuts), 1), _STEP)
+        if self.family.needs_order:
+            step *= np.diff(cuts).min(axis=1, keepdims=True, initial=1.0)
+        for cut, axis in enumerate(np.eye(cuts.shape[1])):
+            up, down = (self._expected_bands(cuts + side * step * axis) for side in (1, -1))
+            for apart, change in enumerate(map(np.subtract, up, down)):
+                trace = (covariances.diagonal(apart, 1, 2) * change).sum(axis=1)
+                by_cut[:, cut] += 2 * trace if apart else trace
+        return loss, gradient - model.pull_back(at.chain(by_cut / (2 * step))) / 2
+
+    def refitter(self, model: CutModel, point: Array) -> None:
+        return None
+
+    def fit(self, model: CutModel, verbose: bool = False) -> Optimum:
+        # Between two cuts, the prior takes half a vote from the class.
+        mass = class_mass(self.target, self.weights, len(model.basis) + 1)
+        if self.family.needs_order and model.has_free_thresholds and (mass[1:-1] <= 0.5).any():
+            raise ValueError(
+                "penalty='firth' has no maximum if a middle class holds half a vote or less; merge "
+                "that class, or use structure='sequential' or 'adjacent'"
+            )
+        return self.maximise(model, self.marginal(model), None, verbose)
+
+    def restricted_loss(self, large: CutModel, small: CutModel, optimum: Optimum) -> float:
+        found = replace(self, widest=large).maximise(small, optimum.point)
+        return found.loss if found.converged else np.nan
+
+
+def _cut_covariances(model: CutModel, covariance: Array) -> Array:
+    """Of each row's cuts, (n, K - 1, K - 1), from that of the parameters."""
+    first, location = model.slices.thresholds, model.slices.location
+    columns, X = np.column_stack([np.ones(model.rows), model.nominal]), dense(model.location)
+    steps = np.einsum("ij,kt->ikjt", columns, model.basis).reshape(model.rows, len(model.basis), -1)
+    cross = np.einsum("ikp,ip->ik", steps, X @ covariance[location, first])
+    latent = ((X @ covariance[location, location]) * X).sum(axis=1)
+    among = steps @ covariance[first, first] @ steps.transpose(0, 2, 1)
+    return among - cross[:, :, None] - cross[:, None] + latent[:, None, None]
