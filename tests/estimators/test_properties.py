@@ -3,8 +3,11 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from sklearn.base import is_classifier
 from support import (
@@ -14,6 +17,7 @@ from support import (
     allowing,
     assert_close,
     assert_valid_shares,
+    labelled,
     make,
     problem,
     shares_of,
@@ -71,6 +75,36 @@ def test_predictions_are_valid_and_survive_pickling(name):
             assert 1 - classes <= model.score(X, Y, weights) <= 0
 
     check()
+
+
+FORMS = [
+    lambda X: X.astype(np.float32),
+    lambda X: np.asfortranarray(X, np.int16),
+    lambda X: pd.DataFrame(X, columns=list("abc")).astype({"a": "Int64", "b": "float32[pyarrow]"}),
+    lambda X: pl.DataFrame(X, list("abc"), orient="row"),
+    lambda X: pa.table(dict(zip("abc", X.T, strict=True))),
+]
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+@settings(max_examples=2, phases=[Phase.generate])
+@given(st.integers(0, 2**32))
+def test_a_fit_ignores_row_order_dtype_library_and_units(name, seed):
+    rng, model = np.random.default_rng(seed), make(name)
+    X, labels = labelled(40, seed=seed)
+    X, weights = np.rint(500 * X), rng.integers(1, 4, 40)  # every type holds these exactly
+    Y = labels if is_classifier(model) or rng.random() < 0.5 else problem(40, seed=seed)[1]
+    expected = shares_of(model.fit(X, Y, weights), X)
+    alone = [shares_of(model, X[[row]])[0] for row in range(0, 40, 8)]
+    assert_close(alone, expected[::8], 1e-8)
+
+    form = FORMS[rng.integers(len(FORMS))]
+    assert_close(shares_of(model.fit(form(X), Y, weights), form(X)), expected)
+    moved = (X + rng.choice([0, 1e7], 3)) * 10.0 ** rng.integers(-9, 13, 3)
+    assert_close(shares_of(model.fit(moved, Y, weights), moved), expected, 1e-5)
+    if name != "landmarks":  # which are drawn by position
+        rows = rng.permutation(40)
+        assert_close(shares_of(model.fit(X[rows], Y[rows], weights[rows]), X), expected, 1e-5)
 
 
 # Those with one optimum, and no folds or draws that depend on the rows' order.
