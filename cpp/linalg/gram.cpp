@@ -39,6 +39,12 @@ void copy_rows(const WeightedRows& Z, Index first, Index count, double unit, T* 
     }
     for (Index c = 0; X.col_step != 1 && c < X.cols; ++c, from += X.col_step, ++out) {
         const double centre = shift[c], factor = scale[c];
+#if defined(__GNUC__)
+        // Each column's piece is too short for the processor to see what comes next.
+        for (Index i = 0; c + 4 < X.cols && i < count; i += 8) {
+            __builtin_prefetch(from + 4 * X.col_step + i);
+        }
+#endif
         for (Index i = 0; i < count; ++i) out[i * step] = T((from[i] - centre) * roots[i] * factor);
     }
 }

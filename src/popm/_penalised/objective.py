@@ -125,6 +125,7 @@ class Objective:
 
         `hessian`, from near the start, saves making the first one.
         """
+        is_near = False
         if start is None and isinstance(self.loss, ThresholdLoss) and self.loss.absolute:
             # This loss is not convex, so it starts from the log-loss fit.
             convex = Objective(
@@ -133,9 +134,11 @@ class Objective:
             start = convex.solve(replace(control, tol=_ROUGH_TOL, on_average=True), None, hessian)
             hessian = None
         elif start is None and (pilot := self.design.pilot()):
-            # The sample's weights stand for all rows, so it needs a heavier penalty not to overfit.
-            sampled = Objective(pilot[0], self.loss, self.alpha / pilot[1], self.data)
-            start = sampled.solve(replace(control, tol=_ROUGH_TOL, on_average=True, verbose=False))
+            # A sample's weights stand for all rows, so it needs a heavier penalty not to overfit.
+            rough = Objective(pilot[0], self.loss, self.alpha / pilot[1], self.data)
+            start = rough.solve(replace(control, tol=_ROUGH_TOL, on_average=True, verbose=False))
+            start = replace(start, coef=self.design.from_pilot(start.coef), design=self.design)
+            is_near = True
         objective = self
         if start is None:
             most = control.max_iter - 1 if hessian is None else 0
@@ -145,7 +148,7 @@ class Objective:
             if start.design.size != self.design.size:  # that solve refined the design
                 objective = self.on(start.design)
         with np.errstate(over="ignore", invalid="ignore"):  # the solver rejects such trial steps
-            descent = _Descent(objective, begin.point, hessian or begin.hessian)
+            descent = _Descent(objective, begin.point, hessian or begin.hessian, is_near)
             return descent.run(control, begin.iterations)
 
     def model(self, solution: Solution) -> LatentModel:
@@ -162,8 +165,10 @@ def _inverse_weight(block: Block) -> tuple[float]:
 class _Descent:
     """One minimisation, and all that changes in it: the design's refinement, and the Hessian."""
 
-    def __init__(self, objective: Objective, start: Array, hessian: Hessian | None) -> None:
-        self._objective, self._start, self._rounds = objective, start, 0
+    def __init__(
+        self, objective: Objective, start: Array, hessian: Hessian | None, is_near: bool
+    ) -> None:
+        self._objective, self._start, self._rounds, self._is_near = objective, start, 0, is_near
         self._hessian = hessian or self._hessian_at(start)
         self.may_flatten, self._was_slow = objective.alpha == 0, False
 
@@ -175,14 +180,15 @@ class _Descent:
         return self._objective.evaluate(point)
 
     def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Coordinates]:
-        if self._rounds:
+        if self._rounds or self._is_near:
             coef, parameters = self._objective.unpack(point)
             design, refined = self._objective.design.refined(coef, self._hessian, slow)
             if design is not self._objective.design:
                 self._objective = self._objective.on(design)
             if refined is not coef:
                 point = np.concatenate([refined.ravel(), parameters])
-            self._hessian = self._hessian_at(point)
+            if self._rounds or refined is not coef:
+                self._hessian = self._hessian_at(point)
         self._rounds, self._was_slow = self._rounds + 1, self._was_slow or slow
         if self._was_slow and suits(self._objective.loss, self._hessian):
             return point, self._objective.coordinates_by_score(point, self._hessian, budget)
@@ -202,6 +208,7 @@ class _Descent:
             max_iter=control.max_iter - done,
             deadline=control.deadline,
             patience=objective.design.patience,
+            is_near=self._is_near,
             report=progress,
         )
         end = end._replace(iterations=done + end.iterations)

@@ -68,8 +68,12 @@ class Design(ABC):
         """
         return self, coef
 
+    def from_pilot(self, coef: Array) -> Array:
+        """The pilot's functions, in this design's terms."""
+        return coef
+
     def pilot(self) -> "tuple[Design, float] | None":
-        """The same coefficients on a sample, and its share of the rows, if its fit saves time."""
+        """A cheaper design to fit first, and its share of the rows, if that saves time."""
         return None
 
     def few_rows(self) -> FewRows | None:

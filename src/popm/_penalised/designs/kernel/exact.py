@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...._backend.linalg import times_rows
 from ...._backend.memory import available_bytes
 from ...._backend.native import core, threads
 from ...._data.rows import Block
@@ -32,6 +33,8 @@ from .span import GradientSpan, SplitKernel
 # Pivots cost rows * rank^2 and an evaluation rows^2, so the two balance at a few pivots for each
 # root of the rows. A fit starts on the first of these, and takes the others if it needs them.
 _PIVOTS_A_ROOT = (4, 6, 8, 11, 14)
+# From this many rows, a first fit on the factor alone saves more than it costs.
+_PILOT_ROWS = 1500
 # Beyond this, factorising each round's Hessian costs more than the round.
 _MOST_PIVOTS = 4000
 # Directions that a round of the solver may hold for each function, each as two vectors.
@@ -122,6 +125,15 @@ class ExactDesign(FactoredDesign):
         # The mean eigenvalue of the curvature under E.
         remainder = curvature.rows.mean() * max(float(self.cholesky.residual.mean()), 0.0)
         return hessian_of(self._block.X, curvature, self._rough)._replace(diagonal=remainder)
+
+    def pilot(self) -> tuple[Design, float] | None:
+        if len(self._block) < _PILOT_ROWS:
+            return None
+        return FactoredDesign(self.cholesky, self._block, 0.0, self._alpha), 1.0
+
+    def from_pilot(self, coef: Array) -> Array:
+        rest = np.zeros((len(coef), 2 * len(self._block)))
+        return np.hstack([coef, rest, times_rows(coef, self.cholesky.factor.T)])
 
     def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple[Design, Array]:
         """Take more pivots while E has more degrees of freedom than half of their number."""
