@@ -98,7 +98,8 @@ MODULES = {"np": np, "pd": pd, "int": int, "float": float, "str": str, "bool": b
 MODULES |= library.CONTRASTS
 # A stored result holds code that calls these, so their names must stay.
 FUNCTIONS: dict[str, Any] = MODULES | _NUMERIC
-FUNCTIONS |= {"C": _mark, "I": lambda values: values, "hashed": _hashed, "_number": _number}
+FUNCTIONS |= {"C": _mark, "I": lambda values: values, "hashed": _hashed, "lag": library.LAG}
+FUNCTIONS["_number"] = _number
 # What remembers the fitted rows, by the name that a formula calls.
 STATEFUL = library.STATEFUL | {"ns": natural_spline}
 STATEFUL |= {"pd.cut": partial(_bands, pd.cut), "pd.qcut": partial(_bands, pd.qcut)}

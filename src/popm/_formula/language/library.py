@@ -26,6 +26,7 @@ STATEFUL = {
 CONTRASTS = {
     name: TRANSFORMS[name] for name in ("contr", "Treatment", "Poly", "Sum", "Helmert", "Diff")
 }
+LAG = TRANSFORMS["lag"]
 
 
 def expand(text: str, dot: Sequence[str]) -> list[list[str]] | None:

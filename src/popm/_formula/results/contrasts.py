@@ -74,11 +74,11 @@ def hypothesis_table(fitted: Fitted, hypotheses: Sequence[str], level: float) ->
     values, se = slopes @ fitted.point - targets, fitted.standard_errors(slopes)
     if not fitted.uncertainty.flat.size:  # a scale may still have run off
         se[matrix[:, fitted.infinite[:size]].any(axis=1)] = np.nan
-    columns = contrast_columns(values, se, fitted.quantile(level), "difference")
-    columns |= {"statistic": values / se, "df": 1, "p": fitted.p_value(values / se)}
+    columns = contrast_columns(values, se, fitted.quantile(level, slopes), "difference")
+    columns |= {"statistic": values / se, "df": 1, "p": fitted.p_value(values / se, slopes)}
     table = pd.DataFrame(columns, pd.Index(texts, name="hypothesis"))
     rows = _independent_rows(matrix, targets)
-    statistic, p, count, df = np.nan, np.nan, len(rows), fitted.errors.df
+    statistic, p, count, df = np.nan, np.nan, len(rows), np.min(fitted.degrees(slopes))
     if np.isfinite(se).all() and count <= df:
         scaled = slopes[rows] / se[rows, None]
         z = values[rows] / se[rows]

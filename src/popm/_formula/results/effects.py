@@ -159,8 +159,8 @@ def marginal_effects(
     values = np.array([change.values for change in found.values()]).ravel()
     slopes = np.array([change.slopes for change in found.values()]).reshape(-1, len(fitted.point))
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
-    columns = contrast_columns(values, se, fitted.quantile(level), comparison)
-    columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan))
+    columns = contrast_columns(values, se, fitted.quantile(level, slopes), comparison)
+    columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan), slopes)
     index = pd.Index(list(found), name="term")
     if means.by:
         index = pd.MultiIndex.from_frame(index.to_frame().merge(means.groups[0], how="cross"))
@@ -209,10 +209,10 @@ def win_probability(means: Standardised, variable: str, level: float) -> pd.Data
         warn(f"some probabilities are NaN, since the data never changes {name!r} alone")
     se = fitted.standard_errors(slopes) + 0 * values
     log_odds, rate = on_scale(values, "shares", "odds_ratio")
-    reach = fitted.quantile(level) * se * rate
+    reach = fitted.quantile(level, slopes) * se * rate
     lower, upper = log_odds - reach, log_odds + reach
     columns = {"estimate": values, "se": se, "lower": expit(lower), "upper": expit(upper)}
-    columns["p"] = fitted.p_value(log_odds / (se * rate))
+    columns["p"] = fitted.p_value(log_odds / (se * rate), slopes)
     columns |= zip(
         ("win_odds", "odds_lower", "odds_upper"), np.exp([log_odds, lower, upper]), strict=True
     )

@@ -87,8 +87,13 @@ class MarginalMeans(pd.DataFrame):
         se = np.sqrt(abs(matrix[first, first] + matrix[second, second] - 2 * matrix[first, second]))
         statistic = values / np.where(se > 0, se, np.nan)
         method = "sidak" if adjust == "tukey" and control is not None else adjust
-        each_set = np.split(abs(statistic), np.cumsum([len(each) for each in pairs])[:-1])
-        p, quantiles = np.hstack([_adjusted(t, method, source["df"], level) for t in each_set])
+        df = source["df"]
+        if np.ndim(df):
+            cell, group = np.divmod(places, df.shape[2])
+            df = df[cell[first], cell[second], group[first]]
+        ends = np.cumsum([len(each) for each in pairs])[:-1]
+        each_set = np.split(np.array(np.broadcast_arrays(abs(statistic), df)), ends, axis=1)
+        p, quantiles = np.hstack([_adjusted(t, df, method, level) for t, df in each_set])
 
         names = [" ".join(map(str, cell)) for cell in cells]
         sign = "-" if comparison == "difference" else "/"
@@ -130,7 +135,7 @@ def _pairs(rows: list[int], cells: list[tuple[Any, ...]], control: Any) -> list[
     return [(row, found[0]) for row in rows if row != found[0]]
 
 
-def _adjusted(statistics: Array, method: str, df: float, level: float) -> Array:
+def _adjusted(statistics: Array, df: Array, method: str, level: float) -> Array:
     """For the sizes of one set's t statistics: a row of p-values, and a row of quantiles."""
     count, p, tail = len(statistics), 2 * stdtr(df, -statistics), 1 - level
     if method == "holm":
@@ -145,13 +150,22 @@ def _adjusted(statistics: Array, method: str, df: float, level: float) -> Array:
         means = round((1 + (1 + 8 * count) ** 0.5) / 2)
         # Its integral is good to 1e-11 at best, and Bonferroni's bound is close down there.
         p = np.clip(studentized_range.sf(statistics * 2**0.5, means, df), p, p * count)
-        quantile = _tukey_quantile(level, means, df)
-    return np.array([p, np.full(count, quantile)])
+        quantile = np.array([_tukey_quantile(level, means, each) for each in df.round(1)])
+    return np.array([p, quantile])
 
 
 @lru_cache
 def _tukey_quantile(level: float, means: int, df: float) -> float:
     return float(studentized_range.ppf(level, means, df)) / 2**0.5
+
+
+def _degrees_of_pairs(fitted: Fitted, slopes: Array, count: int) -> Array:
+    """(count, count, sets), or one number where all quantities share it."""
+    shared = fitted.degrees(slopes)
+    if np.ndim(shared) == 0 or count > MOST_LEVELS:
+        return np.min(shared)
+    slopes = slopes.reshape(count, -1, slopes.shape[1])
+    return fitted.degrees(slopes[:, None] - slopes)
 
 
 def marginal_means(
@@ -183,12 +197,12 @@ def marginal_means(
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
     index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])
     index = with_classes(index, output_labels(fitted, kind))
-    table = MarginalMeans(interval(fitted, kind, values, se, level), index)
+    table = MarginalMeans(interval(fitted, kind, values, se, fitted.quantile(level, slopes)), index)
     table._source = {
         "index": index,
         "means": values.copy(),
         "covariance": np.where(np.isnan(se), np.nan, fitted.covariance(slopes)),
-        "df": fitted.errors.df,
+        "df": _degrees_of_pairs(fitted, slopes, len(cells.drop_duplicates(names))),
         "compared": len(names),
         "kind": kind,
         "comparisons": comparisons_of(fitted, kind),

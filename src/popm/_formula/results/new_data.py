@@ -83,8 +83,9 @@ def _predict(
 
     if level is None:
         return labelled(values)
-    se = np.where((rows.known & ~crossed)[:, None], _errors(rows, kind), np.nan)
-    parts = interval(fitted, kind, values, se, level)
+    se, quantiles = _errors(rows, kind, level)
+    se[~rows.known | crossed] = np.nan
+    parts = interval(fitted, kind, values, se, quantiles)
     return pd.concat({name: labelled(part) for name, part in parts.items()}, axis=1)
 
 
@@ -108,13 +109,15 @@ def _read_new(
     return frame
 
 
-def _errors(rows: PredictedRows, kind: str) -> Array:
+def _errors(rows: PredictedRows, kind: str, level: float) -> Array:
+    """Standard errors, and the multiples of them that an interval spans."""
     fitted, blocks = rows.fitted, []
     step = max(1, _BLOCK // (len(fitted.point) * len(fitted.sample.response.classes)))
     for first in range(0, rows.model.rows, step):
         part = rows.take(slice(first, first + step))
-        se = fitted.standard_errors(part.quantity(kind).slopes)
+        slopes = part.quantity(kind).slopes
+        se = fitted.standard_errors(slopes)
         if part.shift is not None:
             se = np.hypot(se, part.sensitivity(kind) * np.sqrt(part.shift.mean_variance)[:, None])
-        blocks.append(se)
-    return np.vstack(blocks)
+        blocks.append(np.broadcast_arrays(se, fitted.quantile(level, slopes)))
+    return np.concatenate(blocks, axis=1)

@@ -213,9 +213,11 @@ def output_labels(fitted: Fitted, kind: str) -> pd.Index | None:
     return None if kind in ("latent", "expected") else pd.Index(classes.tolist(), name="class")
 
 
-def interval(fitted: Fitted, kind: str, values: Array, se: Array, level: float) -> dict[str, Array]:
+def interval(
+    fitted: Fitted, kind: str, values: Array, se: Array, quantile: Any
+) -> dict[str, Array]:
     """Wald intervals. A quantity with bounds gets one on its logit, which stays inside them."""
-    reach = fitted.quantile(level) * se
+    reach = quantile * se
     lower, upper = values - reach, values + reach
     if kind != "latent":
         scores = fitted.sample.response.scores
