@@ -1,12 +1,17 @@
-"""Random effects against R and edi-kernels: python -m benchmarks.mixed FOLDER [PART ...] [--slow]
+"""Random effects against their peers: python -m benchmarks.mixed FOLDER [PART ...] [--slow]
 
 department  InstEval's department D12, beside clmm and glmmTMB
 insteval    all of InstEval, beside glmmTMB; with --slow beside clmm too, for a quarter of an hour
 quadrature  one random intercept, beside edi-kernels
-growth      time and peak memory at ten times the rows and raters
+book_crossing, popular_books, epinions
+            two classes beside GPBoost, on one thread each; then all classes, with peak memory
+growth      time and peak memory at one and at ten million rows
+agreement   the iterative block against the dense one
+wide        a random slope on a factor of 12 levels
 recorded    both InstEval fits against clmm's recorded estimates, errors and deviations
 
-FOLDER holds tables/insteval.csv, and clmm's results in analysis/expected.json.
+FOLDER holds tables/insteval.csv, crossed/{book_crossing,epinions}.parquet, and
+clmm's results in analysis/expected.json.
 Times run from the frame to the standard errors.
 """
 
@@ -16,17 +21,24 @@ import multiprocessing
 import resource
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import popm
+from popm._mle.mixed.integral import Integral
 
-from .timing import Timed, duration, race, row, run_chosen
+from .timing import Timed, duration, header, race, row, run_chosen
 
 TERMS = "service + (1 | student) + (1 | lecturer)"
+CROSSED = "y ~ 1 + (1 | user) + (1 | item)"
+# The lowest rating that counts as the upper of two classes.
+GOOD = {"book_crossing": 7, "popular_books": 7, "epinions": 4}
 # R reads the table and loads the package before its clock starts. Both fits include the Hessian.
 _R = """
 suppressMessages(library({package})); d <- read.csv(commandArgs(TRUE), stringsAsFactors = TRUE)
@@ -113,22 +125,130 @@ def quadrature():
         report(f"50,000 rows, 5,000 groups, {count} nodes", timed, "edi-kernels", theirs)
 
 
-def _crossed(rows):
-    formula, table = ratings(rows, 1, rater=rows // 20, item=2000)
-    (timed,) = race(lambda: fit(formula, table), budget=1)
-    return timed, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+def read(folder, name):
+    """The popular books are those of Book-Crossing with ten ratings or more."""
+    file = "book_crossing" if name == "popular_books" else name
+    table = pd.read_parquet(folder / "crossed" / f"{file}.parquet")
+    return table if file == name else table[table.groupby("item")["y"].transform("size") >= 10]
+
+
+def _timed(work, load):
+    data, start = load(), time.perf_counter()
+    answer = work(*data)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return Timed(time.perf_counter() - start, answer), peak
+
+
+def alone(work, load):
+    """One run of work(*load()) in a process of its own, and the process's peak in GiB."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_timed, work, load).result()
+
+
+def _table(folder, name, two_classes):
+    table = read(folder, name)
+    return CROSSED, table.assign(y=table["y"] >= GOOD[name]) if two_classes else table
+
+
+def _by_popm(formula, table, n_threads=1):
+    """The log likelihood, the first threshold and its error, and the deviations."""
+    found = popm.clm(formula, table, n_threads=n_threads)
+    assert found.converged
+    first = found.parameters.iloc[0], found.parameter_se.iloc[0]
+    return np.array([found.log_likelihood, *first, *pd.concat(found.random_sd)])
+
+
+def _by_gpboost(_, table):
+    from gpboost import GPModel
+
+    groups = np.column_stack([pd.factorize(table[name])[0] for name in ("user", "item")])
+    model = GPModel(group_data=groups, likelihood="bernoulli_logit", num_parallel_threads=1)
+    model.fit(y=table["y"].to_numpy(float), X=np.ones((len(table), 1)))
+    intercept, error = np.ravel(model.get_coef(std_err=True))
+    deviations = np.sqrt(np.ravel(model.get_cov_pars(std_err=False)))
+    return np.array([-model.get_current_neg_log_likelihood(), -intercept, error, *deviations])
+
+
+def _shown(timed):
+    return Timed(timed.seconds, timed.answer[0])
+
+
+def against_gpboost(folder, name):
+    two, every = (partial(_table, folder, name, flag) for flag in (True, False))
+    (ours, _), (ordinal, peak) = alone(_by_popm, two), alone(_by_popm, every)
+    ratio = f"{ordinal.seconds / ours.seconds:.2f}x the time of two"
+    work = f"{name}, all classes; peak {peak:.2f} GiB"
+    row(work, duration(ordinal.seconds), "", "", ratio, f"{ordinal.answer[0]:.4f}", "")
+    theirs = alone(_by_gpboost, two)[0]
+    report(f"{name}, two classes", _shown(ours), "GPBoost", _shown(theirs))
+    print("Threshold, its error, deviations:", *(t.answer[1:].round(4) for t in (ours, theirs)))
 
 
 def growth():
-    """Each size has a process of its own, whose peak includes Python and the table."""
-    found = {}
-    for rows in (100_000, 1_000_000):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            timed, peak = pool.submit(_crossed, rows).result()
-        found[rows] = timed.seconds
-        work = f"{rows:,} rows, {rows // 20:,} raters, 2,000 items; peak {peak:.2f} GiB"
-        ratio = f"{timed.seconds / found[100_000]:.1f}x the smaller"
-        row(work, duration(timed.seconds), "", "", ratio, f"{timed.answer:.4f}", "")
+    seconds = []
+    for rows in (1_000_000, 10_000_000):
+        levels = {"rater": rows // 20, "item": rows // 100}
+        timed, peak = alone(partial(_by_popm, n_threads=None), partial(ratings, rows, 1, **levels))
+        assert abs(timed.answer[3:] - 0.8).max() < 0.02
+        seconds.append(timed.seconds)
+        work = f"{rows:,} rows, {levels['rater']:,} x {levels['item']:,}; peak {peak:.2f} GiB"
+        ratio = f"{timed.seconds / seconds[0]:.1f}x the smaller"
+        row(work, duration(timed.seconds), "", "", ratio, f"{timed.answer[0]:.4f}", "")
+
+
+def agreement(folder, insteval):
+    """The largest gaps. Those of estimates, with the deviations, are in standard errors."""
+    popular = read(folder, "popular_books")
+    cases = {
+        "InstEval": (f"y ~ {TERMS}", insteval),
+        "InstEval, with departments": (f"y ~ {TERMS} + (1 | dept)", insteval),
+        "InstEval, with slopes": (
+            "y ~ service + (service | student) + (service | lecturer)",
+            insteval,
+        ),
+        "Popular books, two classes": (CROSSED, popular.assign(y=popular["y"] >= 7)),
+    }
+    header(
+        "Table",
+        "Estimates",
+        "Errors",
+        "Deviations",
+        "Variances of modes",
+        "Log likelihood",
+        "Stated",
+    )
+    for name, (formula, table) in cases.items():
+        fits = []
+        for is_iterative in (True, False):
+            with patch.object(Integral, "is_dense_block_dear", is_iterative):
+                fits.append(popm.clm(formula, table))
+        ours, exact = (each.summary().to_frame().dropna(subset="se") for each in fits)
+        ratios = (
+            ours["se"] / exact["se"],
+            np.divide(*(pd.concat(each.random_sd) for each in fits)),
+            np.divide(
+                *(np.concatenate([*each.conditional_variances.values()], None) for each in fits)
+            ),
+        )
+        gap = (abs(ours["estimate"] - exact["estimate"]) / exact["se"]).max()
+        loss = abs(fits[0].log_likelihood - fits[1].log_likelihood)
+        stated = next(note for note in fits[0].summary().notes if "iterative" in note)
+        shares = (f"{abs(ratio - 1).max():.2%}" for ratio in ratios)
+        row(name, f"{gap:.4f}", *shares, f"{loss:.3f}", stated.partition("about ")[2])
+
+
+def wide():
+    table = ratings(20_000, 1, rater=50, item=12)[1]
+    (timed,) = race(lambda: fit("y ~ x0 + C(item) + (C(item) | rater)", table), budget=1)
+    row(
+        "20,000 rows, 12 effects a rater",
+        duration(timed.seconds),
+        "",
+        "",
+        "",
+        f"{timed.answer:.4f}",
+        "",
+    )
 
 
 def main():
@@ -144,7 +264,10 @@ def main():
         "department": lambda: against_r("InstEval, D12", department, True),
         "insteval": lambda: against_r("InstEval", table, given.slow),
         "quadrature": quadrature,
+        **{name: partial(against_gpboost, given.folder, name) for name in GOOD},
         "growth": growth,
+        "wide": wide,
+        "agreement": lambda: agreement(given.folder, table),
         "recorded": lambda: recorded(given.folder, both),
     }
     columns = "Work", "popm", "Peer", "Its time", "Ratio", "Log likelihood", "The peer's"

@@ -6,8 +6,8 @@
 namespace popm::mixed {
 namespace {
 
-// Newton's method goes on from an unfinished solve, so this limit only bounds the wait.
-constexpr int kMostGradientSteps = 300;
+// Enough for a condition number of a million. Newton's method goes on from an unfinished solve.
+constexpr int kMostGradientSteps = 3000;
 
 // Replaces a pivot below `knee` by a curve that touches it there, and levels off at 4/5 of that.
 // Returns the curve's slope.
@@ -31,28 +31,35 @@ double dot(const double* a, const double* b, Index count) {
 }
 
 Factor::Factor(const Blas& blas, const Pattern& pattern, double knee)
-    : pattern_(pattern),
+    : blas_(blas),
+      pattern_(pattern),
       knee_(knee),
       values_(pattern.index.size()),
       inverse_(pattern.index.size()),
       weights_(pattern.rows + pattern.sparse),
-      dense_(blas, pattern.components),
       diagonal_(pattern.tail_size() + 2),
       variances_(pattern.tail_size()),
       floor_slopes_(pattern.size),
       preconditioned_(pattern.tail_size()) {}
 
 // Adds an element's weight * v v' to its heads' columns, and to the diagonal of S.
+// Since terms nest, a head's column starts with the same heads as follow it in the element.
 inline void Factor::spread(double weight, Index first, Index tail, Index end, double* diagonal) {
     const Entry *up = pattern_.up.data(), *index = pattern_.index.data();
     double* values = values_.data();
-    for (Index b = first; b < end; ++b) {
+    for (Index a = first; a < tail; ++a) {
+        const double scaled = weight * values[a];
+        const double* __restrict from = values + a;
+        double* __restrict to = values + diagonal_of(first, a);
+        for (Index k = 0; k < tail - a; ++k) to[k] += scaled * from[k];
+    }
+    for (Index b = tail; b < end; ++b) {
         const double scaled = weight * values[b];
-        for (Index a = first, at = b; a < std::min(b + 1, tail); ++a) {
+        for (Index a = first, at = b; a < tail; ++a) {
             at = up[at];
             values[at] += scaled * values[a];
         }
-        if (b >= tail) diagonal[index[b] - pattern_.sparse] += scaled * values[b];
+        diagonal[index[b] - pattern_.sparse] += scaled * values[b];
     }
 }
 
@@ -108,49 +115,63 @@ void Factor::precondition(const Team& team, const double* x, double* out) {
         scales[c] = std::sqrt(inverted_diagonal_[c] / diagonal_[c]);
         scaled[c] = scales[c] * x[c];
     }
-    dense_.negated_product(team, scaled.data(), out);
+    dense_->solve(team, scaled.data(), out);
     for (Index c = 0; c < m; ++c) out[c] *= scales[c];
 }
 
 void Factor::schur_product(const Team& team, const Vector& x, Vector& out) {
     const Pattern& p = pattern_;
-    const Index m = p.tail_size(), sparse = p.sparse;
+    const Index m = p.tail_size(), sparse = p.sparse, tasks = p.tasks_for(p.users.size());
     const Entry* index = p.index.data();
     const double *values = values_.data(), *in = x.data();
-    sum_tasks(team, p.job(2.0 * p.width), m, out.data(), [&](Index task, double*, double* sums) {
-        const auto add = [=](double weight, Index tail, Index end) {
+    const auto task = [&](Index number, double*, double* sums) {
+        p.each_coupling(number, tasks, [&](Index, const Pattern::Coupling& c) {
+            const double weight = weights_[c.element];
             double along = 0.0;
-            for (Index e = tail; e < end; ++e) along += values[e] * in[index[e] - sparse];
-            along *= weight;
-            for (Index e = tail; e < end; ++e) sums[index[e] - sparse] += along * values[e];
-        };
-        const Pattern::Run& run = p.runs[task];
-        p.with_shape([&](auto width, auto heads) {
-            for (Index i = run.first_row; i < run.end_row; ++i) {
-                add(weights_[i], i * width + heads, (i + 1) * width);
+            for (Index e = c.tail; e < c.end; ++e) along += values[e] * in[index[e] - sparse];
+            for (Index e = c.tail; e < c.end; ++e) {
+                const Index at = index[e] - sparse;
+                sums[at] += weight * values[e] * (along - values[e] * in[at]);
             }
         });
-        for (Index j = run.first_column; j < run.end_column; ++j) {
-            add(weights_[p.rows + j], p.columns[j].tail, p.columns[j].end);
-        }
-    });
-    for (Index c = 0; c < m; ++c) out[c] += x[c];
+    };
+    sum_tasks(team, {tasks, 3.0 * p.users.size()}, m, out.data(), task);
+    for (Index c = 0; c < m; ++c) out[c] += diagonal_[c] * x[c];
 }
 
-void Factor::solve_tail(const Team& team, double* x, double tolerance) {
+void Factor::solve_tail(const Team& team, double* x, double tolerance, const Vector& guess) {
     const Index m = pattern_.tail_size();
     Vector& z = preconditioned_;
-    Vector residual(x, x + m), direction = z, product(m);
-    double norm = dot(residual.data(), z.data(), m);
-    std::copy(z.begin(), z.end(), x);
-    if (inverse_is_current_ || norm <= tolerance * tolerance) return;
+    double norm = dot(x, z.data(), m);
+    if (inverse_is_current_ || norm <= tolerance * tolerance) {
+        std::copy(z.begin(), z.end(), x);
+        return;
+    }
+    Vector residual(x, x + m), product(m);
+    std::fill_n(x, m, 0.0);
+    if (!guess.empty()) {
+        // The best multiple of the guess, so that a stale one does no harm.
+        schur_product(team, guess, product);
+        const double curvature = dot(guess.data(), product.data(), m);
+        const double length = dot(guess.data(), residual.data(), m) / curvature;
+        for (Index c = 0; curvature > 0.0 && std::isfinite(length) && c < m; ++c) {
+            x[c] = length * guess[c];
+            residual[c] -= length * product[c];
+        }
+        precondition(team, residual.data(), z.data());
+        norm = dot(residual.data(), z.data(), m);
+    }
+    Vector direction = z;
     for (int step = 0; step < kMostGradientSteps && norm > tolerance * tolerance; ++step) {
         schur_product(team, direction, product);
         const double curvature = dot(direction.data(), product.data(), m);
-        if (!(curvature > 0.0)) return;  // x so far still leads downhill
+        if (!(curvature > 0.0)) {  // x so far still leads downhill
+            for (Index c = 0; step == 0 && c < m; ++c) x[c] += z[c];
+            return;
+        }
         const double length = norm / curvature, before = norm;
         for (Index c = 0; c < m; ++c) {
-            x[c] = (step ? x[c] : 0.0) + length * direction[c];
+            x[c] += length * direction[c];
             residual[c] -= length * product[c];
         }
         precondition(team, residual.data(), z.data());
@@ -182,9 +203,9 @@ double Factor::forward(const Team& team, Vector& x) {
     return std::sqrt(total[m] + std::abs(dot(tail, preconditioned_.data(), m)));
 }
 
-void Factor::backward(const Team& team, Vector& x, double tolerance) {
+void Factor::backward(const Team& team, Vector& x, double tolerance, const Vector& guess) {
     const Pattern& p = pattern_;
-    solve_tail(team, x.data() + p.sparse, tolerance);
+    solve_tail(team, x.data() + p.sparse, tolerance, guess);
     run_tasks(team, p.job(0.7 * p.width), [&](Index task, double*) {
         for (Index j = p.runs[task].end_column - 1; j >= p.runs[task].first_column; --j) {
             double sum = 0.0;
@@ -196,78 +217,68 @@ void Factor::backward(const Team& team, Vector& x, double tolerance) {
     });
 }
 
-// Each row of S is summed by one task, and stays in the level 1 cache meanwhile.
-void Factor::assemble(const Team& team) {
-    const Pattern& p = pattern_;
-    const Runs runs(p.tail_size(), 16, 256);
-    const Entry* index = p.index.data();
-    const double* values = values_.data();
-    run_tasks(team, {runs.count, 10.0 * p.users.size()}, [&](Index task, double*) {
-        double* S = dense_.data();
-        for (Index c = runs.begin(task); c < runs.end(task); ++c) {
-            const Index row = dense_.offset(c), shifted = row - p.sparse;
-            std::fill(S + (row + dense_.first(c)), S + (row + c), 0.0);
-            S[row + c] = diagonal_[c];
-            for (Index u = p.first_user[c]; u < p.first_user[c + 1]; ++u) {
-                const auto [element, tail, entry] = p.users[u];
-                const double scaled = weights_[element] * values[entry];
-                for (Index e = tail; e < entry; ++e) S[shifted + index[e]] += scaled * values[e];
-            }
-        }
-    });
-}
-
 // Sets an element's entries of `inverse_` to inverse(H) v, from its heads' columns and from S.
-inline void Factor::gather(Index first, Index tail, Index end, bool rough) {
+inline void Factor::gather(Index first, Index tail, Index end) {
     const Entry *up = pattern_.up.data(), *index = pattern_.index.data();
-    const double *values = values_.data(), *negated = dense_.data();
+    const double* values = values_.data();
+    const bool is_coupled = inverted_ && end - tail > 1;
     double* y = inverse_.data();
-    for (Index b = first; b < end; ++b) {
+    for (Index a = tail - 1; a >= first; --a) {
+        const double* __restrict column = y + diagonal_of(first, a), * __restrict from = values + a;
+        double* __restrict to = y + a;
+        double sum = column[0] * from[0];
+        for (Index k = 1; k < tail - a; ++k) {
+            sum += column[k] * from[k];
+            to[k] += column[k] * from[0];
+        }
+        to[0] = sum;
+    }
+    for (Index b = tail; b < end; ++b) {
         const double own = values[b];
-        double sum = 0.0;
-        Index at = b;
-        for (Index a = first; a < std::min(b, tail); ++a) {
+        double sum = variances_[index[b] - pattern_.sparse] * own + (is_coupled ? y[b] : 0.0);
+        for (Index a = first, at = b; a < tail; ++a) {
             at = up[at];
             sum += y[at] * values[a];
             y[a] += y[at] * own;
-        }
-        if (b < tail) {
-            sum += y[up[at]] * own;
-        } else {
-            const Index c = index[b] - pattern_.sparse, row = dense_.offset(c) - pattern_.sparse;
-            for (Index a = tail; !rough && a < b; ++a) {
-                const double entry = negated[row + index[a]];
-                sum -= entry * values[a];
-                y[a] -= entry * own;
-            }
-            sum += variances_[c] * own;
         }
         y[b] = sum;
     }
 }
 
-double Factor::invert(const Team& team, bool rough, bool as_slopes) {
+SchurInverse* Factor::choose(const Method& method) {
+    if (method.kind == Method::diagonal || pattern_.tail_size() == 0) return nullptr;
+    if (method.kind == Method::dense) {
+        if (!dense_) dense_ = std::make_unique<DenseBlocks>(blas_, pattern_.components);
+        return dense_.get();
+    }
+    if (!iterative_) iterative_ = std::make_unique<IterativeBlock>(pattern_);
+    iterative_->use(method.probes);
+    return iterative_.get();
+}
+
+double Factor::invert(const Team& team, const Method& method, bool as_slopes) {
     const Pattern& p = pattern_;
     double log_det = 0.0;
-    if (!rough) {
-        has_inverse_ = false;
-        assemble(team);
-        log_det = dense_.sweep(team);
+    inverted_ = nullptr;
+    if (SchurInverse* block = choose(method)) {
+        const bool is_dense = method.kind == Method::dense;
+        if (is_dense) has_inverse_ = false;  // until the work is done, which may be interrupted
+        const Schur S{p, values_.data(), weights_.data(), diagonal_.data()};
+        log_det = block->invert(team, S, variances_.data(), inverse_.data());
         if (std::isnan(log_det)) return log_det;
-        has_inverse_ = inverse_is_current_ = true;
-        inverted_diagonal_ = diagonal_;
+        inverted_ = block;
+        if (is_dense) has_inverse_ = inverse_is_current_ = true, inverted_diagonal_ = diagonal_;
     }
     for (Index c = 0; c < p.tail_size(); ++c) {
-        variances_[c] = rough ? 1.0 / diagonal_[c] : -dense_.data()[dense_.offset(c) + c];
+        if (!inverted_) variances_[c] = 1.0 / diagonal_[c], log_det += std::log(diagonal_[c]);
         if (as_slopes) variances_[c] *= floor_slopes_[p.sparse + c];
-        if (rough) log_det += std::log(diagonal_[c]);
     }
     double sparse_part = 0.0;
     sum_tasks(team, p.job(10.0 * p.width), 1, &sparse_part, [&](Index task, double*, double* sum) {
         const Pattern::Run& run = p.runs[task];
         for (Index j = run.end_column - 1; j >= run.first_column; --j) {  // Takahashi's recurrence
             const auto [diagonal, tail, end] = p.columns[j];
-            gather(diagonal + 1, tail, end, rough);
+            gather(diagonal + 1, tail, end);
             double variance = 1.0 / values_[diagonal];
             for (Index e = diagonal + 1; e < end; ++e) {
                 variance += values_[e] * inverse_[e];
@@ -278,7 +289,7 @@ double Factor::invert(const Team& team, bool rough, bool as_slopes) {
         }
         p.with_shape([&](auto width, auto heads) {
             for (Index i = run.first_row; i < run.end_row; ++i) {
-                gather(i * width, i * width + heads, (i + 1) * width, rough);
+                gather(i * width, i * width + heads, (i + 1) * width);
             }
         });
     });
@@ -288,8 +299,8 @@ double Factor::invert(const Team& team, bool rough, bool as_slopes) {
 double Factor::covariance(Index i, Index j) const {
     const Pattern& p = pattern_;
     if (j >= p.sparse) {
-        const Index c = i - p.sparse, d = j - p.sparse;
-        return d < dense_.first(c) ? 0.0 : -dense_.data()[dense_.offset(c) + d];
+        if (inverted_) return inverted_->covariance(i - p.sparse, j - p.sparse);
+        return i == j ? variances_[i - p.sparse] : 0.0;
     }
     const Entry *first = p.index.data(), *end = first + p.columns[j].end;
     const Entry* found = std::lower_bound(first + p.columns[j].diagonal, end, i);

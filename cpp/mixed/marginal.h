@@ -1,109 +1,112 @@
-// Minus the log likelihood of a cumulative model with its random effects integrated out.
+// Minus the log likelihood of a family with its random effects integrated out.
 //
-// With spherical effects u, row i's cuts are shifted down by a_i' u, where a_i = Lambda' z_i over
-// the row's scale. Let f(u) = sum of the rows' losses + |u|^2 / 2, with Hessian H. Laplace's value
-// is f + log det(H) / 2 at the mode of f. Quadrature refines that where H is diagonal.
+// With spherical effects u, row i's predictors are shifted down by a_i' u, where a_i = Lambda' z_i
+// over the row's scale. Let f(u) = sum of the rows' losses + |u|^2 / 2, with Hessian H. Laplace's
+// value is f + log det(H) / 2 at the mode of f. Quadrature refines that for one grouping factor.
 #pragma once
 
 #include <algorithm>
 
 #include "factor.h"
+#include "family.h"
 
 namespace popm::mixed {
 
-// Each row is one class of one row of the data. Those of one data row share a run.
-struct Votes {
-    std::vector<std::int32_t> sources, labels;
-    Vector weights;
-    Vector slopes;  // z, rows x width
-    Index source_rows, classes;
-
-    // The thresholds below and above a row's class. An end class names its only one twice.
-    std::pair<Index, Index> bounds(Index i) const {
-        return {std::max<Index>(labels[i] - 1, 0), std::min<Index>(labels[i], classes - 2)};
-    }
-};
-
-// What the data rows' cuts are made of, or derivatives in those things.
-template <class T>
-struct Predictors {
-    T* thresholds;
-    Index step;  // between two rows' thresholds; 0 if they share them
-    T* latent;
-    T* log_scale;  // may be null
-    T* lambda;     // width x width
-};
-
 // How to integrate.
 struct Rule {
-    // Gauss-Hermite nodes for the weight exp(-x^2 / 2), and weights that sum to 1.
+    // A rule for the standard normal, without its node at 0: count x width nodes, and weights that
+    // leave that node the rest of 1. With none, it is Laplace's.
     const double *nodes, *weights;
     Index count;
-    bool rough;  // see Factor::invert
+    Method method;
+    double slack;  // the mode need not be nearer than this, in conditional standard deviations
 };
+
+// Lines of the loss's derivatives by a row's shift, by the log of its a, and by its partials.
+enum By { kByShift, kByStretch, kByPartials };
 
 class Marginal {
   public:
-    Marginal(const Blas&, Link, Pattern, Votes, double knee);  // see Factor::Form
+    // `slopes` is z, rows x width. For `knee` see Factor::Form.
+    Marginal(const Blas&, Pattern, Vector slopes, Index partials, double knee);
     Marginal(const Marginal&) = delete;
 
-    // Returns the loss, or infinity, and adds its gradient to `out`. The search for the mode
-    // starts from the last one.
-    double evaluate(const Team&, const Predictors<const double>&, const Rule&,
-                    const Predictors<double>& out);
+    // Returns the loss, or infinity, and sets `gradient` and `by_lambda`, the transpose of the
+    // derivative by the lower triangular `lambda`. The search for the mode starts from the last
+    // one.
+    double evaluate(const Team&, Family&, const double* lambda, const Rule&, double* by_lambda);
 
-    // After `evaluate`: adds to `out` the Gauss-Newton Hessian of f, with u eliminated, times a
-    // change in the predictors. Lambda is held.
-    void curvature(const Team&, const Predictors<const double>& change,
-                   const Predictors<double>& out);
+    // After `evaluate`, with Lambda held: `gradient` has been set to how f's gradient changes at a
+    // fixed u. Makes it how it changes as the mode follows.
+    void let_mode_follow(const Team&);
 
     // After `evaluate`: the factor, whose `covariance` is then that of u given the data.
     const Factor& posterior(const Team&);
 
+    Lines gradient() const { return {gradient_[0], gradient_[1] - gradient_[0]}; }
+    Lines terms() const { return {terms_[0], terms_[1] - terms_[0]}; }  // the family's, at the mode
+    const double* shifts() const { return shifts_.data(); }
     // How near to the mode the last evaluation had to come, in conditional standard deviations.
     double goal() const { return goal_; }
-    bool has_low_pivots() const { return factor_.has_low_pivots(); }
-    bool is_concave() const;  // no vote has a negative W
+    bool is_concave() const;  // no row has a negative W
     const Pattern& pattern() const { return pattern_; }
-    const Votes& votes() const { return votes_; }
+    const Factor& factor() const { return factor_; }
+    Index partials() const { return partials_; }
     Vector& mode() { return mode_; }
 
   private:
-    // A row's weighted log likelihood is differentiated by a shift s of both cuts, and by the upper
-    // cut u alone.
-    struct Row {
-        double lower, upper, precision;
-        double log, s, u, ss, su, uu, sss, ssu;
-        double by_shift, by_upper;  // the loss's derivatives, before the mode follows
-        double moment;  // with quadrature, the mean of s times u's distance from its mode
-    };
+    void place(const Team&, const double* lambda, const double* precisions);
+    double joint_loss(const Team&, Family&, bool keep);
+    double find_mode(const Team&, Family&, double slack);
+    template <Index width>
+    double integrate(const Team&, Family&, const Rule&);
+    void differentiate(const Team&, bool by_nodes);
+    void follow_mode(const Team&, const double* precisions, double* by_lambda);
 
-    void place(const Team&, const Predictors<const double>&);
-    double joint_loss(const Team&, bool keep);
-    double find_mode(const Team&);
-    double integrate(const Team&, const Rule&);
-    void differentiate(const Team&, const Vector& mean);
-    void follow_mode(const Team&, bool whole, const Predictors<double>& out);
-
-    // Calls work(first row, count, terms) for each block of a run, with the cuts at `mode_`.
-    // Term t of the log mass of the block's row i is terms[t * kBlock + i].
-    template <class Work>
-    void each_mass(const Pattern::Run&, int order, double* scratch, Work work);
-    // Sets `out` to A' r, where work(run, scratch, width, add) calls add(row, r) for its rows.
-    // Returns the sum of what `work` returns.
+    // Sets `out` to A' r, where work(run, width, add) calls add(row, r) for its rows. Returns the
+    // sum of what `work` returns.
     template <class Work>
     double transposed_product(const Team&, double nanoseconds_a_row, Vector& out, Work work);
 
-    const Link link_;
     const Pattern pattern_;
-    const Votes votes_;
+    const Vector slopes_;
+    const Index partials_;
     Factor factor_;
-    std::vector<Row> rows_;
+    AlignedRows terms_, gradient_;
+    Vector shifts_;
+    Vector moments_;  // by entry: quadrature's mean of the row's slope times u less its mode
+    Method method_{};
     double goal_ = 0.0;
     Vector mode_;
-    Vector slope_;  // of f
-    Vector pull_;   // the loss's derivative by u, and then inverse(H) times that
-    Vector node_;   // u before a Newton step, or its mean by quadrature
+    Vector slope_;      // of f
+    Vector pull_;       // the loss's derivative by u, and then inverse(H) times that
+    Vector last_pull_;  // its tail, from which the next such solve starts
+    Vector node_;       // u before a Newton step, or its mean by quadrature
 };
+
+template <class Work>
+double Marginal::transposed_product(const Team& team, double nanoseconds_a_row, Vector& out,
+                                    Work work) {
+    const Pattern& p = pattern_;
+    const Index m = p.tail_size(), sparse = p.sparse;
+    const Entry* index = p.index.data();
+    const double* a = factor_.rows();
+    double* heads_out = out.data();
+    Vector total(m + 1);
+    const auto task = [&](Index number, double*, double* sums) {
+        const Pattern::Run& run = p.runs[number];
+        std::fill(heads_out + run.first_column, heads_out + run.end_column, 0.0);
+        p.with_shape([&](auto width, auto heads) {
+            sums[m] = work(run, width, [=](Index i, double r) {
+                const Index at = i * width;
+                for (Index e = at; e < at + heads; ++e) heads_out[index[e]] += a[e] * r;
+                for (Index e = at + heads; e < at + width; ++e) sums[index[e] - sparse] += a[e] * r;
+            });
+        });
+    };
+    sum_tasks(team, p.job(nanoseconds_a_row), m + 1, total.data(), task);
+    std::copy_n(total.begin(), m, out.begin() + sparse);
+    return total[m];
+}
 
 }  // namespace popm::mixed

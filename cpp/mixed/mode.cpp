@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "passes.h"
+#include "marginal.h"
 
 namespace popm::mixed {
 namespace {
@@ -21,58 +21,49 @@ constexpr int kMostSteps = 200, kMostHalvings = 50;
 
 }  // namespace
 
-// Sets the rows' cuts and A.
-void Marginal::place(const Team& team, const Predictors<const double>& at) {
+// Sets A.
+void Marginal::place(const Team& team, const double* lambda, const double* precisions) {
     double* a = factor_.rows();
-    run_tasks(team, pattern_.job(5.0), [&](Index task, double*) {
+    run_tasks(team, pattern_.job(1.0 * pattern_.width), [&](Index task, double*) {
         pattern_.with_shape([&](auto width, auto) {
             for (Index i = pattern_.runs[task].first_row; i < pattern_.runs[task].end_row; ++i) {
-                const Index source = votes_.sources[i], label = votes_.labels[i];
-                const double precision = at.log_scale ? std::exp(-at.log_scale[source]) : 1.0;
-                const double* thresholds = at.thresholds + source * at.step;
-                const double latent = at.latent[source];
-                const auto [below, above] = votes_.bounds(i);
-                // Adding an infinity spares a branch that labels in no order would mispredict.
-                constexpr double kEnds[] = {0.0, kInfinity};
-                rows_[i].lower = (thresholds[below] - latent) * precision - kEnds[label == 0];
-                rows_[i].upper = (thresholds[above] - latent) * precision + kEnds[label > above];
-                rows_[i].precision = precision;
-                const double* z = votes_.slopes.data() + i * width;
-                for (Index k = 0; k < width; ++k) {
-                    double sum = 0.0;
-                    for (Index j = k; j < width; ++j) sum += z[j] * at.lambda[j * width + k];
-                    a[i * width + k] = sum * precision;
+                const double* z = slopes_.data() + i * width;
+                double* __restrict out = a + i * width;
+                for (Index j = 0; j < width; ++j) {
+                    const double slope = precisions ? z[j] * precisions[i] : z[j];
+                    for (Index k = 0; k < j; ++k) out[k] += slope * lambda[j * width + k];
+                    out[j] = slope * lambda[j * width + j];
                 }
             }
         });
     });
 }
 
-// Returns f at `mode_`, and sets its slope and W. Only if `keep` does it set the rows' derivatives.
-double Marginal::joint_loss(const Team& team, bool keep) {
+// Returns f at `mode_`, and sets its slope and W. Only if `keep` does it set all the rows' terms.
+double Marginal::joint_loss(const Team& team, Family& family, bool keep) {
+    const double* a = factor_.rows();
     double* curvatures = factor_.weights();
-    const double* weights = votes_.weights.data();
-    const auto work = [&](const Pattern::Run& run, double* scratch, auto, auto add) {
+    const Lines at = terms();
+    const auto work = [&](const Pattern::Run& run, auto width, auto add) {
         double loss = 0.0;
-        each_mass(run, keep ? 3 : 2, scratch, [&](Index first, Index count, const double* terms) {
-            const auto term = [=](Term which, Index i) {
-                return weights[i] * terms[which * kBlock + i - first];
-            };
+        for (Index first = run.first_row; first < run.end_row; first += family.batch()) {
+            const Index end = std::min(first + family.batch(), run.end_row);
+            for (Index i = first; i < end; ++i) {
+                double shift = 0.0;
+                for (Index e = i * width; e < (i + 1) * width; ++e) {
+                    shift -= a[e] * mode_[pattern_.index[e]];
+                }
+                shifts_[i] = shift;
+            }
+            family.along(first, end - first, &shifts_[first], keep ? 3 : 2, at.from(first));
             double part = 0.0;
-            for (Index i = first; i < first + count; ++i) {
-                part += term(kLog, i);
-                curvatures[i] = -term(kSS, i);
-                add(i, term(kS, i));
+            for (Index i = first; i < end; ++i) {
+                part += at[kValue][i];
+                curvatures[i] = -at[kSecond][i];
+                add(i, at[kFirst][i]);
             }
             loss -= part;
-            for (Index i = first; keep && i < first + count; ++i) {
-                Row& row = rows_[i];
-                row.log = term(kLog, i), row.s = term(kS, i), row.u = term(kU, i);
-                row.ss = term(kSS, i), row.su = term(kSU, i), row.uu = term(kUU, i);
-                row.sss = term(kSSS, i), row.ssu = term(kSSU, i);
-                row.by_shift = -row.s, row.by_upper = -row.u, row.moment = 0.0;
-            }
-        });
+        }
         return loss;
     };
     const double loss = transposed_product(team, 15.0, slope_, work);
@@ -81,9 +72,9 @@ double Marginal::joint_loss(const Team& team, bool keep) {
 }
 
 // Returns f at the mode, with H eliminated there, or infinity if no mode was found.
-double Marginal::find_mode(const Team& team) {
+double Marginal::find_mode(const Team& team, Family& family, double slack) {
     bool kept = false;
-    double loss = joint_loss(team, kept), before = kInfinity;
+    double loss = joint_loss(team, family, kept), before = kInfinity;
     Vector& step = pull_;
     for (int count = 0; count < kMostSteps && std::isfinite(loss); ++count) {
         // The cauchit's W can be negative. Without those rows' part, a step still leads downhill.
@@ -91,9 +82,11 @@ double Marginal::find_mode(const Team& team) {
         if (!convex) factor_.eliminate(team, Factor::Form::clipped);
         step = slope_;
         const double distance = factor_.forward(team, step);
-        if (count == 0) goal_ = std::clamp(kGain * distance * distance, kNearest, kFarthest);
+        if (count == 0) {
+            goal_ = std::max(slack, std::clamp(kGain * distance * distance, kNearest, kFarthest));
+        }
         if (distance <= goal_ || (distance < kRoundingZone && distance > before / 2)) {
-            if (!kept) joint_loss(team, true);
+            if (!kept) joint_loss(team, family, true);
             return convex ? loss : kInfinity;
         }
         before = distance;
@@ -107,7 +100,7 @@ double Marginal::find_mode(const Team& team) {
         double length = 1.0;
         for (int halvings = 0;; ++halvings, length /= 2) {
             for (Index j = 0; j < pattern_.size; ++j) mode_[j] = node_[j] - length * step[j];
-            loss = joint_loss(team, kept);
+            loss = joint_loss(team, family, kept);
             if (loss <= ceiling - 0.1 * length * fall) break;
             if (halvings == kMostHalvings) return kInfinity;
         }

@@ -24,7 +24,8 @@ Entry as_entry(std::size_t count) {
 
 }  // namespace
 
-Pattern::Pattern(const std::int32_t* given, Index all_rows, Index row_width, Index row_heads)
+Pattern::Pattern(const std::int32_t* given, Index all_rows, Index row_width, Index row_heads,
+                 bool one_run)
     : rows(all_rows), width(row_width), heads(row_heads), index(given, given + rows * width) {
     expect(rows >= 1 && heads >= 1 && heads <= width);
     as_entry(index.size());
@@ -37,8 +38,17 @@ Pattern::Pattern(const std::int32_t* given, Index all_rows, Index row_width, Ind
         }
     }
     find_fill();
-    cut_runs();
-    list_users();
+    cut_runs(one_run ? rows : std::max(kRowsInRun, rows / tasks_for(rows)));
+    list_couplings();
+}
+
+bool Pattern::has_small_groups() const {
+    if (width > 2 || heads < width || size % width) return false;
+    for (Index i = 0; i < rows; ++i) {
+        if (index[i * width] % width || index[(i + 1) * width - 1] - index[i * width] >= width)
+            return false;
+    }
+    return true;
 }
 
 // A column's entries are the union of those of its children: the elements whose first head it is.
@@ -84,8 +94,7 @@ void Pattern::find_fill() {
     }
 }
 
-void Pattern::cut_runs() {
-    const Index length = std::max(kRowsInRun, rows / most_tasks(4 * tail_size()));
+void Pattern::cut_runs(Index length) {
     Run run{0, 0, 0, 0};
     for (Index i = 0; i < rows; ++i) {
         const Index root = index[i * width + heads - 1];
@@ -101,26 +110,25 @@ void Pattern::cut_runs() {
     runs.push_back(run);
 }
 
-void Pattern::list_users() {
-    const auto each_element = [&](auto visit) {
-        for (Index i = 0; i < rows; ++i) visit(i, i * width + heads, (i + 1) * width);
-        for (Index j = 0; j < sparse; ++j) visit(rows + j, columns[j].tail, columns[j].end);
-    };
+void Pattern::list_couplings() {
     first_user.assign(tail_size() + 1, 0);
     std::vector<Index> reach(tail_size(), 0);
-    each_element([&](Index, Index tail, Index end) {
-        if (tail == end) return;
+    Entry entries = 0;
+    const auto list = [&](Index element, Index tail, Index end) {
+        if (end - tail < 2) return;
+        couplings.push_back({Entry(element), Entry(tail), Entry(end), entries});
+        entries += Entry(end - tail);
         for (Index e = tail; e < end; ++e) ++first_user[index[e] - sparse + 1];
         Index& last = reach[index[tail] - sparse];
         last = std::max(last, index[end - 1] - sparse);
-    });
+    };
+    for (Index i = 0; i < rows; ++i) list(i, i * width + heads, (i + 1) * width);
+    for (Index j = 0; j < sparse; ++j) list(rows + j, columns[j].tail, columns[j].end);
     std::partial_sum(first_user.begin(), first_user.end(), first_user.begin());
-    users.resize(first_user.back());
+    users.resize(entries);
     std::vector<Entry> next = first_user;
-    each_element([&](Index element, Index tail, Index end) {
-        for (Index e = tail; e < end; ++e) {
-            users[next[index[e] - sparse]++] = {Entry(element), Entry(tail), Entry(e)};
-        }
+    each_coupling(0, 1, [&](Index k, const Coupling& c) {
+        for (Entry e = c.tail; e < c.end; ++e) users[next[index[e] - sparse]++] = {Entry(k), e};
     });
     components = {0};
     for (Index c = 0, last = 0; c < tail_size(); ++c) {

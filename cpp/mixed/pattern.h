@@ -8,6 +8,7 @@
 // So both are kept alike, as elements: the rows first, then the sparse columns.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
 #include "../runtime/threads.h"
@@ -15,10 +16,11 @@
 namespace popm::mixed {
 
 using Entry = std::int32_t;
+using Vector = std::vector<double>;
 
 struct Pattern {
     // `columns` is rows x width. Rows and sparse columns must be sorted by the coarsest head.
-    Pattern(const std::int32_t* columns, Index rows, Index width, Index heads);
+    Pattern(const std::int32_t* columns, Index rows, Index width, Index heads, bool one_run);
 
     Index rows, width, heads;
     Index sparse, size;  // columns: those eliminated sparsely, and all
@@ -38,9 +40,16 @@ struct Pattern {
     };
     std::vector<Run> runs;
 
-    // The elements that touch tail column `sparse + c` are users[first_user[c]] onwards.
+    // The elements with several tail entries, which alone reach off the diagonal of S. `before`
+    // counts the tail entries of earlier ones.
+    struct Coupling {
+        Entry element, tail, end, before;
+    };
+    std::vector<Coupling> couplings;
+
+    // The couplings that touch tail column `sparse + c` are users[first_user[c]] onwards.
     struct User {
-        Entry element, tail, entry;
+        Entry coupling, entry;
     };
     std::vector<User> users;
     std::vector<Entry> first_user;
@@ -48,8 +57,26 @@ struct Pattern {
     std::vector<Index> components;  // bounds of the diagonal blocks of S
 
     Index tail_size() const { return size - sparse; }
+    // Whether H is made of blocks of one or two effects, each with its rows side by side.
+    bool has_small_groups() const;
+    // How many tasks may share `entries`, if each has sums of its own for the whole tail.
+    Index tasks_for(Index entries) const {
+        return std::clamp<Index>(entries / (2 * tail_size() + 1), 4, most_tasks(4 * tail_size()));
+    }
     Job job(double nanoseconds_a_row, Index scratch = 0) const {
         return {static_cast<Index>(runs.size()), nanoseconds_a_row * rows, scratch};
+    }
+
+    // Calls visit(number, coupling) for one of `tasks` shares of the couplings, equal in entries.
+    template <class Visit>
+    void each_coupling(Index task, Index tasks, Visit visit) const {
+        const auto start = [&](Index share) {
+            const Index entries = static_cast<Index>(users.size()) * share / tasks;
+            const auto is_before = [=](const Coupling& c) { return c.before < entries; };
+            return std::partition_point(couplings.begin(), couplings.end(), is_before) -
+                   couplings.begin();
+        };
+        for (Index k = start(task), end = start(task + 1); k < end; ++k) visit(k, couplings[k]);
     }
 
     // Calls work(width, heads), with constants for the commonest shapes so that loops unroll.
@@ -57,14 +84,15 @@ struct Pattern {
     void with_shape(Work work) const {
         using One = std::integral_constant<Index, 1>;
         if (width == 1) return work(One{}, One{});
-        if (width == 2 && heads == 1) return work(std::integral_constant<Index, 2>{}, One{});
+        using Two = std::integral_constant<Index, 2>;
+        if (width == 2) return heads == 1 ? work(Two{}, One{}) : work(Two{}, Two{});
         work(width, heads);
     }
 
   private:
     void find_fill();
-    void cut_runs();
-    void list_users();
+    void cut_runs(Index length);
+    void list_couplings();
 };
 
 }  // namespace popm::mixed

@@ -57,11 +57,8 @@ def calls(rows, width):
         ("Preconditioner", [*shared, np.ones((3, 2)), np.eye(2), *strengths, 1.0, 1], [8]),
         ("LinearModel", [*design, shares, weights, 4, "sequential"], [4, 5]),
         ("curve_loss", [shares, weights, -1.0, 0.5, curves], [4]),
-        (
-            "Marginal",
-            ["logit", group[:, None], 1, latent.T, group, labels, weights, rows, 4, 0.1],
-            [],
-        ),
+        ("Marginal", [group[:, None], 1, latent.T, 1, False, 0.1], []),
+        ("IntervalFamily", ["logit", group, labels - 1, labels, weights, rows, 3], []),
         ("standardise", [vector, vector, vector**2 + 1, 2.0], []),
         ("elementary", ["exp", vector], [1]),
         ("ordered_thresholds", [free], [0]),

@@ -44,7 +44,7 @@ def numbers(fit):
 @pytest.mark.parametrize("case", EXPECTED)
 def test_fits_agree_with_clmm(case):
     (formula, table, options), expected = CALLS[case], EXPECTED[case]
-    fit = clm(formula, table, **options)
+    fit = clm(formula, table, **{"quadrature": 1} | options)
     assert fit.converged
     if case != "judge":  # see the next test
         assert -1e-9 < fit.log_likelihood - expected["log_likelihood"] < 2e-4
@@ -58,7 +58,7 @@ def test_fits_agree_with_clmm(case):
 
 
 def test_the_judges_modes_agree_with_clmm_whose_own_value_is_a_little_off():
-    fit, expected = clm(JUDGE, WINE), EXPECTED["judge"]
+    fit, expected = clm(JUDGE, WINE, quadrature=1), EXPECTED["judge"]
     assert_close(fit.random_effects["judge"]["Intercept"], list(expected["modes"].values()), 1e-4)
     variances = fit.conditional_variances["judge"]["Intercept"]
     assert_close(variances, expected["conditional_variances"], 1e-4)
@@ -98,7 +98,7 @@ def test_every_option_at_once_reaches_the_dense_maximum(link):
 
 def test_slopes_are_reported_in_the_columns_own_units():
     table = TABLE.assign(x=3 * TABLE["x"] + 5)
-    fit = clm("y ~ x + (1 + x | g)", table)
+    fit = clm("y ~ x + (1 + x | g)", table, quadrature=1)
     deviations, correlation = fit.random_sd["g"], fit.random_correlation["g"].iloc[0, 1]
     value, mode, covariance = dense(
         table, fit.parameters, slope_columns(table, deviations, correlation)
@@ -167,11 +167,10 @@ def test_errors_from_the_cheaper_likelihood_are_the_true_ones(terms, nodes, monk
     table = ratings(3000, 400)
     table["h"] = np.random.default_rng(0).integers(300, size=3000)
     table["y"] = np.minimum(table["y"] + (table["h"] % 3 == 0), 2)
-    used, evaluate = set(), Integral.evaluate
-    monkeypatch.setattr(Integral, "evaluate", lambda *args: used.add(args[3]) or evaluate(*args))
     quick = clm(f"y ~ x + f + {terms}", table, quadrature=nodes)
-    assert used - {1, nodes}
-    monkeypatch.setattr(Integral, "cheaper", lambda _, nodes: nodes)
+    search = quick._likelihood.search(quick._model)
+    assert search.integral.cheaper(search.rule) != search.rule
+    monkeypatch.setattr(Integral, "cheaper", lambda _, rule: rule)
     slow = clm(f"y ~ x + f + {terms}", table, quadrature=nodes)
     np.testing.assert_allclose(quick.parameter_se, slow.parameter_se, rtol=1e-4)
 
@@ -192,33 +191,61 @@ def test_a_pickle_predicts_and_tests_the_same():
 
 
 def test_verbose_reports_the_climb(capsys):
-    fit = clm(JUDGE, WINE, verbose=True)
+    fit = clm(JUDGE, WINE, quadrature=1, verbose=True)
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) >= fit.convergence.iterations
     assert f"log likelihood {fit.log_likelihood:.6f}" in lines[-1]
 
 
-def test_ctrl_c_stops_the_inversion_of_a_large_block():
+def test_ctrl_c_stops_the_inversion_of_a_dense_or_an_iterative_block():
     result = run_python("""
-        import signal, threading, traceback
-        import numpy as np, popm
-        from popm._mle.mixed.integral import Integral
+        import signal, threading
+        import numpy as np
+        from popm._families.structures import Cumulative
+        from popm._mle.cuts import CutModel
+        from popm._mle.mixed.likelihood import Mixed
+        from popm._mle.mixed.terms import RandomTerm
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        evaluate = Integral.evaluate
-
-        def interrupted(self, model, point, nodes):
-            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
-            evaluate(self, model, point, 1)
-
-        Integral.evaluate = interrupted
-        columns = np.random.default_rng(0).integers(5000, size=(3, 25_000))
-        try:
-            popm.clm("y ~ (1 | a) + (1 | b)", dict(zip("yab", [columns[0] % 3, *columns[1:]])))
-        except KeyboardInterrupt as stop:
-            *_, (frame, _) = traceback.walk_tb(stop.__traceback__)
-            core = frame.f_locals["self"]._core
-            first = np.zeros(1, dtype=np.int32)
-            print("variances found:", core.covariances(first, first, 1)[0] > 0)
+        rows, rng = np.arange(5 * 5000), np.random.default_rng(0)
+        y, *codes = (rng.permutation(rows) % 5000 for _ in range(3))
+        ones, none = np.ones((len(rows), 1)), np.zeros((len(rows), 0))
+        terms = tuple(RandomTerm("", ("",), ("",), c, 5000, ones, ones[:1]) for c in codes)
+        model, first = CutModel(np.eye(1), none, none, none), np.zeros(1, dtype=np.int32)
+        for probes in (0, 5000):
+            mixed = Mixed(Cumulative("logit"), y % 2, None, terms, 1, probes=probes)
+            core = mixed.search(model).integral._core
+            threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+            try:
+                mixed.evaluate(model, np.array([0.0, 1.0, 1.0]))
+            except KeyboardInterrupt:
+                print("variances found:", core.covariances(first, first, 1)[0] > 0)
     """)
-    assert result.stdout == "variances found: False\n", result.stderr
+    assert result.stdout == 2 * "variances found: False\n", result.stderr
+
+
+@pytest.mark.parametrize("terms", ["(C(h) | g)", "(0 + C(h) | g) + (1 | f)"])
+def test_a_wide_term_reaches_a_maximum_over_all_covariances(terms):
+    """The dense likelihood is the same there, and no covariance nearby has a higher one."""
+    table = ratings(400, 16, item=0.5)
+    fit = clm(f"y ~ x + {terms}", table)
+    assert fit.converged
+    assert fit.parameter_se.notna().all()
+    deviations, columns = fit.random_sd["g"].to_numpy(), indicators(table["h"]).copy()
+    columns[:, 0] = columns[:, 0] if "0 +" in terms else 1.0
+    variances, axes = np.linalg.eigh(fit.random_correlation["g"].to_numpy())
+    root = deviations[:, None] * axes * np.sqrt(variances.clip(0))
+    assert variances[0] < 1e-12
+    others = [
+        fit.random_sd[name].iloc[0] * indicators(table[name])
+        for name in fit.random_sd
+        if name != "g"
+    ]
+
+    def value(root):
+        effects = np.einsum("il,ik->ilk", indicators(table["g"]), columns @ root).reshape(400, -1)
+        return dense(table, fit.parameters, np.hstack([effects, *others]))[0]
+
+    assert_close(value(root), fit.log_likelihood, 1e-7)
+    for move in 1e-3 * np.random.default_rng(0).normal(size=(2, 6, 6)):
+        assert max(value(root + move), value(root - move)) < fit.log_likelihood

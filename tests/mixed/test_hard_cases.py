@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mixed_support import dense, indicators, ratings, slope_columns
-from support import LINKS, allowing, assert_close, numeric_gradient, one_warning
+from support import LINKS, allowing, assert_close, numeric_gradient
 
 from popm import anova, clm
 from popm._backend import memory
@@ -22,7 +22,7 @@ def notes(fit):
 
 def test_a_variance_of_0_gives_the_fixed_fit_and_says_so():
     table = TABLE.loc[TABLE.index.repeat(3)].assign(copy=np.arange(720) % 3)
-    fit, fixed = clm("y ~ x + (1 | copy)", table), clm("y ~ x", table)
+    fit, fixed = clm("y ~ x + (1 | copy)", table, quadrature=1), clm("y ~ x", table)
     assert fit.converged
     assert fit.random_sd["copy"].tolist() == fit.icc.tolist() == [0.0]
     assert not fit.random_effects["copy"].to_numpy().any()
@@ -42,7 +42,7 @@ def test_a_variance_of_0_gives_the_fixed_fit_and_says_so():
 @pytest.mark.parametrize("sign", [1, -1])
 def test_a_correlation_of_1_is_exact_and_is_said(sign):
     table = TABLE.assign(x=sign * TABLE["x"])
-    fit = clm("y ~ x + (1 + x | g)", table)
+    fit = clm("y ~ x + (1 + x | g)", table, quadrature=1)
     correlation = fit.random_correlation["g"].iloc[0, 1]
     assert fit.converged
     assert abs(correlation) == 1
@@ -69,7 +69,7 @@ def test_a_correlation_of_1_is_exact_and_is_said(sign):
 def test_a_larger_model_never_fits_worse(link, rows, deviations, seed):
     table = ratings(rows, 10, *deviations, link, seed)
     terms = ["1", "(1 | g)", "(x || g)", "(x | g)", "(x | g) + (1 | h)"]
-    fits = [clm(f"y ~ x + {term}", table, link=link) for term in terms]
+    fits = [clm(f"y ~ x + {term}", table, link=link, quadrature=1) for term in terms]
     assert all(fit.converged for fit in fits)
     assert np.diff([fit.log_likelihood for fit in fits]).min() > -1e-6
 
@@ -77,7 +77,7 @@ def test_a_larger_model_never_fits_worse(link, rows, deviations, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_slope_without_any_intercept_converges(seed):
     table = ratings(400, 40, rater=0.0, slope=1.0, seed=seed)
-    fit, alone = (clm(f"y ~ x + ({effects} | g)", table) for effects in ("1 + x", "0 + x"))
+    fit, alone = (clm(f"y ~ x + ({e} | g)", table, quadrature=1) for e in ("1 + x", "0 + x"))
     assert fit.converged
     assert fit.log_likelihood > alone.log_likelihood - 1e-8
     assert_close(fit.coef_se, alone.coef_se, 0.02)
@@ -108,7 +108,7 @@ def test_errors_are_right_after_a_second_search_has_moved_the_mode():
 def test_groups_of_one_row_and_one_that_always_gives_the_top_class(link):
     table = TABLE.assign(g=np.where(TABLE["row"] < 20, 100 + TABLE["row"], TABLE["g"]))
     table.loc[table["g"] == 3, "y"] = 2
-    fit = clm("y ~ x + (1 | g)", table, link=link)
+    fit = clm("y ~ x + (1 | g)", table, link=link, quadrature=1)
     effects = fit.random_sd["g"].iloc[0] * indicators(table["g"])
     assert fit.converged
     assert fit.random_effects["g"]["Intercept"].idxmax() == 3
@@ -119,7 +119,7 @@ def test_groups_of_one_row_and_one_that_always_gives_the_top_class(link):
 @pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)", "(1 + x | g)"])
 def test_the_cauchit_with_groups_that_have_two_modes(terms):
     table = ratings(400, 100, rater=2.5, slope=0.5, item=0.7, link="cauchit", seed=2)
-    fit = clm(f"y ~ x + {terms}", table, link="cauchit")
+    fit = clm(f"y ~ x + {terms}", table, link="cauchit", quadrature=1)
     exact = clm("y ~ x + (1 | g)", table, link="cauchit", quadrature=30)
     assert fit.converged
     assert "two modes" in notes(fit)
@@ -129,7 +129,8 @@ def test_the_cauchit_with_groups_that_have_two_modes(terms):
 
 
 @pytest.mark.parametrize(
-    ("terms", "nodes"), [("(1 | g)", 1), ("(1 | g)", 4), ("(1 + x | g) + (1 | h)", 1)]
+    ("terms", "nodes"),
+    [("(1 | g)", 1), ("(1 | g)", 4), ("(x | g)", 3), ("(1 + x | g) + (1 | h)", 1)],
 )
 def test_the_gradient_is_exact_where_pivots_are_levelled_off(terms, nodes):
     table = ratings(120, 40, link="cauchit").assign(h=np.arange(120) // 4)
@@ -155,6 +156,9 @@ def test_the_gradient_is_exact_where_pivots_are_levelled_off(terms, nodes):
         ("(1 | answer)", r"\(1 \| answer\) cannot be identified: the response never varies"),
         ("(1 + x + I(2 * x) | g)", r"the random slope I\(2 \* x\) of g is constant, or follows"),
         ("(1 + one | g)", "the random slope one of g is constant"),
+        ("(1 + age | g)", r"age is constant within each level of g.*\(0 \+ age \| g\)"),
+        ("(C(row) | g)", r"slopes on C\(row\) give each level of g 240 effects"),
+        ("(C(row) || g)", r"slopes on C\(row\) give each level of g 240 effects"),
         ("(1 | long)", "'long' holds numbers too long for floating point"),
         ("(1 | rater)", "no column 'rater'"),
         ("(1 | y)", "both sides"),
@@ -172,11 +176,11 @@ def test_a_term_that_cannot_be_fitted_is_named(terms, message):
 @pytest.mark.parametrize(
     ("terms", "options", "message"),
     [
-        ("(1 | g) + (1 | h)", {"quadrature": 5}, "needs one random term with one effect"),
-        ("(1 + x | g)", {"quadrature": 5}, "needs one random term with one effect"),
+        ("(1 | g) + (1 | h)", {"quadrature": 5}, "needs one grouping factor with one or two"),
+        ("(1 + f | g)", {"quadrature": 5}, "needs one grouping factor with one or two"),
         ("(1 | g)", {"quadrature": 500}, "at most 100"),
         ("(1 | g)", {"clusters": "h"}, "model-based errors only"),
-        ("(1 | g)", {"family": "dirichlet"}, "cannot go with random effects"),
+        ("(1 | g)", {"quadrature": "best"}, "quadrature must be"),
     ],
 )
 def test_options_that_do_not_go_with_the_terms(terms, options, message):
@@ -184,15 +188,20 @@ def test_options_that_do_not_go_with_the_terms(terms, options, message):
         clm(f"y ~ x + {terms}", TABLE, **options)
 
 
-def test_a_slope_that_no_level_shows_is_doubted():
-    with one_warning("age is constant within each level of g"):
-        clm("y ~ x + (1 + age | g)", TABLE)
-
-
-def test_a_variance_that_runs_off_is_doubted():
+@pytest.mark.parametrize("quadrature", [1, "auto"])
+def test_a_variance_that_runs_off_is_refused(quadrature):
     table = TABLE.assign(y=np.digitize(TABLE["x"] + TABLE["g"] - 8, [-2, 2]))
-    with pytest.warns(UserWarning, match=r"\(1 \| g\) leaves almost nothing to chance"):
-        clm("y ~ x + (1 | g)", table)
+    with pytest.raises(ValueError, match=r"\(1 \| g\) leaves almost nothing to chance"):
+        clm("y ~ x + (1 | g)", table, quadrature=quadrature)
+
+
+def test_a_huge_variance_that_many_classes_bound_is_an_ordinary_result():
+    rng, g = np.random.default_rng(0), np.arange(600) % 60
+    effects = rng.normal(0, 20, 60)
+    y = np.digitize(effects[g] + rng.logistic(size=600), np.arange(-30, 31, 3))
+    fit = clm("y ~ (1 | g)", {"y": y, "g": g})
+    assert fit.converged
+    assert 0.8 < fit.random_sd["g"].iloc[0] / effects.std() < 1.25
 
 
 def test_separation_is_named_beside_random_effects():
@@ -203,11 +212,8 @@ def test_separation_is_named_beside_random_effects():
     assert np.isfinite(fit.coef_se["x"])
 
 
-def test_a_factor_that_cannot_fit_in_memory_is_refused_with_its_size(monkeypatch):
-    monkeypatch.setattr(memory, "available_bytes", lambda: 2**30)
-    rows = np.arange(100_000)
-    table = {"y": rows % 3, "a": rows // 5, "b": rows % 19_997}
-    with pytest.raises(
-        ValueError, match=r"dense block of 19,997 crossed effects, needs about 3\.0"
-    ):
-        clm("y ~ (1 | a) + (1 | b)", table)
+def test_terms_that_cannot_fit_in_memory_are_refused_with_their_size(monkeypatch):
+    monkeypatch.setattr(memory, "available_bytes", lambda: 2**28)
+    rows = np.arange(1_000_000)
+    with pytest.raises(ValueError, match=r"a fit of \(1 \| a\) \+ \(1 \| b\) needs about"):
+        clm("y ~ (1 | a) + (1 | b)", {"y": rows % 3, "a": rows // 5, "b": rows % 19_997})

@@ -96,7 +96,7 @@ def test_the_intraclass_correlation_is_each_groups_share_of_the_latent_variance(
 
 def test_profile_intervals_end_where_the_likelihood_has_fallen_by_its_quantile():
     table = ratings(160, 8, rater=1.5, slope=1.5, seed=1)
-    fit = clm("y ~ x + (1 + x | g)", table)
+    fit = clm("y ~ x + (1 + x | g)", table, quadrature=1)
     bounds = fit.confint("profile")
     top = np.array([*fit.parameters, *fit.random_sd["g"], fit.random_correlation["g"].iloc[0, 1]])
     likelihood, model, term = fit._likelihood, fit._model, fit._likelihood.terms[0]
@@ -126,23 +126,37 @@ def test_wald_intervals_of_a_deviation_are_on_its_logarithm(judges):
 
 def test_tests_of_variances_allow_for_the_boundary():
     terms = ["1", "(1 | RESP)", "(1 + PROD | RESP)"]
-    fits = [clm(f"SURENESS ~ PROD + {term}", SOUP) for term in terms]
+    fits = [clm(f"SURENESS ~ PROD + {term}", SOUP, quadrature=1) for term in terms]
     first, second = 2 * np.diff([fit.log_likelihood for fit in fits])
     expected = [stats.chi2.sf(first, 1) / 2, stats.chi2.sf(second, [1, 2]).mean()]
     np.testing.assert_allclose(anova(*fits)["p"].iloc[1:], expected, rtol=1e-6)
     np.testing.assert_allclose(fits[1].drop1().loc["(1 | RESP)", "p"], expected[0], rtol=1e-5)
     dropped = fits[2].drop1()
     np.testing.assert_allclose(dropped["p"].iloc[1], expected[1], rtol=1e-5)
-    without = clm("SURENESS ~ (1 + PROD | RESP)", SOUP).log_likelihood
+    without = clm("SURENESS ~ (1 + PROD | RESP)", SOUP, quadrature=1).log_likelihood
     assert_close(dropped.loc["PROD", "log_likelihood"], without)
     assert dropped.loc["PROD", "p"] == stats.chi2.sf(dropped.loc["PROD", "statistic"], 1)
 
 
-def test_fits_by_different_rules_or_with_other_groups_do_not_compare(judges):
-    with pytest.raises(ValueError, match="quadrature=5 and 1"):
-        anova(clm("rating ~ temp + (1 | judge)", WINE, quadrature=5), judges)
-    with pytest.warns(UserWarning, match=r"only the smaller fit has \(1 \| bottle\)"):
-        anova(clm("rating ~ temp + (1 | bottle)", WINE), judges)
+@pytest.mark.parametrize(
+    ("small", "large", "nests"),
+    [
+        ("(1 | h)", "x + (1 | g)", False),
+        ("(0 + x | g)", "x + (1 | g)", False),
+        ("(1 | g)", "x + f", False),
+        ("(1 | g)", "x + (1 | name)", True),
+        ("(x || g)", "(x | g)", True),
+        ("(1 | g/f)", "(f | g)", True),
+    ],
+)
+def test_only_random_terms_that_nest_are_compared(small, large, nests):
+    table = TABLE.assign(name=(9 - TABLE["g"]).astype(str))
+    fits = [clm(f"y ~ {terms}", table, quadrature=1) for terms in (small, large)]
+    if nests:
+        assert 0 <= anova(*fits)["p"].iloc[1] <= 1
+    else:
+        with pytest.raises(ValueError, match="is not a special case"):
+            anova(*fits)
 
 
 @pytest.mark.parametrize("random", ["known", "typical", "average"])

@@ -194,36 +194,63 @@ class NoisyRows:
     def likelihood(self, second: bool, threads: int, /) -> tuple[_Array, _Array, _Array]: ...
     def posterior(self, threads: int, /) -> tuple[_Array, _Array, _Array, _Array]: ...
 
-class Marginal:
+class IntervalFamily:
     def __init__(
         self,
         link: str,
+        sources: _Array,
+        below: _Array,
+        above: _Array,
+        weights: _Array,
+        source_rows: int,
+        cuts: int,
+        /,
+    ) -> None: ...
+    def evaluate(
+        self,
+        marginal: Marginal,
+        thresholds: _Array,
+        latent: _Array,
+        log_scale: _Array | None,
+        factor: _Array,
+        rule: tuple[Any, ...],
+        threads: int,
+        /,
+    ) -> tuple[float, _Array, tuple[Any, ...]]: ...
+    def curvature(
+        self,
+        marginal: Marginal,
+        thresholds: _Array,
+        latent: _Array,
+        log_scale: _Array | None,
+        threads: int,
+        /,
+    ) -> tuple[Any, ...]: ...
+
+class Marginal:
+    def __init__(
+        self,
         columns: _Array,
         heads: int,
         slopes: _Array,
-        sources: _Array,
-        labels: _Array,
-        weights: _Array,
-        source_rows: int,
-        classes: int,
+        partials: int,
+        one_run: bool,
         knee: float,
         /,
     ) -> None: ...
     def evaluate(
         self,
-        thresholds: _Array,
-        latent: _Array,
-        log_scale: _Array | None,
+        along: Any,
+        precisions: _Array | None,
         factor: _Array,
-        nodes: _Array,
-        weights: _Array,
-        rough: bool,
+        rule: tuple[Any, ...],
         threads: int,
         /,
-    ) -> tuple[float, float, bool, tuple[Any, ...]]: ...
-    def curvature(
-        self, thresholds: _Array, latent: _Array, log_scale: _Array | None, threads: int, /
-    ) -> tuple[Any, ...]: ...
+    ) -> tuple[float, _Array, _Array]: ...
+    def mode_error(self) -> float: ...
+    def is_floored(self) -> bool: ...
+    def has_converged(self) -> bool: ...
+    def row_terms(self) -> _Array: ...
     def covariances(self, left: _Array, right: _Array, threads: int, /) -> _Array: ...
     def is_concave(self) -> bool: ...
     def mode(self) -> _Array: ...

@@ -1,6 +1,7 @@
 """`clm` and `anova`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ _RULES = {
     "clusters": _CLUSTERS,
     "covariance": one_of(*KINDS),
     "missing": one_of("raise", "drop"),
-    "quadrature": integer(1),
+    "quadrature": one_of("auto") | integer(1),
     "family": one_of("multinomial", "dirichlet"),
     "n_resamples": integer(2),
 }
@@ -68,7 +69,7 @@ def clm(
     offset: str | None = None,
     covariance: str = "auto",
     missing: str = "raise",
-    quadrature: int = 1,
+    quadrature: int | str = "auto",
     family: str = "multinomial",
     n_resamples: int = 1000,
     random_state: Any = 0,
@@ -112,8 +113,9 @@ def clm(
         Otherwise it is "robust", the sandwich, or outside surveys "jackknife" if units are few.
     missing : {"raise", "drop"}, default="raise"
         What to do with rows that have gaps. `dropped` on the result lists them.
-    quadrature : int, default=1
-        Adaptive Gauss-Hermite points for one scalar random term. 1 is Laplace's approximation.
+    quadrature : int or "auto", default="auto"
+        Adaptive Gauss-Hermite points for each effect, if one grouping factor has one or two. "auto"
+        takes as many as accuracy needs. 1 is Laplace's approximation, which all other terms get.
     family : {"multinomial", "dirichlet"}, default="multinomial"
         "dirichlet" lets rows of counts or shares scatter about the model, with a fitted precision.
     n_resamples : int, default=1000
@@ -144,12 +146,11 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
     link, family, verbose = options["link"], options["family"], options["verbose"]
     with native.fitting(options["n_threads"]):
         sampling = read_sampling(call.population, call.used, roles_of(options))
-        observed = Cumulative(link), response.target, sampling.weights
-        likelihood: Any = Likelihood(*observed)
-        if call.random:
-            likelihood = mixed_likelihood(call.random, frame, *observed, options["quadrature"])
-        elif family == "dirichlet":
+        likelihood: Any = Likelihood(Cumulative(link), response.target, sampling.weights)
+        if family == "dirichlet":
             likelihood = dirichlet_likelihood(link, response, sampling.weights)
+        if call.random:
+            likelihood = mixed_likelihood(call.random, frame, likelihood, options["quadrature"])
         spread_is_modelled = response.one_vote_a_row or family == "dirichlet"
         prefers_model = bool(call.random) or (sampling.is_plain and spread_is_modelled)
         wanted = options["covariance"], options["n_resamples"], options["random_state"]
@@ -158,17 +159,19 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
         sample = Sample(frame, call.index, response, sampling, request)
         basis, names = threshold_basis(options["thresholds"], response.classes[response.fitted])
         design, model = learn_design(call.formulas, frame, basis, names, options["offset"])
-        extension = Extension()
+        extension: Any = Extension()
         if stored:
             fitted = restored_fit(sample, design, model, likelihood, stored)
             if call.random:
                 fitted, extension = restored_mixed(fitted, stored["extension"])
         elif call.random:
-            fitted, extension = fit_mixed(sample, design, model, likelihood, verbose)
+            is_auto = options["quadrature"] == "auto"
+            fitted, extension = fit_mixed(sample, design, model, likelihood, is_auto, verbose)
         else:
             fitted = fit_model(sample, design, model, likelihood, verbose)
         if family == "dirichlet":
-            extension = dirichlet_extension(fitted)
+            of_family = dirichlet_extension(fitted)
+            extension = replace(extension, of_family=of_family) if call.random else of_family
         if stored:
             convergence = Convergence(**stored["convergence"])
             return CumulativeLinkFit(call, convergence, fitted, extension, tuple(stored["notes"]))

@@ -126,7 +126,7 @@ def _wording(formula: str, options: dict[str, Any]) -> str:
 
 
 def _check_combination(random: bool, roles: Roles, options: dict[str, Any]) -> None:
-    covariance, family = options["covariance"], options["family"]
+    covariance = options["covariance"]
     designed = bool(roles.clusters) or roles.is_survey
     if covariance == "model" and designed:
         raise ValueError(
@@ -137,13 +137,8 @@ def _check_combination(random: bool, roles: Roles, options: dict[str, Any]) -> N
             "random effects have model-based errors only; leave out clusters, strata, "
             "survey_weights and covariance, or else the random terms"
         )
-    if random and family == "dirichlet":
-        raise ValueError(
-            "family='dirichlet' cannot go with random effects; for extra spread between rows, add "
-            "a column that numbers them and the term (1 | that column)"
-        )
-    if options["quadrature"] > 1 and not random:
-        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 1")
+    if options["quadrature"] not in ("auto", 1) and not random:
+        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 'auto'")
 
 
 def _usable_rows(

@@ -5,55 +5,103 @@ from typing import cast
 
 import numpy as np
 
-from ..._data.messages import warn
 from ..._mle.cuts import CutModel
-from ..._mle.mixed.likelihood import packed
+from ..._mle.mixed.refinement import (
+    has_little_information,
+    with_enough_nodes,
+    with_enough_probes,
+    with_quickest_block,
+)
 from ..._mle.mixed.start import link_spread
+from ..._mle.mixed.terms import has_small_groups
 from ..fitted import Fitted, Sample, fit_model
 from ..language.design import Design
-from .identification import check_against_fixed, slopes_between_levels
+from .identification import check_identified
 from .likelihood import FormulaMixed
 from .results import RandomEffects, random_effects
 
-# A knee this high smooths most ridges away. It is not the first choice, since it changes Laplace's
-# value for ordinary groups too.
+# Levelling off every precision below the prior's smooths the likelihood of groups with two modes.
+# It is not the first choice, since it changes Laplace's value for ordinary groups too.
 _PRIOR_PRECISION = 1.0
-# Effects this many times the link's own spread decide nearly every class by themselves.
+# Effects this many times the link's own spread can decide nearly every class by themselves.
 _OVERWHELMING = 10.0
+# Errors of quadrature, in the log likelihood or in standard errors.
+_WORTH_SAYING, _TOO_ROUGH = 0.01, 1.0
 # A diagonal entry of a factor, over the size of what follows it. See _pivoted.
 _SMALL_PIVOT = 0.1
 
 
 def fit_mixed(
-    sample: Sample, design: Design, model: CutModel, likelihood: FormulaMixed, verbose: bool
+    sample: Sample,
+    design: Design,
+    model: CutModel,
+    likelihood: FormulaMixed,
+    is_auto: bool,
+    verbose: bool,
 ) -> tuple[Fitted, RandomEffects]:
-    check_against_fixed(likelihood.terms, model)
-    fitted, notes = _pivoted(fit_model(sample, design, model, likelihood, verbose), verbose), []
-    if _has_two_modes(fitted):
+    """If `is_auto`, quadrature takes as many nodes as it needs."""
+    check_identified(likelihood, model)
+    likelihood = with_quickest_block(likelihood, model)
+    fitted = _pivoted(fit_model(sample, design, model, likelihood, verbose), verbose)
+    if has_two_modes := _has_two_modes(fitted):
         likelihood.release()
         likelihood = replace(likelihood, knee=_PRIOR_PRECISION)
         fitted = _pivoted(fit_model(sample, design, model, likelihood, verbose), verbose)
-        if likelihood.quadrature == 1:
-            remedy = (
-                "pass quadrature=25" if len(fitted.nuisance) == 1 else "compare with another link"
-            )
-            notes.append(
-                f"the {likelihood.link} gives some groups two modes, where Laplace's approximation "
-                f"is rough; {remedy}"
-            )
-    likelihood = cast(FormulaMixed, fitted.likelihood)
-    for term, factor in zip(likelihood.terms, likelihood.factors(fitted.nuisance), strict=True):
-        doubts = slopes_between_levels(term)
+    likelihood, error = cast(FormulaMixed, fitted.likelihood), np.inf
+    likelihood, optimum = with_enough_probes(likelihood, model, fitted.optimum, verbose)
+    if is_auto and likelihood.quadrature > 1:
+        likelihood, optimum, error = with_enough_nodes(likelihood, model, optimum, verbose)
+    fitted = replace(fitted, likelihood=likelihood, optimum=optimum)
+    remarks = _judged(fitted, error, has_two_modes)
+    return fitted, random_effects(likelihood, model, fitted.point, fitted.errors.matrix, remarks)
+
+
+def _judged(fitted: Fitted, error: float, has_two_modes: bool) -> list[str]:
+    """Remarks on the approximation. A variance that it cannot tell from infinity is refused.
+
+    `error` is quadrature's, or infinite where that is not known.
+    """
+    likelihood, remarks = cast(FormulaMixed, fitted.likelihood), []
+    terms, is_laplace = likelihood.terms, likelihood.quadrature == 1
+    small = has_little_information(likelihood, fitted.model, fitted.point)
+    for term, factor, is_small in zip(
+        terms, likelihood.factors(fitted.nuisance), small, strict=True
+    ):
         is_huge = np.linalg.norm(factor) > _OVERWHELMING * link_spread(likelihood.link)
-        if is_huge and sample.response.one_vote_a_row:
-            doubts.append(
-                f"{term.name} leaves almost nothing to chance within a level, so its variance may "
-                "have no finite estimate; simplify the model, or fit one row a level"
+        if is_huge and is_small and (error > _TOO_ROUGH or not fitted.optimum.converged):
+            raise ValueError(
+                f"{term.name} leaves almost nothing to chance within a level, so the data set no "
+                "bound on its variance; simplify the model, or fit one row a level"
             )
-        for doubt in doubts:
-            warn(doubt)
-        notes += doubts
-    return fitted, random_effects(likelihood, model, fitted.point, fitted.errors.matrix, notes)
+    can_have_nodes = has_small_groups(terms)
+    if is_laplace and any(small):
+        groups = dict.fromkeys(term.group for term, flag in zip(terms, small, strict=True) if flag)
+        remedy = (
+            "leave quadrature at 'auto'" if can_have_nodes else "no finer rule takes these terms"
+        )
+        remarks.append(
+            f"the groups of {' and '.join(groups)} are too small for Laplace's approximation, "
+            "which then tends to understate deviations, by up to a quarter at two rows a group; "
+            + remedy
+        )
+    if is_laplace and has_two_modes:
+        remedy = "leave quadrature at 'auto'" if can_have_nodes else "compare with another link"
+        remarks.append(
+            f"the {likelihood.link} gives some groups two modes, where Laplace's approximation is "
+            f"rough; {remedy}"
+        )
+    if _WORTH_SAYING < error < np.inf:
+        remarks.append(
+            f"the longest rule of quadrature leaves an error of up to {error:.1g}, in the log "
+            "likelihood or in standard errors"
+        )
+    if likelihood.probes:
+        estimates, loss = likelihood.search(fitted.model).examine(fitted.point).noise
+        remarks.append(
+            f"the block of crossed effects is iterative. Its own error is about {estimates:.1g} of "
+            f"a standard error in the estimates, and {loss:.1g} in the log likelihood"
+        )
+    return remarks
 
 
 def _pivoted(fitted: Fitted, verbose: bool) -> Fitted:
@@ -61,7 +109,7 @@ def _pivoted(fitted: Fitted, verbose: bool) -> Fitted:
 
     Turned to its principal axes, a term has its smallest deviations last.
     """
-    likelihood, size = cast(FormulaMixed, fitted.likelihood), fitted.model.size
+    likelihood = cast(FormulaMixed, fitted.likelihood)
     factors = likelihood.factors(fitted.nuisance)
     if not any(
         factor[at, at] < _SMALL_PIVOT * np.linalg.norm(factor[at:, at:])
@@ -69,11 +117,7 @@ def _pivoted(fitted: Fitted, verbose: bool) -> Fitted:
         for at in range(len(factor))
     ):
         return fitted
-    axes, deviations, _ = zip(*map(np.linalg.svd, factors), strict=True)
-    terms = tuple(term.turned(turn) for term, turn in zip(likelihood.terms, axes, strict=True))
-    likelihood.release()
-    likelihood = replace(likelihood, terms=terms)
-    start = np.append(fitted.point[:size], packed([*map(np.diag, deviations)]))
+    likelihood, start = likelihood.on_principal_axes(fitted.model, fitted.point)
     optimum = likelihood.maximise(fitted.model, start, verbose=verbose)
     return replace(fitted, likelihood=likelihood, optimum=optimum)
 
@@ -84,4 +128,4 @@ def _has_two_modes(fitted: Fitted) -> bool:
     if search.integral.is_concave():
         return False
     failed = not fitted.optimum.converged or bool(np.isnan(fitted.errors.matrix).any())
-    return failed or search.integral.evaluate(search.model, fitted.point, search.nodes).is_floored
+    return failed or search.integral.evaluate(search.model, fitted.point, search.rule).is_floored

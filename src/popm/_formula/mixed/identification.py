@@ -4,7 +4,8 @@ import numpy as np
 from scipy import linalg
 
 from ..._mle.cuts import CutModel, dense
-from ..._mle.mixed.integral import votes_of
+from ..._mle.mixed.likelihood import Mixed
+from ..._mle.mixed.rows import votes_of
 from ..._mle.mixed.terms import RandomTerm
 from ..._typing import Array
 
@@ -12,7 +13,20 @@ from ..._typing import Array
 _DEPENDENT = 1e-10
 
 
-def check_terms(terms: tuple[RandomTerm, ...], repeated: Array) -> None:
+def check_identified(likelihood: Mixed, model: CutModel) -> None:
+    terms, target, weights = likelihood.terms, likelihood.target, likelihood.weights
+    votes = likelihood.totals * (1.0 if weights is None else weights)
+    # Repeats of one label say nothing of a row's own effect but that it is large. A family with a
+    # precision has its own model of how a row scatters, against which such an effect shows.
+    is_repeated = (votes > 1 + 1e-9) | bool(likelihood.family.nuisance_names)
+    _check_covariances(terms, is_repeated & (target.ndim == 2))
+    _check_response(terms, target)
+    _check_against_fixed(terms, model)
+    for term in terms:
+        _check_slopes_vary(term)
+
+
+def _check_covariances(terms: tuple[RandomTerm, ...], repeated: Array) -> None:
     """Each entry of each term's covariance must show in how votes covary, in a way of its own.
 
     The rows' covariance is linear in those entries. Its derivatives are independent if their
@@ -21,22 +35,18 @@ def check_terms(terms: tuple[RandomTerm, ...], repeated: Array) -> None:
     """
     probe = np.random.default_rng(0).random(len(repeated)) - 0.5
     alone = np.where(repeated, 0.0, probe)
-    basis: list[Array] = []
+    basis, count = np.empty((sum(t.width * (t.width + 1) // 2 for t in terms), len(probe))), 0
     for at, term in enumerate(terms):
         if term.levels < 2:
             raise ValueError(
                 f"{term.name} has only one level, and a variance needs several; drop the term"
             )
-        columns = term.slopes.T
-        sums = [np.bincount(term.codes, z * probe)[term.codes] - z * alone for z in columns]
-        for j, k in zip(*np.tril_indices(term.width), strict=True):
-            product = columns[j] * sums[k] + columns[k] * sums[j]
+        for product in term.covariance_products(probe, alone):
             size = product @ product + probe @ probe
-            for earlier in basis:
-                product -= (earlier @ product) * earlier
+            product = product - (basis[:count] @ product) @ basis[:count]
             if product @ product <= _DEPENDENT * size:
                 raise ValueError(f"{term.name} cannot be identified: {_reason(term, terms[:at])}")
-            basis.append(product / np.linalg.norm(product))
+            basis[count], count = product / np.linalg.norm(product), count + 1
 
 
 def _reason(term: RandomTerm, earlier: tuple[RandomTerm, ...]) -> str:
@@ -49,7 +59,7 @@ def _reason(term: RandomTerm, earlier: tuple[RandomTerm, ...]) -> str:
     return f"{', or '.join(causes)}; drop {'it' if term.width == 1 else 'a slope'}"
 
 
-def check_response(terms: tuple[RandomTerm, ...], target: Array) -> None:
+def _check_response(terms: tuple[RandomTerm, ...], target: Array) -> None:
     """If each level keeps to one class, ever larger effects fit ever better."""
     rows, labels, _ = votes_of(target, None)
     for term in terms:
@@ -62,7 +72,7 @@ def check_response(terms: tuple[RandomTerm, ...], target: Array) -> None:
             )
 
 
-def check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
+def _check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
     """Fixed effects that can mimic a term's would take them over, and leave a variance of 0."""
     suspects = [term for term in terms if term.levels <= model.size]
     if not suspects:
@@ -83,16 +93,17 @@ def check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
             )
 
 
-def slopes_between_levels(term: RandomTerm) -> list[str]:
+def _check_slopes_vary(term: RandomTerm) -> None:
     """Beside an intercept, a slope that no level shows is identified by the model's shape alone."""
     if term.width == 1 or term.labels[0] != "1":
-        return []
+        return
     raw, last = term.slopes @ np.linalg.inv(term.to_raw), np.empty((term.levels, term.width))
     last[term.codes] = raw
     constant = ((raw - last[term.codes]) ** 2).mean(axis=0) <= _DEPENDENT * raw.var(axis=0)
-    return [
-        f"{name} is constant within each level of {term.group}, so its random slope only says how "
-        "the variance changes with it; drop the slope unless that is meant"
-        for name, flag in zip(term.effects[1:], constant[1:], strict=True)
-        if flag
-    ]
+    if constant[1:].any():
+        name = term.labels[1 + int(constant[1:].argmax())]
+        raise ValueError(
+            f"{name} is constant within each level of {term.group}, so no level shows a slope on "
+            f"it; drop it from {term.name}, or for a variance that changes with it write "
+            f"(1 | {term.group}) + (0 + {name} | {term.group})"
+        )

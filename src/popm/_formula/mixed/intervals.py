@@ -10,7 +10,8 @@ from scipy.special import ndtri
 
 from ..._mle.cuts import CutModel
 from ..._mle.likelihood import Likelihood
-from ..._mle.mixed.likelihood import Mixed, packed
+from ..._mle.mixed.likelihood import Mixed
+from ..._mle.mixed.terms import packed
 from ..._mle.profile import profile_bounds
 from ..._typing import Array
 
@@ -84,7 +85,7 @@ def profile(
     factors[part.term] = turned.factor_like(term.to_raw @ factors[part.term])
     terms = [turned if other is term else other for other in likelihood.terms]
     likelihood = replace(likelihood, terms=tuple(terms))
-    point = np.append(point[: model.size], packed(factors))
+    point = likelihood.with_factors(point, factors)
     first = int(likelihood.factors(model.size + np.arange(len(own)))[part.term][0, 0])
     corner = turned.to_raw[list(part.effects), : len(part.effects)]
     top = likelihood.evaluate(model, point)[0]

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from ..._families.family import Family
+from ..._mle.likelihood import Likelihood
 from ..._mle.mixed.likelihood import Mixed
-from ..._typing import Array
-from .identification import check_response, check_terms
+from ..._mle.mixed.refinement import FIRST_NODES
+from ..._mle.mixed.terms import has_small_groups
 from .syntax import Written
 from .terms import Reader, learn_random
 
@@ -24,24 +23,16 @@ class FormulaMixed(Mixed):
 
 
 def mixed_likelihood(
-    written: list[Written],
-    frame: pd.DataFrame,
-    family: Family,
-    target: Array,
-    weights: Array | None,
-    quadrature: int,
+    written: list[Written], frame: pd.DataFrame, plain: Likelihood, quadrature: int | str
 ) -> FormulaMixed:
     terms, readers = zip(*(t for term in written for t in learn_random(term, frame)), strict=True)
+    if isinstance(quadrature, str):
+        quadrature = FIRST_NODES if has_small_groups(terms) else 1
     if quadrature > _MOST_NODES:
         raise ValueError(f"quadrature must be at most {_MOST_NODES}, not {quadrature}")
-    if quadrature > 1 and sum(term.width for term in terms) > 1:
+    if quadrature > 1 and not has_small_groups(terms):
         raise ValueError(
-            f"quadrature={quadrature} needs one random term with one effect, such as (1 | rater), "
-            f"not {' + '.join(term.name for term in terms)}; pass quadrature=1 for Laplace's method"
+            f"quadrature={quadrature} needs one grouping factor with one or two effects, such as "
+            f"(1 + x | rater), not {' + '.join(term.name for term in terms)}; leave it at 'auto'"
         )
-    likelihood = FormulaMixed(family, target, weights, terms, quadrature, readers)
-    votes = likelihood.totals * (1.0 if weights is None else weights)
-    # Repeats of one label say nothing of a row's own effect but that it is large.
-    check_terms(terms, (votes > 1 + 1e-9) & np.full(len(target), target.ndim == 2))
-    check_response(terms, target)
-    return likelihood
+    return FormulaMixed(plain.family, plain.target, plain.weights, terms, quadrature, readers)

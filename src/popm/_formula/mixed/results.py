@@ -1,7 +1,8 @@
 """What random effects add to the result of `clm`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,9 @@ from ..._typing import Array, Table
 from ..results.extension import Extension, RandomPart
 from .intervals import Component, components, profile, wald_bounds
 from .likelihood import FormulaMixed
+
+# What the search settles about the likelihood.
+_SETTLED = ("quadrature", "probes", "knee")
 
 
 class Modes(NamedTuple):
@@ -35,14 +39,21 @@ class RandomEffects(Extension):
     modes: list[Modes]
     nested: dict[tuple[int, int], Array]
     remarks: list[str]
+    of_family: Extension = field(default_factory=Extension)
 
     has_random_effects = True
+    precision = property(attrgetter("of_family.precision"))
+    precision_se = property(attrgetter("of_family.precision_se"))
 
     @property
     def title(self) -> str:  # type: ignore[override]
-        count = self.likelihood.quadrature
-        method = f"quadrature on {count} points" if count > 1 else "Laplace's approximation"
-        return f"random effects by {method}"
+        likelihood, method = self.likelihood, "Laplace's approximation"
+        if likelihood.quadrature > 1:
+            counts = [str(likelihood.quadrature)] * sum(term.width for term in likelihood.terms)
+            method = f"quadrature on {' x '.join(counts)} points"
+        elif likelihood.probes:
+            method += ", with an iterative block"
+        return ", ".join(filter(None, [self.of_family.title, f"random effects by {method}"]))
 
     @property
     def groups(self) -> tuple[str, ...]:  # type: ignore[override]
@@ -56,7 +67,7 @@ class RandomEffects(Extension):
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
-        notes = list(self.remarks)
+        notes = [*self.of_family.notes, *self.remarks]
         for term, factor in zip(self.likelihood.terms, self._factors, strict=True):
             if not factor.any():
                 notes.append(f"{term.name} is on the boundary: its variance is estimated as 0")
@@ -130,7 +141,7 @@ class RandomEffects(Extension):
     def stored(self) -> dict[str, Any]:
         likelihood = self.likelihood
         return {
-            "integration": {"quadrature": likelihood.quadrature, "knee": likelihood.knee},
+            "integration": {name: getattr(likelihood, name) for name in _SETTLED},
             "axes": [term.to_raw for term in likelihood.terms],
             "modes": [modes._asdict() for modes in self.modes],
             "nested": self.nested,
@@ -144,7 +155,7 @@ class RandomEffects(Extension):
         levels = {term.group: term.levels for term in self.likelihood.terms}
         counts = ", ".join(f"{count:,} of {group}" for group, count in levels.items())
         table = pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se"])
-        return [(f"Random effects (levels: {counts})", table)]
+        return [(f"Random effects (levels: {counts})", table), *self.of_family.blocks(fit)]
 
     def intervals(self, fit: Any, method: str, level: float) -> Table:
         bounds: dict[Component, Any] = {}
@@ -157,7 +168,8 @@ class RandomEffects(Extension):
             else:
                 bounds[part] = profile(part, self.likelihood, self.model, self.point, error, level)
         names = [part.name(self.likelihood) for part in bounds]
-        return pd.DataFrame(np.array([*bounds.values()]), names, ["lower", "upper"])
+        table = pd.DataFrame(np.array([*bounds.values()]), names, ["lower", "upper"])
+        return pd.concat([table, self.of_family.intervals(fit, method, level)])
 
     def random_part(self, frame: Table | None, own: Array, random: str) -> RandomPart | None:
         """Effects of crossed terms count as independent, given the data and the parameters."""

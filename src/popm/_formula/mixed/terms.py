@@ -16,6 +16,8 @@ from .syntax import Written
 # A column that the others leave less than this part of is a combination of them.
 _DEPENDENT = 1e-9
 _EXACT_INTEGERS = 2**53
+# Time grows with the fourth power of a term's effects. This many have 465 covariances.
+_MOST_EFFECTS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +60,13 @@ def learn_random(written: Written, frame: pd.DataFrame) -> list[tuple[RandomTerm
         term = RandomTerm(group, (INTERCEPT,), ("1",), codes, len(levels), ones, np.eye(1))
         return [(term, Reader(levels, None, [0]))]
     effects, matrix = learn_terms(written.effects, frame, intercept=True)
+    if matrix.shape[1] > _MOST_EFFECTS:
+        widest = max(effects.labels, key=effects.labels.count)
+        raise ValueError(
+            f"the random slopes on {widest} give each level of {group} {matrix.shape[1]:,} "
+            f"effects, and at most {_MOST_EFFECTS} can be fitted; for a factor, give its levels "
+            f"one variance with (1 | {group}) + (1 | {group}:that factor)"
+        )
     slopes, triangle = np.linalg.qr(raw := dense(matrix))
     lost = abs(triangle.diagonal()) <= _DEPENDENT * np.linalg.norm(raw, axis=0)[: len(triangle)]
     names, labels = tuple(effects.names), tuple(effects.labels)

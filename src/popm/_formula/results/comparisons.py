@@ -1,6 +1,7 @@
 """Tables of tests, with a row for each term or model."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from ..._data.messages import listing
 from ..._mle.comparisons import ratio
 from ..._mle.comparisons.nesting import is_nested
 from ..._mle.comparisons.ratio import Test
+from ..._mle.mixed.comparing import have_nested_terms, on_common_ground
 from ..fitted import Fitted
 from ..language.columns import label
 
@@ -49,6 +51,7 @@ def drop_terms(fitted: Fitted) -> pd.DataFrame:
             name = label(term) if part == "location" else f"{part}: {label(term)}"
             rows[name] = smaller, compare(smaller, fitted, fitted)
     for name, smaller in fitted.reductions().items():
+        smaller = on_common_ground([smaller, fitted])[0]
         rows[name] = smaller, compare(smaller, fitted, fitted)
     return table(rows, fitted, "term")
 
@@ -72,21 +75,22 @@ def sequence(fits: list[Fitted], names: list[str]) -> pd.DataFrame:
     """Each model against the next smaller one."""
     order = sorted(range(len(fits)), key=lambda at: len(fits[at].point))
     fits, names = [fits[at] for at in order], [names[at] for at in order]
-    for at, fit in enumerate(fits):
-        if constant := fits[-1].likelihood.nest(fit.likelihood):
-            fits[at] = replace(fit, optimum=fit.optimum._replace(loss=fit.optimum.loss + constant))
-    rows = {names[0]: (fits[0], Test(0, np.nan, np.nan))}
-    for at in range(1, len(fits)):
-        small, large = fits[at - 1], fits[at]
+    for at, (small, large) in enumerate(pairwise(fits)):
         _require_same_rows(small, large)
         if not _is_nested(small, large):
             raise ValueError(
-                f"{names[at - 1]!r} is not a special case of {names[at]!r}, so no test compares "
+                f"{names[at]!r} is not a special case of {names[at + 1]!r}, so no test compares "
                 "them; compare their aic"
             )
+    reference, fits = fits[-1], on_common_ground(fits)
+    for at, fit in enumerate(fits):
+        if constant := reference.likelihood.nest(fit.likelihood):
+            fits[at] = replace(fit, optimum=fit.optimum._replace(loss=fit.optimum.loss + constant))
+    rows = {names[0]: (fits[0], Test(0, np.nan, np.nan))}
+    for at, (small, large) in enumerate(pairwise(fits), start=1):
         name = names[at] if names[at] not in rows else f"{names[at]} ({at + 1})"
-        rows[name] = large, compare(small, large, fits[-1])
-    frame = table(rows, fits[-1], "model")
+        rows[name] = large, compare(small, large, reference)
+    frame = table(rows, reference, "model")
     frame.insert(0, "parameters", [len(fit.point) for fit in fits])
     return frame
 
@@ -109,5 +113,4 @@ def _is_nested(small: Fitted, large: Fitted) -> bool:
     large.likelihood.nest(small.likelihood)
     if small.likelihood.link != large.likelihood.link or len(small.nuisance) > len(large.nuisance):
         return False
-    has_random = [len(fit.nuisance) > len(fit.family_nuisance) for fit in (small, large)]
-    return has_random[0] <= has_random[1] and is_nested(small.model, large.model)
+    return have_nested_terms(small, large) and is_nested(small.model, large.model)

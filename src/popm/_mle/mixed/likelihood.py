@@ -2,22 +2,26 @@
 
 import threading
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from scipy.special import chdtrc
 
-from ..._data.messages import warn
 from ..._typing import Array
 from ..cuts import CutModel
 from ..information import DenseInformation
 from ..likelihood import Likelihood
 from ..solver import Optimum
-from .integral import Integral, votes_of
+from .approximation import Approximation
+from .integral import Integral
 from .search import Search
 from .start import first_guess
-from .terms import RandomTerm
+from .terms import RandomTerm, packed
+
+_MOST_TURNS, _STEPS_A_TURN = 20, 15
+# A deviation of 0 has no slope by which to leave it.
+_LEAST_DEVIATION = 1e-3
 
 
 class _Workspace(threading.local):
@@ -33,55 +37,71 @@ class _Workspace(threading.local):
 
 @dataclass(frozen=True, eq=False)
 class Mixed(Likelihood):
-    """The own parameters are the lower triangles of the terms' factors, row by row.
+    """After the family's nuisance parameters come the lower triangles of the terms' factors.
 
     They are unbounded: a variance of 0 and a correlation of 1 are zeros on a factor's diagonal.
 
-    An effect's precision given the data is at least the prior's 1, except under the cauchit. Below
-    `knee` it is levelled off, or Laplace's value would have a pole where a mode vanishes.
+    For `quadrature` and `probes`, see `Approximation`. An effect's precision given the data is at
+    least the prior's 1, unless rows can have negative curvature, as under the cauchit. Below `knee`
+    it is levelled off, or Laplace's value would have a pole where a mode vanishes.
     """
 
     terms: tuple[RandomTerm, ...]
     quadrature: int
+    probes: int = field(default=0, kw_only=True)
     knee: float = field(default=0.1, kw_only=True)
     _kept: _Workspace = field(default_factory=_Workspace, init=False, repr=False)
 
     @property
     def nuisance_names(self) -> tuple[str, ...]:
-        return tuple(
+        return self.family.nuisance_names + tuple(
             f"sd{term.name}" if term.labels == ("1",) else f"factor{term.name}[{i}, {j}]"
             for term in self.terms
             for i, j in zip(*np.tril_indices(term.width), strict=True)
         )
 
-    def factors(self, own: Array) -> list[Array]:
-        factors, first = [], 0
+    def factors(self, nuisance: Array) -> list[Array]:
+        factors, first = [], len(self.family.nuisance_names)
         for term in self.terms:
             places = np.tril_indices(term.width)
-            factors.append(np.zeros((term.width, term.width), dtype=own.dtype))
-            factors[-1][places] = own[first : first + len(places[0])]
+            factors.append(np.zeros((term.width, term.width), dtype=nuisance.dtype))
+            factors[-1][places] = nuisance[first : first + len(places[0])]
             first += len(places[0])
         return factors
+
+    def with_factors(self, values: Array, factors: list[Array]) -> Array:
+        """A point or its nuisance parameters, with other factors in place of this one's."""
+        count = len(self.nuisance_names) - len(self.family.nuisance_names)
+        return np.append(values[:-count], packed(factors) if factors else [])
 
     def search(self, model: CutModel) -> Search:
         kept = self._kept
         if kept.integral is None:
-            classes = len(model.basis) + 1
-            kept.integral = Integral(
-                self.link, self.target, self.weights, classes, self.terms, self.knee
-            )
+            kept.integral = Integral(self, len(model.basis), self.terms, self.knee)
         if kept.search is None or kept.model is not model:
             places = self.factors(model.size + np.arange(len(self.nuisance_names)))
             ordered = _reordered(model, kept.integral.rows)
-            kept.model, kept.search = model, Search(kept.integral, ordered, self.quadrature, places)
+            rule = Approximation(self.quadrature, self.probes if kept.integral.is_crossed else 0)
+            search = Search(kept.integral, ordered, rule, places, self.keeps_order(model))
+            kept.model, kept.search = model, search
         return kept.search
+
+    def using(self, *, quadrature: int = 1, probes: int = 0) -> Self:
+        """The same likelihood by another approximation. It takes over this one's workspace."""
+        other, kept = replace(self, quadrature=quadrature, probes=probes), self._kept
+        if kept.search is not None:
+            search = replace(kept.search, rule=Approximation(quadrature, probes), examined=None)
+            vars(other._kept).update(integral=kept.integral, model=kept.model, search=search)
+        self.release()
+        return other
 
     def release(self) -> None:
         """Free the factor, which may be large. It is made again if it is needed."""
         self._kept.integral = self._kept.model = self._kept.search = None
 
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
-        return self.search(model).evaluate(point, self.quadrature)
+        search = self.search(model)
+        return search.evaluate(point, search.rule)
 
     def hessian(self, model: CutModel, point: Array) -> Array:
         return self.search(model).examine(point).information
@@ -90,46 +110,60 @@ class Mixed(Likelihood):
         return DenseInformation(self.curvature(model, point))
 
     def curvature(self, model: CutModel, point: Array) -> Array:
-        return self.search(model).curvature(point, self.quadrature)
+        search = self.search(model)
+        return search.curvature(point, search.rule)
 
     def start(self, model: CutModel, fixed: Array) -> Array:
-        self.search(model)  # a problem that is too large is refused before anything else is done
-        votes = votes_of(self.target, self.weights)
-        return first_guess(self.link, votes, self.terms, model, fixed)
+        search = self.search(model)
+        plain = super().start(model, fixed) if self.family.nuisance_names else fixed
+        return first_guess(self.link, search.integral, search.model, plain)
 
-    def maximise(
-        self, model: CutModel, point: Array, held: Array | None = None, verbose: bool = False
-    ) -> Optimum:
-        return self.search(model).maximise(point, held, verbose)
+    def climb(self, model: CutModel, point: Array, held: Array, verbose: bool) -> Optimum:
+        """A wide term is mostly singular at the maximum, which is slow to reach on other axes than
+        its principal ones. So it is turned to them every few steps."""
+        places = packed(self.factors(np.arange(model.size, len(point))))
+        if held[places].any() or not any(term.is_wide for term in self.terms):
+            return self.search(model).maximise(point, held, verbose)
+        turned, iterations = self, 0
+        for _ in range(_MOST_TURNS):
+            turned, point = turned.on_principal_axes(model, point)
+            found = turned.search(model).advance(point, held, _STEPS_A_TURN, verbose)
+            point, iterations = found.point, iterations + found.iterations
+            if found.converged:
+                break
+        each = zip(self.terms, turned.terms, turned.factors(point[model.size :]), strict=True)
+        factors = [term.factor_like(other.to_raw @ factor) for term, other, factor in each]
+        return found._replace(point=self.with_factors(point, factors), iterations=iterations)
+
+    def on_principal_axes(self, model: CutModel, point: Array) -> tuple[Self, Array]:
+        """With diagonal factors, whose smallest entries come last, and are kept off 0."""
+        axes, deviations, _ = zip(
+            *map(np.linalg.svd, self.factors(point[model.size :])), strict=True
+        )
+        terms = tuple(term.turned(turn) for term, turn in zip(self.terms, axes, strict=True))
+        factors = [np.diag(each.clip(_LEAST_DEVIATION)) for each in deviations]
+        self.release()
+        return replace(self, terms=terms), self.with_factors(point, factors)
 
     def pinned(self, point: Array) -> Array:
-        own = point[len(point) - len(self.nuisance_names) :]
-        return packed([(factor == 0) & (factor.diagonal() == 0) for factor in self.factors(own)])
+        nuisance = point[len(point) - len(self.nuisance_names) :]
+        zeros = [(factor == 0) & (factor.diagonal() == 0) for factor in self.factors(nuisance)]
+        of_family = self.family.pinned(nuisance[: len(self.family.nuisance_names)])
+        return np.append(of_family, packed(zeros))
 
     def p_value(self, statistic: float, df: int, smaller: Likelihood) -> float:
         """A variance of 0 is on the boundary, so half of the time it takes no degree of freedom.
 
         That is exact for one added effect (Stram and Lee), and an upper bound for more.
         """
-        terms: tuple[RandomTerm, ...] = ()
-        if isinstance(smaller, Mixed):
-            terms = smaller.terms
-            if smaller.quadrature != self.quadrature:
-                raise ValueError(
-                    f"the fits have quadrature={smaller.quadrature} and {self.quadrature}, so "
-                    "their likelihoods do not compare; refit them with the same number"
-                )
-        groups = [sorted(term.group.split(":")) for term in self.terms]
-        if strange := [term.name for term in terms if sorted(term.group.split(":")) not in groups]:
-            warn(f"only the smaller fit has {strange[0]}; unless they nest, compare them by AIC")
-        plain = super().p_value(statistic, df, smaller)
+        terms = smaller.terms if isinstance(smaller, Mixed) else ()
         if statistic <= 0 or sum(t.width for t in self.terms) <= sum(t.width for t in terms):
-            return plain
-        return (plain + (float(chdtrc(df - 1, statistic)) if df > 1 else 0.0)) / 2
+            return super().p_value(statistic, df, smaller)
+        return float(chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0.0)) / 2
 
-    def reductions(self, own: Array) -> dict[str, tuple[Likelihood, Array]]:
+    def reductions(self, nuisance: Array) -> dict[str, tuple[Likelihood, Array]]:
         """Each term without one of its slopes, or without itself if it has nothing else."""
-        factors, found = self.factors(own), {}
+        factors, found = self.factors(nuisance), super().reductions(nuisance)
         for at, term in enumerate(self.terms):
             for label in _removable(term.labels):
                 terms, starts = list(self.terms), list(factors)
@@ -143,12 +177,8 @@ class Mixed(Likelihood):
                 if terms:
                     smaller = replace(self, terms=tuple(terms))
                 name = f"{label} in {term.name}" if len(kept) else term.name
-                found[name] = smaller, packed(starts) if terms else np.zeros(0)
+                found[name] = smaller, self.with_factors(nuisance, starts)
         return found
-
-
-def packed(factors: list[Array]) -> Array:
-    return np.concatenate([factor[np.tril_indices(len(factor))] for factor in factors])
 
 
 def _reordered(model: CutModel, rows: Array) -> CutModel:

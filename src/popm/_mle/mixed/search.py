@@ -1,27 +1,29 @@
 """The maximum of a mixed model's likelihood."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from ..._solvers.lbfgs import minimize
 from ..._typing import Array
 from ..cuts import CutModel
-from ..information import Whitening, whitening
-from ..solver import Optimum
-from .information import Examined, examine
-from .integral import ROUGH, Integral
+from ..information import DenseInformation, whitening
+from ..solver import Optimum, climb
+from .approximation import Approximation
+from .information import Examined, examine, factor_curvature
+from .integral import Integral
+from .terms import packed
 
-# Distances to the optimum, in standard errors: of the fit, and of the rough search for its start.
-_TOLERANCE, _ROUGH_TOLERANCE = 1e-5, 0.1
 # An ordinary fit takes about ten, and one whose variance runs off about a hundred.
-_MOST_ITERATIONS = 150
+_MOST_ITERATIONS, _MOST_ROUGH = 150, 30
 # A difference over this part of a factor's entry is right to about 1%, enough to precondition.
 _COARSE_STEP = 2e-3
-# An entry of a factor below this is tried at 0, and stays if it loses no more than rounding.
-_NEAR_ZERO, _NO_LOSS = 1e-2, 1e-9
+# An entry of a factor below this is tried at 0, and stays if it loses no more than noise.
+_NEAR_ZERO = 1e-2
 # A deviation that starts at 0 would stay there, so it starts here.
 _OFF_ZERO = 0.1
 # A deviation within this many errors of 0 may have two maxima: one at 0, and one above. The search
@@ -35,6 +37,8 @@ _STEP_HEIGHT = 1.0
 _SHAKES = (1.05, 0.95, 1.15, 0.85)
 # All the smaller models of four weak terms. Beyond that their number would double with each term.
 _MOST_SMALLER = 15
+
+_Loss = Callable[[Array], tuple[float, Array]]
 
 
 class _Peak(NamedTuple):
@@ -50,25 +54,37 @@ class _Peak(NamedTuple):
 
 @dataclass(eq=False)
 class Search:
-    """`places` is like the terms' factors, and gives each entry's position in a point."""
+    """`places` is like the terms' factors, and gives each entry's position in a point.
+
+    If `is_ordered`, the model's thresholds must not cross on any row.
+    """
 
     integral: Integral
     model: CutModel
-    nodes: int
+    rule: Approximation
     places: list[Array]
+    is_ordered: bool
     guide: Array | None = None  # the last curvature, which sets the size of steps
     examined: Examined | None = None
 
-    def evaluate(self, point: Array, nodes: int) -> tuple[float, Array]:
-        return self.integral.evaluate(self.model, point, nodes)[:2]
+    def evaluate(self, point: Array, rule: Approximation) -> tuple[float, Array]:
+        return self.integral.evaluate(self.model, point, rule)[:2]
 
-    def maximise(self, start: Array, held: Array | None, verbose: bool) -> Optimum:
-        free = np.ones(len(start), dtype=bool) if held is None else ~held
+    def maximise(self, start: Array, held: Array, verbose: bool) -> Optimum:
+        free = ~held
         start = start.copy()
         diagonal = np.concatenate([places.diagonal() for places in self.places])
         start[diagonal[(start[diagonal] == 0) & free[diagonal]]] = _OFF_ZERO
-        best = self._highest(start, free, verbose, set() if held is None else None)
-        optimum, self.integral.mode, self.guide = self._with_plain_signs(best)
+        best = self._highest(start, free, verbose, None if held.any() else set())
+        return self._finished(best, free)
+
+    def advance(self, start: Array, held: Array, steps: int, verbose: bool) -> Optimum:
+        """Some steps towards the nearest maximum."""
+        found = self._climb_by(self.rule, self.rule, start, ~held, verbose, steps)
+        return self._finished(found, ~held)
+
+    def _finished(self, peak: _Peak, free: Array) -> Optimum:
+        optimum, self.integral.mode, self.guide = self._with_plain_signs(peak)
         return self._on_boundary(optimum, free)
 
     def _highest(self, start: Array, free: Array, verbose: bool, seen: set[bytes] | None) -> _Peak:
@@ -101,29 +117,40 @@ class Search:
         return best
 
     def _climb(self, start: Array, free: Array, verbose: bool) -> _Peak:
-        def report(iteration: int, loss: float, error: float) -> None:
-            print(f"iteration {iteration}: log likelihood {-loss:.6f}, {error:.1e} errors to go")
+        """The first round makes do with the curvature of a cheaper likelihood."""
+        cheap, iterations = self.integral.cheaper(self.rule), 0
+        first = cheap if cheap.is_rough else self.rule._replace(nodes=1)
+        if cheap.is_rough and not self.rule.probes:
+            rough = self._climb_by(cheap, cheap, start, free, False, _MOST_ROUGH).optimum
+            start, iterations = rough.point, rough.iterations
+        peak = self._climb_by(self.rule, first, start, free, verbose, _MOST_ITERATIONS)
+        found = peak.optimum._replace(iterations=peak.optimum.iterations + iterations)
+        return peak._replace(optimum=found)
 
-        problem = _Problem(self, start, free, self.nodes)
-        point, iterations = start[free], 0
-        with np.errstate(over="ignore", invalid="ignore"):
-            if self.integral.cheaper(self.nodes) == ROUGH:
-                problem.nodes = ROUGH
-                found = minimize(problem, point, tolerance=_ROUGH_TOLERANCE, max_iter=30)
-                point, iterations = found.point, found.iterations
-                problem.nodes, problem.first_nodes = self.nodes, ROUGH
-            found = minimize(
-                problem,
-                point,
-                tolerance=_TOLERANCE,
-                max_iter=_MOST_ITERATIONS,
-                report=report if verbose else None,
-            )
-        iterations += found.iterations
-        whole = problem.whole(found.point)
-        optimum = Optimum(whole, found.value, found.converged, iterations, found.error)
+    def _climb_by(
+        self,
+        rule: Approximation,
+        first: Approximation,
+        start: Array,
+        free: Array,
+        verbose: bool,
+        most: int,
+    ) -> _Peak:
+        rules = chain([first], repeat(rule))
+        evaluate = partial(self.evaluate, rule=rule)
+        found = climb(
+            _smoothed(evaluate, rule.tolerances.loss) if rule.probes else evaluate,
+            lambda point: DenseInformation(self.curvature(point, next(rules))),
+            start,
+            ~free,
+            ordered=self.model if self.is_ordered else None,
+            tolerance=rule.tolerances.optimum,
+            max_iter=most,
+            verbose=verbose,
+            has_state=True,
+        )
         assert self.guide is not None
-        return _Peak(optimum, self.integral.mode, self.guide)
+        return _Peak(found, self.integral.mode, self.guide)
 
     def _other_starts(
         self, peak: _Peak, start: Array, free: Array
@@ -163,54 +190,58 @@ class Search:
                 if free[entries].all() and abs(found.point[entries]).max() < _NEAR_ZERO:
                     point = found.point.copy()
                     point[entries] = 0.0
-                    loss = self.integral.settled(self.model, point, self.nodes).loss
-                    if loss <= found.loss + _NO_LOSS + 1e-14 * abs(loss):
+                    loss = self.integral.settled(self.model, point, self.rule).loss
+                    if loss <= found.loss + self.rule.tolerances.loss + 1e-14 * abs(loss):
                         found = found._replace(point=point, loss=loss)
         return found
 
-    def curvature(self, point: Array, nodes: int) -> Array:
-        """A cheap Hessian: Gauss and Newton's among the model's parameters, else differences."""
-        size, matrix = self.model.size, np.zeros((len(point), len(point)))
-        gradient = self.evaluate(point, nodes)[1]
-        matrix[:size, :size] = self.integral.fixed_curvature(self.model)
-        for at in range(size, len(point)):
+    def curvature(self, point: Array, rule: Approximation) -> Array:
+        """A cheap Hessian: the core's own as far as it goes, and else coarse differences."""
+        matrix, gradient = np.zeros((len(point), len(point))), self.evaluate(point, rule)[1]
+        known = len(fixed := self.integral.fixed_curvature(self.model))
+        matrix[:known, :known] = fixed
+        sizes = _OFF_ZERO + abs(point)
+        if not known:
+            sizes[: self.model.size] = _OFF_ZERO / np.sqrt(self.model.mean_squares())
+        rest = np.arange(known, len(point))
+        for term, places in zip(self.integral.terms, self.places, strict=True):
+            if term.is_wide:
+                own, rows = packed([places]), self.integral.row_slopes(self.model, point)
+                matrix[np.ix_(own, own)] = factor_curvature(term, np.tril(point[places]), *rows)
+                rest = np.setdiff1d(rest, own)
+        for at in rest:
             moved = point.copy()
-            moved[at] += (step := _COARSE_STEP * (_OFF_ZERO + abs(point[at])))
-            matrix[at] = matrix[:, at] = (self.evaluate(moved, nodes)[1] - gradient) / step
+            moved[at] += (step := _COARSE_STEP * sizes[at])
+            matrix[at] = matrix[:, at] = (self.evaluate(moved, rule)[1] - gradient) / step
         self.guide = matrix
         return matrix
 
+    def axes(self, point: Array) -> Array:
+        """Columns of an upper triangular matrix, each a move of about one standard error."""
+        guide = (self.curvature(point, self.rule) if self.guide is None else self.guide).copy()
+        own = np.arange(self.model.size, len(point))
+        guide[own, own] = abs(guide[own, own]) + 1.0  # a flat profile must not make a step long
+        frame = whitening(guide)
+        return solve_triangular(frame.factor.T * frame.size, np.eye(len(point)))
+
     def examine(self, point: Array) -> Examined:
         if self.examined is None or not np.array_equal(self.examined.point, point):
-            guide = self.curvature(point, self.nodes) if self.guide is None else self.guide
-            self.examined = examine(self.integral, self.model, point.copy(), self.nodes, guide)
+            axes = self.axes(point)
+            self.examined = examine(self.integral, self.model, point.copy(), self.rule, axes)
         return self.examined
 
 
-@dataclass
-class _Problem:
-    search: Search
-    origin: Array
-    free: Array
-    nodes: int
-    first_nodes: int = 1
-    may_flatten: bool = False
+def _smoothed(evaluate: _Loss, noise: float) -> _Loss:
+    """Where a change of the loss is within its noise, the gradients tell it better."""
+    last: tuple[Array, float, Array] | None = None
 
-    def whole(self, point: Array) -> Array:
-        whole = self.origin.copy()
-        whole[self.free] = point
-        return whole
+    def smooth(point: Array) -> tuple[float, Array]:
+        nonlocal last
+        loss, gradient = evaluate(point)
+        if last is not None:
+            guess = last[1] + (point - last[0]) @ (gradient + last[2]) / 2
+            loss = guess if abs(guess - loss) < noise else loss
+        last = point, loss, gradient
+        return loss, gradient
 
-    def evaluate(self, point: Array) -> tuple[float, Array]:
-        loss, gradient = self.search.evaluate(self.whole(point), self.nodes)
-        return loss, gradient[self.free]
-
-    def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Whitening]:
-        """The first round makes do with the curvature of a cheaper likelihood.
-
-        Under the cauchit a group may since have moved to another mode. Handing back a copy of the
-        point makes the solver evaluate it anew.
-        """
-        nodes, self.first_nodes = min(self.nodes, self.first_nodes), self.nodes
-        matrix = self.search.curvature(self.whole(point), nodes)
-        return point.copy(), whitening(matrix[np.ix_(self.free, self.free)])
+    return smooth

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from ..._families.cuts import log_mass
 from ..._families.links import quantile
 from ..._typing import Array
 from ..cuts import CutModel
-from .integral import Votes
-from .terms import RandomTerm
+from .approximation import Approximation
+from .integral import Integral
 
 # A deviation of 0 is a stationary point, which the solver would never leave. So a guess is at
 # least where a typical level's data have this much of the prior's precision.
@@ -23,17 +22,13 @@ def link_spread(link: str) -> float:
     return float(quartiles[1] - quartiles[0]) / _NORMAL_QUARTILES
 
 
-def first_guess(
-    link: str, votes: Votes, terms: tuple[RandomTerm, ...], model: CutModel, fixed: Array
-) -> Array:
-    at = model.predictors(fixed)
-    sources, labels, weights = votes
-    precision = 1.0 if at.log_scale is None else np.exp(-at.log_scale[sources])
-    edges = np.pad(at.thresholds, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    places = labels + sources * edges.shape[1] if len(edges) > 1 else labels
-    lower, upper = ((edges.take(places + end) - at.latent[sources]) * precision for end in (0, 1))
-    _, slope, _, bend, *_ = log_mass(link, lower, upper, order=2)
-    scores, curvatures = slope * weights * precision, np.maximum(-bend, 0) * weights * precision**2
+def first_guess(link: str, integral: Integral, model: CutModel, plain: Array) -> Array:
+    """`plain` holds the model's and the family's parameters. The model is in the core's order."""
+    terms = integral.terms
+    zeros = np.zeros(sum(term.width * (term.width + 1) // 2 for term in terms))
+    integral.evaluate(model, np.append(plain, zeros), Approximation().rough())
+    sources, scores, curvatures = integral.row_slopes(model, plain)
+    curvatures = np.maximum(curvatures, 0)
     spread, factors = link_spread(link), []
     for term in terms:
         codes, variances = term.codes[sources], []
@@ -43,7 +38,7 @@ def first_guess(
         factors.append(np.diag(np.minimum(np.sqrt(variances), _LARGEST_GUESS * spread)))
     # Effects that are left out flatten the link, and so shrink the other parameters.
     growth = np.sqrt(1 + sum((factor**2).sum() for factor in factors) / spread**2)
-    point = np.concatenate([fixed, *(f[np.tril_indices(len(f))] * growth for f in factors)])
+    point = np.concatenate([plain, *(f[np.tril_indices(len(f))] * growth for f in factors)])
     point[: model.slices.location.stop] *= growth
     return point
 

@@ -5,8 +5,9 @@ and `factor` is lower triangular. Its slopes are orthonormal, so that a factor's
 in size whatever the columns' units and origins.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -37,6 +38,11 @@ class RandomTerm:
         return len(self.effects)
 
     @property
+    def is_wide(self) -> bool:
+        """Whether it has too many entries to take an evaluation, or a search, for each."""
+        return self.width > 3
+
+    @property
     def name(self) -> str:
         labels = list(dict.fromkeys(self.labels))
         return f"({' + '.join(labels if labels[0] == '1' else ['0', *labels])} | {self.group})"
@@ -65,8 +71,18 @@ class RandomTerm:
 
     def factor_like(self, raw: Array) -> Array:
         """The factor that gives the user's effects the covariance ``raw @ raw.T``."""
-        factor = np.linalg.qr(np.linalg.solve(self.to_raw, raw).T).R.T
-        return factor * np.where(factor.diagonal() < 0, -1.0, 1.0) + 0.0
+        return triangular(np.linalg.solve(self.to_raw, raw))
+
+    def covariance_products(self, probe: Array, alone: Any = 0.0) -> Iterator[Array]:
+        """The rows' covariance is linear in the entries of ``factor @ factor.T``.
+
+        For each in its lower triangle, this gives that derivative times `probe`, less the
+        derivative's diagonal times `alone`.
+        """
+        columns = self.slopes.T
+        sums = [np.bincount(self.codes, z * probe)[self.codes] - z * alone for z in columns]
+        for j, k in zip(*np.tril_indices(self.width), strict=True):
+            yield columns[j] * sums[k] + (columns[k] * sums[j] if j != k else 0.0)
 
 
 def parents(fine: RandomTerm, coarse: RandomTerm) -> Array | None:
@@ -78,6 +94,24 @@ def parents(fine: RandomTerm, coarse: RandomTerm) -> Array | None:
     found = np.empty(fine.levels, dtype=coarse.codes.dtype)
     found[fine.codes] = coarse.codes
     return found if np.array_equal(found[fine.codes], coarse.codes) else None
+
+
+def has_small_groups(terms: tuple[RandomTerm, ...]) -> bool:
+    """Whether there is one grouping factor with one or two effects, as quadrature needs."""
+    first, last = terms[0], terms[-1]
+    is_narrow = sum(term.width for term in terms) <= 2
+    return is_narrow and first.levels == last.levels and parents(first, last) is not None
+
+
+def packed(factors: list[Array]) -> Array:
+    """The factors' lower triangles, row by row, as they stand in a point."""
+    return np.concatenate([factor[np.tril_indices(len(factor))] for factor in factors])
+
+
+def triangular(root: Array) -> Array:
+    """The lower triangular factor of ``root @ root.T``, with no negative diagonal entry."""
+    factor = np.linalg.qr(root.T).R.T
+    return factor * np.where(factor.diagonal() < 0, -1.0, 1.0) + 0.0
 
 
 class Layout(NamedTuple):
@@ -97,10 +131,16 @@ def lay_out(terms: tuple[RandomTerm, ...]) -> Layout:
     chain = max(chains, key=lambda chain: sum(terms[at].levels * terms[at].width for at in chain))
     rest = [at for at in by_size if at not in chain]
     root = terms[chain[-1]]
-    # numpy sorts codes of 16 bits by radix, several times faster.
-    rows = np.argsort(root.codes.astype(np.min_scalar_type(root.levels)), kind="stable")
-    blocks = [cast(Array, parents(terms[at], root)) for at in chain]
-    blocks += [root.levels + part for part in _components(root, [terms[at] for at in rest], rows)]
+    # Levels of one size side by side make the lengths of the core's loops predictable.
+    sizes = np.bincount(root.codes)
+    by_rows = np.argsort(sizes, kind="stable")
+    ranks = np.argsort(by_rows)
+    # Building a sparse matrix is a counting sort.
+    everyone = np.arange(len(root.codes))
+    rows = csr_array((everyone, (ranks[root.codes], everyone))).indices
+    blocks = [ranks[cast(Array, parents(terms[at], root))] for at in chain]
+    parts = _components(sizes[by_rows], [terms[at] for at in rest], rows)
+    blocks += [root.levels + part for part in parts]
     order = chain + rest
     by_effect = [np.repeat(part, terms[at].width) for at, part in zip(order, blocks, strict=True)]
     block = np.concatenate(by_effect)
@@ -120,13 +160,16 @@ def _chain(terms: tuple[RandomTerm, ...], candidates: list[int]) -> list[int]:
     return chain
 
 
-def _components(root: RandomTerm, rest: list[RandomTerm], rows: Array) -> list[Array]:
-    """For each of `rest`, its levels' connected components. Levels that share a root are joined."""
+def _components(sizes: Array, rest: list[RandomTerm], rows: Array) -> list[Array]:
+    """For each of `rest`, its levels' connected components.
+
+    `rows` lists those of each root level in turn, `sizes` of them. Levels that share a root join.
+    """
     if not rest:
         return []
-    bounds = np.cumsum([root.levels, *(term.levels for term in rest)])
+    bounds = np.cumsum([len(sizes), *(term.levels for term in rest)])
     ends = np.column_stack([term.codes[rows] + bounds[at] for at, term in enumerate(rest)]).ravel()
-    starts = np.r_[0, np.cumsum(np.bincount(root.codes, minlength=bounds[-1]))] * len(rest)
+    starts = np.r_[0, np.cumsum(np.pad(sizes, (0, bounds[-1] - len(sizes))))] * len(rest)
     parts = np.ones(len(ends)), ends.astype(np.int32), starts.astype(np.int32)
     graph = csr_array(parts, shape=(bounds[-1], bounds[-1]))
     return np.split(connected_components(graph, directed=False)[1], bounds[:-1])[1:]

@@ -1,7 +1,7 @@
 // The sweep operator, by blocks. With pivot block P = L L' and panel C, whose own rows count as
 // -I, one sweep zeroes the panel and subtracts V V', for V = C inverse(L)'. It costs what a
 // Cholesky factor and its inverse cost together, in one array, and every step divides evenly.
-#include "blocks.h"
+#include "dense.h"
 
 #include <algorithm>
 #include <cmath>
@@ -47,6 +47,52 @@ DenseBlocks::DenseBlocks(const Blas& blas, const std::vector<Index>& bounds) : b
             strips_.push_back({b, runs.begin(run), runs.end(run)});
         }
     }
+}
+
+double DenseBlocks::invert(const Team& team, const Schur& S, double* variances, double* coupled) {
+    const Pattern& p = S.pattern;
+    assemble(team, S);
+    const double log_det = sweep(team);
+    for (Index c = 0; c < p.tail_size(); ++c) variances[c] = covariance(c, c);
+    const Entry* index = p.index.data();
+    run_tasks(team, {kCouplingTasks, 10.0 * p.users.size()}, [&](Index task, double*) {
+        p.each_coupling(task, kCouplingTasks, [&](Index, const Pattern::Coupling& c) {
+            for (Index b = c.tail; b < c.end; ++b) {
+                const Index row = offsets_[index[b] - p.sparse] - p.sparse;
+                const double own = S.values[b];
+                double sum = 0.0;
+                for (Index a = c.tail; a < b; ++a) {
+                    const double negated = values_[row + index[a]];
+                    sum -= negated * S.values[a];
+                    coupled[a] -= negated * own;
+                }
+                coupled[b] = sum;
+            }
+        });
+    });
+    return log_det;
+}
+
+// Each row of S is summed by one task, and stays in the level 1 cache meanwhile.
+void DenseBlocks::assemble(const Team& team, const Schur& S) {
+    const Pattern& p = S.pattern;
+    const Runs runs(p.tail_size(), 16, 256);
+    const Entry* index = p.index.data();
+    double* out = values_.get();
+    run_tasks(team, {runs.count, 10.0 * p.users.size()}, [&](Index task, double*) {
+        for (Index c = runs.begin(task); c < runs.end(task); ++c) {
+            const Index row = offsets_[c], shifted = row - p.sparse;
+            std::fill(out + (row + firsts_[c]), out + (row + c), 0.0);
+            out[row + c] = S.diagonal[c];
+            for (Index u = p.first_user[c]; u < p.first_user[c + 1]; ++u) {
+                const auto [coupling, entry] = p.users[u];
+                const double scaled = S.weights[p.couplings[coupling].element] * S.values[entry];
+                for (Index e = p.couplings[coupling].tail; e < entry; ++e) {
+                    out[shifted + index[e]] += scaled * S.values[e];
+                }
+            }
+        }
+    });
 }
 
 double DenseBlocks::factor_corner(const Block& block, Index pivot) const {
@@ -124,7 +170,7 @@ double DenseBlocks::sweep(const Team& team) {
     return log_det;
 }
 
-void DenseBlocks::negated_product(const Team& team, const double* x, double* out) const {
+void DenseBlocks::solve(const Team& team, const double* x, double* out) const {
     const Job job{static_cast<Index>(blocks_.size()), 0.2 * entries_};
     run_tasks(team, job, [&](Index b, double*) {
         const Block& block = blocks_[b];

@@ -1,23 +1,21 @@
-// A symmetric matrix of dense diagonal blocks that is inverted in place.
+// S in full: a dense block for each connected component, inverted in place.
 #pragma once
 
 #include "../linalg/blas.h"
+#include "schur.h"
 
 namespace popm::mixed {
 
-class DenseBlocks {
+class DenseBlocks final : public SchurInverse {
   public:
     DenseBlocks(const Blas&, const std::vector<Index>& bounds);
 
-    // Row i's entries up to the diagonal are data()[offset(i) + j], from j = first(i).
-    double* data() const { return values_.get(); }
-    Index offset(Index i) const { return offsets_[i]; }
-    Index first(Index i) const { return firsts_[i]; }
-
-    // Leaves MINUS the inverse, and returns the log determinant; NaN if not positive definite.
-    double sweep(const Team&);
-    // out = minus the stored matrix times x.
-    void negated_product(const Team&, const double* x, double* out) const;
+    double invert(const Team&, const Schur&, double* variances, double* coupled) override;
+    double covariance(Index i, Index j) const override {
+        return j < firsts_[i] ? 0.0 : -values_[offsets_[i] + j];
+    }
+    // After `invert`: out = inverse(S) x.
+    void solve(const Team&, const double* x, double* out) const;
 
   private:
     struct Block {
@@ -27,6 +25,9 @@ class DenseBlocks {
     struct Strip {
         Index block, begin, end;  // rows within the block
     };
+    void assemble(const Team&, const Schur&);
+    // Leaves MINUS the inverse, and returns the log determinant; NaN if not positive definite.
+    double sweep(const Team&);
     double factor_corner(const Block&, Index pivot) const;
     void take_panel(const Strip&, Index pivot) const;
     void update(const Strip&, Index pivot) const;
@@ -34,6 +35,7 @@ class DenseBlocks {
     const Blas& blas_;
     std::vector<Block> blocks_;  // largest first
     std::vector<Strip> strips_;  // by block, longest first
+    // Row i's entries up to the diagonal are values_[offsets_[i] + j], from j = firsts_[i].
     std::vector<Index> offsets_, firsts_;
     std::unique_ptr<double[]> values_, work_;
     double entries_ = 0;
