@@ -90,14 +90,15 @@ NewtonResult maximise(const LinearModel& model, const NewtonSettings& settings, 
             evaluate(point, order = 2);
             continue;
         }
-        if (settings.reach) {
-            if (ridge == 0.0 && length < kLastStep && gain < kSmallGain * unit) {
-                for (Index j = 0; j < size; ++j) point[j] += step[j];
-                return {value + gain, steps + 1, true};
-            }
-            idle += gain < kNoGain * unit && (ridge > 0.0 || length > last_length / 2);
-            if (idle > kMostIdleSteps) return {value, steps, false};
+        const bool is_last = settings.reach
+                                 ? ridge == 0.0 && length < kLastStep && gain < kSmallGain * unit
+                                 : gain < settings.enough && !settings.information;
+        if (is_last) {
+            for (Index j = 0; j < size; ++j) point[j] += step[j];
+            return {value + gain, steps + 1, ridge == 0.0};
         }
+        idle += gain < kNoGain * unit && (ridge > 0.0 || length > last_length / 2);
+        if (idle > kMostIdleSteps) return {value, steps, false};
         order = ridge == 0.0 && gain < kSmallGain * unit && !settings.information ? 1 : 2;
         for (int halving = 0;; ++halving) {
             if (halving == kMostHalvings) return {value, steps, false};

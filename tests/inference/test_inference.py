@@ -262,9 +262,16 @@ def test_other_data_are_noticed(alpha):
             summarize(model, *data)
 
 
-def separated():
-    with allowing("separation"):
-        return fitted(np.arange(9.0)[:, None], np.arange(9) // 3)
+@pytest.mark.parametrize("link", LINKS)
+def test_an_estimate_under_separation_is_infinite_and_the_others_keep_their_errors(link):
+    X, y = labelled(80, 2)
+    X[:, 1], y[:2] = np.arange(80) < 2, y.max()
+    with allowing("separation|did not converge"):
+        fit = fitted(X, y, link=link)
+    with one_warning("separation in .'x1'"):
+        summary = summarize(*fit)
+    assert summary.coef[1] == np.inf
+    assert_close(summary.coef_se[:1], summarize(*fitted(X[2:, :1], y[2:], link=link)).coef_se, 1e-3)
 
 
 def unfinished():
@@ -277,7 +284,6 @@ def unfinished():
     [
         (lambda: fitted(*problem(), alpha=2), "penalty"),
         (lambda: fitted(problem()[0] * 5, problem()[1], alpha=9, standardize=False), "penalty"),
-        (separated, "separation"),
         (unfinished, "did not converge"),
     ],
 )

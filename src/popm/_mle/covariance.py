@@ -133,7 +133,7 @@ def meat(likelihood: Likelihood, model: CutModel, point: Array, units: Units) ->
     if linear is None or units.strata is not None or len(units.copies) < model.rows:
         return sandwich(units, likelihood.scores(model, point, units.sums()))
     change = model.to_steps
-    return change @ linear.meat(point @ change, 1 / units.copies[units.codes]) @ change.T
+    return change @ linear.meat(point @ change, units) @ change.T
 
 
 def estimate_errors(request: Request, estimate: Estimate) -> Errors:

@@ -22,6 +22,8 @@ from .solver import Optimum
 _UNBOUNDED = 1e12
 # A quantity has no error once flat directions make up this many times the rest of its variance.
 _SWAMPED = 1e4
+# A rise of the loss below this is the solver's own error.
+_NO_RISE = 1e-6
 
 
 class Uncertainty(NamedTuple):
@@ -91,7 +93,15 @@ class Fit:
         mean_size = float(np.mean(likelihood.totals * weights / self.inflation()))
         if likelihood.nuisance_names:  # with a group's own effect, more votes add little
             mean_size = min(mean_size, 1.0)
-        flat, duals = flat_directions(model, self.mean_squares(), hessian / mean_size, self.point)
+        if len(self.boundary):  # a direction that a boundary stops is not flat
+            hessian = hessian + mean_size * self.boundary.T @ self.boundary
+
+        def rises(move: Array) -> bool:
+            loss = likelihood.evaluate(model, self.point + move)[0]
+            return not loss <= self.optimum.loss + _NO_RISE * mean_size
+
+        curvature = hessian / mean_size
+        flat, duals = flat_directions(model, self.mean_squares(), curvature, self.point, rises)
         filler = mean_size * duals @ duals.T
         hessian = hessian + filler
         bread = self._inverse(hessian)
@@ -142,13 +152,18 @@ class Fit:
     def infinite(self) -> Array:
         """Which reported parameters have no finite estimate."""
         _, bread, flat = self.uncertainty
-        infinite = np.zeros(len(self.point), dtype=bool)
+        infinite = np.zeros(len(self.reported(self.point)), dtype=bool)
         if self.model.scale.shape[1]:
             infinite[self.model.slices.scale] = collapsed_scales(self.model, self.point)
         if flat.size and not infinite.any():
             variance = np.nan_to_num(self.reported(self.reported(bread).T).diagonal())
             infinite = _UNBOUNDED * (self.reported(flat) ** 2).sum(axis=1) > _SWAMPED * variance
         return infinite
+
+    def estimates(self) -> Array:
+        """The reported point, with infinity where the search only stopped on its way there."""
+        values = self.reported(self.point)
+        return np.where(self.infinite, np.copysign(np.inf, values), values)
 
     def refit(self, model: CutModel) -> Self:
         """The fit of another model to the same rows, from its nearest point to this one."""

@@ -17,6 +17,7 @@ from .._families.family import Family
 from .._families.structures import for_rows
 from .._typing import Array
 from .cuts import CutModel, dense
+from .units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +30,8 @@ class LinearPass:
     offset: Array | None
     target: Array
     weights: Array | None
-    # The last point of `derivatives`, and its sums. A fit's errors need them again.
-    _last: list[tuple[bytes, Array]] = field(default_factory=list, init=False)
+    # The last point with a Hessian, and its sums. A fit's errors need them again.
+    _last: list[tuple[bytes, Array, Units | None]] = field(default_factory=list, init=False)
 
     @classmethod
     def of(
@@ -56,12 +57,12 @@ class LinearPass:
         )
 
     def _sums(self, point: Array, order: int) -> Array:
-        for key, sums in self._last:
+        for key, sums, _ in self._last:
             if key == point.tobytes():
                 return sums
         sums = core.linear_derivatives(self._native, point, order, None, threads())
         if order == 2:
-            self._last[:] = [(point.tobytes(), sums)]
+            self._last[:] = [(point.tobytes(), sums, None)]
         return sums
 
     def evaluate(self, point: Array) -> tuple[float, Array]:
@@ -69,12 +70,17 @@ class LinearPass:
         return -float(sums[0]), -sums[1 : 1 + len(point)]
 
     def hessian(self, point: Array) -> Array:
-        return self._sums(point, 2)[1 + len(point) :].reshape(len(point), -1)
+        return self._sums(point, 2)[1 + len(point) :].reshape(-1, len(point))[: len(point)]
 
-    def meat(self, point: Array, factors: Array) -> Array:
-        """The sum of `factors` times the outer product of each row's weighted gradient."""
-        sums = core.linear_derivatives(self._native, point, 2, factors, threads())
-        self._last[:] = [(point.tobytes(), sums[: -(len(point) ** 2)])]
+    def meat(self, point: Array, units: Units) -> Array:
+        """The sum over units, which are rows or their repeats, of their gradient's square."""
+        for key, sums, known in self._last:
+            if key == point.tobytes() and known is units:
+                break
+        else:
+            factors = 1 / units.copies[units.codes]
+            sums = core.linear_derivatives(self._native, point, 2, factors, threads())
+            self._last[:] = [(point.tobytes(), sums, units)]
         return sums[-(len(point) ** 2) :].reshape(len(point), -1)
 
     def approach(self, start: Array, enough: float) -> tuple[Array, int]:

@@ -1,5 +1,7 @@
 """Directions in which a likelihood has no maximum, since the data set no bound on them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import linalg
 
@@ -21,12 +23,17 @@ _TRIMMED = 0.05
 
 
 def flat_directions(
-    model: CutModel, mean_squares: Array, information: Array, point: Array
+    model: CutModel,
+    mean_squares: Array,
+    information: Array,
+    point: Array,
+    rises: Callable[[Array], bool],
 ) -> tuple[Array, Array]:
     """Directions in which the likelihood has no maximum, and what must be added to invert it.
 
     `information` is for rows of mean weight 1. The second result has a column for each
-    direction too, and its outer product is the addition.
+    direction too, and its outer product is the addition. `rises` says whether a move of the point
+    raises the loss.
     """
     size = model.size
     none = np.zeros((len(point), 0))
@@ -41,9 +48,16 @@ def flat_directions(
     gram.flat[:: size + 1] += 1e-13
     values, vectors = linalg.eigh(curvature, gram, subset_by_value=(-_FLAT, _FLAT))
     duals = gram @ vectors * unit
-    flat = abs(values) * (point[:size] @ duals) ** 2 < _NO_EVIDENCE
-    own = ((0, len(point) - size), (0, 0))
-    return np.pad((vectors / unit)[:, flat], own), np.pad(duals[:, flat], own)
+    distances = point[:size] @ duals
+    flat = abs(values) * distances**2 < _NO_EVIDENCE
+    nuisance = ((0, len(point) - size), (0, 0))
+    vectors, duals = np.pad(vectors / unit, nuisance), np.pad(duals, nuisance)
+    # A heavy tail runs off so far that its curvature is rounding. Twice as far is then no worse.
+    if not flat.all() and not rises(vectors @ distances):
+        flat[:] = True
+    for place in np.flatnonzero(~flat):
+        flat[place] = not rises(vectors[:, place] * distances[place])
+    return vectors[:, flat], duals[:, flat]
 
 
 def collapsed_scales(model: CutModel, point: Array) -> Array:

@@ -35,6 +35,11 @@ class Optimum(NamedTuple):
     iterations: int
     error: float  # the distance left, in standard errors
 
+    @property
+    def is_near(self) -> bool:
+        """Enough for a test. Rounding ends a run to infinity before the tolerance does."""
+        return self.converged or self.error < _SHORT
+
 
 def climb(
     evaluate: Callable[[Array], tuple[float, Array]],

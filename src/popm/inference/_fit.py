@@ -25,7 +25,7 @@ from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
 from .._families.precision import effective_votes
 from .._families.structures import Cumulative
-from .._mle.covariance import Request
+from .._mle.covariance import Request, meat
 from .._mle.cuts import CutModel
 from .._mle.fit import Fit
 from .._mle.likelihood import Likelihood
@@ -95,12 +95,7 @@ class MatrixFit(Fit):
                 f"the penalty (alpha={alpha:g}) shrinks the estimates towards 0 by an unknown "
                 "amount; fit ProportionalOdds with alpha=0 for errors and tests"
             )
-        if self.separated:
-            return (
-                "there is separation: some features split the classes exactly, so the best "
-                "coefficients are infinite; drop those features, or merge classes"
-            )
-        if not self.estimator.converged_:
+        if not (self.estimator.converged_ or self.separated):
             return "the fit did not converge; raise max_iter or tol"
         return None
 
@@ -119,15 +114,19 @@ class MatrixFit(Fit):
         )
         return [] if self.request.are_votes else [note]
 
-    def to_user(self) -> tuple[Array, Array]:
-        """The map from `point` to `coef_` and the thresholds, and which the data determine."""
+    def reported(self, values: Array) -> Array:
+        """`coef_`, and then the thresholds."""
+        cuts = len(self.model.basis)
+        slopes = self.mixing @ values[cuts:]
+        return np.concatenate([slopes, values[:cuts].cumsum(axis=0) + self.origin @ slopes])
+
+    def determined(self) -> Array:
+        """Which reported parameters are no matter of choice among collinear features."""
         scale, origin, cuts = self.scale, self.origin, len(self.model.basis)
-        slopes = np.pad(self.mixing, ((0, 0), (cuts, 0)))
-        jacobian = np.vstack([slopes, np.tri(cuts, len(self.point)) + origin @ slopes])
         free = (abs(self.null) > _INVOLVED).any(axis=1)
         offset = (origin * scale)[free]
         drifts = (abs(offset @ self.null[free]) > _INVOLVED * (1 + abs(offset).sum())).any()
-        return jacobian, np.append(~free & (scale > 0), np.full(cuts, not drifts))
+        return np.append(~free & (scale > 0), np.full(cuts, not drifts))
 
 
 def read_fit(
@@ -157,7 +156,10 @@ def read_fit(
         first = head.thresholds[0] + (centre - origin) @ coef
         point = np.concatenate([[first], head.gaps, slopes])
         cuts = CutModel(np.tri(len(head.thresholds)), none, columns, none)
-        likelihood.hessian(cuts, point)  # the same pass gives the loss
+        # One pass gives the loss, the information and the sandwich's meat, and is remembered.
+        if request.kind == "robust" and request.is_plain:
+            meat(likelihood, cuts, point, request.groupings[0])
+        likelihood.hessian(cuts, point)
         optimum = Optimum(point, likelihood.evaluate(cuts, point)[0], True, 0, 0.0)
         return MatrixFit(
             cuts, likelihood, optimum, request, *about, rows, scale, origin, mixing, null
@@ -231,7 +233,7 @@ def _read_rows(wrapped: Wrapped, X: Table, Y: Table, sample_weight: Table) -> We
     extras = {} if target.totals is None else {"totals": target.totals}
     local = LocalRows(Block(values, target.values, weights, extras=extras))
     with quietly():  # the fit has said all that there is to say of empty classes and weights
-        data: Any = Dataset.of(local, classes, None, target.kind, weights is not None)
+        data: Any = Dataset.of(local, classes, None, target.kind)
     if (differ := data.present != model._present).any():
         reason = f"the classes {listing(classes[differ])} are empty in only one of them"
         raise ValueError(_OTHER_DATA.format(reason))
@@ -291,6 +293,8 @@ def _checked(fit: MatrixFit, centre: Array) -> MatrixFit:
     allowed += _SPARSE_ROUNDING * abs(centre) @ abs(model.coef_)
     if not left.max() <= allowed:
         raise ValueError(_OTHER_DATA.format("its estimates are not the best for them"))
+    if fit.separated and not alpha:  # the other estimates settle only on the way to infinity
+        return replace(fit, optimum=fit.likelihood.maximise(fit.model, fit.point))
     return fit
 
 

@@ -1,7 +1,7 @@
 """Estimates of a linear model, with their errors."""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -112,7 +112,7 @@ def summarize(
     """Estimates, errors, intervals, p-values and odds ratios of a linear model.
 
     Errors that would mean nothing are NaN, with a warning and a note that say why: a penalty,
-    separation, collinearity or too few units.
+    collinearity or too few units. An estimate that separation sends to infinity is infinite.
 
     Parameters
     ----------
@@ -169,26 +169,35 @@ def summarize(
         wanted = covariance, n_resamples, random_state
         fit = read_fit(model, (X, Y, sample_weight), clusters, repeats, wanted)
         found = _errors(fit)
-    inner, notes = None if np.isnan(found.matrix).any() else found.matrix, list(found.notes)
-    jacobian, known = fit.to_user()
-    count = len(fit.names)
-    matrix = np.full((len(known), len(known)), np.nan)
-    if inner is not None:
-        matrix = np.where(np.outer(known, known), jacobian @ inner @ jacobian.T, np.nan)
-    if inner is None or not known.all():
-        names = listing(name for name, ok in zip(fit.names, known, strict=False) if not ok)
-        collinear = (
-            f"the features {names} are constant or collinear, so their estimates are arbitrary "
-            "and have no errors; drop some of them, such as one level of each category"
-        )
-        notes.insert(0, collinear if inner is not None else f"errors mean nothing: {notes.pop(0)}")
+    known, count, notes = fit.determined(), len(fit.names), list(found.notes)
+    coef, thresholds = fit.estimator.coef_, fit.estimator.thresholds_
+    matrix, infinite = np.full((len(known), len(known)), np.nan), np.zeros(len(known))
+    if np.isnan(found.matrix).any():
+        notes[0] = f"errors mean nothing: {notes[0]}"
         warn(notes[0])
+    else:
+        matrix = fit.reported(fit.reported(found.matrix).T)
+        if not known.all():
+            names = listing(compress(fit.names, ~known))
+            notes.append(
+                f"the features {names} are constant or collinear, so their estimates are arbitrary "
+                "and have no errors; drop some of them, such as one level of each category"
+            )
+            warn(notes[-1])
+        infinite, known = np.where(fit.infinite, fit.estimates(), 0.0), known & ~fit.infinite
+        if infinite[:count].any():
+            notes.append(
+                f"there is separation in {listing(compress(fit.names, infinite))}, whose estimates "
+                "are infinite; drop them, merge classes, or use clm with penalty='firth'"
+            )
+            warn(notes[-1])
+        matrix[~known], matrix[:, ~known] = np.nan, np.nan
 
     # Thresholds are tied around an empty class, and infinite beyond the last one with a share.
-    thresholds = fit.estimator.thresholds_
     places = np.where(np.isfinite(thresholds), count + fit.estimator._present.cumsum()[:-1] - 1, -1)
     places = np.append(np.arange(count), places)
     matrix = np.pad(matrix, (0, 1), constant_values=np.nan)[np.ix_(places, places)]
+    estimates = np.append(coef, thresholds) + np.append(infinite, 0.0)[places]
     errors = np.sqrt(np.maximum(matrix.diagonal(), 0))
     weights = fit.rows.block.full_weights()
     total = "" if (weights == 1).all() else f" of total weight {weights.sum():,.10g}"
@@ -201,9 +210,9 @@ def summarize(
         link=fit.likelihood.link,
         level=level,
         df=found.df,
-        coef=fit.estimator.coef_.copy(),
+        coef=estimates[:count],
         coef_se=errors[:count],
-        thresholds=thresholds.copy(),
+        thresholds=estimates[count:],
         threshold_se=errors[count:],
         covariance=matrix,
         log_likelihood=-fit.optimum.loss,
@@ -225,5 +234,4 @@ def _errors(fit: MatrixFit) -> Errors:
     if flaw:
         return Errors("model", np.full(1, np.nan), np.inf, "none", (flaw,))
     notes = fit.misjudged_votes() if fit.errors.kind == "model" else []
-    matrix = fit.covariance(np.eye(len(fit.point)))
-    return fit.errors._replace(matrix=matrix, notes=(*fit.errors.notes, *notes))
+    return fit.errors._replace(notes=(*fit.errors.notes, *notes))

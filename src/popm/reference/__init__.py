@@ -2,7 +2,7 @@
 
 Nothing here shares code with the compiled path, and nothing here checks its input. X is a finite
 matrix. Y is ranks from 0, or a table of shares or counts, and a fit needs some of every class.
-Fixed links are the logit, except that `laplace` takes any.
+Fixed links are the logit, except in `laplace` and `fit_structure`.
 """
 
 from ._fits import fit_generalized, fit_kernel, fit_linear
@@ -10,6 +10,7 @@ from ._kernels import laplacian, linear, matern32, matern52, polynomial, rbf
 from ._laplace import laplace
 from ._links import fit_learned_links
 from ._losses import cumulative_logit
+from ._structures import fit_structure
 
 __all__ = [
     "cumulative_logit",
@@ -17,6 +18,7 @@ __all__ = [
     "fit_kernel",
     "fit_learned_links",
     "fit_linear",
+    "fit_structure",
     "laplace",
     "laplacian",
     "linear",

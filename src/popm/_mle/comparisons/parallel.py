@@ -18,7 +18,7 @@ from .ratio import SimulatedTest, Test
 from .simulation import Start, affordable_draws, is_sparse, simulated_p_value
 
 # A refit ends with a step that gains less than this.
-_ENOUGH = 1e-7
+_ENOUGH = 1e-5
 # An eigenvalue below this share of the largest is rounding.
 _SINGULAR = 1e-14
 

@@ -25,7 +25,7 @@ class SimulatedTest(Test):
 def compare(small: Fit, large: Fit, robust: bool) -> Test:
     """`robust` allows for the larger fit's errors, which are not from the model."""
     df = len(large.point) - len(small.point)
-    if df == 0 or not (small.optimum.converged and large.optimum.converged):
+    if df == 0 or not (small.optimum.is_near and large.optimum.is_near):
         return Test(df, np.nan, np.nan)
     loss = large.likelihood.restricted_loss(large.model, small.model, small.optimum)
     ratio = max(2 * (loss - large.optimum.loss), 0.0)
