@@ -74,9 +74,9 @@ class LinearPass:
 
     def meat(self, point: Array, units: Units) -> Array:
         """The sum over units, which are rows or their repeats, of their gradient's square."""
-        for key, sums, known in self._last:
-            if key == point.tobytes() and known is units:
-                break
+        kept = [sums for key, sums, known in self._last if (key, known) == (point.tobytes(), units)]
+        if kept:
+            (sums,) = kept
         else:
             factors = 1 / units.copies[units.codes]
             sums = core.linear_derivatives(self._native, point, 2, factors, threads())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import chdtrc
 
 from .._backend import native
 from .._backend.memory import require_memory
@@ -29,13 +30,27 @@ class ProportionalOddsTest(Report):
     method: str
     statistic: Array
     df: Array
-    p_value: Array
     overall_statistic: float
     overall_df: int
-    overall_p_value: float
     notes: tuple[str, ...]
     _title: str
     _library: str | None
+    _simulated: tuple[tuple[int, float], ...] = ()  # rows of the table, each with its p
+
+    def _p_values(self) -> Array:
+        df = np.append(self.df, self.overall_df)
+        values = chdtrc(df, np.append(self.statistic, self.overall_statistic))
+        for row, p in self._simulated:
+            values[row] = p
+        return values
+
+    @property
+    def p_value(self) -> Array:
+        return self._p_values()[:-1]
+
+    @property
+    def overall_p_value(self) -> float:
+        return float(self._p_values()[-1])
 
     def _heading(self) -> list[str]:
         return [self._title, "A small p says that one slope does not serve every threshold"]
@@ -44,7 +59,7 @@ class ProportionalOddsTest(Report):
         return [*self.features, "(overall)"], {
             "statistic": np.append(self.statistic, self.overall_statistic),
             "df": np.append(self.df, self.overall_df),
-            "p": np.append(self.p_value, self.overall_p_value),
+            "p": self._p_values(),
         }
 
 
@@ -109,19 +124,18 @@ def proportional_odds_test(
         notes.append(f"for {listing(about)} {remark}")
     units = fit.request.groupings[0]
     name = f"robust score test over {units}" if method == "robust" else "likelihood ratio"
-    df, statistic, p_value = map(np.array, zip(*tests[:-1], strict=True))
+    df, statistic, _ = map(np.array, zip(*tests[:-1], strict=True))
     return ProportionalOddsTest(
         features=fit.names,
         method=method,
         statistic=statistic,
         df=df,
-        p_value=p_value,
         overall_statistic=tests[-1].statistic,
         overall_df=tests[-1].df,
-        overall_p_value=tests[-1].p,
         notes=tuple(notes),
         _title=f"Test of parallel slopes, {fit.likelihood.link} link: {name}",
         _library=library_of(X),
+        _simulated=tuple((at, t.p) for at, t in enumerate(tests) if isinstance(t, SimulatedTest)),
     )
 
 

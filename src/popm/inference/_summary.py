@@ -26,7 +26,6 @@ class Summary(Report):
     classes: Array
     link: str
     level: float
-    df: float
     coef: Array
     coef_se: Array
     thresholds: Array
@@ -37,6 +36,7 @@ class Summary(Report):
     _sample: str
     _errors: str
     _library: str | None
+    df: float = np.inf
 
     def _interval(self, estimates: Array, errors: Array) -> Array:
         half = stdtrit(self.df, (1 + self.level) / 2) * errors
