@@ -122,16 +122,29 @@ class LinearModel:
         target: _Array,
         weights: _Array | None,
         classes: int,
+        structure: str,
         /,
     ) -> None: ...
 
-def linear_gradient(model: LinearModel, point: _Array, threads: int, /) -> _Array: ...
 def linear_derivatives(
-    model: LinearModel, point: _Array, meat_weights: _Array | None, by_row: bool, threads: int, /
-) -> tuple[_Array, _Array]: ...
-def linear_refits(
-    model: LinearModel, start: _Array, reach: _Array, weights: _Array, threads: int, /
+    model: LinearModel, point: _Array, order: int, meat_weights: _Array | None, threads: int, /
 ) -> _Array: ...
+def linear_newton(
+    model: LinearModel, start: _Array, enough: float, threads: int, /
+) -> tuple[_Array, int]: ...
+def linear_refits(
+    model: LinearModel,
+    start: _Array,
+    reach: _Array | None,
+    enough: float,
+    copies: int,
+    weights: _Array,
+    threads: int,
+    /,
+) -> _Array: ...
+def ordered_step(
+    nominal: _Array, inverse: _Array, point: _Array, step: _Array, /
+) -> _Array | None: ...
 def newton_start(
     model: LinearModel,
     penalty: _Array,
