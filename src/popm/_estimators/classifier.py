@@ -17,12 +17,12 @@ from .._data.messages import listing
 from .._data.partitions import in_memory, persisted
 from .._data.target import TargetBlock, agree, check_lengths, read_part
 from .._predictors.heads import cumulate
+from .._selection.renumbered import TakesRenumbered, class_settings, sorted_classes
 from .._typing import Array, Table
 from ..metrics._losses import average
 from ..metrics._scorers import read_scored
 from .kernel import KernelProportionalOdds
-from .renumbered import TakesRenumbered, class_settings, sorted_classes
-from .state import State
+from .state import Estimator, State
 
 
 def weight_argument(estimator: Any) -> str:
@@ -53,7 +53,7 @@ def _labels(order: Array, rule: str, shares: Array) -> Array:
     return order[columns[shares[:, columns].argmax(axis=1)]]
 
 
-class OrdinalClassifier(ClassifierMixin, TakesRenumbered):
+class OrdinalClassifier(ClassifierMixin, TakesRenumbered, Estimator):
     """A classifier for one ordered label a row, which scikit-learn's own scorers understand.
 
     Parameters

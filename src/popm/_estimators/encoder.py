@@ -12,13 +12,13 @@ from .._data.frames import require_in_memory
 from .._data.parameters import random_generator
 from .._encoding import Encoding, read_frame
 from .._encoding.fitting import fit_encoding
+from .._selection.renumbered import TakesRenumbered
 from .._typing import Array, Table
 from .base import also_y
-from .renumbered import TakesRenumbered
-from .state import State
+from .state import Estimator, State
 
 
-class FrameEncoder(TransformerMixin, TakesRenumbered):
+class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
     """Turns a frame of numbers, text, categories, dates and gaps into finite numbers.
 
     Numbers pass through, with the median for a gap and a flag beside it. A category of up to 12

@@ -9,7 +9,7 @@ from .._data.parameters import NOT_NEGATIVE, Rule
 from .._data.rows import Dataset
 from .._families.cumulative import CumulativeLoss
 from .._penalised.designs.linear import LinearDesign
-from .._penalised.designs.outliers import FLATTENS, check_far_values
+from .._penalised.designs.outliers import check_far_values
 from .._penalised.objective import Objective
 from .._penalised.separation import is_separated
 from .._predictors.heads import with_empty_classes
@@ -93,7 +93,7 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
     def _fit(self, data: Dataset) -> dict[str, Any]:
         design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
         strains = _FAKES_COLLINEARITY if design.is_collinear else _STRAINS
-        harmful = FLATTENS if self.standardize else strains
+        harmful = 0 if self.standardize else strains
         check_far_values(data.rows, design.scale, data.feature_names, harmful)
         objective = Objective(design, CumulativeLoss(self.link), self.alpha, data)
         solution = objective.solve(self._control())

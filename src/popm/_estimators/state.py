@@ -24,6 +24,7 @@ class Estimator(BaseEstimator):
     def _replace_fit(self, fit: State) -> None:
         """Swap in a new fit in one step, so that nothing can leave half of one behind."""
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        kept.pop("_words_hidden", None)  # what a clone knows of its maker holds for one fit
         self.__dict__ = kept | fit | self._derived(fit)
 
     @classmethod

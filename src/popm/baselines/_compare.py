@@ -19,7 +19,8 @@ from .._data import check_parameters, check_same_order, check_weights
 from .._data.frames import is_lazy, library_of, take_rows
 from .._data.parameters import NONE, Rule, integer
 from .._data.target import agree, check_lengths, read_part
-from .._estimators.classifier import class_settings, weight_argument
+from .._estimators.classifier import weight_argument
+from .._selection.renumbered import class_settings
 from .._typing import Array, Table
 from ..metrics import maec_scorer
 from ..metrics._scorers import Scorer
@@ -70,9 +71,9 @@ class Comparison:
             f"{'':{width}}  {'median':>8}  {'mean':>8}  {'SD':>8}  {'fit (s)':>8}",
         ]
         for name, scores, times in zip(self.names, self.scores, self.fit_times, strict=True):
-            spread = scores.std(ddof=1) if len(scores) > 1 and np.isfinite(scores).all() else np.nan
+            sd = scores.std(ddof=1) if len(scores) > 1 and np.isfinite(scores).all() else np.nan
             lines.append(
-                f"{name:{width}}  {np.median(scores):8.4f}  {scores.mean():8.4f}  {spread:8.4f}  "
+                f"{name:{width}}  {np.median(scores):8.4f}  {scores.mean():8.4f}  {sd:8.4f}  "
                 f"{times.mean():8.3f}"
             )
         return "\n".join(lines)

@@ -43,8 +43,8 @@ def _standardizer(X: Array, mass: Array, standardize: bool) -> tuple[Array, Arra
         return np.zeros(X.shape[1]), np.ones(X.shape[1])
     weights = mass.sum(axis=0) / mass.sum()
     mean = weights @ X
-    spread = np.sqrt(weights @ (X - mean) ** 2)
-    return mean, 1 / np.where(spread > 1e-13 * abs(mean), spread, np.inf)
+    deviation = np.sqrt(weights @ (X - mean) ** 2)
+    return mean, 1 / np.where(deviation > 1e-13 * abs(mean), deviation, np.inf)
 
 
 def _marginal_thresholds(mass: Array) -> Array:

@@ -10,7 +10,7 @@ from ..._backend.memory import require_memory
 from ..._data.rows import Block, Dataset, LocalRows
 from ..._data.target import as_shares
 from ..._encoding.fitting import Encoded
-from ..._penalised.designs.outliers import FLATTENS, find_outlier
+from ..._penalised.designs.outliers import find_outliers
 from ..._penalised.designs.scaling import standardizer
 from ..._typing import Table
 from ..splits import Split, count_units, make_splits, tuning_rows
@@ -99,7 +99,7 @@ class Problem:
     def has_outliers(self) -> bool:
         """Sparse columns are not standardised, so far values matter less there."""
         rows = LocalRows(self.block)
-        return not self.sparse and bool(find_outlier(rows, standardizer(rows).scale, FLATTENS))
+        return not self.sparse and any(find_outliers(rows, standardizer(rows).scale))
 
     def weighted(self, precision: float | None) -> Block:
         """The tuning rows. With a `precision`, they are weighed by their effective votes."""

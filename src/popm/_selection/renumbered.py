@@ -15,7 +15,6 @@ from .._data.frames import frame_columns, is_frame, is_plain
 from .._data.labels import check_classes, places_among
 from .._data.messages import listing
 from .._typing import Array, Table
-from .state import Estimator, State
 
 _OWN_RANKS = "number y from lowest to highest, and leave out classes"
 # How much more of X the numbers must explain as ranks than as places: as a ratio, and as a χ².
@@ -38,7 +37,7 @@ def sorted_classes(order: Array) -> Array:
         ) from None
 
 
-class TakesRenumbered(Estimator):
+class TakesRenumbered(BaseEstimator):
     """An estimator that scikit-learn's wrappers may hand renumbered labels."""
 
     # None for the user's own object. For a clone, whether its maker was seen to number words.
@@ -49,10 +48,6 @@ class TakesRenumbered(Estimator):
         unordered = all(classes is None for classes in class_settings(self).values())
         copy._words_hidden = unordered and (self._words_hidden or _a_caller_numbered_words())
         return copy
-
-    def _replace_fit(self, fit: State) -> None:
-        super()._replace_fit(fit)
-        vars(self).pop("_words_hidden", None)  # a wrapper fits each clone once
 
     def _classes_in(self, classes: Any, X: Table, y: Table) -> Any:
         """`classes`, lowest first, in the terms of `y`."""
