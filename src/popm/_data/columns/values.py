@@ -51,7 +51,8 @@ class Text:
     def counts(self, used: Array | None = None) -> Array:
         """How many rows have each label."""
         codes = self.codes if used is None else self.codes[used]
-        return np.roll(np.bincount(codes + 1, minlength=len(self.labels)), -1)
+        counts = np.bincount(codes + 1, minlength=len(self.labels))
+        return np.concatenate([counts[1:], counts[:1]])
 
 
 Values = Numbers | Times | Text

@@ -153,7 +153,7 @@ class Coding:
     def _found(self, values: Any) -> pd.Index:
         column = _series(values)
         if isinstance(column.dtype, pd.CategoricalDtype):
-            return column.cat.categories
+            return column.dtype.categories
         levels = pd.Categorical(column).categories
         # Arithmetic on whole columns gives whole levels, although it is done in floats.
         was_whole = all(column.dtype.kind in "biu" for column in self.data.values())

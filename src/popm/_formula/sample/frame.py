@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -20,6 +21,7 @@ from ..._typing import Array, Table
 # How each column of text was parsed: the fields of its `Column`.
 Formats = dict[str, dict[str, Any]]
 _KINDS = {"b": "boolean", "m": "duration", "M": "date"}
+_FEW_LEVELS = 100
 
 
 def open_table(data: Table, name: str = "data") -> Table:
@@ -51,17 +53,34 @@ def column_names(table: Table) -> list[str]:
 
 def _columns(table: Table, wanted: Iterable[str]) -> Iterable[tuple[str, str, Values]]:
     """Each column's name, its title in messages, and its values."""
-    names = column_names(table)
+    labels = list(table.columns)
+    names = list(map(str, labels))
     for name in dict.fromkeys(wanted):
         if names.count(name) != 1:
             raise _no_single_column(name, table)
-        column, title = table[table.columns[names.index(name)]], f"the column {name!r}"
+        column, title = table[labels[names.index(name)]], f"the column {name!r}"
         yield name, title, read_values(nw.to_native(column, pass_through=True), title)
 
 
-def _frame(columns: dict[str, Any], table: Table) -> pd.DataFrame:
-    index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
-    return pd.DataFrame(columns, index=index, copy=False)
+@lru_cache(maxsize=64)
+def index_of(names: tuple[str, ...]) -> pd.Index:
+    """Kept for the next call, since making and searching indexes is much of a small fit's time."""
+    return pd.Index(names)
+
+
+@lru_cache(maxsize=64)
+def _dtype_of(words: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
+    return pd.CategoricalDtype(words, ordered)
+
+
+def _frame(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+    frame = pd.DataFrame(dict(enumerate(columns.values())), index=index, copy=False)
+    frame.columns = index_of(tuple(columns))
+    return frame
+
+
+def _row_labels(table: Table) -> pd.Index:
+    return table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
 
 
 def read_frame(
@@ -98,7 +117,7 @@ def read_frame(
             formats[name] = {
                 key: getattr(column, key) for key in ("unit", "decimal", "order", "zone")
             }
-    return _frame(columns, table), formats
+    return _frame(columns, _row_labels(table)), formats
 
 
 def read_new(
@@ -115,7 +134,7 @@ def read_new(
         else:
             column = Column(name, _KINDS.get(dtype.kind, "number"), **formats.get(name, {}))
             columns[name] = _parsed(values, column, title, getattr(dtype, "tz", None))
-    return _frame(columns, table)
+    return _frame(columns, _row_labels(table))
 
 
 def _no_single_column(name: str, table: Table) -> ValueError:
@@ -211,7 +230,9 @@ def _factor(text: Text, column: Column, title: str) -> pd.Categorical:
         order = [place for place in dict.fromkeys(places) if place in names]
     codes = np.full(len(column.levels) + 1, -1, dtype=np.int32)
     codes[order] = np.arange(len(order))
-    dtype = pd.CategoricalDtype([names[place] for place in order], column.kind == "ordered")
+    levels, ordered = [names[place] for place in order], column.kind == "ordered"
+    few_words = len(levels) <= _FEW_LEVELS and all(type(level) is str for level in levels)
+    dtype = _dtype_of(tuple(levels), ordered) if few_words else pd.CategoricalDtype(levels, ordered)
     return pd.Categorical.from_codes(codes[places][text.codes], dtype=dtype, validate=False)
 
 
@@ -273,4 +294,4 @@ def keep_rows(frame: pd.DataFrame, rows: Array, whole: Iterable[str]) -> pd.Data
         elif isinstance(values, pd.arrays.BooleanArray | pd.arrays.IntegerArray):
             values = values.to_numpy(values.dtype.numpy_dtype)
         columns[name] = values.copy()
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(kept)), copy=False)
+    return _frame(columns, pd.RangeIndex(len(kept)))
