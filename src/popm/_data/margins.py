@@ -171,8 +171,8 @@ def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int |
     for column, name in enumerate(names or ()):
         if rows > 1 and isinstance(name, str) and _TOTAL.fullmatch(words_of(name)):
             probe = _different_rows(parts)
-            own, rest = probe[:, column], probe.sum(axis=1) - probe[:, column]
-            if (own >= 0.8 * rest).all() or ((abs(rest - 100) <= 2) & (own > 2)).all():
+            votes, rest = probe[:, column], probe.sum(axis=1) - probe[:, column]
+            if (votes >= 0.8 * rest).all() or ((abs(rest - 100) <= 2) & (votes > 2)).all():
                 return column
     return None
 

@@ -102,7 +102,7 @@ def numbers_rise(names: Sequence[str]) -> bool | None:
         values = [value for _, value in found]
         if len(set(values)) < 2:
             continue
-        counted = sorted(values) in (list(range(first, first + len(names))) for first in (0, 1))
+        counted = any(sorted(values) == [*range(low, low + len(names))] for low in (0, 1))
         groups = [[v for u, v in found if counted or u == unit] for unit, _ in found]
         units = {unit for unit, _ in found if unit}
         mirrored = len(values) > 3 and values == values[::-1]  # "minus 2" to "plus 2"

@@ -163,9 +163,7 @@ class Dataset:
     whole: "Dataset | None" = None
 
     @classmethod
-    def of(
-        cls, rows: Rows, classes: Array, feature_names: Array | None, kind: Kind, *_: Any
-    ) -> "Dataset":
+    def of(cls, rows: Rows, classes: Array, feature_names: Array | None, kind: Kind) -> "Dataset":
         (mass,) = rows.sum(class_mass, len(classes))
         present = check_mass(mass, rows.extent.rows, classes)
         mass = mass[present]
