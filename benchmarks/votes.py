@@ -24,10 +24,11 @@ def uneven_totals(rows, rng):
     return np.ceil(rng.lognormal(1.5, 2.2, rows)).astype(int)
 
 
-def simulate(precision, rows, rng):
+def simulate(sd, precision, rows, rng):
     """Features, each row's true shares, and its votes."""
     X = rng.normal(size=(rows, len(COEF)))
-    shares = np.diff(expit(THRESHOLDS - (X @ COEF)[:, None]), prepend=0, append=1)
+    scores = X @ COEF + rng.normal(0, sd, rows)
+    shares = np.diff(expit(THRESHOLDS - scores[:, None]), prepend=0, append=1)
     if np.isfinite(precision):
         shares = rng.standard_gamma(precision * shares)
         shares /= shares.sum(axis=1, keepdims=True)
@@ -54,9 +55,8 @@ def covered(X, truth, counts, rows):
         found["conformal" + label] = within(
             seen.cumsum(axis=1), bands.interval(X, LEVEL, votes=given)
         ).all(axis=1)
-    if np.isfinite(model.precision_):
-        ends = posterior_shares(model, X, counts[new], level=LEVEL)[1:]
-        found["posterior"] = within(truth[new], ends).mean(axis=1)
+    ends = posterior_shares(model, X, counts[new], level=LEVEL)[1:]
+    found["posterior"] = within(truth[new], ends).mean(axis=1)
     return pd.DataFrame(found).set_axis(pd.cut(votes, [0, *RANGES.values()], labels=list(RANGES)))
 
 
@@ -64,7 +64,8 @@ def coverage(draw, repeats, rows=1000):
     """Percent covered, by method and number of votes."""
     rng = np.random.default_rng(0)
     table = pd.concat([covered(*draw(rng), rows) for _ in range(repeats)])
-    return 100 * table.astype(float).groupby(level=0, observed=True).mean().T
+    by_votes = table.astype(float).groupby(level=0, observed=True).mean().T
+    return 100 * by_votes.rename(columns=str).assign(all=table.mean())
 
 
 def thinned(full, totals, rng):
@@ -98,9 +99,9 @@ def three_votes(X, full, model, rng):
 
 
 def main(folder=None):
-    for precision in (5, 30, np.inf):
-        print(f"\nSimulated, s = {precision}")
-        print(coverage(lambda rng, s=precision: simulate(s, 6000, rng), 30).round(1))
+    for case in ((0, 5), (0, 30), (0, np.inf), (1, 100), (0.5, np.inf)):
+        print("\nSimulated, sigma = {}, s = {}".format(*case))
+        print(coverage(lambda rng, case=case: simulate(*case, 3000, rng), 30).round(1))
     if folder is None:
         return
     books = pd.read_csv(Path(folder) / "goodbooks.csv").to_numpy()

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
-from popm import DataWarning, anova, clm
+from popm import anova, clm
 
 CLASSES = ["a", "b", "c"]
 LEFT = "a + b + c"
@@ -140,9 +140,9 @@ def test_a_share_left_over_by_subtraction_is_the_zero_that_it_stands_for():
     )
 
 
-def test_fractions_of_few_votes_are_doubted_and_the_advice_works():
+def test_fractions_of_few_votes_are_refused_and_the_advice_works():
     counts = draw(100, 10.0, 5)
-    with pytest.warns(DataWarning, match="pass the counts"):
+    with pytest.raises(ValueError, match="pass the counts"):
         dirichlet("x", counts, counts=False)
     assert dirichlet("x", counts).converged
 
@@ -198,10 +198,28 @@ def test_what_says_nothing_of_the_precision_is_refused():
         assert clm(f"{left} ~ x", frame, family="multinomial").converged
 
 
-def test_random_effects_are_refused_by_name():
-    frame = draw(30, 5.0, 10).assign(group=lambda f: f.index % 5)
-    with pytest.raises(ValueError, match=r"family='dirichlet'.*random effects"):
-        dirichlet("x + (1 | group)", frame)
+@pytest.mark.parametrize("votes", [None, 30])
+def test_random_effects_for_sites_are_integrated_out(votes):
+    rng = np.random.default_rng(0)
+    x, site = rng.normal(size=48), np.arange(48) % 8
+    Y = np.array([rng.dirichlet(15 * p) for p in means(x + 0.8 * rng.normal(size=8)[site])])
+    Y = rng.multinomial(votes, Y) if votes else Y
+    frame = pd.DataFrame(Y, columns=CLASSES).assign(x=x, site=site)
+    fit, without = dirichlet("x + (1 | site)", frame), dirichlet("x", frame)
+    low, high, slope = fit.parameters
+    sd, z = fit.random_sd["site"].item(), np.linspace(-5, 5, 61)
+
+    def of_site(rows):
+        points = ([low - u, high - u, slope, fit.precision] for u in sd * z)
+        logs = [-scipy_loss(point, rows) for point in points]
+        return logsumexp(logs + stats.norm.logpdf(z), b=z[1] - z[0])
+
+    expected = sum(of_site(rows) for _, rows in frame.groupby("site"))
+    assert fit.log_likelihood == pytest.approx(expected, abs=0.01)
+    lower, upper = fit.confint().loc["precision"]
+    assert without.precision < lower < 15 < upper
+    assert anova(without, fit)["p"].iloc[1] < 1e-3
+    assert_allclose(pickle.loads(pickle.dumps(fit)).predict(), fit.predict())
 
 
 def test_an_interval_is_open_where_independent_votes_cannot_be_ruled_out():

@@ -1,5 +1,7 @@
 """Intervals that know a row's number of votes, and posterior shares."""
 
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,18 +9,18 @@ from scipy import stats
 from scipy.special import expit
 from support import assert_close, assert_valid_shares, one_warning
 
-from popm import ProportionalOdds
-from popm.baselines import MeanMembership
+from popm import ProportionalOdds, clm, load, save
 from popm.inference import ConformalBands, DirichletIntervals, posterior_shares
 from popm.metrics import maec
 
 WORDS = ["low", "mid", "high"]
 
 
-def simulate(rows, seed, precision=20):
+def simulate(rows, seed, precision=20, sd=0.0):
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, 1))
-    truth = rng.standard_gamma(precision * np.diff(expit([-1, 1] - X), prepend=0, append=1))
+    scores = X + sd * np.random.default_rng(seed + 99).normal(size=X.shape)
+    truth = rng.standard_gamma(precision * np.diff(expit([-1, 1] - scores), prepend=0, append=1))
     truth /= truth.sum(axis=1, keepdims=True)
     return X, truth, rng.multinomial(rng.choice([2, 5, 40, 5000], rows), truth)
 
@@ -31,8 +33,16 @@ HELD_OUT = MODEL, *simulate(4000, 2)[::2]
 SPREAD = DirichletIntervals(*HELD_OUT)
 
 
+def known(sd, precision):
+    """Intervals whose scatter is known exactly."""
+    spread = copy(SPREAD)
+    spread.latent_sd, spread.precision, spread._errors = sd, precision, ()
+    return spread
+
+
 def test_the_precision_is_net_of_the_noise_of_voting():
     assert SPREAD.precision == pytest.approx(20, rel=0.1)
+    assert SPREAD.latent_sd < 0.15
     counts, shares = DirichletIntervals(MODEL, X, COUNTS), DirichletIntervals(MODEL, X, SEEN)
     assert DirichletIntervals(MODEL, X, SEEN, votes=VOTES).precision == pytest.approx(
         counts.precision
@@ -43,14 +53,14 @@ def test_the_precision_is_net_of_the_noise_of_voting():
 
 @pytest.mark.parametrize("votes", [1, 2, 7, 100, 101, 3000])
 def test_ends_are_beta_binomial_quantiles(votes):
-    rows = np.linspace(-9, 9, 7)[:, None]
-    a, b = SPREAD.precision * MODEL.predict(rows), SPREAD.precision * (1 - MODEL.predict(rows))
+    rows, spread = np.linspace(-9, 9, 7)[:, None], known(0, 20)
+    a, b = 20 * MODEL.predict(rows), 20 * (1 - MODEL.predict(rows))
     running = stats.betabinom.pmf(np.arange(votes + 1)[:, None, None], votes, a, b).cumsum(axis=0)
     exact = np.array([(running < tail).sum(axis=0) for tail in (0.05, 0.95)])
-    found = votes * np.array(SPREAD.interval(rows, votes=votes))
+    found = votes * np.array(spread.interval(rows, votes=votes))
     assert_close(found, exact, 1e-9 if votes <= 100 else 1.01 + votes / 1000)
     assert (found[0] <= exact[0] + 1e-9).all()
-    assert_close(SPREAD.interval(rows, votes=np.inf)[1], stats.beta.ppf(0.95, a, b))
+    assert_close(spread.interval(rows, votes=np.inf)[1], stats.beta.ppf(0.95, a, b))
 
 
 @pytest.mark.parametrize("votes", [2, 5, 40, 5000])
@@ -73,33 +83,78 @@ def test_coverage_holds_for_small_and_large_totals(votes):
 
 def test_draws_are_dirichlet_multinomial():
     votes = np.array([3, 50, np.inf])
-    draws = SPREAD.sample(np.zeros((3, 1)), 20_000, 0, votes=votes)
+    draws = known(0, 20).sample(np.zeros((3, 1)), 20_000, 0, votes=votes)
     assert_valid_shares(draws.reshape(-1, 3))
     assert_close(3 * draws[:, 0], (3 * draws[:, 0]).round())
-    alpha = SPREAD.precision * MODEL.predict([[0]])[0]
+    alpha = 20 * MODEL.predict([[0]])[0]
     expected = [stats.dirichlet_multinomial.var(alpha, n) / n**2 for n in (3, 50)]
     assert draws.var(axis=0) == pytest.approx(
         np.array([*expected, stats.dirichlet.var(alpha)]), rel=0.05
     )
 
 
-def test_votes_with_no_extra_spread_are_multinomial():
-    model = MeanMembership().fit(X[:2], [[1, 3], [1, 3]])
-    spread = DirichletIntervals(model, X[:3], [[10, 30], [5, 15], [2, 6]])
-    assert spread.precision == np.inf
-    ends = spread.interval(X[:1], kind="cumulative", votes=60)
-    assert_close(np.array(ends)[:, 0], np.c_[stats.binom.interval(0.9, 60, 0.25), [60, 60]] / 60)
+@pytest.mark.parametrize(("sd", "precision"), [(1.3, 100), (0.5, np.inf), (2.0, 2)])
+def test_with_latent_noise_draws_keep_the_mean_and_ends_are_their_quantiles(sd, precision):
+    spread, rows = known(sd, precision), [[-2.0], [0.5]]
+    for votes in (np.inf, 30):
+        draws = spread.sample(rows, 40_000, 0, votes=votes)
+        assert_close(draws.mean(axis=0), MODEL.predict(rows), 0.005)
+        for kind, values in (("shares", draws), ("exceedance", 1 - draws.cumsum(axis=2))):
+            ends = spread.interval(rows, kind=kind, votes=votes)
+            for end, tail in zip(ends, (0.05, 0.95), strict=True):
+                assert ((values < end - 0.004).mean(axis=0) < tail + 0.01).all()
+                assert ((values <= end + 1e-9).mean(axis=0) > tail - 0.01).all()
+
+
+def test_intervals_have_a_width_where_votes_are_independent():
+    covered = []
+    for seed in range(10):
+        X, truth, counts = simulate(150, seed, 1e15)
+        model = ProportionalOdds(weighting="auto").fit(X[:50], counts[:50])
+        spread = DirichletIntervals(model, X[:50], counts[:50])
+        for lower, upper in (
+            posterior_shares(model, X[50:], counts[50:], level=0.9)[1:],
+            spread.interval(X[50:], votes=np.inf),
+        ):
+            assert (upper - lower > 1e-4).all()
+            covered.append((lower < truth[50:]) & (truth[50:] < upper))
+    assert np.mean(covered) > 0.9
+
+
+@pytest.mark.parametrize("source", ["fit", "clm", "counts"])
+def test_a_posterior_with_latent_noise_is_nearer_and_covers(source, tmp_path):
+    X, truth, counts = simulate(3000, 3, 100, sd=1.2)
+    frame = pd.DataFrame(counts, columns=WORDS).assign(x=X[:, 0])
+    model = ProportionalOdds(weighting="auto").fit(frame[["x"]][:800], frame[WORDS][:800])
+    alone = posterior_shares(model, frame[["x"]], counts, precision=model.precision_).to_numpy()
+    if source == "fit":
+        save(model, tmp_path / "model")
+        model = load(tmp_path / "model")
+    elif source == "clm":
+        model = clm("low + mid + high ~ x", frame[:800])
+    else:
+        model = model.set_params(weighting="rows").fit(frame[["x"]][:800], frame[WORDS][:800])
+    found, lower, upper = np.array(posterior_shares(model, frame[["x"]], counts, level=0.9))
+    votes = counts.sum(axis=1)
+    assert maec(truth[votes < 9], found[votes < 9]) < 0.95 * maec(
+        truth[votes < 9], alone[votes < 9]
+    )
+    for rows in (votes < 9, votes == 40, votes == 5000):
+        assert 0.875 < ((lower < truth) & (truth < upper))[rows].mean() < 0.925
+    if source != "counts":
+        assert_close(posterior_shares(model, frame[["x"]][:1], counts[:1]), found[:1], 1e-12)
 
 
 def test_posterior_shares_are_the_dirichlet_update():
     counts = COUNTS[:6] * (np.arange(6) > 0)[:, None]
-    alpha = MODEL.precision_ * MODEL.predict(X[:6]) + counts
-    mean, lower, upper = posterior_shares(MODEL, X[:6], counts, level=0.8)
+    alpha = 17 * MODEL.predict(X[:6]) + counts
+    mean, lower, upper = posterior_shares(MODEL, X[:6], counts, level=0.8, precision=17)
     assert_close(mean, [stats.dirichlet.mean(row) for row in alpha])
     assert_close(
         [lower, upper], stats.beta.interval(0.8, alpha, alpha.sum(axis=1, keepdims=True) - alpha)
     )
-    assert_close(posterior_shares(MODEL, X[:6], counts, kind="cumulative"), mean.cumsum(axis=1))
+    cumulative = posterior_shares(MODEL, X[:6], counts, kind="cumulative", precision=17)
+    assert_close(cumulative, mean.cumsum(axis=1))
     assert_close(posterior_shares(MODEL, X[:6], counts, precision=0), [mean[0], *SEEN[1:6]])
     assert_close(posterior_shares(MODEL, X[:6], counts, precision=np.inf), MODEL.predict(X[:6]))
 
@@ -136,13 +191,11 @@ def test_faults():
         "not whole numbers": lambda: posterior_shares(MODEL, X, TRUTH),
         "negative share in row 0": lambda: posterior_shares(MODEL, X[:1], [[1, -1, 0]]),
         "a column a class": lambda: posterior_shares(MODEL, X, VOTES),
-        "has two votes": lambda: posterior_shares(plain, X[:3], np.eye(3)),
+        "only 5 rows.*pass precision=": lambda: posterior_shares(plain, X[:5], COUNTS[:5]),
         "precision must be": lambda: posterior_shares(MODEL, X, COUNTS, precision=-1),
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
-    with one_warning("only 5 rows"):
-        posterior_shares(plain, X[:5], COUNTS[:5])
     with pytest.raises(ValueError, match="X and votes have the same index labels"):
         SPREAD.interval(pd.DataFrame(X), votes=pd.Series(VOTES)[::-1])
     with one_warning("no width"):

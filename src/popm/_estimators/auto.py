@@ -181,6 +181,7 @@ class AutoMembership(WeightedEstimator):
             {member: entry["held_out"] for member, entry in chosen},
             -self.best_score_,
             self.precision_,
+            self._scatter,
         )
         clock, seed = self._start()
         with native.fitting(self.n_threads):
@@ -210,6 +211,7 @@ class AutoMembership(WeightedEstimator):
             "scoring_": scoring,
             "best_score_": -choice.loss,
             "precision_": choice.precision if self.weighting == "auto" else None,
+            "_scatter": choice.scatter if self.weighting == "auto" else None,
             "feature_importances_": importances(problem, model, clock.left()),
             "chosen_": [
                 members.describe(member)

@@ -18,7 +18,7 @@ from .._data.rows import Dataset, read_dataset
 from .._penalised.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import LatentModel, Model
-from .._selection.weighting import estimate, weighted
+from .._selection.weighting import Precisions, estimate, weighted
 from .._typing import Array, Table
 from ..metrics import maec_scorer
 from .state import Estimator, State
@@ -174,15 +174,17 @@ class WeightedEstimator(MembershipEstimator):
 
     weighting: str = "rows"
     precision_: float | None
+    _scatter: tuple[float, ...] | None = None
 
     def _fit_weighted(self, fit: Callable[[Dataset], State], data: Dataset) -> State:
-        precision = None
+        precision = scatter = None
         if self.weighting == "auto":
             with quietly():  # the fit itself gives any warning that is due
-                precision = self._estimate_precision(data)
-        return {"precision_": precision} | fit(weighted(data, self.weighting, precision))
+                precision, scatter = self._estimate_precision(data)
+        state = fit(weighted(data, self.weighting, precision))
+        return {"precision_": precision, "_scatter": scatter} | state
 
-    def _estimate_precision(self, data: Dataset) -> float | None:
+    def _estimate_precision(self, data: Dataset) -> Precisions:
         raise NotImplementedError
 
 
@@ -204,7 +206,7 @@ class SolvedEstimator(WeightedEstimator):
         rough.tol, rough.verbose = max(self.tol, _PILOT_TOL), False
         return rough._fit(data)["_model"]
 
-    def _estimate_precision(self, data: Dataset) -> float | None:
+    def _estimate_precision(self, data: Dataset) -> Precisions:
         kernel = getattr(self, "kernel", None)
         parameters = None if kernel else data.rows.n_features + len(data.mass) - 1
         return estimate(data, self._pilot, parameters, kernel == "precomputed")

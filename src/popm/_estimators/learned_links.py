@@ -14,7 +14,7 @@ from .._penalised.designs.linear import LinearDesign
 from .._penalised.designs.outliers import check_far_values
 from .._penalised.objective import Objective
 from .._selection.links import gains_on_left_out_rows
-from .._selection.weighting import estimate
+from .._selection.weighting import Precisions, estimate
 from .._typing import Array
 from .base import HasLatent
 from .kernel_base import KernelEstimator, dual_coef
@@ -124,7 +124,7 @@ class LearnedLinks(KernelEstimator, HasLatent):
             fitted["support_"] = cast(Any, logistic.design).support
         return self._report(fit.solution) | fitted
 
-    def _estimate_precision(self, data: Dataset) -> float | None:
+    def _estimate_precision(self, data: Dataset) -> Precisions:
         if self.kernel != "linear":
             return super()._estimate_precision(data)
         parameters = data.rows.n_features + _FREEDOM_A_CURVE * (len(data.mass) - 1)

@@ -8,12 +8,12 @@ from scipy.optimize import brentq
 from .._typing import Array
 
 
-def effective_votes(totals: Array, precision: float) -> Array:
+def effective_votes(totals: Array, precision: Array | float) -> Array:
     """How many independent votes hold as much information as `totals` votes from one row."""
     return 1 / _variance(1 / (1 + precision), 1 / totals)
 
 
-def _variance(correlation: float, inverse_totals: Array) -> Array:
+def _variance(correlation: Array | float, inverse_totals: Array) -> Array:
     """An observed share's variance over p (1 - p). Two votes of a row correlate by 1 / (1 + s)."""
     return correlation + (1 - correlation) * inverse_totals
 

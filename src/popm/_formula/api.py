@@ -23,7 +23,7 @@ from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
 from .mixed.stored import restored_mixed
 from .results.comparisons import sequence
-from .results.dirichlet import dirichlet_extension, dirichlet_likelihood
+from .results.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
 from .results.extension import Extension
 from .results.result import CumulativeLinkFit
 from .results.summary import aliasing_notes, weight_notes
@@ -48,6 +48,7 @@ _RULES = {
     "missing": one_of("raise", "drop"),
     "quadrature": one_of("auto") | integer(1),
     "family": one_of("multinomial", "dirichlet"),
+    "latent_noise": FLAG,
     "n_resamples": integer(2),
 }
 
@@ -71,6 +72,7 @@ def clm(
     missing: str = "raise",
     quadrature: int | str = "auto",
     family: str = "multinomial",
+    latent_noise: bool = False,
     n_resamples: int = 1000,
     random_state: Any = 0,
     n_threads: int | None = None,
@@ -109,7 +111,7 @@ def clm(
     offset : str, optional
         A column that is added to the latent score.
     covariance : {"auto", "model", "robust", "jackknife", "bootstrap"}, default="auto"
-        "auto" is "model" for independent labels, random effects and the Dirichlet family.
+        "auto" is "model" for independent labels, and wherever the scatter is fitted.
         Otherwise it is "robust", the sandwich, or outside surveys "jackknife" if units are few.
     missing : {"raise", "drop"}, default="raise"
         What to do with rows that have gaps. `dropped` on the result lists them.
@@ -118,6 +120,9 @@ def clm(
         takes as many as accuracy needs. 1 is Laplace's approximation, which all other terms get.
     family : {"multinomial", "dirichlet"}, default="multinomial"
         "dirichlet" lets rows of counts or shares scatter about the model, with a fitted precision.
+    latent_noise : bool, default=False
+        Also let normal noise move each row's latent score, with a fitted deviation. With the
+        Dirichlet family this is the paper's equation 13.
     n_resamples : int, default=1000
     random_state : int or generator, default=0
         These two are for the bootstrap.
@@ -149,9 +154,12 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
         likelihood: Any = Likelihood(Cumulative(link), response.target, sampling.weights)
         if family == "dirichlet":
             likelihood = dirichlet_likelihood(link, response, sampling.weights)
+        if options["latent_noise"]:
+            likelihood = with_noise(likelihood)
+        has_scatter = bool(likelihood.nuisance_names)
         if call.random:
             likelihood = mixed_likelihood(call.random, frame, likelihood, options["quadrature"])
-        spread_is_modelled = response.one_vote_a_row or family == "dirichlet"
+        spread_is_modelled = response.one_vote_a_row or has_scatter
         prefers_model = bool(call.random) or (sampling.is_plain and spread_is_modelled)
         wanted = options["covariance"], options["n_resamples"], options["random_state"]
         are_votes = response.kind != "shares"
@@ -169,8 +177,8 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
             fitted, extension = fit_mixed(sample, design, model, likelihood, is_auto, verbose)
         else:
             fitted = fit_model(sample, design, model, likelihood, verbose)
-        if family == "dirichlet":
-            of_family = dirichlet_extension(fitted)
+        if has_scatter:
+            of_family = scatter_extension(fitted)
             extension = replace(extension, of_family=of_family) if call.random else of_family
         if stored:
             convergence = Convergence(**stored["convergence"])

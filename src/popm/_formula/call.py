@@ -17,6 +17,7 @@ from .._typing import Array, Table
 from .language.design import Formulas
 from .language.text import ModelTerm, columns_in, parse, right_side, sides
 from .mixed.syntax import Written, split_random
+from .results.dirichlet import check_scatter
 from .results.summary import counted
 from .sample.frame import (
     Formats,
@@ -95,6 +96,7 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     response = read_response(
         frame, left, options["classes"], options["counts"], weights, structured, complete
     )
+    check_scatter(response, options["family"] == "dirichlet", options["latent_noise"])
     population = whole[list(dict.fromkeys(roles.columns))].copy()
     rows = frame, index, population, used, dropped, tuple(notes), formats
     return Call(_wording(formula, options), options, formulas, random, response, *rows)
@@ -136,6 +138,11 @@ def _check_combination(random: bool, roles: Roles, options: dict[str, Any]) -> N
         raise ValueError(
             "random effects have model-based errors only; leave out clusters, strata, "
             "survey_weights and covariance, or else the random terms"
+        )
+    if random and options["latent_noise"]:
+        raise ValueError(
+            "latent_noise cannot go with random effects; leave it out, and for noise on each row "
+            "add a column that numbers the rows and the term (1 | that column)"
         )
     if options["quadrature"] not in ("auto", 1) and not random:
         raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 'auto'")

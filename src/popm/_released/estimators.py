@@ -19,7 +19,7 @@ def upgraded(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     state = defaults | _WHEN_ABSENT.get(name, {}) | state
     if "_model" in state:
         if hasattr(kind, "weighting"):
-            state.setdefault("precision_", None)
+            state = {"precision_": None, "_scatter": None} | state
         if name in ("auto_membership", "kernel_proportional_odds_cv"):
             state.setdefault("scoring_", state["scoring"])
         if name == "auto_membership" and "_encoding" not in state:

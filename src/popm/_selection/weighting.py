@@ -10,11 +10,14 @@ from .._data.folds import copies_and_units, deal
 from .._data.rows import Block, Dataset
 from .._data.target import as_shares
 from .._families.precision import effective_votes, estimate_precision
+from .._mle.noise.scatter import kept_scatter
 from .._predictors.models import Model
 from .._typing import Array
 from .sample import sample_rows, training_part
 
 Pilot = Callable[[Dataset], Model]
+# s as if it were all the scatter, which weighs the rows; and sigma and s together, for posteriors.
+Precisions = tuple[float | None, tuple[float, ...] | None]
 
 # These many rows give s to about 1%. Left-out predictions cost a fit a fold, so take fewer: 3%.
 _FITTED_ROWS, _LEFT_OUT_ROWS = 20_000, 3000
@@ -59,6 +62,16 @@ def weighted(data: Dataset, weighting: str, precision: float | None) -> Dataset:
     return data if precision is None else weighted_at(data, precision)
 
 
+def precisions(predicted: Array, seen: Block) -> Precisions:
+    """From predictions of rows that were left out."""
+    observed, totals = as_shares(seen.target, predicted.shape[1]), seen.extras.get("totals")
+    if not (observed.max(axis=1) < 1 if totals is None else totals > 1).any():
+        return None, None
+    weights = seen.full_weights()
+    scatter = kept_scatter(predicted, observed, totals, weights)
+    return estimate_precision(observed, predicted, weights, totals), scatter
+
+
 def _left_out(data: Dataset, sample: Block, folds: Array, pilot: Pilot, precomputed: bool) -> Array:
     predicted = np.empty((len(sample), len(data.mass)))
     for fold in np.unique(folds):
@@ -69,14 +82,14 @@ def _left_out(data: Dataset, sample: Block, folds: Array, pilot: Pilot, precompu
 
 def estimate(
     data: Dataset, pilot: Pilot, parameters: int | None, precomputed: bool = False
-) -> float | None:
-    """s, or None where the rows cannot show it: labels, or too few rows with several votes.
+) -> Precisions:
+    """Both are None where the rows cannot show them: labels, or too few rows with several votes.
 
     `pilot` fits some rows roughly. If it has few enough `parameters`, its errors on those rows
     serve; otherwise rows are left out in turn.
     """
     if data.kind == "labels":
-        return None
+        return None, None
     (rows, _), classes = data.rows.extent, len(data.mass)
     used = (parameters or math.inf) / (min(rows, _FITTED_ROWS) * (classes - 1))
     in_sample = used <= 0.25  # beyond that, degrees of freedom are too rough a correction
@@ -88,7 +101,7 @@ def estimate(
         None if in_sample else deal(copies_and_units(sample)[1], _FOLDS, np.random.default_rng(0))
     )
     if telling.sum() < _FOLDS or (folds is not None and not folds.any()):
-        return None
+        return None, None
     precision = FIRST_GUESS
     for _ in range(_MOST_ROUNDS if in_sample else 2):
         block = sample
@@ -107,4 +120,4 @@ def estimate(
         change = effective_votes(totals, precision) / effective_votes(totals, before)
         if change.max() < (1 + _SETTLED) * change.min():
             break
-    return precision
+    return precision, kept_scatter(predicted, observed, totals, given)

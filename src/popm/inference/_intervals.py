@@ -10,14 +10,17 @@ from .._data import check_parameters, check_same_order
 from .._data.frames import frame_like
 from .._data.parameters import FRACTION, integer, one_of, random_generator
 from .._data.rows import Block
+from .._families.draws import draw_dirichlet
 from .._families.precision import effective_votes, estimate_precision
+from .._mle.noise.scatter import MOST_ROWS, Scatter, estimate_scatter, evenly
 from .._predictors.heads import cumulate
 from .._typing import Array, Table
-from ..datasets._simulators import draw_dirichlet
-from ._votes import MOST_PRECISION, beta_quantile, draw_votes, read_votes, share_interval
+from ._mixtures import MOST_PRECISION, Posterior, Prior
+from ._named import class_values
+from ._votes import draw_votes, read_votes
 from ._wrapped import unwrap
 
-_LEAST_PRECISION = 1e-3  # at which nearly every row is a single label
+_MANY = 1e9  # votes that stand for infinitely many
 # Calibration rows are grouped by their votes. A group of 100 keeps 90% coverage to about 3 points.
 _GROUP_ROWS, _MOST_GROUPS = 100, 12
 
@@ -28,28 +31,27 @@ def _totals(rows: Block, Y: Table, votes: Table) -> Array | None:
 
 
 class DirichletIntervals:
-    """Intervals and draws for a row's shares, taken as Dirichlet(s * predicted shares).
+    """Intervals and draws for a row's shares, which scatter as in the paper's equation 13.
 
-    The precision s is estimated by moments, from the squared error of the predictions, so shares
-    of exactly 0 do no harm. It takes in the model's own error. Pass `votes` to `interval` and
-    `sample` to add the noise of that many votes; without it, a new row is taken to be as noisy as
-    those of `Y` are on average.
+    Normal noise moves a row's cumulative logits, and its shares are Dirichlet around the result.
+    Both sources are estimated from the predictions' errors, so they take in the model's own. Pass
+    `votes` to `interval` and `sample` to add the noise of that many votes; without it, a new row
+    is taken to be as noisy as those of `Y` are on average.
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or result of `clm`
         Any of popm's, alone or at the end of a pipeline or a search.
     X, Y, sample_weight
-        Rows to estimate s from. Hold them out from a flexible model, whose training errors are
-        too small.
+        Rows to estimate the scatter from. Hold them out from a flexible model, whose
+        training errors are too small.
     votes : array of shape (n,), optional
         How many votes are behind each row of `Y`. Counts give them by themselves.
 
     Attributes
     ----------
-    precision : float
-        The estimate of s, net of the noise of voting where the votes are known. The variance of a
-        true share with mean p is ``p * (1 - p) / (s + 1)``.
+    latent_sd, precision : float
+        The estimates of sigma and s, net of the noise of voting where the votes are known.
 
     Examples
     --------
@@ -64,7 +66,11 @@ class DirichletIntervals:
     array([[0.6, 0.8, 0.6]])
     """
 
-    # s for rows like those of Y, their noise of voting included. None if that is `precision`.
+    latent_sd = 0.0
+    # The standard errors of a `Scatter`.
+    _errors = 0.0, 0.0
+    # Sigma and s for rows like those of Y, their noise of voting included, where votes are known.
+    _pooled_sd = 0.0
     _pooled: float | None = None
 
     def __init__(
@@ -78,15 +84,19 @@ class DirichletIntervals:
                 "Y has one label a row, so there is no spread of shares to estimate; the "
                 "predicted shares are already the chances of each label"
             )
-        self.precision = min(estimate_precision(observed, predicted, weights), MOST_PRECISION)
-        if (totals := _totals(rows, Y, votes)) is not None:
-            self._pooled = max(self.precision, _LEAST_PRECISION)
-            self.precision = _net_precision(rows, totals)
-        if not self.precision:
+        totals, used = _totals(rows, Y, votes), np.flatnonzero(weights > 0)
+        if not (estimate_precision(observed, predicted, weights) or totals is not None):
             raise ValueError(
                 "Y is further from the predictions than any Dirichlet distribution allows; check "
                 "that its rows match those of X, improve the model, or use ConformalBands"
             )
+        used = used[evenly(len(used), MOST_ROWS)]
+        scatter = estimate_scatter(predicted[used], observed[used], False, weights[used])
+        if totals is not None:
+            self._pooled_sd, self._pooled = scatter.widened()
+            counts = observed[used] * totals[used, None].clip(max=_MANY)
+            scatter = estimate_scatter(predicted[used], counts, True, weights[used])
+        self.latent_sd, self.precision, self._errors = *scatter[:2], scatter[2:]
         # A Dirichlet share is never 0, but a recorded one is when it is under half a step.
         seen = observed[weights > 0][:, weights @ observed > 0]
         self._rounded = 0.0 if seen.all() else float(seen[seen > 0].min() / 2)
@@ -94,7 +104,7 @@ class DirichletIntervals:
     def interval(
         self, X: Table, level: float = 0.9, kind: str = "shares", *, votes: Table = None
     ) -> tuple[Table, Table]:
-        """Lower and upper ends, each (n, K), for the ``"shares"`` or the ``"cumulative"`` shares.
+        """Lower and upper ends, each (n, K), of ``"shares"``, ``"cumulative"`` or ``"exceedance"``.
 
         Each class is covered with probability `level` on its own. Frames in give frames out.
 
@@ -103,18 +113,21 @@ class DirichletIntervals:
         true shares. Without `votes`, if `Y` had zeros, an end that lies within half its smallest
         other share of 0 or 1 is moved there, so that zeros can be covered.
         """
-        rules = {"level": FRACTION, "kind": one_of("shares", "cumulative")}
+        rules = {"level": FRACTION, "kind": one_of("shares", "cumulative", "exceedance")}
         check_parameters({"level": level, "kind": kind}, **rules)
         check_same_order(X=X, votes=votes)
-        mean = self._model.shares(X)
-        mean = cumulate(mean) if kind == "cumulative" else mean
-        if votes is None:
-            tails = (1 - level) / 2, (1 + level) / 2
-            lower, upper = (beta_quantile(mean, self._precision(votes), tail) for tail in tails)
+        prior, tails = self._prior(X, votes), ((1 - level) / 2, (1 + level) / 2)
+        totals = None if votes is None else read_votes(votes, len(prior.means))
+        unit = class_values(kind, None, self._model.classes.tolist())[0]
+        lower, upper = ends = np.full((2, *prior.means.shape), np.nan)
+        for rows, part in prior.blocks():
+            betas = Posterior(part, np.zeros_like(part.means)).betas(unit)
+            ends[:, rows] = [
+                betas.quantile(tail) if totals is None else betas.vote_quantile(totals[rows], tail)
+                for tail in tails
+            ]
+        if totals is None:
             lower[lower < self._rounded], upper[upper > 1 - self._rounded] = 0, 1
-        else:
-            totals = read_votes(votes, len(mean))
-            lower, upper = share_interval(mean, self._precision(votes), totals, level)
         return frame_like(X, lower, self._model.classes), frame_like(X, upper, self._model.classes)
 
     def sample(
@@ -126,22 +139,21 @@ class DirichletIntervals:
         """
         check_parameters({"size": size, "random_state": random_state}, size=integer(1))
         check_same_order(X=X, votes=votes)
-        mean = self._model.shares(X)
-        require_memory(48.0 * size * mean.size, f"{size:,} draws of each row", "lower size")
-        rng = random_generator(random_state)
-        draws = draw_dirichlet(np.tile(mean, (size, 1)), self._precision(votes), rng)
+        prior, rng = self._prior(X, votes), random_generator(random_state)
+        shape = size, *prior.means.shape
+        require_memory(64.0 * math.prod(shape), f"{size:,} draws of each row", "lower size")
+        rows = np.tile(np.arange(shape[1]), size)
+        noise = np.zeros((1, 1)) if prior.cuts is None else rng.normal(size=(len(rows), 1))
+        draws = draw_dirichlet(prior.shares(rows, noise), min(prior.precision, MOST_PRECISION), rng)
         if votes is not None:
-            draws = draw_votes(draws, np.tile(read_votes(votes, len(mean)), size), rng)
-        return draws.reshape(size, *mean.shape)
+            draws = draw_votes(draws, read_votes(votes, shape[1])[rows], rng)
+        return draws.reshape(shape)
 
-    def _precision(self, votes: Table) -> float:
-        pooled = self._pooled if votes is None else None
-        return pooled or min(self.precision, MOST_PRECISION)
-
-
-def _net_precision(rows: Block, totals: Array) -> float:
-    """s of predictions `rows.X`, without the noise of voting."""
-    return estimate_precision(rows.target, rows.X, rows.weights, np.minimum(totals, MOST_PRECISION))
+    def _prior(self, X: Table, votes: Table) -> Prior:
+        sd, precision = Scatter(self.latent_sd, self.precision, *self._errors).widened()
+        if votes is None and self._pooled:
+            sd, precision = self._pooled_sd, self._pooled
+        return Prior.around(self._model.shares(X), sd, precision)
 
 
 class ConformalBands:
@@ -185,7 +197,8 @@ class ConformalBands:
         misses = abs(_angles(rows.target) - _angles(rows.X)).max(axis=1)
         self._misses = np.sort(misses)
         if (totals := _totals(rows, Y, votes)) is not None:
-            self._precision = min(_net_precision(rows, totals), MOST_PRECISION)
+            net = estimate_precision(rows.target, rows.X, None, totals.clip(max=MOST_PRECISION))
+            self._precision = min(net, MOST_PRECISION)
             order = np.argsort(totals)
             self._votes = totals[order]
             self._scaled_misses = (misses / self._scatter(totals))[order]

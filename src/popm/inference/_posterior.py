@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from .._data import check_parameters, check_same_order, check_target
+from .._data import check_parameters, check_same_order, check_target, warn
 from .._data.frames import frame_like, make_frame, require_in_memory
-from .._data.messages import doubt
 from .._data.parameters import FRACTION, NONE, NOT_NEGATIVE, Rule
 from .._data.tables import as_floats
 from .._data.target import check_lengths
-from .._families.precision import estimate_precision
+from .._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly
 from .._typing import Array, Table
+from ._mixtures import Posterior, Prior
 from ._named import class_values
-from ._votes import MOST_PRECISION, beta_quantile
 from ._wrapped import unwrap
 
 _PRECISION = (
@@ -36,12 +35,19 @@ def posterior_shares(
 ) -> Any:
     """Each item's true shares, estimated from both its own votes and the model.
 
-    The model's shares p count as s votes, so an item with n votes gets
-    ``(s * p + counts) / (s + n)``. Rank items by this when some have few votes.
+    Items differ from the model's shares p in two ways, as in the paper's equation 13. Noise moves
+    an item's latent score, so a vote for one class says something of its neighbours. Around the
+    moved shares h the item is Dirichlet, so that they count as s votes. An item with n votes gets
+    the mean over the noise of ``(s * h + counts) / (s + n)``. Rank items by this when some have
+    few votes.
+
+    Both sources are estimated from the counts that `model` was fitted on, if it is a result of
+    `clm` or has ``weighting="auto"``. Otherwise they are estimated from `counts`, which a flexible
+    model must then not have been fitted on.
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or result of `clm`
         Any of popm's, alone or at the end of a pipeline or a search.
     X : table of shape (n, features)
     counts : table of shape (n, K)
@@ -49,11 +55,9 @@ def posterior_shares(
     kind, scores
         As for `predict_frame`. ``kind="expected"`` gives each item's mean score.
     level : float, optional
-        Also return an interval that holds each true value with this probability. It takes p and s
-        as known.
+        Also return an interval that holds each true value with this probability.
     precision : float, optional
-        s. By default the model's `precision_`, which ``weighting="auto"`` sets. Without one it is
-        estimated from `counts`, which a flexible model must then not have been fitted on.
+        A value of s to use, with no latent noise: an item gets ``(s * p + counts) / (s + n)``.
 
     Returns
     -------
@@ -75,31 +79,52 @@ def posterior_shares(
     wrapped = unwrap(model)
     values, columns = class_values(kind, scores, wrapped.classes.tolist())
     predicted = wrapped.shares(X)
-    observed, totals = _read_counts(counts, wrapped.classes)
-    check_lengths(len(predicted), len(totals), "counts")
+    votes = _read_counts(counts, wrapped.classes)
+    check_lengths(len(predicted), len(votes), "counts")
     check_same_order(X=X, counts=counts)
     if precision is None:
-        precision = getattr(wrapped.estimator, "precision_", None)
-    if precision is None:
-        precision = _estimate(observed, predicted, totals)
-    strength = precision + totals[:, None]
-    own = np.divide(totals[:, None], strength, out=np.zeros_like(strength), where=strength > 0)
-    shares = predicted + own * (observed - predicted)
-    if level is None:
-        return frame_like(X, shares @ values, columns)
-    if precision == math.inf:
-        doubt(
-            "the precision is infinite: the votes show no difference between items and the model, "
-            "so the intervals have no width; give more votes, or a finite precision="
+        prior = _prior(wrapped.estimator, X, predicted, votes)
+    else:
+        prior = Prior(predicted, precision)
+    if precision == math.inf and level is not None:
+        warn(
+            "precision=np.inf says that no item differs from the model, so intervals have no width"
         )
-    ends = (
-        _quantile(shares, strength, values, tail) for tail in ((1 - level) / 2, (1 + level) / 2)
+    tails = () if level is None else ((1 - level) / 2, (1 + level) / 2)
+    low, width = values.min(axis=0), np.ptp(values, axis=0)
+    tables = np.full((1 + len(tails), len(votes), len(low)), np.nan)
+    for rows, part in prior.blocks():
+        posterior = Posterior(part, votes[rows])
+        tables[0, rows] = posterior.mean() @ values
+        if tails:
+            betas = posterior.betas((values - low) / np.where(width > 0, width, 1))
+            tables[1:, rows] = [low + width * betas.quantile(tail) for tail in tails]
+    frames = tuple(frame_like(X, table, columns) for table in tables)
+    return frames if tails else frames[0]
+
+
+def _prior(model: Any, X: Table, predicted: Array, votes: Array) -> Prior:
+    if (scatter := getattr(model, "_scatter", None)) is not None:
+        sd, precision = scatter
+        if hasattr(model, "_noisy_cuts") and (own := model._noisy_cuts(X)):
+            return Prior(predicted, precision, model.link, own[0], sd * own[1])
+        return Prior.around(predicted, sd, precision)
+    rows = np.flatnonzero((votes.sum(axis=1) > 1) & ~np.isnan(predicted).any(axis=1))
+    if len(rows) >= _FEW_ROWS:
+        rows = rows[evenly(len(rows), MOST_ROWS)]
+        scatter = estimate_scatter(predicted[rows], votes[rows], True)
+        return Prior.around(predicted, *scatter.widened())
+    if (known := getattr(model, "precision_", None)) is not None and known < math.inf:
+        return Prior(predicted, known)
+    raise ValueError(
+        f"only {len(rows)} rows of counts have two votes or more, and {_FEW_ROWS} are needed to "
+        "tell how far items differ from the model; pass precision=, or a model fitted to counts "
+        "with weighting='auto'"
     )
-    return tuple(frame_like(X, table, columns) for table in (shares @ values, *ends))
 
 
-def _read_counts(counts: Table, classes: Array) -> tuple[Array, Array]:
-    """Shares in the order of `classes`, and totals. A row with no votes has arbitrary shares."""
+def _read_counts(counts: Table, classes: Array) -> Array:
+    """In the order of `classes`."""
     require_in_memory(counts=counts)
     values, columns = as_floats(counts, "counts", "pass a column of votes for each class")
     if values.ndim != 2 or values.shape[1] < 2:
@@ -118,29 +143,4 @@ def _read_counts(counts: Table, classes: Array) -> tuple[Array, Array]:
             f"counts row {fractional.argmax()} is not whole numbers; pass the numbers of votes, "
             "not shares"
         )
-    return shares, totals.round()
-
-
-def _estimate(observed: Array, predicted: Array, totals: Array) -> float:
-    telling = totals > 1
-    remedy = "pass precision=, or a model fitted with weighting='auto' to more rows of counts"
-    if not telling.any():
-        raise ValueError(f"no row of counts has two votes to estimate the precision from; {remedy}")
-    if telling.sum() < _FEW_ROWS:
-        doubt(f"the precision is estimated from only {telling.sum()} rows of counts; {remedy}")
-    return estimate_precision(observed[telling], predicted[telling], None, totals[telling])
-
-
-def _quantile(shares: Array, strength: Array, values: Array, probability: float) -> Array:
-    """Of ``draws @ values`` for Dirichlet draws, by the beta with its range, mean and variance.
-
-    That is exact for a share or a sum of shares.
-    """
-    low, width = values.min(axis=0), np.ptp(values, axis=0)
-    unit = (values - low) / np.where(width > 0, width, 1)
-    mean = (shares @ unit).clip(0, 1)
-    # The variance of one vote's value, as a share of the most that this mean allows.
-    most = mean * (1 - mean)
-    ratio = 1 - np.divide(shares @ (unit - unit**2), most, out=np.zeros_like(most), where=most > 0)
-    precision = (strength + 1) / ratio.clip(1 / MOST_PRECISION, 1) - 1
-    return low + width * beta_quantile(mean, precision.clip(1e-6, MOST_PRECISION), probability)
+    return (shares * totals[:, None]).round()

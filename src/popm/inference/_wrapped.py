@@ -24,8 +24,8 @@ class Wrapped(NamedTuple):
             X = step.transform(X)
         return X
 
-    def shares(self, X: Table) -> Array:
-        shares = np.asarray(self.estimator.predict(self.features(X)))
+    def shares(self, X: Table, **options: Any) -> Array:
+        shares = np.asarray(self.estimator.predict(self.features(X), **options), order="C")
         if shares.shape[1:] != (len(self.classes),):
             raise TypeError(
                 f"model must predict a share for each class, but {type(self.estimator).__name__} "
@@ -48,6 +48,8 @@ class Wrapped(NamedTuple):
 
 
 def unwrap(model: Any) -> Wrapped:
+    if hasattr(model, "marginal_effects"):  # a result of clm, whose layer lies above this one
+        return Wrapped(model, np.array(model.classes), [])
     steps: list[Any] = []
     order = None
     while True:

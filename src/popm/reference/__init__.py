@@ -2,7 +2,7 @@
 
 Nothing here shares code with the compiled path, and nothing here checks its input. X is a finite
 matrix. Y is ranks from 0, or a table of shares or counts, and a fit needs some of every class.
-Fixed links are the logit, except in `laplace` and `fit_structure`.
+Fixed links are the logit, except in the functions that take a `link`.
 """
 
 from ._fits import fit_generalized, fit_kernel, fit_linear
@@ -10,6 +10,7 @@ from ._kernels import laplacian, linear, matern32, matern52, polynomial, rbf
 from ._laplace import laplace
 from ._links import fit_learned_links
 from ._losses import cumulative_logit
+from ._noise import latent_noise_likelihood
 from ._structures import fit_structure
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "fit_structure",
     "laplace",
     "laplacian",
+    "latent_noise_likelihood",
     "linear",
     "matern32",
     "matern52",

@@ -26,9 +26,19 @@ def surrogate_residuals(rows: PredictedRows, generator: np.random.Generator) -> 
 def pearson_residuals(rows: PredictedRows, inflation: Array | float = 1.0) -> Array:
     """(observed - expected) / sqrt(expected), for each row and fitted class."""
     response = rows.fitted.sample.response
-    observed, expected = response.table(), rows.shares() * response.totals[:, None]
+    shares, totals, inflation = (
+        rows.shares(),
+        response.totals[:, None],
+        np.reshape(inflation, (-1, 1)),
+    )
+    observed, expected = response.table(), shares * totals
+    family, nuisance = rows.fitted.likelihood.family, rows.fitted.family_nuisance
     with np.errstate(divide="ignore", invalid="ignore"):
-        residuals = (observed - expected) / np.sqrt(expected * np.reshape(inflation, (-1, 1)))
+        if family.latent_sd(nuisance):  # the law of total variance, over the noise
+            moved = ((family.shares(at.cuts(), nuisance), weight) for at, _, weight in rows.nodes())
+            between = sum(weight * (each - shares) ** 2 for each, weight in moved)
+            inflation = inflation + (totals - inflation) * between / (shares * (1 - shares))
+        residuals = (observed - expected) / np.sqrt(expected * inflation)
     return np.where(observed == expected, 0.0, residuals)
 
 

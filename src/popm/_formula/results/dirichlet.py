@@ -1,4 +1,4 @@
-"""`family="dirichlet"`: reading the response for it, and reporting its precision."""
+"""The Dirichlet family and latent noise: reading the response for them, and reporting them."""
 
 import math
 from dataclasses import dataclass
@@ -9,17 +9,28 @@ import pandas as pd
 
 from ..._data import DataWarning, warn
 from ..._families.dirichlet import Dirichlet
+from ..._families.latent_noise import LatentNoise
+from ..._families.structures import Cumulative
 from ..._mle.likelihood import Likelihood
+from ..._mle.noise.likelihood import NoisyLikelihood
+from ..._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly, with_errors
 from ..._mle.profile import profile_interval
 from ..._typing import Array, Table
 from ..fitted import Fitted
 from ..sample.response import Response
 from .extension import Extension
+from .predictions import rows_of
 
-# Above this limit for zeros, the shares look like fractions of a few votes, not rounded amounts.
-_COARSE = 0.02
-# The profile takes s down to this, where nearly every row has all its votes in one class.
-_LEAST_PRECISION = 1e-8
+# With zeros and no share under this, they are fractions of a few votes, not rounded amounts.
+_COARSE = 0.04
+# A profile goes as far as these, where nearly every row has all its votes in one class.
+_LEAST_PRECISION, _MOST_SD = 1e-8, 25.0
+# With two sources of scatter, the likelihood is too skewed for Wald's interval beyond this reach.
+_NEAR = 0.3
+_CONFOUNDED = (
+    "these rows can hardly tell latent noise from the Dirichlet's scatter, so only the two "
+    "together are well estimated; see confint(). More classes or more votes would tell them apart"
+)
 # A share found as 1 minus the others can miss 0 by an amount in this range. Real shares that small
 # come with others that are nearly as small, so with some under `_CLEAR`.
 _RESIDUES, _CLEAR = (1e-18, 1e-15), 1e-6
@@ -43,50 +54,84 @@ def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -
         )
     # Shares that were rounded to a unit read 0 below half of it.
     zero_below = max(float(target[target > 0].min()) / 2, math.ulp(0.0))
-    if not counts and zero_below > _COARSE and not target.all():
-        warn(
-            f"the response has shares of 0, but none between 0 and {2 * zero_below:.3g}, so the "
-            "Dirichlet fits it only roughly. If they are fractions of votes, pass the counts; "
-            "otherwise use family='multinomial', whose robust errors allow zeros",
-            DataWarning,
-        )
     return Likelihood(Dirichlet(link, counts, zero_below), target, weights)
 
 
+def check_scatter(response: Response, is_dirichlet: bool, has_noise: bool) -> None:
+    """Refuses a response whose scatter would be misjudged."""
+    if has_noise and not is_dirichlet and (response.kind != "counts" or response.one_vote_a_row):
+        raise ValueError(
+            "latent_noise needs several votes a row, or shares with family='dirichlet'; with one "
+            "label a row, the noise is part of the link"
+        )
+    if is_dirichlet and response.kind == "shares":
+        target = _without_residues(response.target)
+        if not target.all() and _COARSE < (least := target[target > 0].min()) < 1:
+            raise ValueError(
+                f"the response has shares of 0, but none between 0 and {least:.3g}, which no "
+                "Dirichlet gives. If they are fractions of votes, pass the counts; otherwise use "
+                "family='multinomial', whose robust errors allow zeros"
+            )
+
+
+def with_noise(likelihood: Likelihood) -> Likelihood:
+    inner = likelihood.family
+    assert isinstance(inner, Cumulative)
+    return NoisyLikelihood(LatentNoise(inner.link, inner), likelihood.target, likelihood.weights)
+
+
 @dataclass(frozen=True)
-class DirichletExtension(Extension):
-    precision: float
-    precision_se: float
+class ScatterExtension(Extension):
+    """`table` has the estimate and the error of the latent sd, of the precision, or of both."""
+
+    table: pd.DataFrame
     title: str = ""
     notes: tuple[str, ...] = ()
 
+    def __getattr__(self, name: str) -> float:
+        row = name.removesuffix("_se").replace("_", " ")
+        if name == "table" or row not in self.table.index:
+            raise AttributeError(name)
+        return float(self.table.loc[row, "se" if name.endswith("_se") else "estimate"])
+
     def blocks(self, fit: Any) -> list[tuple[str, Table]]:
-        table = pd.DataFrame({"estimate": self.precision, "se": self.precision_se}, ["precision"])
-        return [("Precision", table)]
+        return [("Scatter" if "latent sd" in self.table.index else "Precision", self.table)]
 
     def intervals(self, fit: Any, method: str, level: float) -> Table:
-        """Wald's is symmetric in log s, so cannot reach infinity. Near it, the profile's serves."""
-        fitted, family = fit._fitted, fit._fitted.likelihood.family
-        reach = fitted.quantile(level) * self.precision_se / self.precision
-        # A reach of 1 is where Wald's interval for 1 / s would take in 0.
-        unbounded = math.isinf(self.precision) or (family.counts and reach > 1)
-        if math.isinf(self.precision) and not family.counts:
-            bounds: Any = math.inf, math.inf
-        elif unbounded or method == "profile":
-            limits = math.log(_LEAST_PRECISION), family.infinite
-            found = profile_interval(fitted, fitted.model.size, level, limits)
-            bounds = [family.precision([bound]) for bound in found]
-        else:
-            with np.errstate(over="ignore"):
-                bounds = self.precision * np.exp([-reach, reach])
-        return pd.DataFrame([bounds], ["precision"], ["lower", "upper"])
+        """Wald's is on logs, so cannot reach a boundary. Near one, the profile serves."""
+        fitted, family, rows = fit._fitted, _dirichlet_of(fit._fitted), []
+        for place, (name, estimate, se) in enumerate(self.table.itertuples(), fitted.model.size):
+            # A reach of 1 is where Wald's interval for sigma or for 1 / s would take in 0.
+            reach = fitted.quantile(level) * se / estimate if se > 0 else math.inf
+            if name == "precision" and math.isinf(estimate) and not family.counts:
+                bounds: Any = math.inf, math.inf
+            elif method == "wald" and reach < (_NEAR if len(self.table) > 1 else 1):
+                bounds = estimate * np.exp([-reach, reach])
+            elif name == "precision":
+                limits = math.log(_LEAST_PRECISION), family.infinite
+                found = profile_interval(fitted, place, level, limits)
+                bounds = [family.precision([bound]) for bound in found]
+            else:
+                low, high = profile_interval(fitted, place, level, (0.0, _MOST_SD))
+                bounds = low, math.inf if high == _MOST_SD else high
+            rows.append(bounds)
+        return pd.DataFrame(rows, self.table.index, ["lower", "upper"])
 
 
-def _notes(family: Dirichlet, target: Array, precision: float) -> tuple[str, ...]:
+def _dirichlet_of(fitted: Fitted) -> Any:
+    family = fitted.likelihood.family
+    inner = family.inner if isinstance(family, LatentNoise) else family
+    return inner if isinstance(inner, Dirichlet) else None
+
+
+def _notes(family: Dirichlet, target: Array, precision: float, has_noise: bool) -> list[str]:
     notes = []
     if family.counts:
         if math.isinf(precision):
-            notes.append("the rows scatter no more than independent votes do, so s is infinite")
+            notes.append(
+                "but for the latent noise, " * has_noise
+                + "the rows scatter no more than independent votes do, so s is infinite"
+            )
         notes.append(
             "the log likelihood includes the multinomial coefficients, which family='multinomial' "
             "leaves out, so compare the two families by popm.anova, not by their aic"
@@ -101,14 +146,53 @@ def _notes(family: Dirichlet, target: Array, precision: float) -> tuple[str, ...
             f"shares of 0 ({zeros:,} of them) are taken as censored: somewhere below "
             f"{family.zero_below:.3g}, half the smallest positive share"
         )
-    return tuple(notes)
+    return notes
 
 
-def dirichlet_extension(fitted: Fitted) -> DirichletExtension:
-    family, place = fitted.likelihood.family, fitted.model.size
-    variance, target = fitted.errors.matrix[place, place], fitted.likelihood.target
-    assert isinstance(family, Dirichlet)
-    precision = family.precision(fitted.family_nuisance)
-    se = math.nan if math.isinf(precision) else precision * variance**0.5
-    title = "Dirichlet-multinomial counts" if family.counts else "Dirichlet shares"
-    return DirichletExtension(precision, float(se), title, _notes(family, target, precision))
+def scatter_extension(fitted: Fitted) -> ScatterExtension:
+    likelihood, nuisance, family = fitted.likelihood, fitted.family_nuisance, _dirichlet_of(fitted)
+    pinned = likelihood.family.pinned(nuisance)
+    variances = fitted.errors.matrix.diagonal()[fitted.model.size :][: len(nuisance)]
+    se = np.where(pinned, np.nan, np.sqrt(abs(variances)))
+    rows, titles, notes = {}, [], []
+    if has_noise := isinstance(likelihood, NoisyLikelihood):
+        rows["latent sd"] = nuisance[0], se[0]
+        titles.append("latent noise")
+        if family and not pinned.all() and likelihood.is_confounded(fitted.model, fitted.point):
+            notes.append(_CONFOUNDED)
+            warn(_CONFOUNDED, DataWarning)
+        elif pinned[0]:
+            notes.append("the rows show no latent noise, so its sd is 0")
+    if family:
+        precision = family.precision(nuisance)
+        rows["precision"] = precision, precision * se[-1]
+        titles.insert(0, "Dirichlet-multinomial counts" if family.counts else "Dirichlet shares")
+        notes += _notes(family, likelihood.target, precision, has_noise)
+    table = pd.DataFrame(rows, ["estimate", "se"]).T
+    return ScatterExtension(table, " with ".join(titles), tuple(notes))
+
+
+def scatter_of(fitted: Fitted, extension: Extension) -> tuple[float, float] | None:
+    """Sigma and s for `posterior_shares`, with their errors allowed for. None for labels."""
+    likelihood, kind = fitted.likelihood, fitted.sample.response.kind
+    family, target, weights = likelihood.family, likelihood.target, likelihood.weights
+    if target.ndim == 1 or (kind == "shares" and not _dirichlet_of(fitted)):
+        return None
+    if not ((target > 0).sum(axis=1) > 1).any():
+        return None
+    rows = evenly(len(target), MOST_ROWS)
+    observed = target[rows], None if weights is None else weights[rows]
+    if not has_own_noise(fitted):
+        means = rows_of(fitted, extension, None, "known").shares()[rows]
+        return estimate_scatter(means, observed[0], kind == "counts", observed[1]).widened()
+    dirichlet = _dirichlet_of(fitted) or Dirichlet(family.link, True, 0.0)
+    at = fitted.model.take(rows).predictors(fitted.point)
+    estimates = fitted.nuisance[0], getattr(extension, "precision", math.inf)
+    noisy = LatentNoise(family.link, dirichlet)
+    return with_errors(noisy, at.cuts(), *estimates, *observed, np.ravel(at.precision())).widened()
+
+
+def has_own_noise(fitted: Fitted) -> bool:
+    """Whether the fit's cuts and noise give the shares of all classes."""
+    has_all = len(fitted.model.basis) + 1 == len(fitted.sample.response.classes)
+    return has_all and isinstance(fitted.likelihood, NoisyLikelihood)

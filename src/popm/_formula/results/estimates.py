@@ -9,11 +9,14 @@ import pandas as pd
 
 from ..._mle.cuts import CutModel
 from ..._mle.likelihood import Likelihood
-from ..._typing import Array
+from ..._typing import Array, Table
 from ..call import Call
 from ..fitted import Convergence, Fitted
 from ..language.thresholds import cut_names
+from .dirichlet import has_own_noise, scatter_of
 from .extension import Extension
+from .new_data import _read_new
+from .predictions import rows_of
 
 
 def _of_extension(name: str, needs: str) -> property:
@@ -42,6 +45,8 @@ class Estimates:
     icc = _of_extension("icc", "a term such as (1 | group)")
     precision = _of_extension("precision", "family='dirichlet'")
     precision_se = _of_extension("precision_se", "family='dirichlet'")
+    latent_sd = _of_extension("latent_sd", "latent_noise=True")
+    latent_sd_se = _of_extension("latent_sd_se", "latent_noise=True")
 
     @property
     def formula(self) -> str:
@@ -74,6 +79,21 @@ class Estimates:
     @property
     def _frame(self) -> pd.DataFrame:
         return self._fitted.sample.frame
+
+    @cached_property
+    def _scatter(self) -> tuple[float, float] | None:
+        return scatter_of(self._fitted, self._extension)
+
+    def _noisy_cuts(self, new: Table) -> tuple[Array, Array] | None:
+        """For `posterior_shares`: the rows' cuts, and the size of a unit of noise among them."""
+        if not has_own_noise(self._fitted):
+            return None
+        frame = _read_new(self._fitted, self._extension, self._call, new, "known")
+        complete = frame.notna().all(axis=1).to_numpy()
+        at = rows_of(self._fitted, self._extension, frame[complete], "known").predictors()
+        found = np.full((len(frame), len(self.classes)), np.nan)
+        found[complete, :-1], found[complete, -1:] = at.cuts(), at.precision()
+        return found[:, :-1], found[:, -1]
 
     @cached_property
     def _covariance(self) -> Array:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..._families.precision import estimate_precision
+from ..._data.rows import Block
 from ..._typing import Array
 from ..clock import Clock
 from ..scoring import ROW_LOSSES
 from ..splits import Split
-from ..weighting import precision_in_use
+from ..weighting import Precisions, precision_in_use, precisions
 from .account import in_words
 from .blend import FEW_ROWS, Blender
 from .candidates import Candidate, LinearCandidate, PenalisedCandidate
@@ -45,6 +45,7 @@ class Choice:
     held_out: dict[Candidate, float]
     loss: float = math.nan
     precision: float | None = None
+    scatter: tuple[float, ...] | None = None
 
 
 def _without_alpha(candidate: Candidate) -> Candidate:
@@ -105,17 +106,17 @@ class Selection:
         held_out, rows = self._validate(search, precision)
         return self._choose(held_out, rows, weights[rows], search)
 
-    def _precision(self, predicted: Array, rows: Array) -> float | None:
-        totals, truth = self._problem.block.extras.get("totals"), self._truth[rows]
-        totals = None if totals is None else totals[rows]
-        if not (truth.max(axis=1) < 1 if totals is None else totals > 1).any():
-            return None
-        return estimate_precision(truth, predicted, self._weights[rows], totals)
+    def _precisions(self, predicted: Array, rows: Array) -> Precisions:
+        if self._truth.ndim == 1:
+            return None, None
+        totals = {k: v[rows] for k, v in self._problem.block.extras.items() if k == "totals"}
+        seen = Block(predicted, self._truth[rows], self._weights[rows], extras=totals)
+        return precisions(predicted, seen)
 
     def _first_precision(self, folds: list[Fold]) -> float | None:
         """From a linear model. Its misfit counts as scatter, which errs towards equal weights."""
         predicted = np.concatenate([fold.predict(_PILOT) for fold in folds])
-        return self._precision(predicted, np.concatenate([fold.rows for fold in folds]))
+        return self._precisions(predicted, np.concatenate([fold.rows for fold in folds]))[0]
 
     def _pool(self, search: Search) -> dict[Candidate, Array]:
         """What a blend is chosen from. On many rows, each form's best penalty is enough."""
@@ -201,8 +202,8 @@ class Selection:
             loss = max(loss, mean(blender.fair_losses(held_out, truth, weights, half)))
         if all(member.loss != "maec" for member in blend):
             shares = np.average([held_out[c] for c in blend], axis=0, weights=[*blend.values()])
-            precision = self._precision(shares, rows)
+            found = self._precisions(shares, rows)
         else:  # s is about scatter around the mean, which a fit by MAEC does not aim at
             means = search.best(c for c in search.scores if c.loss != "maec")
-            precision = self._precision(search.held_out[means], search.rows)
-        return Choice(blend, {member: loss_of({member: 1.0}) for member in blend}, loss, precision)
+            found = self._precisions(search.held_out[means], search.rows)
+        return Choice(blend, {member: loss_of({member: 1.0}) for member in blend}, loss, *found)

@@ -1,0 +1,116 @@
+"""Normal noise on each row's latent score, around which another family scatters (equation 13)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._backend.memory import require_memory
+from .._backend.native import core, threads
+from .._data.tables import for_core
+from .._typing import Array
+from .dirichlet import Dirichlet
+from .family import Family, Limit, RowDerivatives
+from .structures import Cumulative
+
+
+@dataclass(frozen=True)
+class LatentNoise(Cumulative):
+    """`inner` is a Dirichlet, or else independent votes. Its nuisance follows the noise's sigma.
+
+    The likelihood is even in sigma, so the solver needs no bound at 0.
+    """
+
+    inner: Cumulative
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.inner.name
+
+    @property
+    def nuisance_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return "latent sd", *self.inner.nuisance_names
+
+    def has_linear_pass(self, has_scale: bool) -> bool:
+        return False
+
+    def latent_sd(self, nuisance: Array) -> float:
+        return abs(float(nuisance[0]))
+
+    def integral(self, cuts: Array, nuisance: Array, target: Array, units: Any = 1.0) -> Any:
+        """The core's rows. A scale divides the noise as it does the cuts: `units` is 1 over it."""
+        settings = math.inf, True, 0.0
+        if isinstance(inner := self.inner, Dirichlet):
+            settings = min(nuisance[1], inner.infinite), inner.counts, inner.zero_below
+        sd = np.full(len(cuts), nuisance[0]) * units
+        return core.NoisyRows(self.link, for_core(cuts), sd, for_core(target), *settings)
+
+    def derivatives(
+        self, cuts: Array, nuisance: Array, target: Array, order: int, units: Any = 1.0
+    ) -> tuple[Array, Array, Array]:
+        """Each row's log likelihood, its gradient and its Hessian, by the cuts and the nuisance."""
+        count = cuts.shape[1]
+        if order > 1:
+            need = 8.0 * len(cuts) * (count + 2) ** 2
+            require_memory(need, f"latent noise with {count + 1} classes", "merge some classes")
+        rows = self.integral(cuts, nuisance, target, units)
+        value, gradient, hessian = rows.likelihood(order > 1, threads())
+        if isinstance(self.inner, Dirichlet) and nuisance[1] > self.inner.infinite:
+            value[:] = -math.inf
+        if np.ndim(units):
+            gradient[:, count] *= units
+            for line in (hessian[:, count], hessian[:, :, count]):
+                line *= units[: len(line), None]
+        size = count + len(nuisance)
+        return value, gradient[:, :size], hessian[:, :size, :size]
+
+    def rows(
+        self, cuts: Array, nuisance: Array, target: Array, weights: Array | None, order: int = 2
+    ) -> RowDerivatives:
+        parts = weigh(self.derivatives(cuts, nuisance, target, order), weights)
+        return as_rows(*parts, cuts.shape[1])
+
+    def constant(self, target: Array, weights: Array | None) -> float:
+        return self.inner.constant(target, weights)
+
+    def plain(self) -> Family:
+        return Cumulative(self.link)
+
+    def limits(self) -> tuple[Limit, ...]:
+        inner = (
+            Limit(limit.name, limit.place + 1, limit.value, LatentNoise(self.link, limit.family))  # type: ignore[arg-type]
+            for limit in self.inner.limits()
+        )
+        return Limit("latent sd", 0, 0.0, self.inner), *inner
+
+    def pinned(self, nuisance: Array) -> Array:
+        return np.append(nuisance[0] == 0, self.inner.pinned(nuisance[1:]))
+
+    def draw(
+        self, shares: Array, nuisance: Array, totals: Array, generator: np.random.Generator
+    ) -> Array:
+        return self.inner.draw(shares, nuisance[1:], totals, generator)
+
+    def inflation(self, nuisance: Array, totals: Array) -> Array | float:
+        return self.inner.inflation(nuisance[1:], totals)
+
+    def observations(self, totals: Array) -> Array:
+        return np.ones(len(totals))
+
+
+def weigh(parts: tuple[Array, ...], weights: Array | None) -> tuple[Array, Array, Array]:
+    """In place. A row of weight 0 counts for nothing, even if it is impossible."""
+    value, gradient, hessian = parts
+    if weights is not None:
+        value[weights == 0] = 0.0
+        value *= weights
+        gradient *= weights[:, None]
+        hessian *= weights[: len(hessian), None, None]
+    return value, gradient, hessian
+
+
+def as_rows(value: Array, gradient: Array, hessian: Array, cuts: int) -> RowDerivatives:
+    bands = tuple(hessian[:, :cuts, :cuts].diagonal(apart, 1, 2) for apart in range(cuts))
+    mixed, twice = hessian[:, cuts:, :cuts].swapaxes(0, 1), hessian[:, cuts:, cuts:].sum(axis=0)
+    return RowDerivatives(value, gradient[:, :cuts], bands, gradient[:, cuts:], mixed, twice)
