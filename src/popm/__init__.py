@@ -21,7 +21,7 @@ if _TYPE_CHECKING:
     from ._estimators.kernel_cv import KernelProportionalOddsCV
     from ._estimators.learned_links import LearnedLinks
     from ._estimators.linear_cv import ProportionalOddsCV
-    from ._formula import anova, clm
+    from ._formula import anova, clm, pool
 
 __all__ = [
     "AutoMembership",
@@ -39,6 +39,7 @@ __all__ = [
     "anova",
     "clm",
     "load",
+    "pool",
     "save",
     "show_config",
 ]
@@ -56,6 +57,7 @@ _HOMES = {
     "_open_result": "._formula",  # pickles of clm's results name it
     "anova": "._formula",
     "clm": "._formula",
+    "pool": "._formula",
 }
 _SUBMODULES = (
     "baselines",

@@ -1,7 +1,8 @@
 """Cumulative link models from a formula and a frame."""
 
 from .api import anova, clm
+from .publication.pooling import pool
 from .results.result import CumulativeLinkFit
 from .stored import _open_result
 
-__all__ = ["CumulativeLinkFit", "_open_result", "anova", "clm"]
+__all__ = ["CumulativeLinkFit", "_open_result", "anova", "clm", "pool"]

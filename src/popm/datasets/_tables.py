@@ -64,6 +64,16 @@ home, and whether abortion should be banned.
 Collected by Fournier, Cutler, Soroka and Stolle, and distributed by the Institute for Social
 Research, York University. Taken from the R package carData (GPL-2 or later), as CES11.
 """
+_STREPTOMYCIN = """\
+Streptomycin for pulmonary tuberculosis
+
+107 patients of the trial of 1948, randomised to an `arm`. `rad_num` is the change in the chest
+X-ray after six months, from 1 (death) to 6 (considerable improvement). The other columns describe
+the patient at the start, and one has no `baseline_esr`. `groups` holds the gender, within which the
+arms were drawn.
+
+Collected by the Medical Research Council. Taken from the R package medicaldata (MIT), as strep_tb.
+"""
 
 
 def _read(name: str) -> pd.DataFrame:
@@ -209,3 +219,19 @@ def load_election(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     factors = ["gender", "education", "urban"]
     adults = _analysis("election", factors, "importance", "province", _ELECTION)
     return _deliver(adults, return_X_y, as_frame)
+
+
+def load_streptomycin(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
+    """The Medical Research Council's randomised trial of streptomycin for tuberculosis (1948).
+
+    There are 107 labels in 6 classes. Options and result are as for `load_wine`.
+
+    Examples
+    --------
+    >>> from popm.datasets import load_streptomycin
+    >>> load_streptomycin(as_frame=True).frame["arm"].value_counts().to_dict()
+    {'Streptomycin': 55, 'Control': 52}
+    """
+    factors = ["arm", "gender", "baseline_condition"]
+    patients = _analysis("streptomycin", factors, "rad_num", "gender", _STREPTOMYCIN)
+    return _deliver(patients, return_X_y, as_frame)

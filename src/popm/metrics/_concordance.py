@@ -27,7 +27,7 @@ def _rising_pairs(ranks: Array, weights: Array, low: int, high: int) -> float:
     )
 
 
-def _label_pairs(ranks: Array, scores: Array, weights: Array, count: int) -> tuple[float, float]:
+def label_pairs(ranks: Array, scores: Array, weights: Array, count: int) -> tuple[float, float]:
     # Tied scores rise in one of these orders and fall in the other, so they count half.
     orders = np.lexsort((ranks, scores)), np.lexsort((-ranks, scores))
     agreeing = sum(_rising_pairs(ranks[order], weights[order], 0, count) for order in orders) / 2
@@ -53,7 +53,7 @@ def expected_rank(shares: Array) -> Array:
 def concordance(true: Target, scores: Array, weights: Array | None) -> float:
     weights = np.ones(len(scores)) if weights is None else weights / weights.max()
     if true.values.ndim == 1:
-        agreeing, total = _label_pairs(true.values, scores, weights, len(true.classes))
+        agreeing, total = label_pairs(true.values, scores, weights, len(true.classes))
     else:
         agreeing, total = _share_pairs(true.values, scores, weights)
     if not total:

@@ -4,10 +4,12 @@ They need matplotlib. Classes are coloured from dark (lowest) to light (highest)
 keeps its order in grey and with colour blindness.
 """
 
+from ._coefficients import coefficients
 from ._contributions import contributions
 from ._effects import effects
 from ._modes import random_effects
-from ._results import coefficients, comparison, tuning_surface
+from ._residuals import residuals
+from ._results import comparison, tuning_surface
 from ._shares import calibration, link_curves, stacked_shares
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "effects",
     "link_curves",
     "random_effects",
+    "residuals",
     "stacked_shares",
     "tuning_surface",
 ]

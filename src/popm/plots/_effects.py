@@ -8,14 +8,15 @@ import numpy as np
 from .._data import check_parameters
 from .._data.parameters import one_of
 from .._typing import Array
-from ._style import INK, axes, colours, legend, literal
+from ._style import INK, colours, legend, level_ticks, literal, panels, require_fit, short
 
 _POINTS = 60
 # More names than this along an axis would overlap.
-_MOST_LEVELS = 40
+_MOST_LEVELS, _MOST_PANELS = 40, 12
 _NOUNS = {
     "shares": "Share",
     "cumulative": "Share up to the class",
+    "exceedance": "Share above the class",
     "expected": "Expected score",
     "latent": "Latent score",
 }
@@ -41,14 +42,16 @@ def effects(
     fit : result of `popm.clm`
     variable : str
         A column that the model reads, or a term. ``"a:b"`` is ``"a"`` with ``by="b"``.
-    kind : {"shares", "cumulative", "expected", "latent"}, default="shares"
+    kind : {"shares", "cumulative", "exceedance", "expected", "latent"}, default="shares"
     by : str, optional
-        A second column. Each of its levels, or each quartile of a number, gets its own lines.
+        A second column. Each of its levels, or each quartile of a number, gets its own panel; or
+        for "expected" and "latent", its own line.
     at : dict, optional
         Values for some columns, as for ``fit.marginal_means``.
     level : float, default=0.95
     random : {"typical", "average"}, default="average"
     ax : matplotlib Axes, optional
+        Panels divide it. The first is returned, and its `figure` has them all.
 
     Examples
     --------
@@ -58,21 +61,16 @@ def effects(
     >>> ax = popm.plots.effects(fit, "contact", ax=Figure().subplots())
     """
     check_parameters({"kind": kind}, kind=one_of(*_NOUNS))
-    if not hasattr(fit, "marginal_means"):
-        raise TypeError(
-            f"fit must come from popm.clm, not be a {type(fit).__name__}; for an estimator use "
-            "plots.stacked_shares"
-        )
-    from .._formula.results.effects import (
-        variables_of,  # here, since it brings pandas and formulaic
-    )
+    require_fit(fit)
+    from .._formula.results.effects import levels_of, variables_of  # here: they bring formulaic
 
-    design, frame, at = fit._fitted.design, fit._frame, dict(at or {})
+    frame, at = fit._frame, dict(at or {})
     variable, *others = variables_of(fit._fitted, variable)
     if len(others) + (by is not None) > 1:
         raise ValueError("a picture shows two columns at most; fix the others with at={...}")
     by = others[0] if others else by
-    numbers = [name for name in design.variables if name not in design.levels]
+    shown = variables_of(fit._fitted, [variable, *filter(None, [by])])
+    numbers = [name for name in shown if levels_of(fit._fitted, name) is None]
     if variable in numbers:
         at.setdefault(variable, np.linspace(frame[variable].min(), frame[variable].max(), _POINTS))
     if by and by in numbers:
@@ -80,74 +78,55 @@ def effects(
     options = {"at": at, "weights": "proportional", "level": level, "random": random}
     means = fit.marginal_means(variable, kind, by=() if by is None else by, **options)
     values = means.index.unique(0).tolist()
-    panels = [None] if by is None else means.index.unique(1).tolist()
+    groups = [None] if by is None else means.index.unique(1).tolist()
     table = (
-        means[["estimate", "lower", "upper"]].to_numpy().reshape(len(values), len(panels), -1, 3)
+        means[["estimate", "lower", "upper"]].to_numpy().reshape(len(values), len(groups), -1, 3)
     )
-    table = table[:, :, :-1] if kind == "cumulative" else table  # the last is always 1
+    if kind in ("cumulative", "exceedance"):
+        table = table[:, :, :-1]  # the last is always 1, or 0
     if variable not in numbers and len(values) > _MOST_LEVELS:
         raise ValueError(
             f"{variable!r} has {len(values):,} levels, too many to draw; choose some with "
             f"at={{{variable!r}: [...]}}"
         )
 
-    ax = axes(ax)
-    places = np.array(values, float) if variable in numbers else np.arange(len(values))
-    if kind in ("shares", "cumulative"):
-        _by_class(ax, places, table, variable in numbers, fit.classes, by, panels)
-        response = fit._fitted.sample.response.columns
-        ax.get_legend().set_title(literal(response[0]) if len(response) == 1 else "")
-    else:
-        inks = colours(len(panels)) if by else [INK]
-        lines = [
-            _curve(
-                ax, places, table[:, panel, 0], variable in numbers, panel, len(panels), color=ink
-            )
-            for panel, ink in enumerate(inks)
-        ]
-        if by:
-            legend(ax, lines, list(map(_short, panels)))
-            ax.get_legend().set_title(literal(by))
-    if variable not in numbers:
-        slanted = sum(len(str(value)) for value in values) > 50
-        turn = {"rotation": 40, "ha": "right"} if slanted else {}
-        ax.set_xticks(places, map(literal, values), **turn)
-        ax.set_xlim(-0.5, len(values) - 0.5)
-    ax.set_xlabel(literal(variable))
-    ax.set_ylabel(f"{_NOUNS[kind]}, with {100 * level:g}% interval")
-    return ax
-
-
-def _by_class(
-    ax: Any, places: Array, table: Array, smooth: bool, classes: Any, by: Any, panels: list[Any]
-) -> None:
-    """Colours tell the classes apart, and styles of line the levels of `by`."""
-    from matplotlib.lines import Line2D
-
-    styles: list[Any] = [("-", "o"), ("--", "s"), (":", "^"), ("-.", "D")]
-    if len(panels) > len(styles):
+    smooth, by_class = variable in numbers, kind not in ("expected", "latent")
+    if by_class and len(groups) > _MOST_PANELS:
         raise ValueError(
-            f"{by!r} has {len(panels)} values, too many to tell apart; use kind='expected', or "
-            f"choose up to {len(styles)} with at={{{by!r}: [...]}}"
+            f"{by!r} has {len(groups)} values, too many for panels; use kind='expected', or "
+            f"choose up to {_MOST_PANELS} with at={{{by!r}: [...]}}"
         )
-    inks = colours(len(classes))[: table.shape[2]]
-    for panel, (dash, mark) in enumerate(styles[: len(panels)]):
-        for rank, ink in enumerate(inks):
-            look = {"color": ink, "linestyle": dash} | ({} if smooth else {"marker": mark})
-            slot = rank * len(panels) + panel
-            _curve(ax, places, table[:, panel, rank], smooth, slot, len(inks) * len(panels), **look)
-    legend(ax, [Line2D([], [], color=ink) for ink in inks], classes[: len(inks)])
-    if by:
-        known = ax.get_legend()
-        marks = [
-            Line2D([], [], color="0.3", linestyle=dash, marker="" if smooth else mark)
-            for dash, mark in styles[: len(panels)]
+
+    # A panel has a curve for each class, or else the one panel has a curve for each group.
+    table = table.transpose(1, 2, 0, 3) if by_class else table.transpose(2, 1, 0, 3)
+    names = fit.classes if by_class else list(map(short, groups))
+    inks = colours(len(names)) if by_class or by else [INK]
+    across = 2 if len(table) == 4 else min(len(table), 3)
+    drawn = panels(ax, len(table), across)
+    places = np.array(values, float) if smooth else np.arange(len(values))
+    for panel, curves, group in zip(drawn, table, groups, strict=False):
+        lines = [
+            _curve(panel, places, curve, smooth, slot, len(curves), color=inks[slot])
+            for slot, curve in enumerate(curves)
         ]
-        labels = [text.get_text() for text in known.get_texts()]
-        labels += [literal(f"{by} {_short(value)}") for value in panels]
-        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
-        ax.legend([*known.legend_handles, *marks], labels, **place)
-    ax.set_ylim(bottom=0)
+        if not smooth:
+            level_ticks(panel, values, 60 / across)
+        if by_class and by:
+            gap = " " if len(by) + max(map(len, map(short, groups))) < 70 / across else "\n"
+            panel.set_title(literal(f"{by}:{gap}{short(group)}"), fontsize="medium")
+    for panel in drawn[-across:]:
+        panel.set_xlabel(literal(variable))
+    gap = "\n" if len(drawn) > across else " "
+    for panel in drawn[::across]:
+        panel.set_ylabel(f"{_NOUNS[kind]},{gap}with {100 * level:g}% interval")
+    if by_class or by:
+        response = fit._fitted.sample.response.columns
+        title = by if not by_class else "" if response[1:] else response[0]
+        legend(drawn[across - 1], lines, names[: len(lines)])
+        drawn[across - 1].get_legend().set_title(literal(title))
+    if by_class:
+        drawn[0].set_ylim(bottom=0)
+    return drawn[0]
 
 
 def _curve(
@@ -161,7 +140,3 @@ def _curve(
     places = places + (slot - (slots - 1) / 2) * min(0.05, 0.5 / slots)
     ax.vlines(places, lower, upper, color=look["color"], linewidth=1.8)
     return ax.plot(places, estimate, **{"marker": "o", "linewidth": 0.8, "markersize": 5} | look)[0]
-
-
-def _short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,86 +1,12 @@
-"""Pictures of estimates, of tuning and of comparisons."""
+"""Pictures of tuning and of comparisons."""
 
 from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from .._data import check_parameters
-from .._data.parameters import FLAG
 from .._typing import Array
-from ..inference._summary import Summary
-from ._style import GREY, INK, SCALE, axes, literal, named_rows
-
-
-def coefficients(summary: Any, *, odds_ratios: bool = False, ax: Any = None) -> Any:
-    """Each coefficient with its interval. One that has no error is drawn hollow.
-
-    Parameters
-    ----------
-    summary : result of `popm.clm` or of `popm.inference.summarize`
-        Of the first, the location and scale effects are drawn; as odds ratios, only the location.
-    odds_ratios : bool, default=False
-        Draw odds ratios, on a log axis. This needs the logit link.
-    ax : matplotlib Axes, optional
-
-    Examples
-    --------
-    >>> from matplotlib.figure import Figure
-    >>> from popm import ProportionalOdds, datasets, inference, plots
-    >>> X, y = datasets.load_wine(return_X_y=True)
-    >>> summary = inference.summarize(ProportionalOdds().fit(X, y), X, y)
-    >>> ax = plots.coefficients(summary, ax=Figure().subplots())
-    """
-    check_parameters({"odds_ratios": odds_ratios}, odds_ratios=FLAG)
-    names, values, interval, link, level = _read_estimates(summary, odds_ratios)
-    known = np.isfinite(interval).all(axis=1)
-    if odds_ratios:
-        if link != "logit":
-            raise ValueError(f"odds_ratios needs the logit link, but this one is {link}")
-        if (extreme := np.nanmax(abs(np.column_stack([values, interval])), axis=1) > 100).any():
-            raise ValueError(
-                f"the odds ratio of {names[extreme.argmax()]!r} is too extreme to draw; rescale "
-                "that feature, or pass odds_ratios=False"
-            )
-        values, interval = np.exp(values), np.exp(interval)
-    ax, places = named_rows(ax, names), np.arange(len(values))
-    ax.axvline(float(odds_ratios), color=GREY, linestyle="--", linewidth=1)
-    ax.hlines(places[known], *interval[known].T, color=INK, linewidth=2)
-    ax.scatter(values, places, c=np.where(known, INK, "white"), edgecolors=INK, zorder=3)
-    if odds_ratios:
-        _plain_log_axis(ax)
-    noun = "Odds ratio for a higher class" if odds_ratios else "Coefficient"
-    ax.set_xlabel(f"{noun}, with {100 * level:g}% interval" if known.any() else noun)
-    return ax
-
-
-def _read_estimates(result: Any, odds_ratios: bool) -> tuple[list[str], Array, Array, str, float]:
-    """Names, estimates, their intervals, the link, and the intervals' level."""
-    if isinstance(result, Summary):
-        return result.features, result.coef, result.coef_interval, result.link, result.level
-    if not hasattr(result, "confint"):
-        raise TypeError(
-            "summary must come from popm.clm or popm.inference.summarize, not be a "
-            f"{type(result).__name__}"
-        )
-    if odds_ratios and len(result.scale):
-        raise ValueError("with scale effects odds ratios vary by row; pass odds_ratios=False")
-    table = result.summary().to_frame()
-    table = table[table["part"].isin(["location", "scale"])]
-    if not len(table):
-        raise ValueError("the model has no location or scale effects to draw")
-    interval = table[["lower", "upper"]].to_numpy()
-    return table.index.tolist(), table["estimate"].to_numpy(), interval, result.link, 0.95
-
-
-def _plain_log_axis(ax: Any) -> None:
-    from matplotlib.ticker import LogLocator, NullFormatter
-
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_formatter(NullFormatter())
+from ._style import INK, SCALE, axes, literal, named_rows
 
 
 def tuning_surface(search: Any, *, ax: Any = None) -> Any:

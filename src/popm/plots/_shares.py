@@ -9,14 +9,16 @@ from .._data import check_parameters
 from .._data.frames import is_frame, require_in_memory, take_rows, with_constant
 from .._data.labels import declared_order
 from .._data.parameters import integer, one_of
+from .._data.rows import Block
 from .._data.tables import as_array
 from .._predictors.heads import CurveHead, OrderedHead, cumulate
 from .._typing import Array, Table
 from ..inference._wrapped import unwrap
 from ..targets._votes import column_names
-from ._style import GREY, axes, colours, legend, literal
+from ._style import GREY, axes, colours, is_fit, legend, level_ticks, literal, some
 
-_KINDS = one_of("cumulative", "shares")
+_NOUNS = {"shares": "share", "cumulative": "cumulative share", "exceedance": "share above"}
+_KINDS = one_of(*_NOUNS)
 _MOST_DOTS = 1000
 _MOST_AVERAGED = 200
 _MOST_BARS = 6
@@ -28,11 +30,9 @@ def _series(shares: Array, classes: Array, kind: str) -> tuple[Array, list[str]]
     """The curves of this kind, one a row, and their labels."""
     if kind == "shares":
         return shares.T, [str(name) for name in classes]
+    if kind == "exceedance":
+        return 1 - cumulate(shares).T[:-1], [f"> {name}" for name in classes[:-1]]
     return cumulate(shares).T[:-1], [f"≤ {name}" for name in classes[:-1]]
-
-
-def _some(count: int, most: int) -> Array:
-    return np.sort(np.random.default_rng(0).permutation(count)[:most])
 
 
 def _binned(x: Array, y: Array, weights: Array, bins: int) -> tuple[Array, Array]:
@@ -55,7 +55,7 @@ def link_curves(model: Any, X: Table, Y: Table, *, kind: str = "cumulative", ax:
         Alone, or at the end of a pipeline or a search.
     X, Y : tables
         At most 1,000 rows are drawn. Labels are drawn as means of groups of rows.
-    kind : {"cumulative", "shares"}, default="cumulative"
+    kind : {"cumulative", "shares", "exceedance"}, default="cumulative"
     ax : matplotlib Axes, optional
 
     Examples
@@ -81,7 +81,7 @@ def link_curves(model: Any, X: Table, Y: Table, *, kind: str = "cumulative", ax:
     shares[:, estimator._present] = head(grid[None] - estimator._latent_terms()[1])
     curves, labels = _series(shares, wrapped.classes, kind)
     observed = _series(rows.target, wrapped.classes, kind)[0]
-    are_labels, shown = (rows.target.max(axis=1) == 1).all(), _some(len(latent), _MOST_DOTS)
+    are_labels, shown = (rows.target.max(axis=1) == 1).all(), some(len(latent), _MOST_DOTS)
 
     ax, lines = axes(ax), []
     for curve, seen, colour in zip(curves, observed, colours(len(shares.T)), strict=False):
@@ -91,13 +91,13 @@ def link_curves(model: Any, X: Table, Y: Table, *, kind: str = "cumulative", ax:
         ax.scatter(*dots, color=colour, **(_FEW_DOTS if len(dots[0]) <= 60 else _MANY_DOTS))
         ax.plot(grid, curve, color="white", linewidth=3.6)
         lines += ax.plot(grid, curve, color=colour, linewidth=2, zorder=3)
-    ylabel = "Share" if kind == "shares" else "Cumulative share"
+    ylabel = _NOUNS[kind].capitalize()
     ax.set(xlabel="Latent score", ylabel=ylabel, xlim=grid[[0, -1]], ylim=(-0.02, 1.02))
     legend(ax, lines, labels)
     return ax
 
 
-def stacked_shares(model: Any, X: Table, feature: Any, *, ax: Any = None) -> Any:
+def stacked_shares(model: Any, X: Table = None, feature: Any = None, *, ax: Any = None) -> Any:
     """Predicted shares, stacked, as one feature varies.
 
     At each value the feature is set to that value in all rows of `X` (at most 200 of them), and
@@ -105,9 +105,10 @@ def stacked_shares(model: Any, X: Table, feature: Any, *, ax: Any = None) -> Any
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or result of `popm.clm`
         Any of popm's, alone or at the end of a pipeline or a search.
     X : table
+        Leave it out to average over all the rows of a `clm` fit: ``stacked_shares(fit, "arm")``.
     feature : column name, or column number for an array
     ax : matplotlib Axes, optional
 
@@ -119,6 +120,8 @@ def stacked_shares(model: Any, X: Table, feature: Any, *, ax: Any = None) -> Any
     >>> ax = plots.stacked_shares(ProportionalOdds().fit(X, Y), X, 0, ax=Figure().subplots())
     """
     wrapped = unwrap(model)
+    if is_own := is_fit(model) and (X is None or feature is None):
+        X, feature = model._frame, X if feature is None else feature
     X, column, name = _read_column(X, feature)
     wrapped.shares(X)  # any fault in X is reported with its own row number
     values = as_array(column, "X")
@@ -133,14 +136,17 @@ def stacked_shares(model: Any, X: Table, feature: Any, *, ax: Any = None) -> Any
     is_smooth = is_number and len(levels) > _MOST_BARS
     if is_smooth:
         levels = np.linspace(levels[0], levels[-1], 60).tolist()
-    rows = take_rows(X, _some(X.shape[0], _MOST_AVERAGED))
+    chosen = np.arange(len(X)) if is_own else some(X.shape[0], _MOST_AVERAGED)
+    rows, weights = take_rows(X, chosen), model._fitted.sample.sizes if is_own else None
     rows = rows.toarray() if issparse(rows) else rows
-    means = np.array([wrapped.shares(_set(rows, feature, level)).mean(axis=0) for level in levels])
+    options = {"random": "average"} if is_fit(model) else {}
+    predicted = (wrapped.shares(_set(rows, feature, level), **options) for level in levels)
+    means = np.array([np.average(shares, axis=0, weights=weights) for shares in predicted])
 
     ax, palette = axes(ax), colours(len(wrapped.classes))
     if is_smooth:
         handles = ax.stackplot(levels, means.T, colors=palette, edgecolor="white", linewidth=0.6)
-        rug = values[_some(len(values), _MOST_AVERAGED)]
+        rug = values[some(len(values), _MOST_AVERAGED)]
         ax.vlines(rug, 0, 0.025, color="white", linewidth=0.6, alpha=0.7)
         ax.set_xlim(levels[0], levels[-1])
     else:
@@ -149,7 +155,7 @@ def stacked_shares(model: Any, X: Table, feature: Any, *, ax: Any = None) -> Any
             ax.bar(places, heights, bottom=floor, color=colour, edgecolor="white", linewidth=0.6)
             for heights, floor, colour in zip(means.T, floors.T, palette, strict=True)
         ]
-        ax.set_xticks(places, [f"{level:g}" if is_number else literal(level) for level in levels])
+        level_ticks(ax, levels)
     ax.set(xlabel=literal(name), ylabel="Mean predicted share", ylim=(0, 1))
     legend(ax, handles, [str(name) for name in wrapped.classes])
     return ax
@@ -183,8 +189,8 @@ def _set(X: Table, feature: Any, value: Any) -> Table:
 
 def calibration(
     model: Any,
-    X: Table,
-    Y: Table,
+    X: Table = None,
+    Y: Table = None,
     sample_weight: Table = None,
     *,
     kind: str = "shares",
@@ -195,11 +201,11 @@ def calibration(
 
     Parameters
     ----------
-    model : fitted estimator
+    model : fitted estimator, or result of `popm.clm`
         Any of popm's, alone or at the end of a pipeline or a search.
     X, Y, sample_weight
-        Best held out from the fit.
-    kind : {"shares", "cumulative"}, default="shares"
+        Best held out from the fit. A `clm` fit finds `Y` in `X`, and by default takes its own rows.
+    kind : {"shares", "cumulative", "exceedance"}, default="shares"
     bins : int, default=10
         Rows are grouped by their prediction into this many bins of about equal weight.
     ax : matplotlib Axes, optional
@@ -213,7 +219,15 @@ def calibration(
     """
     check_parameters({"kind": kind, "bins": bins}, kind=_KINDS, bins=integer(1))
     wrapped = unwrap(model)
-    rows = wrapped.observed(wrapped.shares(X), X, Y, sample_weight)
+    if is_fit(model) and X is None:
+        sample = model._fitted.sample
+        seen = sample.response.widen(sample.response.table()) / sample.response.totals[:, None]
+        rows = Block(model.predict().to_numpy(), seen, sample.sizes)
+    else:
+        if is_fit(model) and Y is None:
+            columns = list(model._fitted.sample.response.columns)
+            Y = X[columns if columns[1:] else columns[0]]
+        rows = wrapped.observed(wrapped.shares(X), X, Y, sample_weight)
     predicted, labels = _series(rows.X, wrapped.classes, kind)
     observed = _series(rows.target, wrapped.classes, kind)[0]
     ax, lines, top = axes(ax), [], 0.0
@@ -222,7 +236,7 @@ def calibration(
         lines += ax.plot(*means, "o-", color=colour, markersize=4, linewidth=1.2)
         top = max(top, np.max(means))
     ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=1, zorder=1)
-    noun, limits = "share" if kind == "shares" else "cumulative share", (-0.02 * top, 1.05 * top)
+    noun, limits = _NOUNS[kind], (-0.02 * top, 1.05 * top)
     ax.set(xlabel=f"Predicted {noun}", ylabel=f"Observed {noun}", xlim=limits, ylim=limits)
     legend(ax, lines, labels)
     return ax

@@ -14,6 +14,7 @@ from ..._mle.comparisons.ratio import Test
 from ..._mle.mixed.comparing import have_nested_terms, on_common_ground
 from ..fitted import Fitted
 from ..language.columns import label
+from ..language.design import Formulas
 
 
 def compare(small: Fitted, large: Fitted, reference: Fitted) -> Test:
@@ -39,17 +40,23 @@ def table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted, index: str) -
     return frame
 
 
-def drop_terms(fitted: Fitted) -> pd.DataFrame:
-    rows, formulas = {}, fitted.design.formulas
+def droppable(formulas: Formulas) -> dict[str, Formulas]:
+    """Each term that no other contains, by name, with the terms that are left without it."""
+    found = {}
     for part, terms in formulas._asdict().items():
         for term in terms:
             contained = any(set(term.factors) < set(other.factors) for other in terms)
-            if contained or (part != "nominal" and term in formulas.nominal):
-                continue
-            rest = [other for other in terms if other is not term]
-            smaller = fitted.variant(formulas._replace(**{part: rest}))
-            name = label(term) if part == "location" else f"{part}: {label(term)}"
-            rows[name] = smaller, compare(smaller, fitted, fitted)
+            if not contained and not (part == "location" and term in formulas.nominal):
+                name = label(term) if part == "location" else f"{part}: {label(term)}"
+                found[name] = formulas._replace(**{part: [t for t in terms if t is not term]})
+    return found
+
+
+def drop_terms(fitted: Fitted) -> pd.DataFrame:
+    rows = {}
+    for name, rest in droppable(fitted.design.formulas).items():
+        smaller = fitted.variant(rest)
+        rows[name] = smaller, compare(smaller, fitted, fitted)
     for name, smaller in fitted.reductions().items():
         smaller = on_common_ground([smaller, fitted])[0]
         rows[name] = smaller, compare(smaller, fitted, fitted)

@@ -13,6 +13,8 @@ from ..._data import check_parameters
 from ..._data.parameters import FLAG, FRACTION, NONE, integer, one_of, random_generator
 from ..._mle.profile import profile_interval
 from ..._typing import Table
+from ..publication import statistics
+from ..publication.tables import Tabulated, as_text
 from . import checks, comparisons, effects, means
 from .contrasts import hypothesis_table
 from .estimates import Estimates
@@ -23,7 +25,7 @@ from .summary import FitSummary, summarise
 _RANDOM = ("known", "typical", "average")
 
 
-class CumulativeLinkFit(Estimates):
+class CumulativeLinkFit(Estimates, Tabulated):
     """A fitted cumulative link model. It prints as its summary, and pickles with its data.
 
     With random effects, `random` on a method says which groups it speaks of: "known" uses each
@@ -40,6 +42,9 @@ class CumulativeLinkFit(Estimates):
     covariance : DataFrame
         Of `parameters`.
     log_likelihood, aic, bic : float
+    n_observations : int
+    pseudo_r2, concordance : float
+        McFadden's, and the share of pairs in different classes that the fit puts in their order.
     dispersion : float
         Pearson's statistic over its degrees of freedom. Well above 1, votes scatter more than
         the model allows.
@@ -56,6 +61,8 @@ class CumulativeLinkFit(Estimates):
         With random effects, each grouping term's share of the latent variance.
     precision, precision_se : float
         With the Dirichlet family.
+    latent_sd, latent_sd_se : float
+        With latent noise.
     formula, link, classes
 
     Examples
@@ -102,6 +109,28 @@ class CumulativeLinkFit(Estimates):
     def dispersion(self) -> float:
         with self._working():
             return checks.dispersion(self._rows("known"))
+
+    @property
+    def n_observations(self) -> int:
+        return statistics.observations(self._fitted)
+
+    @cached_property
+    def pseudo_r2(self) -> float:
+        with self._working():
+            return statistics.pseudo_r2(self._rows("average"))
+
+    @cached_property
+    def concordance(self) -> float:
+        with self._working():
+            return statistics.concordance(self._rows("average"))
+
+    def __maketables_stat__(self, key: str) -> Any:
+        if key == "null_p":
+            p = self.null_test()["p"].iloc[0]
+            return as_text("< 0.001") if p < 0.001 else p
+        names = {"N": "n_observations", "ll": "log_likelihood"}
+        is_known = key in (*names, "aic", "bic", "pseudo_r2", "concordance")
+        return getattr(self, names.get(key, key)) if is_known else None
 
     def summary(self, level: float = 0.95) -> FitSummary:
         """The estimates with errors, intervals and tests, and how the rows were counted.
@@ -183,6 +212,11 @@ class CumulativeLinkFit(Estimates):
         """
         with self._working():
             return comparisons.drop_terms(self._fitted)
+
+    def null_test(self) -> pd.DataFrame:
+        """Test all terms together, against the thresholds and any random effects. See `drop1`."""
+        with self._working():
+            return statistics.null_test(self._fitted)
 
     def nominal_test(self) -> pd.DataFrame:
         """Test for each term whether one effect serves all thresholds. See `drop1`."""

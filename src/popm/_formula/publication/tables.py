@@ -1,0 +1,100 @@
+"""The plug-in protocol of maketables, which sets models side by side in Word, LaTeX and HTML."""
+
+import html
+import sys
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from .labels import Piece, pieces
+
+_COLUMNS = {
+    "estimate": "b",
+    "se": "se",
+    "z": "t",
+    "t": "t",
+    "p": "p",
+    "lower": "ci95l",
+    "upper": "ci95u",
+    "odds_ratio": "OR",
+    "or_lower": "OR95l",
+    "or_upper": "OR95u",
+}
+# maketables takes one label for all formats, and writes it into LaTeX as it is. So each character
+# that LaTeX or maketables would read as markup travels as a look-alike, which maketables' table of
+# symbols turns into the right thing for each format.
+_MARKUP = "&%$#_{}\\^~<>|()[]:"
+_LOOK_ALIKES = (
+    "\ufe60\ufe6a\ufe69\ufe5f\ufe4d\ufe5b\ufe5c\ufe68\u2303\u2053\ufe64\ufe65\uffe8"
+    "\ufe59\ufe5a\u2045\u2046\ufe55"
+)
+_NAMED = ["backslash", "asciicircum", "asciitilde", "less", "greater", "bar"]
+_LATEX = [
+    *(f"\\{c}" for c in _MARKUP[:7]),
+    *(f"\\text{n}{{}}" for n in _NAMED),
+    *"()",
+    "{[}",
+    *"]:",
+]
+_SYMBOLS = {
+    alike: {
+        "tex": tex,
+        "html": html.escape(char),
+        "typst": f"\\{char}",
+        "docx": char,
+        "plain": char,
+    }
+    for char, alike, tex in zip(_MARKUP, _LOOK_ALIKES, _LATEX, strict=True)
+}
+_TO_LOOK_ALIKES = str.maketrans(_MARKUP, _LOOK_ALIKES)
+
+
+def as_text(text: Any) -> str:
+    if symbols := sys.modules.get("maketables.symbols"):
+        symbols.SYMBOLS.update(_SYMBOLS)
+    return str(text).translate(_TO_LOOK_ALIKES)
+
+
+def _key(piece: Piece) -> str:
+    """As maketables reads it. A plain variable keeps its name, so that `labels=` can find it."""
+    is_plain = not set(piece.variable) & set("()[]:")
+    variable = piece.variable if is_plain else as_text(piece.variable)
+    return variable if piece.level is None else f"{variable}[T.{as_text(piece.level)}]"
+
+
+class Tabulated:
+    """For a result that has a `summary` and answers `__maketables_stat__`."""
+
+    _fitted: Any
+    summary: Any
+
+    @property
+    def __maketables_default_stat_keys__(self) -> list[str]:
+        return ["N", "pseudo_r2", "concordance", "null_p"]
+
+    @cached_property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        table, names = self.summary().to_frame(), pieces(self._fitted.design)
+        keys = [":".join(map(_key, names[n])) if n in names else as_text(n) for n in table.index]
+        table = table.rename(columns=_COLUMNS).reindex(columns=[*dict.fromkeys(_COLUMNS.values())])
+        return table.set_axis(pd.Index(keys, name="Coefficient"))
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        first, *others = self._fitted.sample.response.columns
+        return as_text(f"{first} to {others[-1]}") if others else str(first)
+
+    @property
+    def __maketables_var_labels__(self) -> dict[str, str]:
+        names = (piece.variable for each in pieces(self._fitted.design).values() for piece in each)
+        return {name: as_text(name) for name in (*names, self.__maketables_depvar__)}
+
+    @property
+    def __maketables_stat_labels__(self) -> dict[str, str]:
+        return {"null_p": "p against no terms", "imputations": "Imputations"}
+
+    @property
+    def __maketables_vcov_info__(self) -> dict[str, Any]:
+        clusters = self._fitted.sample.sampling.roles.clusters
+        return {"vcov_type": self._fitted.errors.kind, "clustervar": [*map(as_text, clusters)]}
