@@ -40,18 +40,22 @@ def draw(rng, raters, size, deviation=1.0, classes=5, link="logit", item=0, slop
 def coverage(trials=1000):
     designs = [
         ("(1 | rater)", {}, {}),
-        ("(1 | rater)", {"size": 3}, {"quadrature": 10}),
+        ("(1 | rater)", {"size": 3}, {}),
         ("(1 | rater) + (1 | item)", {"item": 0.7}, {}),
         ("(1 | rater/session)", {"nest": 0.6, "link": "probit"}, {"link": "probit"}),
         ("(1 + within | rater)", {"slope": 0.5}, {}),
         ("(1 | rater)", {"raters": 10}, {}),
+        ("(1 | rater)", {"raters": 6, "size": 30}, {}),
+        ("(1 | rater) + (1 | item)", {"raters": 10, "size": 40, "item": 0.7}, {}),
+        ("(1 + within | rater)", {"raters": 10, "size": 20, "slope": 0.5}, {}),
     ]
     header("Terms", "Raters", "Rows each", "Settings", *COEF.index, "Converged")
     for seed, (terms, design, settings) in enumerate(designs):
         rng, design, found = np.random.default_rng(seed), {"raters": 100, "size": 10} | design, []
         for _ in range(trials):
             fit = popm.clm(f"y ~ within + between + {terms}", draw(rng, **design), **settings)
-            found.append([*(abs(fit.coef - COEF) < 1.959964 * fit.coef_se), fit.converged])
+            lower, upper = fit.confint().loc[COEF.index].to_numpy().T
+            found.append([*COEF.between(lower, upper), fit.converged])
         shares = (f"{share:.1%}" for share in np.mean(found, axis=0))
         row(terms.replace("|", r"\|"), design["raters"], design["size"], settings or "", *shares)
 
@@ -68,7 +72,7 @@ def boundary(trials=1000):
 
 def bias(trials=10, raters=2000):
     """Mean errors, in percent of the true value."""
-    methods = {"Laplace": 1, "quadrature": 25}
+    methods = {"Laplace": 1, "quadrature": "auto"}
     columns = [f"{what}, {method}" for method in methods for what in ("Deviation", "Slope")]
     header("Link", "Classes", "Deviation", "Rows each", *columns)
     rng = np.random.default_rng(0)

@@ -1,5 +1,7 @@
 """What a fit with random effects reports, against dense algebra and plain integrals."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,15 +109,40 @@ def test_profile_intervals_end_where_the_likelihood_has_fallen_by_its_quantile()
         own = term.factor_like(raw)[np.tril_indices(2)]
         return likelihood.evaluate(model, np.append(at[:3], own))[0]
 
+    slope = fit.summary().to_frame().loc["x"]
+    quantiles = 1.959964 * np.insert(np.full(5, 1.959964), 2, stats.t.ppf(0.975, slope["df"]))
     limits = [(None, None)] * 3 + [(0, None)] * 2 + [(-1, 1)]
     for place, ends in enumerate(bounds.to_numpy(), start=2):
         assert ends[0] < top[place] < ends[1]
         for end in ends[ends != -1]:
             held = [(end, end) if at == place else limit for at, limit in enumerate(limits)]
             best = optimize.minimize(loss, top, bounds=held, options={"eps": 1e-6})
-            assert_close(2 * (best.fun + fit.log_likelihood), stats.chi2.ppf(0.95, 1), 2e-3)
+            assert_close(2 * (best.fun + fit.log_likelihood), quantiles[place], 2e-3)
     effects = slope_columns(table, top[3:5], top[5])
     assert_close(dense(table, top[:3], effects)[0], fit.log_likelihood, 1e-8)
+
+
+def test_few_groups_give_an_effect_between_them_the_interval_of_their_own_regression():
+    """Large groups show their effects almost exactly, which leaves a t test of ten numbers."""
+    rng, g = np.random.default_rng(0), np.arange(4000) % 10
+    between, x = rng.normal(size=10), rng.normal(size=4000)
+    latent = (between + rng.normal(size=10))[g] + x + rng.logistic(size=4000)
+    table = pd.DataFrame(
+        {"y": np.digitize(latent, [-1, 0, 1]), "between": between[g], "x": x, "g": g}
+    )
+    fit, fixed = clm("y ~ between + x + (1 | g)", table), clm("y ~ x + C(g)", table)
+    line = stats.linregress(between, [0, *fixed.coef.drop("x")])
+    expected = line.slope + line.stderr * stats.t.ppf([0.025, 0.975], 8)
+    rows = fit.summary().to_frame()
+    for bounds in (
+        rows.loc["between"],
+        fit.confint().loc["between"],
+        fit.confint("profile").loc["between"],
+        fit.marginal_effects("between", "latent").iloc[0],
+        pickle.loads(pickle.dumps(fit)).test("between").iloc[0],
+    ):
+        assert_close(bounds[["lower", "upper"]].astype(float), expected, 0.1 * line.stderr)
+    assert rows.loc["between", "df"] < 8 < 1000 < rows.loc["x", "df"]
 
 
 def test_wald_intervals_of_a_deviation_are_on_its_logarithm(judges):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.special import stdtridf, stdtrit
 
 from .._backend.memory import require_memory
 from .._backend.native import core, threads
@@ -31,6 +32,9 @@ _LITTLE = 1e-3
 # A refit with less than this share of the information in some direction has no finite maximum.
 _LOST = 1e-7
 
+# Degrees of freedom from which a quantile is the normal one to four digits.
+_AS_NORMAL = 1e4
+
 
 class Request(NamedTuple):
     """Which errors are wanted, and how the rows were sampled."""
@@ -45,13 +49,37 @@ class Request(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """`df` is infinite for normal theory. `matrix` is NaN where no errors exist."""
+    """`df` is infinite for normal theory. `matrix` is NaN where no errors exist.
+
+    With few groups, `doubts` holds matrices over the model's parameters. A quantity's slopes give
+    a quadratic form in each: first how far its variance falls short, and then parts whose squares
+    add up to the variance of that variance.
+    """
 
     kind: str
     matrix: Array
     df: float
     wording: str
     notes: tuple[str, ...] = ()
+    doubts: Array | None = None
+
+    def degrees(self, slopes: Array) -> Any:
+        """Satterthwaite's degrees of freedom, lowered until they also make up for the shortfall.
+
+        So errors stay those of maximum likelihood, and 95% intervals in a balanced linear model
+        are exactly the analysis of variance's.
+        """
+        if self.doubts is None:
+            return self.df
+        fixed = slopes[..., : self.doubts.shape[1]]
+        variance = ((slopes @ self.matrix) * slopes).sum(axis=-1).clip(1e-300)
+        shortfall, *parts = (
+            ((fixed @ each) * fixed).sum(axis=-1) / variance for each in self.doubts
+        )
+        count = 2 / sum(part**2 for part in parts).clip(1e-9)
+        kept = np.clip(1 - shortfall, np.minimum(1 / count, 1), 1)
+        found = stdtridf(0.975, stdtrit(np.maximum(count * kept, 1), 0.975) / np.sqrt(kept))
+        return np.where(found > _AS_NORMAL, np.inf, found)
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,7 +108,9 @@ class Fit:
         if np.isnan(bread).any():
             return Uncertainty(Errors("model", bread, np.inf, "none"), bread, flat)
         estimate = Estimate(model, likelihood, self.point, hessian, filler, bread)
-        return Uncertainty(estimate_errors(self.request, estimate), bread, flat)
+        doubts = likelihood.doubts(model, self.point, hessian, bread)
+        errors = estimate_errors(self.request, estimate)._replace(doubts=doubts)
+        return Uncertainty(errors, bread, flat)
 
     def _inverse(self, hessian: Array) -> Array:
         """Along the boundaries on which the maximum lies. NaN if there is none."""
@@ -140,7 +142,13 @@ class Fit:
 
     def degrees(self, slopes: Array | None = None) -> Any:
         """Of freedom, for all quantities or for each of those with these derivatives."""
-        return self.errors.df
+        return self.errors.df if slopes is None else self.errors.degrees(slopes)
+
+    def parameter_slopes(self) -> Array | None:
+        """Of the model's reported parameters, where `degrees` needs them."""
+        if self.errors.doubts is None:
+            return None
+        return self.reported(np.eye(len(self.point)))[: self.model.size]
 
     def quantile(self, level: float, slopes: Array | None = None) -> Any:
         return stdtrit(self.degrees(slopes), (1 + level) / 2)

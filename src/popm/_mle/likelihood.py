@@ -137,6 +137,10 @@ class Likelihood:
         cuts = model.predictors(fixed).cuts()
         return np.append(fixed, self.family.start(cuts, self.target, self.weights))
 
+    def doubts(self, model: CutModel, point: Array, hessian: Array, bread: Array) -> Array | None:
+        """See `Errors`."""
+        return None
+
     def pinned(self, point: Array) -> Array:
         """Which nuisance parameters lie on a boundary, and so have no Wald error."""
         return self.family.pinned(point[len(point) - len(self.nuisance_names) :])

@@ -55,6 +55,9 @@ def profile_interval(
     if errors.kind != "model" and se != 0:
         widening = fit.quantile(level) / ndtri((1 + level) / 2)
         inflation = np.nan if infinite else errors.matrix[index, index] / se**2 * widening**2
+    elif errors.doubts is not None and not infinite:
+        # With few groups the deviance's quantile grows by about the root of what Wald's does.
+        inflation = float(fit.quantile(level, 1.0 * held) / ndtri((1 + level) / 2))
     if not np.isfinite(se * inflation):
         return np.nan, np.nan
     # The others follow along their regression on this one, which leaves each refit little to do.

@@ -150,7 +150,10 @@ def _adjusted(statistics: Array, df: Array, method: str, level: float) -> Array:
         means = round((1 + (1 + 8 * count) ** 0.5) / 2)
         # Its integral is good to 1e-11 at best, and Bonferroni's bound is close down there.
         p = np.clip(studentized_range.sf(statistics * 2**0.5, means, df), p, p * count)
-        quantile = np.array([_tukey_quantile(level, means, each) for each in df.round(1)])
+        # A quantile is slow to find, and its logarithm is nearly straight in 1 / df.
+        knots = np.unique(np.linspace(1 / df.max(), 1 / df.min(), 4))
+        found = [_tukey_quantile(level, means, 1 / knot if knot else np.inf) for knot in knots]
+        quantile = np.exp(np.interp(1 / df, knots, np.log(found)))
     return np.array([p, quantile])
 
 

@@ -162,7 +162,8 @@ class CumulativeLinkFit(Estimates, Tabulated):
         first = self._model.slices.location.start
         with self._working(method=method, level=level):
             if method == "wald":
-                reach = fitted.quantile(level) * self.parameter_se.to_numpy()
+                quantile = fitted.quantile(level, fitted.parameter_slopes())
+                reach = quantile * self.parameter_se.to_numpy()
                 table = pd.DataFrame({"lower": values - reach, "upper": values + reach})
                 table = pd.concat([table.iloc[first:], table.iloc[:first]])
             else:

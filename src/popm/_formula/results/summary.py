@@ -101,6 +101,8 @@ def summarise(fit: Any, level: float) -> FitSummary:
             tables[part] = _estimates(fitted, values, se, level, part)
     tables |= dict(extension.blocks(fit))
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
+    if errors.doubts is not None:
+        reference = "; t with degrees of freedom that allow for few groups"
     # Weights that are no repeats, and shares, make a loss that is no sample's likelihood.
     sample = fitted.sample
     pseudo = sample.sampling.roles.is_survey or not sample.sampling.repeats
@@ -133,14 +135,19 @@ def _unprinted(fitted: Fitted) -> frozenset[str]:
 def _estimates(
     fitted: Fitted, values: pd.Series, se: pd.Series, level: float, part: str
 ) -> pd.DataFrame:
-    reach = fitted.quantile(level) * se.to_numpy()
+    slopes = fitted.parameter_slopes()
+    if slopes is not None:
+        slopes = slopes[pd.Index(fitted.design.names).get_indexer_for(values.index)]
+    reach = fitted.quantile(level, slopes) * se.to_numpy()
     table = pd.DataFrame(
         {"estimate": values, "se": se.to_numpy(), "lower": values - reach, "upper": values + reach}
     )
     if part != "thresholds":
         statistic = table["estimate"] / table["se"]
-        table["z" if np.isinf(fitted.errors.df) else "t"] = statistic
-        table["p"] = fitted.p_value(statistic.to_numpy())
+        table["z" if np.isinf(fitted.errors.df) and slopes is None else "t"] = statistic
+        if slopes is not None:
+            table["df"] = fitted.degrees(slopes)
+        table["p"] = fitted.p_value(statistic.to_numpy(), slopes)
     # With a scale effect, an odds ratio would hold only where the scale is 1.
     if part == "location" and fitted.likelihood.link == "logit" and not fitted.design.scale.names:
         with np.errstate(over="ignore"):

@@ -14,11 +14,14 @@ from ..information import DenseInformation
 from ..likelihood import Likelihood
 from ..solver import Optimum
 from .approximation import Approximation
+from .few_groups import variance_doubts
 from .integral import Integral
-from .search import Search
+from .search import PeakSearch
 from .start import first_guess
 from .terms import RandomTerm, packed
 
+# With this many levels for each fixed parameter, intervals would widen by under 1%.
+_MANY_LEVELS = 100
 _MOST_TURNS, _STEPS_A_TURN = 20, 15
 # A deviation of 0 has no slope by which to leave it.
 _LEAST_DEVIATION = 1e-3
@@ -29,7 +32,7 @@ class _Workspace(threading.local):
 
     integral: Integral | None = None
     model: CutModel | None = None
-    search: Search | None = None
+    search: PeakSearch | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
@@ -74,7 +77,7 @@ class Mixed(Likelihood):
         count = len(self.nuisance_names) - len(self.family.nuisance_names)
         return np.append(values[:-count], packed(factors) if factors else [])
 
-    def search(self, model: CutModel) -> Search:
+    def search(self, model: CutModel) -> PeakSearch:
         kept = self._kept
         if kept.integral is None:
             kept.integral = Integral(self, len(model.basis), self.terms, self.knee)
@@ -82,7 +85,7 @@ class Mixed(Likelihood):
             places = self.factors(model.size + np.arange(len(self.nuisance_names)))
             ordered = _reordered(model, kept.integral.rows)
             rule = Approximation(self.quadrature, self.probes if kept.integral.is_crossed else 0)
-            search = Search(kept.integral, ordered, rule, places, self.keeps_order(model))
+            search = PeakSearch(kept.integral, ordered, rule, places, self.keeps_order(model))
             kept.model, kept.search = model, search
         return kept.search
 
@@ -144,6 +147,12 @@ class Mixed(Likelihood):
         factors = [np.diag(each.clip(_LEAST_DEVIATION)) for each in deviations]
         self.release()
         return replace(self, terms=terms), self.with_factors(point, factors)
+
+    def doubts(self, model: CutModel, point: Array, hessian: Array, bread: Array) -> Array | None:
+        search, size = self.search(model), model.size
+        if min(term.levels for term in self.terms) > _MANY_LEVELS * size:
+            return None
+        return variance_doubts(search.examine(point), search.places, hessian[:size, :size], bread)
 
     def pinned(self, point: Array) -> Array:
         nuisance = point[len(point) - len(self.nuisance_names) :]

@@ -16,7 +16,7 @@ _PLACES = _STEP * np.array([-2, -1, 0, 1, 2])
 _WEIGHTS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1]]) / [[12 * _STEP], [12 * _STEP**2]]
 
 
-class Votes(NamedTuple):
+class VoteList(NamedTuple):
     """The classes that rows hold: one for a label, and each that is not empty for a table."""
 
     sources: Array
@@ -24,13 +24,13 @@ class Votes(NamedTuple):
     weights: Array
 
 
-def votes_of(target: Array, weights: Array | None) -> Votes:
+def votes_of(target: Array, weights: Array | None) -> VoteList:
     if target.ndim == 1:
         sources, labels, votes = np.arange(len(target)), target, np.ones(len(target))
     else:
         sources, labels = np.nonzero(target)
         votes = target[sources, labels]
-    return Votes(sources, labels, votes if weights is None else votes * weights[sources])
+    return VoteList(sources, labels, votes if weights is None else votes * weights[sources])
 
 
 class FamilyRows:

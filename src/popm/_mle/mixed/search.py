@@ -53,7 +53,7 @@ class _Peak(NamedTuple):
 
 
 @dataclass(eq=False)
-class Search:
+class PeakSearch:
     """`places` is like the terms' factors, and gives each entry's position in a point.
 
     If `is_ordered`, the model's thresholds must not cross on any row.
