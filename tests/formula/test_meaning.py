@@ -28,6 +28,7 @@ def test_ns_has_rs_basis_inside_and_outside_the_data(term):
 def test_a_term_may_be_both_nominal_and_in_the_scale():
     fit = clm("SURENESS ~ PROD + x", SOUP_PLUS, scale="~DAY", nominal="~DAY")
     assert_close([*fit.scale, fit.log_likelihood], [*CONTRASTS["nominal_and_scale"].values()], 1e-4)
+    assert "scale: f" in clm("y ~ x + I(x**3)", TABLE, scale="~f", nominal="~f").drop1().index
     assert clm("y ~ 1", TABLE, scale="~f", nominal="~f").aliased == {"scale": ["f"]}
 
 

@@ -67,6 +67,7 @@ def clm(
     survey_weights: str | None = None,
     strata: str | None = None,
     clusters: str | Sequence[str] | None = None,
+    subset: Table = None,
     offset: str | None = None,
     covariance: str = "auto",
     missing: str = "raise",
@@ -108,6 +109,9 @@ def clm(
         Columns of a survey's design. `clusters` then names its primary sampling units.
     clusters : str or list of two, optional
         Rows with the same value may be dependent.
+    subset : str or array of bool, optional
+        The rows to fit: a column of flags, or a condition such as ``"age >= 18"``. The other rows
+        stay in a survey's design, so this states a domain.
     offset : str, optional
         A column that is added to the latent score.
     covariance : {"auto", "model", "robust", "jackknife", "bootstrap"}, default="auto"
@@ -166,7 +170,10 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
         request = Request(*wanted, sampling.groupings, sampling.is_plain, are_votes, prefers_model)
         sample = Sample(frame, call.index, response, sampling, request)
         basis, names = threshold_basis(options["thresholds"], response.classes[response.fitted])
-        design, model = learn_design(call.formulas, frame, basis, names, options["offset"])
+        coordinates = stored["coordinates"] if stored else None
+        design, model = learn_design(
+            call.formulas, frame, basis, names, options["offset"], coordinates
+        )
         extension: Any = Extension()
         if stored:
             fitted = restored_fit(sample, design, model, likelihood, stored)

@@ -31,6 +31,7 @@ from .sample.frame import (
 )
 from .sample.response import Response, check_gaps, read_response
 from .sample.sampling import Roles, read_weights
+from .sample.subset import rows_inside, subset_terms
 
 _WANTS_TEXT = re.compile(r"""['"]|\.(str\b|astype|to_(numeric|datetime|timedelta))""")
 
@@ -71,6 +72,8 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     _check_combination(bool(random), roles, options)
     reserved = [*left, *roles.columns, *filter(None, [options["offset"]])]
     reserved += [name for term in random for name in term.group]
+    subset, condition = options["subset"], subset_terms(options["subset"], names)
+    reserved += [subset] if condition and subset in names else []
     dot = tuple(name for name in names if name not in reserved)
     texts = right, *(right_side(options[part], part) for part in ("scale", "nominal"))
     formulas = Formulas(*(list(parse(text, names, dot)) for text in texts))
@@ -81,12 +84,23 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
 
     labels = [*roles.clusters, roles.strata, *(name for term in random for name in term.group)]
     every = [*terms, *(each for term in random for each in term.effects)]
-    kinds = columns_in(every), labels + _read_as_text(every), left if len(left) == 1 else []
-    whole, formats = read_frame(table, [*reserved, *read], *kinds)
+    kinds = (
+        columns_in(every),
+        labels + _read_as_text(every + condition),
+        left if len(left) == 1 else [],
+    )
+    whole, formats = read_frame(table, [*reserved, *read, *columns_in(condition)], *kinds)
+    inside = None if subset is None else rows_inside(subset, condition, whole, table)
     whole = without_blank_rows(whole, table)
     if len(left) == 1:
         check_gaps(whole[left[0]], options["classes"])
-    used, dropped, notes = _usable_rows(whole, left, roles, options["missing"])
+    used, dropped, notes = _usable_rows(
+        whole if inside is None else whole[inside], left, roles, options["missing"]
+    )
+    if inside is not None:
+        notes.insert(0, f"outside the subset: {counted((~inside).sum(), 'row')}")
+        inside[inside] = used
+        used = inside
     frame, complete = keep_rows(whole, used, left), bool(used.all())
     index = whole.index if complete else whole.index[used]
     for name in dict.fromkeys(f.label for term in terms for f in term.factors if f.is_column):
@@ -97,7 +111,7 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
         frame, left, options["classes"], options["counts"], weights, structured, complete
     )
     check_scatter(response, options["family"] == "dirichlet", options["latent_noise"])
-    population = whole[list(dict.fromkeys(roles.columns))].copy()
+    population = frame if complete else whole[list(dict.fromkeys(roles.columns))].copy()
     rows = frame, index, population, used, dropped, tuple(notes), formats
     return Call(_wording(formula, options), options, formulas, random, response, *rows)
 
@@ -122,6 +136,8 @@ def _check_far_values(name: str, values: Array, index: pd.Index) -> None:
 def _wording(formula: str, options: dict[str, Any]) -> str:
     parts = [" ".join(formula.split())]
     parts += [f"{name} {options[name]}" for name in ("scale", "nominal", "offset") if options[name]]
+    if isinstance(options["subset"], str):
+        parts.append(f"subset {options['subset']}")
     if options["thresholds"] != "flexible":
         parts.append(f"{options['thresholds']} thresholds")
     return ", ".join(parts)

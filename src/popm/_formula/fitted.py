@@ -14,7 +14,7 @@ from .._mle.fit import Fit, Uncertainty
 from .._mle.likelihood import Likelihood
 from .._mle.solver import Optimum
 from .._typing import Array
-from .language.design import Design, Formulas, learn_design
+from .language.design import FormulaDesign, Formulas, learn_design
 from .sample.response import Response
 from .sample.sampling import Sampling
 
@@ -61,7 +61,7 @@ class Convergence:
 @dataclass(frozen=True, eq=False)
 class Fitted(Fit):
     sample: Sample
-    design: Design
+    design: FormulaDesign
 
     def reported(self, values: Array) -> Array:
         return self.design.reported(values)
@@ -111,7 +111,11 @@ class Fitted(Fit):
 
 
 def fit_model(
-    sample: Sample, design: Design, model: CutModel, likelihood: Likelihood, verbose: bool = False
+    sample: Sample,
+    design: FormulaDesign,
+    model: CutModel,
+    likelihood: Likelihood,
+    verbose: bool = False,
 ) -> Fitted:
     return Fitted(model, likelihood, likelihood.fit(model, verbose), sample.request, sample, design)
 
@@ -134,19 +138,11 @@ def stored_fit(fitted: Fitted) -> dict[str, Any]:
 
 def restored_fit(
     sample: Sample,
-    design: Design,
+    design: FormulaDesign,
     model: CutModel,
     likelihood: Likelihood,
     stored: Mapping[str, Any],
 ) -> Fitted:
-    design, model = learn_design(
-        design.formulas,
-        sample.frame,
-        design.basis,
-        design.basis_names,
-        design.offset,
-        stored["coordinates"],
-    )
     if design.names != stored["names"]:
         raise ValueError("the stored terms no longer give the stored parameters; fit them again")
     optimum, errors = Optimum(**stored["optimum"]), Errors(**stored["errors"])

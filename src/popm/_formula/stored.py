@@ -12,7 +12,7 @@ import pandas as pd
 
 from .._data.messages import quietly
 from .api import clm, fit_call
-from .call import Call
+from .call import Call, roles_of
 from .fitted import stored_fit
 from .language.design import Formulas
 from .language.text import plain_terms, restored_terms
@@ -31,6 +31,7 @@ def _reduce(fit: CumulativeLinkFit) -> tuple[Any, ...]:
         "formulas": [plain_terms(terms) for terms in call.formulas],
         "random": [(plain_terms(term.effects), *term[1:]) for term in call.random],
         "response": vars(call.response),
+        "population": call.population[list(dict.fromkeys(roles_of(call.options).columns))],
     }
     estimates = stored_fit(fit._fitted) | {
         "extension": fit._extension.stored(),

@@ -32,7 +32,7 @@ class Formulas(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class FormulaDesign:
     basis: Array
     basis_names: list[str]
     nominal: Part
@@ -167,7 +167,7 @@ def learn_design(
     names: list[str],
     offset: str | None,
     coordinates: Mapping[str, Any] | None = None,
-) -> tuple[Design, CutModel]:
+) -> tuple[FormulaDesign, CutModel]:
     """As in R, a column that is also nominal is aliased in the location.
 
     `coordinates` are those of a stored fit, whose point has no meaning in others.
@@ -191,7 +191,7 @@ def learn_design(
         f"a model with {model.size:,} parameters",
         "merge classes or levels",
     )
-    return Design(basis, names, nominal, location, scale, offset), model
+    return FormulaDesign(basis, names, nominal, location, scale, offset), model
 
 
 def _offset(frame: pd.DataFrame, name: str | None) -> Array | None:

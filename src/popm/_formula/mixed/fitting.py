@@ -15,7 +15,7 @@ from ..._mle.mixed.refinement import (
 from ..._mle.mixed.start import link_spread
 from ..._mle.mixed.terms import has_small_groups
 from ..fitted import Fitted, Sample, fit_model
-from ..language.design import Design
+from ..language.design import FormulaDesign
 from .identification import check_identified
 from .likelihood import FormulaMixed
 from .results import RandomEffects, random_effects
@@ -33,7 +33,7 @@ _SMALL_PIVOT = 0.1
 
 def fit_mixed(
     sample: Sample,
-    design: Design,
+    design: FormulaDesign,
     model: CutModel,
     likelihood: FormulaMixed,
     is_auto: bool,

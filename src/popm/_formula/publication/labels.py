@@ -3,7 +3,7 @@
 from itertools import product
 from typing import NamedTuple
 
-from ..language.design import Design
+from ..language.design import FormulaDesign
 from ..language.evaluation import Coding
 from ..language.parts import Part
 
@@ -16,7 +16,7 @@ class Piece(NamedTuple):
     is_basis: bool = False
 
 
-def pieces(design: Design) -> dict[str, tuple[Piece, ...]]:
+def pieces(design: FormulaDesign) -> dict[str, tuple[Piece, ...]]:
     """By the names of the parameters. An interaction has several pieces."""
     cuts = [(Piece("threshold", name),) for name in design.basis_names]
     nominal = [cut + column for column in _of_part(design.nominal) for cut in cuts]

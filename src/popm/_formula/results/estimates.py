@@ -13,6 +13,7 @@ from ..._typing import Array, Table
 from ..call import Call
 from ..fitted import Convergence, Fitted
 from ..language.thresholds import cut_names
+from ..sample.frame import index_of
 from .dirichlet import has_own_noise, scatter_of
 from .extension import Extension
 from .new_data import _read_new
@@ -105,7 +106,7 @@ class Estimates:
 
     @cached_property
     def _names(self) -> pd.Index:
-        return pd.Index(self._fitted.design.names)
+        return index_of(tuple(self._fitted.design.names))
 
     @property
     def parameters(self) -> pd.Series:
