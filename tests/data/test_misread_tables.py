@@ -16,6 +16,7 @@ from popm.targets import from_long, from_raters, from_scores
 X, RANKS = labelled(120, classes=5)
 ROWS = X[:12]
 COUNTS = np.random.default_rng(0).multinomial(np.arange(20, 80, 5), [0.2, 0.3, 0.25, 0.15, 0.1])
+MANY = np.random.default_rng(0).multinomial(np.arange(10, 70), [0.05, 0.1, 0.15, 0.3, 0.4])
 TOTALS = COUNTS.sum(axis=1)
 SHARES = COUNTS / TOTALS[:, None]
 WORDS = ["Very poor", "Poor", "Fair", "Good", "Very good"]
@@ -31,6 +32,8 @@ SUMS = {
     "of shares": (np.c_[SHARES, np.ones(12)], "column 5 looks like a total"),
     "of percents": (np.c_[(100 * SHARES).round(), np.full(12, 100)], "column 5 looks like a total"),
     "base of percents": (np.c_[(100 * SHARES).round(1), TOTALS], "column 5 looks like a total"),
+    "of single votes": (np.c_[np.eye(5)[RANKS], np.ones(120)], "column 5 looks like a total"),
+    "from the top": (MANY[:, ::-1].cumsum(axis=1)[:, ::-1], r"-np\.diff"),
     "a mean": (np.c_[COUNTS, SHARES @ np.arange(5)], "column 5 looks like a total or a mean"),
     "a class left out": (SHARES[:, 1:], "a class seems to be missing"),
     "row last": (np.r_[COUNTS, [COUNTS.sum(axis=0)]], "row 12 looks like a total"),

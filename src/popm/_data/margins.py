@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from .._typing import Array
 from .nonanswers import words_of
@@ -21,8 +22,8 @@ _LONGEST_GROUP = 1000
 _COLUMN_TOLERANCE, _ROW_TOLERANCE = 1e-2, 1e-3
 # A count of c matches a sum by chance about once in c + 1 times. A match must beat these odds.
 _LOG_ODDS = np.log(2000)
-# Fewer different rows than this can show any pattern.
-_FEW_ROWS = 3
+# Fewer different rows than the first can show any pattern, and than the second, any order.
+_FEW_ROWS, _MANY_ROWS = 3, 30
 # Tables that were typed in have slips, so a column of totals may be wrong in this share of rows.
 _SLIPS = 0.1
 # A grand total is the sum of all other rows, or half of it with subtotals, or a third with two
@@ -182,16 +183,19 @@ def _adds_up(parts: Sequence[Margins], column: int, terms: list[int]) -> bool:
         total = rows[:, column]
         return abs(rows[:, terms].sum(axis=1) - total) <= _COLUMN_TOLERANCE * total
 
-    if matches(np.concatenate([part.probe for part in parts])).mean() < 1 - _SLIPS:
+    probe = np.concatenate([part.probe for part in parts])
+    if matches(probe).mean() < 1 - _SLIPS:
         return False
-    probe = _different_rows(parts)
-    totals = probe[matches(probe), column]
-    if len(totals) < (1 - _SLIPS) * len(probe):
+    different, of_all = _different_rows(parts), len(terms) == probe.shape[1] - 1
+    if matches(different).mean() < 1 - _SLIPS:
         return False
+    # Rows of few votes repeat, and each repeat tells more, unless a rare class is the sum.
+    rows = probe if of_all else different
+    totals = rows[matches(rows), column]
     # One class seldom holds as much as three others, so then two rows are enough.
-    of_many = len(terms) == probe.shape[1] - 1 > 2 and (probe[:, terms] > 0).mean() > 0.5
+    of_many = of_all and len(terms) > 2 and (different[:, terms] > 0).mean() > 0.5
     evidence = np.log1p(totals).sum() + of_many * len(totals) * np.log(len(terms) / 2)
-    return bool(len(totals) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS)
+    return bool(len(different) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS)
 
 
 def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
@@ -230,4 +234,14 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
     last_step, cells = steps[:, -1] / steps.max(axis=1), rows * (width - 2)
     levels_off = cells >= 12 and (last_step < 1 / 3).all()
     enough = cells >= (12 if probe.max() <= 1 else 27)  # shares would not sum to more than 1
-    return bool(rises and (levels_off or (enough and (last_step < 1).mean() > 0.25)))
+    if rises and (levels_off or (enough and (last_step < 1).mean() > 0.25)):
+        return True
+    return width > 2 and rows >= _MANY_ROWS and _log_odds_against_order(probe) > 3
+
+
+def _log_odds_against_order(rows: Array) -> float:
+    """Neighbours that come close in some rows would swap in others, were their leads normal."""
+    pairs = rows[:, 1:] + rows[:, :-1]
+    leads = np.ma.masked_array(np.diff(rows, axis=1), pairs == 0) / pairs
+    scores = (leads.mean(axis=0) / leads.std(axis=0)).filled(np.inf)
+    return float(-leads.count(axis=0) @ log_ndtr(scores))
