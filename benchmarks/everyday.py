@@ -36,7 +36,7 @@ def links():
 
 
 def errors():
-    """popm is timed at its default, the sandwich, which needs the peer's information and more."""
+    """popm is timed with the sandwich, which needs the peer's information and more."""
     X, labels = table()
 
     def ours_with(covariance):
@@ -66,7 +66,7 @@ def bootstrap():
     """The peer gets the same resamples, ready made, and the best of three settings."""
     X, labels = problems.linear_labels(200, 5, 5)
     model = ProportionalOdds().fit(X, labels)
-    copies = np.random.default_rng(0).multinomial(200, np.full(200, 1 / 200), DRAWS)
+    copies = np.random.default_rng(0).multinomial(199, np.full(200, 1 / 200), DRAWS)
     resamples = [np.arange(200).repeat(times) for times in copies]
     settings = {}, {"warm": True}, {"warm": True, "optimization_alg": "newton_raphson"}
     ours, *peers = race(

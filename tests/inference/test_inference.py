@@ -150,7 +150,7 @@ def test_a_refit_that_runs_off_gives_the_test_of_clm(link):
     assert test.method == "likelihood-ratio"
     assert_close(test.statistic, expected["statistic"][:2], 1e-2)
     assert_close(test.p_value, expected["p"][:2], 0.15)
-    assert "parametric bootstrap" in test.notes[0]
+    assert "bootstrap" in test.notes[0]
 
 
 @pytest.mark.parametrize("covariance", ["robust", "model"])

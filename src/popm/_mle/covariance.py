@@ -1,4 +1,4 @@
-"""The covariance of an estimate: from the model, or from the spread between independent units."""
+"""The covariance of an estimate: from the model, or from the variance between independent units."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -45,7 +45,7 @@ class Request(NamedTuple):
     groupings: tuple[Units, ...]  # of two-way clusters: each way, and then their cells
     is_plain: bool  # whether each repeat of a row is an independent unit
     are_votes: bool  # whether the model's errors can stand in where there are too few units
-    prefers_model: bool  # whether the likelihood describes all the spread that there is
+    prefers_model: bool  # whether the likelihood describes all the scatter that there is
 
 
 class Errors(NamedTuple):
@@ -156,7 +156,7 @@ class Estimate:
 
 
 def meat(likelihood: Likelihood, model: CutModel, point: Array, units: Units) -> Array:
-    """The spread of the units' gradients, which is the middle of the sandwich."""
+    """The variance of the units' gradients, which is the middle of the sandwich."""
     linear = likelihood.linear(model)
     if linear is None or units.strata is not None or len(units.copies) < model.rows:
         return sandwich(units, likelihood.scores(model, point, units.sums()))
@@ -239,5 +239,5 @@ def _are_few(grouping: Units, influence: Array) -> bool:
         return True
     # Satterthwaite's count, which is the number of units if their influences are normal.
     square = influence * influence
-    spread, peaks = grouping.copies @ square, grouping.copies @ (square * square)
-    return bool((3 * spread**2 < _FEW_EFFECTIVE * peaks).any())
+    variance, peaks = grouping.copies @ square, grouping.copies @ (square * square)
+    return bool((3 * variance**2 < _FEW_EFFECTIVE * peaks).any())

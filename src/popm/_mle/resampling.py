@@ -1,4 +1,4 @@
-"""An estimate's covariance from the spread between units.
+"""An estimate's covariance from the variance between units.
 
 `influence` has a row for each group: to first order, how far the estimate moves when one of the
 group's units is left out. A `Refit` gives the estimate, or its move, for each row of weights,

@@ -12,7 +12,7 @@ from .._data import check_parameters
 from .._data.frames import library_of
 from .._data.messages import listing
 from .._data.parameters import one_of
-from .._mle.comparisons.parallel import ratio_tests, score_tests
+from .._mle.comparisons.parallel import parallel_tests
 from .._mle.comparisons.ratio import SimulatedTest, Test
 from .._typing import Array, Table
 from ._fit import MatrixFit, read_fit
@@ -82,10 +82,10 @@ def proportional_odds_test(
     model, X, Y, sample_weight, clusters, repeats
         As for `summarize`.
     method : {"auto", "likelihood-ratio", "robust"}, default="auto"
-        "likelihood-ratio" is `clm`'s ``nominal_test``, and needs independent votes. Where cells are
-        sparse, its p-value comes from a parametric bootstrap. "robust" is a score test with a
-        sandwich variance, and needs only independent units. "auto" takes the first when each unit
-        is one label, and otherwise the second.
+        "likelihood-ratio" is `clm`'s ``nominal_test``, and needs independent votes. "robust" is a
+        score test with a sandwich variance, and needs only independent units. "auto" takes the
+        first when each unit is one label, and otherwise the second. Where cells are sparse, both
+        use a parametric bootstrap of the ratio, which "robust" divides by a design effect.
 
     Returns
     -------
@@ -163,12 +163,12 @@ def _tests(fit: MatrixFit, method: str) -> tuple[list[Test], list[str]]:
         tests.append(Test(df, np.nan, np.nan))
         remarks.append(remark)
     places = [place for place, remark in enumerate(remarks) if not remark]
-    run = score_tests if method == "robust" else ratio_tests
-    found = run(fit, [directions[place] for place in places]) if places else []
+    tested = [directions[place] for place in places]
+    found = parallel_tests(fit, tested, method == "robust") if places else []
     for place, test in zip(places, found, strict=True):
         tests[place] = test
         if np.isnan(test.p):
             remarks[place] = "the data are too sparse for a test; merge classes"
         elif isinstance(test, SimulatedTest):
-            remarks[place] = "cells are sparse, so p comes from a parametric bootstrap"
+            remarks[place] = "cells are sparse, so p is from a bootstrap of the likelihood ratio"
     return tests, remarks

@@ -14,8 +14,8 @@ from ..._typing import Array
 from ..covariance import meat
 from ..fit import Fit
 from ..linear import LinearPass
-from .ratio import SimulatedTest, Test
-from .simulation import Start, affordable_draws, is_sparse, simulated_p_value
+from .ratio import Test, simulated_test
+from .simulation import Simulation, affordable_batches
 
 # A refit ends with a step that gains less than this.
 _ENOUGH = 1e-5
@@ -23,28 +23,45 @@ _ENOUGH = 1e-5
 _SINGULAR = 1e-14
 
 
-def ratio_tests(fit: Fit, directions: list[Array]) -> list[Test]:
-    model, likelihood = fit.model, fit.likelihood
-    model = replace(model, location=np.asfortranarray(model.location))  # quicker to read often
+def parallel_tests(fit: Fit, directions: list[Array], robust: bool) -> list[Test]:
+    """By the score test if `robust`, and else by the likelihood ratio. Statistics are chi-squares.
+
+    On sparse cells both give way to the simulated ratio. A score test's sandwich would there rest
+    on a few votes, and reject most true models.
+    """
+    simulations = [_simulation(fit, direction) for direction in directions]
+    scores = _score_tests(fit, directions) if robust else []
+    model, likelihood, tests = fit.model, fit.likelihood, []
+    if any(simulations) or not robust:
+        model = replace(model, location=np.asfortranarray(model.location))  # quicker to read often
     linear = LinearPass.of(model, likelihood.family, likelihood.target, likelihood.weights)
     weights = np.ones(model.rows) if likelihood.weights is None else likelihood.weights
-    small, tests = Start(linear, fit.point @ model.to_steps), []
-    for direction in directions:
+    for place, (direction, simulation) in enumerate(zip(directions, simulations, strict=True)):
+        if robust and not simulation:
+            tests.append(scores[place])
+            continue
         used = np.flatnonzero(direction.any(axis=1))
-        large = Start(*linear.freed(model.location[:, used] @ direction[used], small.point))
-        (loss,) = large.linear.least_losses(large.point, weights[None], _ENOUGH)
-        df, ratio = len(large.point) - len(small.point), max(2 * (fit.optimum.loss - loss), 0.0)
+        columns = model.location[:, used] @ direction[used]
+        large, start = linear.freed(columns, fit.point @ model.to_steps)
+        (loss,) = large.least_losses(start, weights[None], _ENOUGH * min(weights.mean(), 1))
+        df, ratio = len(start) - len(fit.point), max(2 * (fit.optimum.loss - loss), 0.0)
         test = Test(df, ratio, float(chdtrc(df, ratio)))
-        if fit.request.are_votes and affordable_draws(model.rows, len(large.point), fit.request):
-            shares = likelihood.family.shares(model.predictors(fit.point).cuts(), fit.nuisance)
-            if is_sparse(large.linear.nominal, shares * weights[:, None]):
-                p = simulated_p_value(small, large, shares, weights, ratio, fit.request)
-                test = SimulatedTest(df, ratio, p)
-        tests.append(test)
+        if simulation:
+            test = simulated_test(simulation, df, ratio, robust)
+        tests.append(test._replace(statistic=df * test.statistic) if robust else test)
     return tests
 
 
-def score_tests(fit: Fit, directions: list[Array]) -> list[Test]:
+def _simulation(fit: Fit, direction: Array) -> Simulation | None:
+    model, size = fit.model, fit.model.size + direction.shape[1] * (len(fit.model.basis) - 1)
+    if not affordable_batches(model.rows, size, fit.request):
+        return None
+    rest = model.location @ linalg.null_space(direction.T)
+    large = replace(model, nominal=model.location @ direction, location=rest)
+    return Simulation.if_sparse(fit, large)
+
+
+def _score_tests(fit: Fit, directions: list[Array]) -> list[Test]:
     """Boos's generalised score test. The model that frees every slope holds all that they need."""
     model, count = fit.model, len(fit.model.basis)
     wide = replace(model, nominal=model.location, location=model.nominal)

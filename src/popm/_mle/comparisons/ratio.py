@@ -7,9 +7,8 @@ from scipy import linalg
 from scipy.special import fdtrc
 
 from ..fit import Fit
-from ..linear import LinearPass
 from .nesting import projection
-from .simulation import Start, affordable_draws, is_sparse, simulated_p_value
+from .simulation import Simulation
 
 
 class Test(NamedTuple):
@@ -29,40 +28,26 @@ def compare(small: Fit, large: Fit, robust: bool) -> Test:
         return Test(df, np.nan, np.nan)
     loss = large.likelihood.restricted_loss(large.model, small.model, small.optimum)
     ratio = max(2 * (loss - large.optimum.loss), 0.0)
+    is_plain = not large.likelihood.penalty(large.model, large.point)
+    is_nominal = is_plain and len(small.nuisance) == len(large.nuisance)
+    if is_nominal and (simulation := Simulation.if_sparse(small, large.model)):
+        return simulated_test(simulation, df, ratio, robust)
     if robust:
         return _rao_scott(small, large, df, ratio)
-    if (p := _simulated(small, large, ratio)) is not None:
-        return SimulatedTest(df, ratio, p)
     return Test(df, ratio, large.likelihood.p_value(ratio, df, small.likelihood))
 
 
-def _simulated(small: Fit, large: Fit, ratio: float) -> float | None:
-    """The p-value for further nominal effects, if cells are sparse.
-
-    Random effects are left out of the simulation, since they hardly change what sparseness does.
-    """
-    plain, models = small.likelihood.plain(), (small.model, large.model)
-    votes = plain.totals * (1.0 if plain.weights is None else plain.weights)
-    if not (
-        large.model.nominal.shape[1] > small.model.nominal.shape[1]
-        and len(small.nuisance) == len(large.nuisance)
-        and not large.likelihood.penalty(large.model, large.point)
-        and large.likelihood.family.has_linear_pass(large.model.scale.shape[1] > 0)
-        and all(model.has_free_thresholds and len(model.basis) > 1 for model in models)
-        and affordable_draws(large.model.rows, large.model.size, large.request)
-        and np.allclose(votes, np.rint(votes))
-    ):
-        return None
-    point = plain.fit(small.model).point if small.nuisance.size else small.point
-    shares = plain.family.shares(small.model.predictors(point).cuts(), np.zeros(0))
-    if not is_sparse(large.model.nominal, shares * votes[:, None]):
-        return None
-    points = point, projection(*models)[0] @ point
-    narrow, wide = (
-        Start(LinearPass.of(model, plain.family, plain.target, None), at @ model.to_steps)
-        for model, at in zip(models, points, strict=True)
+def simulated_test(simulation: Simulation, df: int, ratio: float, robust: bool) -> Test:
+    """With `robust`, the statistic is an F, as Rao and Scott's is."""
+    if not robust:
+        return SimulatedTest(df, ratio, simulation.p_value(ratio))
+    degrees = min(units.df for units in simulation.request.groupings)
+    if degrees < 2 or not (effect := simulation.design_effect()) > 0:
+        return Test(df, np.nan, np.nan)
+    kish = simulation.votes @ simulation.each**2 / (simulation.votes @ simulation.each)
+    return SimulatedTest(
+        df, ratio / effect / kish / df, simulation.p_value(ratio / effect, degrees)
     )
-    return simulated_p_value(narrow, wide, shares, votes, ratio, large.request)
 
 
 def _rao_scott(small: Fit, large: Fit, df: int, ratio: float) -> Test:
