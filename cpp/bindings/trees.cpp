@@ -22,12 +22,18 @@ bool all(const T* values, Index count, Test test) {
     return holds;
 }
 
+py::object field(const py::object& holder, const char* name) {
+    require(py::hasattr(holder, name), name, "is missing");
+    return holder.attr(name);
+}
+
 py::tuple tree_edges(const Array& features, int threads) {
     const Matrix X = matrix(features, "X");
     require(X.rows > 0, "X", "must have rows");
     std::vector<double> values;
     std::vector<std::int64_t> starts(1);
-    for (const auto& own : released(threads, [&](const Team& team) { return find_edges(team, X); })) {
+    for (const auto& own :
+         released(threads, [&](const Team& team) { return find_edges(team, X); })) {
         values.insert(values.end(), own.begin(), own.end());
         starts.push_back(values.size());
     }
@@ -36,11 +42,11 @@ py::tuple tree_edges(const Array& features, int threads) {
 
 // From the arrays of a Python Binning, which outlives the call.
 Binning binning_of(const py::object& given, Index columns) {
-    const auto field = [&](const char* name) {
-        require(py::isinstance<Array>(given.attr(name)), name, "must be an array");
-        return py::reinterpret_borrow<Array>(given.attr(name));
+    const auto array = [&](const char* name) {
+        require(py::isinstance<Array>(field(given, name)), name, "must be an array");
+        return py::reinterpret_borrow<Array>(field(given, name));
     };
-    const Array edges = field("edges"), starts = field("starts"), terms = field("terms");
+    const Array edges = array("edges"), starts = array("starts"), terms = array("terms");
     Binning b{};
     b.terms = dense<float>(terms, "terms", {kAny, kAny});
     b.sums = terms.shape(1), b.features = columns + b.sums;
@@ -75,7 +81,8 @@ Doubles tree_scores(const Array& features, const py::object& binning, const Arra
     require(all(forest.sizes, forest.trees, is_size), "sizes", "must be from 0 to 255");
     for (Index tree = 0; tree < forest.trees; ++tree) forest.leaves += forest.sizes[tree];
     const Index count = forest.leaves - forest.trees;
-    forest.splits = reinterpret_cast<const Split*>(dense<std::int32_t>(splits, "splits", {count, 3}));
+    forest.splits =
+        reinterpret_cast<const Split*>(dense<std::int32_t>(splits, "splits", {count, 3}));
     // A split's leaf and cut are only compared, so they cannot lead anywhere.
     const Index width = forest.binning.features;
     const auto has_feature = [=](const Split& s) { return s.feature >= 0 && s.feature < width; };
@@ -92,7 +99,7 @@ class Booster {
   public:
     Booster(const Array& features, const py::object& binning, const Array& above,
             const Array& weights, const Array& signs, const Array& roles, const Array& intercepts,
-            const py::object& chosen, std::uint64_t seed, int threads) {
+            const py::object& growth, std::uint64_t seed, int threads) {
         const Matrix X = matrix(features, "X");
         require(X.rows > 0 && X.rows < Index{1} << 32, "X", "must have from 1 to 2^32 rows");
         const Binning cuts = binning_of(binning, X.cols);
@@ -100,21 +107,23 @@ class Booster {
         const Index count = intercepts.size();
         const float* shares = dense<float>(above, "above", {X.rows, count});
         const float* row_weights = dense<float>(weights, "weights", {X.rows});
-        const auto* orders = dense<std::int8_t>(signs, "signs", {X.cols});
         const Byte* by_bag = dense<Byte>(roles, "roles", {kAny, X.rows});
         const Index bags = roles.shape(0);
+        const auto* orders = dense<std::int8_t>(signs, "signs", {bags, cuts.features});
         require(count > 0 && bags > 0, "intercepts and roles", "must not be empty");
-        const auto real = [&](const char* name) { return chosen.attr(name).cast<double>(); };
-        const auto whole = [&](const char* name) { return chosen.attr(name).cast<Index>(); };
-        const Settings s{real("rate"),  whole("leaves"),   whole("features"),  real("rows"),
-                         real("ridge"), real("deviation"), real("least_gain"), real("tried")};
-        require(s.leaves > 0 && s.leaves <= kMostLeaves && s.features > 0 && s.rows > 0 &&
-                    s.rows <= 1 && s.ridge > 0 && s.deviation >= 0,
-                "settings", "are out of range");
+        const auto real = [&](const char* name) { return field(growth, name).cast<double>(); };
+        const auto whole = [&](const char* name) { return field(growth, name).cast<Index>(); };
+        const Growth g{real("rate"), whole("leaves"), whole("features"),
+                       real("rows"), real("ridge"),   real("deviation")};
+        const bool has_room = g.leaves > 0 && g.leaves <= kMostLeaves && g.features > 0;
+        require(has_room && g.rows > 0 && g.rows <= 1 && g.ridge > 0 && g.deviation >= 0, "growth",
+                "is out of range");
         released(threads, [&](const Team& team) {
-            data_.emplace(team, X, cuts, shares, row_weights, orders, count);
+            data_.emplace(team, X, cuts, shares, row_weights, count);
+            bags_.reserve(bags);
             for (Index at = 0; at < bags; ++at) {
-                bags_.emplace_back(*data_, s, by_bag + at * X.rows, start, seed + at);
+                bags_.emplace_back(*data_, g, Offers(cuts, orders + at * cuts.features),
+                                   by_bag + at * X.rows, start, seed + at);
             }
         });
     }
@@ -144,9 +153,8 @@ void bind_trees(py::module_& m) {
     m.def("tree_bins", tree_bins);
     m.def("tree_scores", tree_scores);
     py::class_<Booster>(m, "Booster")
-        .def(py::init<const Array&, const py::object&, const Array&, const Array&,
-                      const Array&, const Array&, const Array&, const py::object&, std::uint64_t,
-                      int>())
+        .def(py::init<const Array&, const py::object&, const Array&, const Array&, const Array&,
+                      const Array&, const Array&, const py::object&, std::uint64_t, int>())
         .def("grow", &Booster::grow);
 }
 

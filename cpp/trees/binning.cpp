@@ -47,7 +47,8 @@ void cut_sorted(const double* sorted, Index count, std::vector<double>& edges) {
         common -= is_common;
         held += is_common ? 0 : end - at;
         const bool is_filled = held * (spare + 1 - common) >= other_rows;
-        if (--distinct <= spare || is_common || is_filled || (next - end > full && spare > common)) {
+        if (--distinct <= spare || is_common || is_filled ||
+            (next - end > full && spare > common)) {
             edges.push_back(edge_between(sorted[at], sorted[end]));
             other_rows -= held;
             held = 0;
@@ -98,16 +99,18 @@ void bin_block(const Matrix& X, const Binning& binning, Index block, Byte* out) 
         std::fill_n(values, count, 0.0);
         for (Index f = 0; f < X.cols; ++f) {
             const float* terms = binning.terms + (binning.starts[f] + f) * binning.sums + sum;
-            for (Index i = 0; i < count; ++i) values[i] += terms[out[f * kBlock + i] * binning.sums];
+            for (Index i = 0; i < count; ++i)
+                values[i] += terms[out[f * kBlock + i] * binning.sums];
         }
         search(binning, X.cols + sum, values, count, out + (X.cols + sum) * kBlock);
     }
 }
 
 void bin_rows(const Team& team, const Matrix& X, const Binning& binning, Byte* out) {
-    run_tasks(team, {blocks_for(X.rows), 10.0 * double(X.rows * X.cols)}, [&](Index block, double*) {
-        bin_block(X, binning, block, out + block * binning.features * kBlock);
-    });
+    run_tasks(team, {blocks_for(X.rows), 10.0 * double(X.rows * X.cols)},
+              [&](Index block, double*) {
+                  bin_block(X, binning, block, out + block * binning.features * kBlock);
+              });
 }
 
 }  // namespace popm::trees

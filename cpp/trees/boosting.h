@@ -4,27 +4,26 @@
 
 #include "growing.h"
 #include "leaves.h"
+#include "offers.h"
+#include "rows.h"
 
 namespace popm::trees {
 
-struct Settings {
+// As Python's Growth has them.
+struct Growth {
     double rate;
-    Index leaves, features;  // the most in a tree
-    double rows;             // the share of the training rows on which a tree's splits are chosen
-    double ridge, deviation;  // see Bag::penalties
-    double least_gain, tried;
+    Index leaves, features;
+    double rows, ridge, deviation;
 };
 
 // What all bags read.
 struct Training {
     Training(const Team&, const Matrix& X, const Binning&, const float* above, const float* weights,
-             const std::int8_t* signs, Index thresholds);
+             Index thresholds);
     const Byte* block(Index at) const { return &bins[at * features * kBlock]; }
 
     Index rows, features, thresholds, quads;
     std::vector<Byte> bins;
-    std::vector<Index> edges;  // how many each feature has
-    std::vector<std::int8_t> signs;
     std::vector<Quad> above;
     std::vector<float> weights;
 };
@@ -40,9 +39,9 @@ struct Grown {
 class Bag {
   public:
     // A row's role is 0 to train on, 1 to hold out, and otherwise none.
-    Bag(const Training&, const Settings&, const Byte* roles, const double* start, std::uint64_t seed);
+    Bag(const Training&, const Growth&, Offers, const Byte* roles, const double* start,
+        std::uint64_t seed);
     void add_tree(const Team&);
-    // The weighted sum of the held-out rows' ranked probability scores.
     double held_out_loss(const Team&) const;
 
     Grown grown;
@@ -50,23 +49,27 @@ class Bag {
     std::vector<double> intercepts;
 
   private:
-    void offer_features();
-    std::vector<Quad> draw_directions();
-    Quad draw_sample(const Team&, double* hessian);
+    // A sampled row's mean Hessian, and the ratio of its squared gradient to that.
+    struct Scale {
+        double hessian, noise;
+    };
+    Scale draw_sample(const Team&);
     std::vector<double> sum_leaves(const Team&, const std::vector<Split>&);
+    void move_intercepts(const LeafSums&, double ridge, std::vector<float>& values);
     void move_odds(const Team&, const std::vector<float>& values);
+    BlockRows rows_of(Index block, const Byte* chosen, Index count) const;
     Job job(const Runs&, double nanoseconds_a_quad, Index scratch = 0) const;
 
     const Training& data_;
-    Settings settings_;
+    Growth growth_;
+    Offers offers_;
     Random random_;
-    // Of the share above each threshold. A step multiplies them, so no row needs an exponential.
     std::vector<Quad> odds_;
     // Each block's rows: first those to train on, then those held out. The counts are cumulative.
     std::vector<Byte> order_;
-    std::vector<Index> trained_, held_, sampled_;
-    std::vector<Byte> leaves_;
-    std::vector<double> hessians_, merits_;  // by threshold; by feature
+    std::vector<Index> trained_, held_;
+    std::vector<Byte> leaves_;      // of each row, in the last tree
+    std::vector<double> hessians_;  // of each threshold
     Sample sample_;
     Grower grower_;
 };

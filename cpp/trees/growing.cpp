@@ -45,13 +45,14 @@ Index Grower::partition(const Team& team, const Sample& sample, const Leaf& leaf
     run_tasks(team, {runs.count, 0.5 * double(count)}, [&](Index run, double*) {
         const Index at = runs.begin(run), own = below[run + 1] - below[run];
         std::copy_n(&lower_[at], own, rows + below[run]);
-        std::copy_n(&upper_[at], runs.end(run) - at - own, rows + below[runs.count] + at - below[run]);
+        std::copy_n(&upper_[at], runs.end(run) - at - own,
+                    rows + below[runs.count] + at - below[run]);
     });
     return leaf.begin + below[runs.count];
 }
 
 std::vector<Split> Grower::grow(const Team& team, const Sample& sample, const Penalties& penalties,
-                                Index most_leaves, Random& random, double* gains) {
+                                Index most_leaves, double* gains) {
     if (sample.offers.empty()) return {};
     const Index size = sample.width * kRanges;
     histograms_.resize(most_leaves * size);
@@ -66,9 +67,8 @@ std::vector<Split> Grower::grow(const Team& team, const Sample& sample, const Pe
     Leaf leaves[kMostLeaves];
     leaves[0] = {0, sample.rows, histograms_.data(), {}};
     fill(leaves[0]);
-    Penalties at_root = penalties;
-    at_root.tried = 1, at_root.least_gain = 0;
-    leaves[0].cut = best_cut(sample, leaves[0].histogram, at_root, random);
+
+    leaves[0].cut = best_cut(sample, leaves[0].histogram, penalties);
     for (Index count = 1; count < most_leaves; ++count) {
         Index best = 0;
         for (Index at = 1; at < count; ++at) {
@@ -91,8 +91,8 @@ std::vector<Split> Grower::grow(const Team& team, const Sample& sample, const Pe
         const Quad* part = (lower_is_smaller ? lower : upper).histogram;
         Quad* rest = (lower_is_smaller ? upper : lower).histogram;
         for (Index i = 0; i < size; ++i) rest[i] = rest[i] - part[i];
-        lower.cut = best_cut(sample, lower.histogram, penalties, random);
-        upper.cut = best_cut(sample, upper.histogram, penalties, random);
+        lower.cut = best_cut(sample, lower.histogram, penalties);
+        upper.cut = best_cut(sample, upper.histogram, penalties);
     }
     return splits;
 }

@@ -11,7 +11,7 @@ class Grower {
   public:
     // The tree's splits. Each one's gain is added to gains[offer].
     std::vector<Split> grow(const Team&, const Sample&, const Penalties&, Index most_leaves,
-                            Random&, double* gains);
+                            double* gains);
 
   private:
     // Its rows are rows_[begin, end).

@@ -17,7 +17,7 @@ struct Offer {
 };
 
 // A quad holds the gradients of the level and of two contrasts over the thresholds, and a Hessian.
-constexpr Index kLevel = 0, kHessian = 3;
+constexpr Index kHessian = 3;
 
 using Row = std::uint32_t;
 

@@ -28,8 +28,8 @@ std::vector<Pair> ordered_pairs(const std::vector<Split>& splits, const std::int
     const Index width = features.size(), leaves = splits.size() + 1;
     std::vector<Span> spans(leaves * width);
     for (Index s = 0; s + 1 < leaves; ++s) {
-        const Index at = std::find(features.begin(), features.end(), splits[s].feature) -
-                         features.begin();
+        const Index at =
+            std::find(features.begin(), features.end(), splits[s].feature) - features.begin();
         Span *lower = &spans[splits[s].leaf * width], *upper = &spans[(s + 1) * width];
         std::copy_n(lower, width, upper);
         lower[at].to = std::min(lower[at].to, splits[s].cut);

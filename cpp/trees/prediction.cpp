@@ -85,7 +85,8 @@ void predict(const Team& team, const Forest& forest, const Matrix& X, double* ou
             }
             for (Index q = 0; q < quads; ++q) {
                 Quad* own = sums + q * kBlock;
-                for (Index i = 0; i < rows; ++i) own[i] += load(values + leaves[i] * scores + 4 * q);
+                for (Index i = 0; i < rows; ++i)
+                    own[i] += load(values + leaves[i] * scores + 4 * q);
             }
         }
         for (Index k = 0; k < scores; ++k) {

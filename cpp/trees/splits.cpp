@@ -11,8 +11,7 @@ inline float worth(float level, float first, float second, float hessian, const 
 
 }  // namespace
 
-Cut best_cut(const Sample& sample, const Quad* histogram, const Penalties& penalties,
-             Random& random) {
+Cut best_cut(const Sample& sample, const Quad* histogram, const Penalties& penalties) {
     Cut best;
     vectorised([&] {
         const Penalties p = penalties;
@@ -20,10 +19,9 @@ Cut best_cut(const Sample& sample, const Quad* histogram, const Penalties& penal
         for (Index r = 0; r < sample.offers[0].ranges; ++r) all += histogram[r];
         if (all[kHessian] < 2 * p.least_hessian) return;
         const float before = worth(all[0], all[1], all[2], all[3], p);
-        float most = before + p.least_gain;
+        float most = before;
         float below[4 * kRanges] = {}, worths[kRanges];
         for (Index at = 0; at < static_cast<Index>(sample.offers.size()); ++at) {
-            if (random.uniform() > p.tried) continue;
             const Offer& offer = sample.offers[at];
             const Index cuts = offer.ranges - 1;
             Quad sum{};

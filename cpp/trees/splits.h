@@ -2,15 +2,13 @@
 #pragma once
 
 #include "histograms.h"
-#include "random.h"
 
 namespace popm::trees {
 
-// What holds a tree back, in the units of the Hessian and of the gain.
+// What holds a tree back, in the units of the Hessian.
 struct Penalties {
     float level, contrast;  // ridges
-    float least_hessian, least_gain;
-    float tried;  // the chance that a leaf tries an offer
+    float least_hessian;
 };
 
 // Ranges up to `range` stay in the leaf. A gain of 0 means that no split is worth making.
@@ -19,6 +17,6 @@ struct Cut {
     Index offer = 0, range = 0;
 };
 
-Cut best_cut(const Sample&, const Quad* histogram, const Penalties&, Random&);
+Cut best_cut(const Sample&, const Quad* histogram, const Penalties&);
 
 }  // namespace popm::trees

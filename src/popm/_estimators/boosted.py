@@ -146,11 +146,6 @@ class BoostedOdds(RawFrameEstimator):
             width = data.rows.n_features if encoding is None else len(encoding.columns)
             by_column = column_signs(self.monotonic_cst, data.feature_names, width)
             signs = feature_signs(by_column, encoding)
-            if encoded is not None:
-                for at, sources in enumerate(encoded.encoding.sources):
-                    is_plain = encoded.encoding.outputs[at].kind in ("value", "gaps")
-                    if not is_plain and by_column[list(sources)].any():
-                        encoded.matrix[:, at] = 0
             is_auto = self.weighting == "auto"
             pilot = _pilot_precision(data, seed) if is_auto and data.kind == "counts" else None
             rows = weighted(data, self.weighting, pilot).rows

@@ -14,7 +14,7 @@ from .._data.rows import Block
 from .._data.target import as_shares
 from .._encoding import Encoding
 from .._families.precision import estimate_precision
-from .._penalised.trees.boosting import Boosted
+from .._penalised.trees.boosting import UNUSED, Boosted
 from .._typing import Array
 
 _FOLDS = 8
@@ -54,7 +54,7 @@ def column_signs(monotonic_cst: Any, names: Array | None, width: int) -> Array:
 
 
 def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
-    """The sign of each encoded feature. The encoding must have left the signed columns plain."""
+    """The sign of each encoded feature. One that mixes in a signed column is `UNUSED`."""
     if encoding is None:
         return signs
     for at in np.flatnonzero(signs):
@@ -63,25 +63,31 @@ def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
                 f"monotonic_cst names {column.name!r}, but that column ({column.kind}) has no "
                 "order; make it a number or an ordered Categorical"
             )
-    outputs = encoding.outputs
-    return np.array([signs[o.of[0]] if o.kind == "value" else 0 for o in outputs], dtype=np.int8)
+    by_output = np.zeros(len(encoding.outputs), dtype=np.int8)
+    for at, (output, sources) in enumerate(zip(encoding.outputs, encoding.sources, strict=True)):
+        # A gap has no place in a column's order, so its flag is free.
+        if output.kind != "gaps" and signs[list(sources)].any():
+            by_output[at] = signs[sources[0]] if output.kind == "value" else UNUSED
+    return by_output
 
 
 def bagged_rows(block: Block, seed: int) -> tuple[Block, Array]:
-    """The rows with weight, with copies as one, and a mask for each bag of those it holds out."""
+    """The rows with weight, shuffled and with copies as one, and each bag's held-out rows."""
     copies, units = copies_and_units(block)
     weights = block.full_weights()
     mass, rows = np.bincount(copies, weights), np.zeros(copies.max() + 1, dtype=np.intp)
     rows[copies] = np.arange(len(block))
-    rows = rows[mass > 0]
-    folds = deal(units[rows], _FOLDS, np.random.default_rng(seed))
+    rng = np.random.default_rng(seed)
+    kept = rng.permutation(np.flatnonzero(mass))  # a tree samples runs of rows
+    rows = rows[kept]
+    folds = deal(units[rows], _FOLDS, rng)
     count = folds.max() + 1
     if count < 2 and "groups" in block.extras:
         raise ValueError("groups holds one group only, so none can be held out; leave it out")
     if count < _FEWEST_UNITS and "groups" not in block.extras:
         folds[:] = -1
     bags = min(count, next(bags for most, bags in _BAGS if len(rows) <= most))
-    return replace(block.take(rows), weights=mass[mass > 0]), folds == np.arange(bags)[:, None]
+    return replace(block.take(rows), weights=mass[kept]), folds == np.arange(bags)[:, None]
 
 
 def held_out_precision(block: Block, held_out: Array, boosted: Boosted) -> float | None:

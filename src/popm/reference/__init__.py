@@ -12,6 +12,7 @@ from ._links import fit_learned_links
 from ._losses import cumulative_logit
 from ._noise import latent_noise_likelihood
 from ._structures import fit_structure
+from ._trees import fit_trees
 
 __all__ = [
     "cumulative_logit",
@@ -20,6 +21,7 @@ __all__ = [
     "fit_learned_links",
     "fit_linear",
     "fit_structure",
+    "fit_trees",
     "laplace",
     "laplacian",
     "latent_noise_likelihood",

@@ -17,9 +17,11 @@ from ..._typing import Array
 from .binning import learn_binning
 
 # Rounds between looks at the held-out loss. Long tables take fewer, so that Ctrl-C is heard.
-_STRIDE, _VALUES_IN_STRIDE = 10, 10**7
-# Boosting stops when the loss has not fallen by this share in so many rounds.
-_PROGRESS, _PATIENCE = 1e-4, 30
+_STRIDE, _VALUES_IN_STRIDE = 10, 5 * 10**7
+# Boosting stops when the loss has not fallen by this share in so many whole steps, or more rounds.
+_PROGRESS, _PATIENCE, _LEAST_PATIENCE = 2e-4, 2.0, 20
+# The sign of a feature that trees must not use.
+UNUSED = 2
 # With no row held out there are too few rows to overfit in this many rounds.
 _BLIND_ROUNDS = 100
 
@@ -37,20 +39,18 @@ class Growth(NamedTuple):
     rows: float  # the share that choose a tree's splits; all set its leaves
     ridge: float  # on a leaf's common shift, in rows
     deviation: float  # how freely a threshold leaves that shift; 0 gives one latent score
-    least_gain: float = 0.0
-    tried: float = 1.0
 
     @classmethod
     def for_table(cls, rows: int, features: int, single: bool) -> "Growth":
         sampled = min(rows, max(rows / 2, 32), 160 * math.sqrt(rows))
         return cls(
-            rate=0.1,
+            rate=min(max(0.05 * (rows / 2000) ** (1 / 3), 0.05), 0.25),
             rounds=1000,
-            leaves=48,
-            features=4 * math.ceil(math.sqrt(features) / 2 + 1),
+            leaves=min(max(round(math.sqrt(rows) / 2.5), 8), 256),
+            features=4 * math.ceil(math.sqrt(features + 3) / 2.5 + 0.5),
             rows=sampled / rows,
-            ridge=math.sqrt(sampled),
-            deviation=0.0 if single else 1.0,
+            ridge=min(sampled / 10, 50),
+            deviation=0.0 if single else 0.3,
         )
 
 
@@ -89,7 +89,7 @@ def boost(
     """A bag for each row of the mask `held_out`. They stop together, by the held-out rows' loss.
 
     That is the ranked probability score. `signs` has 1 for each feature that predictions must rise
-    with, -1 for each that they must fall with, and 0 for the others.
+    with, -1 for each that they must fall with, and 0 or `UNUSED` for the others.
     """
     (rows, width), bags = block.X.shape, len(held_out)
     size = rows * (width + 8 * classes + bags * (4 * classes + 32))
@@ -100,13 +100,15 @@ def boost(
     counted = weights * ~held_out.all(axis=0)
     start = np.einsum("i,ik->k", counted, above, dtype=np.float64) / counted.sum(dtype=np.float64)
     signs = np.zeros(width, np.int8) if signs is None else signs
-    binning = learn_binning(block.X, above, weights * ~held_out.any(axis=0), signs == 0)
+    binning = learn_binning(block.X, above, weights, signs == 0, ~held_out)
+    # Each bag uses only the scores that were learned without its held-out rows.
+    of_scores = np.repeat(UNUSED * (1 - np.eye(bags)), binning.terms.shape[1] // bags, axis=1)
     booster = core.Booster(
         block.X,
         binning,
         above,
         weights,
-        signs,
+        np.hstack([np.tile(signs, (bags, 1)), of_scores]).astype(np.int8),
         np.where(weights > 0, held_out, np.uint8(2)),
         logit(start.clip(1e-9, 1 - 1e-9)),
         growth,
@@ -116,12 +118,13 @@ def boost(
     held_weight = float(weights.astype(np.float64) @ held_out.sum(axis=0))
     most = growth.rounds if held_weight else min(growth.rounds, _BLIND_ROUNDS)
     stride = min(max(_VALUES_IN_STRIDE // above.size, 1), _STRIDE)
+    patience = math.ceil(max(_PATIENCE / growth.rate, _LEAST_PATIENCE) / stride)
     steps: list[list[tuple[float, Array, Array, Array, Array]]] = []
     losses: list[float] = []
     for done in range(0, most, stride):
         steps.append(booster.grow(min(stride, most - done), threads()))
         losses.append(sum(bag[0] for bag in steps[-1]) / held_weight if held_weight else math.nan)
-        earlier = min(losses[: -(_PATIENCE // stride)], default=math.inf)
+        earlier = min(losses[:-patience], default=math.inf)
         is_told = watch is not None and watch(min(done + stride, most), losses[-1])
         if is_told or min(losses) > (1 - _PROGRESS) * earlier:
             break
