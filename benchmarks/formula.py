@@ -15,6 +15,7 @@ import tempfile
 import tracemalloc
 import warnings
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
@@ -120,7 +121,14 @@ def small():
         result = popm.clm("rating ~ temp + contact", wine)
         return np.append(result.parameters, result.parameter_se)
 
-    mine, theirs = race(ours, lambda: run_r("-e", _R_LOOP))
+    def loop():
+        return Timed(timeit(ours, number=200) / 200, ours())
+
+    # Not `race`, which would start R once for each call of a batch.
+    rounds = [(loop(), run_r("-e", _R_LOOP)) for _ in range(3)]
+    mine, theirs = (
+        sorted(side, key=lambda each: each.seconds)[1] for side in zip(*rounds, strict=True)
+    )
     header("72 rows", "Time", "R's `clm`", "R's over it", "Furthest from R")
     ratio, gap = theirs.seconds / mine.seconds, abs(mine.answer - theirs.answer).max()
     times = duration(mine.seconds), duration(theirs.seconds)
