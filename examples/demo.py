@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import LeaveOneOut, cross_val_score, train_test_split
+from sklearn.model_selection import train_test_split
 
 import popm
 from popm.baselines import MeanMembership
@@ -28,9 +28,13 @@ mean = MeanMembership().fit(np.zeros((len(y), 1)), y).predict(np.zeros((len(y_ne
 losses = [popm.metrics.soft_log_loss(y_new, shares) for shares in (predicted, mean)]
 print("\nLog loss on unseen rows: {:.3f}, where the mean has {:.3f}".format(*losses))
 
-print("\n3. The paper's model: shares of coal miners by severity of lung disease.\n")
-years, miners = popm.datasets.load_pneumo(return_X_y=True)
-for model in (popm.KernelProportionalOdds(), popm.ProportionalOdds(), MeanMembership()):
-    shares = model.fit(np.log(years), miners).predict(np.log([[30]]))[0]
-    error = -cross_val_score(model, np.log(years), miners, cv=LeaveOneOut()).mean()
-    print(f"{type(model).__name__:<23} at 30 years {shares.round(2)}, held-out MAEC {error:.3f}")
+print("\n3. The paper's model: sand, silt and clay in a lake's bed, by depth.\n")
+lake, formula = (
+    popm.datasets.load_arctic_lake(as_frame=True).frame,
+    "sand + silt + clay ~ log(depth)",
+)
+alone = popm.clm(formula, lake, family="dirichlet")
+both = popm.clm(formula, lake, family="dirichlet", latent_noise=True)
+print(both)
+print(f"\nAgainst the Dirichlet alone, p = {popm.anova(alone, both)['p'].iloc[1]:.1g}")
+print(f"Mean shares at 20 and 80 metres:\n{both.predict({'depth': [20, 80]}).round(2)}")

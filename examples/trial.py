@@ -16,7 +16,12 @@ print(adjusted.nominal_test())  # does one odds ratio serve every cut of the sca
 print(adjusted.win_probability("arm").round(3).to_string())
 
 popm.plots.stacked_shares(adjusted, "arm").figure.savefig("trial.png")
-cell = "OR:.2f* \n (OR95l:.2f to OR95u:.2f)"
-notes = "Odds ratios for a better X-ray, with 95% intervals. * p < 0.1, ** p < 0.05, *** p < 0.01."
-table = ETable([crude, adjusted], coef_fmt=cell, drop="threshold", notes=notes)
+table = ETable(
+    [crude, adjusted],
+    coef_fmt="OR:.3g \n (OR95l:.3g, OR95u:.3g)",
+    drop="threshold",
+    labels={"rad_num": "X-ray at six months", "baseline_condition": "condition"},
+    model_heads=["Crude", "Adjusted"],
+    notes="Odds ratios for a better outcome, with 95% intervals.",
+)
 table.make("docx").save("trial.docx")

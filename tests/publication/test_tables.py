@@ -2,6 +2,8 @@
 
 import html
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -77,3 +79,15 @@ def test_names_and_levels_stay_text_in_every_format():
     assert tex.isascii()
     rows = [line for line in tex.splitlines() if "=" in line and line.endswith(r"\\")]
     assert np.unique([len(re.findall(r"(?<!\\)&", row)) for row in rows]).tolist() == [1]
+
+
+def test_the_trial_goes_from_its_table_to_a_word_table(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "trial.py"))
+    table = pytest.importorskip("docx").Document("trial.docx").tables[0]
+    rows = [[" ".join(cell.text.split()) for cell in row.cells] for row in table.rows]
+    # The figures are those of R's ordinal.
+    assert ["arm=Streptomycin", "5.43 (2.61, 11.3)", "14.7 (6.14, 35.4)"] in rows
+    assert ["Observations", "107", "107"] in rows
+    assert "win_odds" in capsys.readouterr().out
+    assert (tmp_path / "trial.png").stat().st_size > 5000

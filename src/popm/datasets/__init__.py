@@ -2,6 +2,7 @@
 
 from ._simulators import make_paper_problem, simulate_ordinal, simulate_unordered
 from ._tables import (
+    load_arctic_lake,
     load_election,
     load_housing,
     load_pneumo,
@@ -12,6 +13,7 @@ from ._tables import (
 )
 
 __all__ = [
+    "load_arctic_lake",
     "load_election",
     "load_housing",
     "load_pneumo",

@@ -64,6 +64,15 @@ home, and whether abortion should be banned.
 Collected by Fournier, Cutler, Soroka and Stolle, and distributed by the Institute for Social
 Research, York University. Taken from the R package carData (GPL-2 or later), as CES11.
 """
+_ARCTIC_LAKE = """\
+Sediments of an Arctic lake
+
+39 samples from the bed of a lake. The feature is the depth of the water in metres, and the target
+is the sample's shares by ever finer grain: sand, silt, clay. They are rounded.
+
+Published in Aitchison's The Statistical Analysis of Compositional Data (1986). Taken from the R
+package DirichletReg (GPL-2 or later).
+"""
 _STREPTOMYCIN = """\
 Streptomycin for pulmonary tuberculosis
 
@@ -235,3 +244,20 @@ def load_streptomycin(*, return_X_y: bool = False, as_frame: bool = False) -> An
     factors = ["arm", "gender", "baseline_condition"]
     patients = _analysis("streptomycin", factors, "rad_num", "gender", _STREPTOMYCIN)
     return _deliver(patients, return_X_y, as_frame)
+
+
+def load_arctic_lake(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
+    """Shares of sand, silt and clay in a lake's bed by depth, from Aitchison (1986).
+
+    There are 39 rows, 1 feature and 3 classes. Options and result are as for `load_pneumo`. With
+    `as_frame`, the result's `frame` is the whole table, ready for `popm.clm`.
+
+    Examples
+    --------
+    >>> from popm.datasets import load_arctic_lake
+    >>> load_arctic_lake(as_frame=True).frame.loc[0].to_dict()
+    {'depth': 10.4, 'sand': 0.775, 'silt': 0.195, 'clay': 0.03}
+    """
+    lake = _counts("arctic_lake", _ARCTIC_LAKE)
+    lake.frame = lake.data.join(lake.target)
+    return _deliver(lake, return_X_y, as_frame)

@@ -13,7 +13,7 @@ from ..._families.latent_noise import LatentNoise
 from ..._families.structures import Cumulative
 from ..._mle.likelihood import Likelihood
 from ..._mle.noise.likelihood import NoisyLikelihood
-from ..._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly, with_errors
+from ..._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly, link_width, with_errors
 from ..._mle.profile import profile_interval
 from ..._typing import Array, Table
 from ..fitted import Fitted
@@ -181,15 +181,21 @@ def scatter_of(fitted: Fitted, extension: Extension) -> tuple[float, float] | No
     if not ((target > 0).sum(axis=1) > 1).any():
         return None
     rows = evenly(len(target), MOST_ROWS)
-    observed = target[rows], None if weights is None else weights[rows]
-    if not has_own_noise(fitted):
-        means = rows_of(fitted, extension, None, "known").shares()[rows]
-        return estimate_scatter(means, observed[0], kind == "counts", observed[1]).widened()
-    dirichlet = _dirichlet_of(fitted) or Dirichlet(family.link, True, 0.0)
-    at = fitted.model.take(rows).predictors(fitted.point)
-    estimates = fitted.nuisance[0], getattr(extension, "precision", math.inf)
-    noisy = LatentNoise(family.link, dirichlet)
-    return with_errors(noisy, at.cuts(), *estimates, *observed, np.ravel(at.precision())).widened()
+    target, weights = target[rows], None if weights is None else weights[rows]
+    means, unit = rows_of(fitted, extension, None, "known").shares()[rows], 1.0
+    if has_own_noise(fitted):
+        at, unit = fitted.model.take(rows).predictors(fitted.point), link_width(family.link)
+        noisy = LatentNoise(family.link, _dirichlet_of(fitted) or Dirichlet(family.link, True, 0.0))
+        units, precision = np.ravel(at.precision()), getattr(extension, "precision", math.inf)
+        found = with_errors(
+            noisy, at.cuts(), fitted.nuisance[0] / unit, precision, target, weights, unit * units
+        )
+    else:
+        found = estimate_scatter(means, target, kind == "counts", weights)
+    share = (fitted.model.size - fitted.model.basis.shape[1] + 1) / fitted.model.rows
+    votes = likelihood.totals[rows].clip(1) if kind == "counts" else None
+    sd, precision = found.out_of_sample(means, votes, share).widened()
+    return unit * sd, precision
 
 
 def has_own_noise(fitted: Fitted) -> bool:

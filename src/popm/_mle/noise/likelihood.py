@@ -10,13 +10,12 @@ from scipy.sparse import csr_array
 from ..._families.dirichlet import Dirichlet
 from ..._families.family import Family, Limit, RowDerivatives
 from ..._families.latent_noise import LatentNoise, as_rows, weigh
-from ..._families.links import quantile
 from ..._typing import Array
 from ..cuts import CutModel, Matrix, Predictors, dense, gram
 from ..information import DenseInformation, Information
 from ..likelihood import Likelihood
 from ..solver import TOLERANCE, Optimum, climb
-from .scatter import estimate_scatter, evenly
+from .scatter import estimate_scatter, evenly, link_width
 
 # Rows that find a start, and that judge whether the two sources can be told apart.
 _SAMPLE = 1000
@@ -83,9 +82,7 @@ class NoisyLikelihood(Likelihood):
         counts = not isinstance(inner, Dirichlet) or inner.counts
         weights = None if weights is None else weights[rows]
         sd, precision = estimate_scatter(means, self.target[rows], counts, weights).widened()
-        quartiles = np.array([0.25, 0.75])
-        width = np.diff(quantile(self.link, quartiles, 1 - quartiles))[0] / (2 * math.log(3))
-        start = np.append(fixed, sd * width / np.mean(at.precision()))
+        start = np.append(fixed, sd * link_width(self.link) / np.mean(at.precision()))
         start[: model.slices.scale.start] *= math.sqrt(1 + 0.34 * sd**2)  # Zeger et al. (1988)
         if isinstance(inner, Dirichlet):
             return np.append(start, min(math.log(precision), inner.infinite))

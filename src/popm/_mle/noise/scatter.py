@@ -14,7 +14,8 @@ from scipy.special import expit
 from ..._families.dirichlet import Dirichlet
 from ..._families.family import totals_of
 from ..._families.latent_noise import LatentNoise, weigh
-from ..._families.precision import estimate_precision
+from ..._families.links import quantile
+from ..._families.precision import effective_votes, estimate_precision
 from ..._typing import Array
 from ..information import DenseInformation
 from ..solver import climb
@@ -39,6 +40,18 @@ class Scatter(NamedTuple):
     variance_se: float = 0.0
     correlation_se: float = 0.0
 
+    def out_of_sample(self, means: Array, votes: Array | None, share: float) -> "Scatter":
+        """For new rows, if these were fitted with `share` of a parameter each, all on the score.
+
+        A fit takes that share of a row's latent variance out of its errors, and puts as much into
+        its predictions. `means` are of the logit's scale, and `votes` is None for shares.
+        """
+        precision = min(self.precision, 1e12)
+        information = precision + 1 if votes is None else effective_votes(votes, precision)
+        of_one_vote = (1 - (means**3).sum(axis=1)) / 3  # Whitehead (1993)
+        variance = self.sd**2 + 1 / np.mean(information * of_one_vote)
+        return self._replace(sd=math.sqrt(self.sd**2 + 2 * variance * share / max(1 - share, 0.1)))
+
     def widened(self) -> tuple[float, float]:
         """Sigma and s with their errors added in quadrature.
 
@@ -56,6 +69,12 @@ def evenly(rows: int, most: int) -> Array:
     if rows <= most:
         return np.arange(rows)
     return np.unique((np.arange(most) * (5**0.5 - 1) / 2 % 1 * rows).astype(np.intp))
+
+
+def link_width(link: str) -> float:
+    """Its interquartile range, over the logit's."""
+    quartiles = np.array([0.25, 0.75])
+    return float(np.ptp(quantile(link, quartiles, 1 - quartiles))) / (2 * math.log(3))
 
 
 def cumulative_logits(means: Array) -> Array:
@@ -83,6 +102,8 @@ def estimate_scatter(
 ) -> Scatter:
     """By maximum likelihood, from counts or shares and their predicted means."""
     totals = totals_of(target)
+    if weights is not None:  # they may repeat rows, but each row was seen
+        weights = weights / min(weights.mean(), 1.0)
     zero_below = max(float(target[target > 0].min()) / 2, math.ulp(0.0))
     inner = Dirichlet("logit", counts, zero_below)
     family, logits = LatentNoise("logit", inner), cumulative_logits(means)
@@ -120,9 +141,9 @@ def estimate_scatter(
 
 
 def kept_scatter(
-    means: Array, shares: Array, totals: Array | None, weights: Array
+    means: Array, shares: Array, totals: Array | None, weights: Array, share: float = 0.0
 ) -> tuple[float, ...] | None:
-    """The widened sigma and s that an estimator keeps, from some of its left-out predictions."""
+    """The widened sigma and s that an estimator keeps, from some of its predictions."""
     votes = np.full(len(shares), _TELLING) if totals is None else totals
     rows = np.flatnonzero((votes > 1) & (weights > 0))
     if not len(rows):
@@ -130,7 +151,10 @@ def kept_scatter(
     rows = rows[evenly(len(rows), int(_KEPT_VOTES / votes[rows].clip(max=_TELLING).mean()))]
     target = shares[rows] if totals is None else shares[rows] * totals[rows, None]
     weights = weights[rows] / weights[rows].mean()
-    return estimate_scatter(means[rows], target, totals is not None, weights).widened()
+    found = estimate_scatter(means[rows], target, totals is not None, weights)
+    return found.out_of_sample(
+        means[rows], None if totals is None else totals[rows], share
+    ).widened()
 
 
 def with_errors(
