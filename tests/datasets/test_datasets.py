@@ -27,7 +27,12 @@ def first(X):
         (datasets.load_housing, (24, 6), {"Low": 567, "Medium": 446, "High": 668}, "Madsen"),
         (datasets.load_wine, (72, 2), {1: 5, 2: 22, 3: 26, 4: 12, 5: 7}, "Randall"),
         (datasets.load_strawberry, (48, 8), {"C1": 116, "C2": 155, "C3": 202}, "Jansen"),
-        (datasets.load_streptomycin, (107, 4), {1: 18, 2: 12, 3: 17, 4: 5, 5: 23, 6: 32}, "Council"),
+        (
+            datasets.load_streptomycin,
+            (107, 4),
+            {1: 18, 2: 12, 3: 17, 4: 5, 5: 23, 6: 32},
+            "Council",
+        ),
         (
             datasets.load_soup,
             (1847, 7),

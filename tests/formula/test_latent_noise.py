@@ -86,6 +86,13 @@ def test_derivatives_are_exact_with_scale_and_nominal_effects_and_weights(link, 
     assert_allclose(frame["w"] @ likelihood.scores(model, point), gradient, atol=1e-6)
 
 
+def test_any_thread_count_gives_the_same_bits():
+    frame = draw(600, votes=20)
+    one, three = (noisy(frame, n_threads=count) for count in (1, 3))
+    assert one.log_likelihood == three.log_likelihood
+    assert one.covariance.equals(three.covariance)
+
+
 def test_a_scale_divides_the_noise_too():
     frame = draw(12, sd=1.0, votes=200)
     fit = noisy(frame, scale="~ g")
