@@ -45,10 +45,14 @@ PARTS = {
     "sorted": "_predictors.heads:SortedHead",
     "softmax": "_predictors.heads:SoftmaxHead",
     "curves": "_predictors.heads:CurveHead",
-    "encoding": "_encoding.layout:Encoding",
-    "output": "_encoding.layout:Output",
-    "column": "_encoding.columns:Column",
-    "term": "_encoding.terms:Term",
+    "encoding": "_encoding.encoding:Encoding",
+    "column_rule": "_data.columns.column:Column",
+    "quantity": "_encoding.kinds:Quantity",
+    "category": "_encoding.kinds:Category",
+    "prose": "_encoding.prose:Prose",
+    "unused": "_encoding.kinds:Unused",
+    "output": "_encoding.kinds:Output",
+    "level_effects": "_encoding.terms:Term",
     "factor": "_encoding.terms:Factor",
     "linear_settings": "_selection.auto.candidates:LinearCandidate",
     "kernel_settings": "_selection.auto.candidates:KernelCandidate",
@@ -56,6 +60,8 @@ PARTS = {
 }
 # Functions from an earlier release's fields to today's part.
 RETIRED = {
+    "column": "_released.encodings:column",
+    "term": "_released.encodings:term",
     "linear_candidate": "_released.candidates:linear",
     "kernel_candidate": "_released.candidates:kernel",
     "sparse_kernel_candidate": "_released.candidates:sparse_kernel",

@@ -42,7 +42,10 @@ def calls(rows, width):
     linear = core.LinearModel(*design, labels, weights, 4, "cumulative")
     no_columns = [np.empty((rows, 0))] * 2
     parallel = core.LinearModel(*design[:4], *no_columns, None, labels, weights, 4, "cumulative")
-    crossed = [np.zeros((4, 2)), np.ones((2, 2)), *rng.random((3, 4, 2))]
+    crossed = [np.zeros_like(labels), np.ones((1, 2)), np.zeros((4, 2)), np.ones((2, 2))]
+    crossed += [*rng.random((3, 4, 2))]
+    runs, singles = np.arange(rows + 1, dtype=np.uint64), weights.astype(np.float32)
+    residuals, tested = rng.random((rows, 2, 2)), np.int32([[0, 0]])
     point = np.r_[np.zeros(1 + width), 1, 0, 0, 1, 0, 0, 0.1, 0.1]
     return [
         ("Features", [X, vector], []),
@@ -92,6 +95,10 @@ def calls(rows, width):
         ),
         ("newton_start", [parallel, vector**2, free, np.int64(2), 0.1, 1], []),
         ("crossed_effects", [np.c_[labels, labels], weights, *crossed, 1e-6, np.int64(9), 1], [0]),
+        ("level_agreement", [residuals, weights, labels[None], tested, 1], []),
+        ("ngram_counts", [labels.astype(np.uint32), runs, 1], []),
+        ("sparse_gram_times", [singles, labels, runs, np.int64(4), X.astype(np.float32), 1], [4]),
+        ("row_keys", [X, 1], [0]),
         ("curve_information", [-1.0, 0.5, curves, latent[0], weights, True, 1], [2]),
         ("curve_scatter", [-1.0, 0.5, curves, latent[0], shares, weights, 1], [2]),
         ("dirichlet_rows", ["probit", free - latent.T, shares, weights, 2.0, False, 0.01, 1], []),
@@ -111,7 +118,7 @@ each_call = pytest.mark.parametrize("index", range(len(NAMES)), ids=NAMES)
 def test_no_binding_is_left_out():
     public = {name for name in dir(core) if not name.startswith("_")}
     without_arrays = {"active_isa", "compiler", "link_names", "runnable_isas", "select_isa"}
-    assert public - set(NAMES) == {*without_arrays, "limit_helpers"}
+    assert public - set(NAMES) == {*without_arrays, "limit_helpers", "ngram_buckets"}
     stub = Path(core.__file__).with_name("_core.pyi").read_text()
     assert public == set(re.findall(r"^(?:def |class )?([A-Za-z]\w*)[(:]", stub, re.M))
 

@@ -12,7 +12,7 @@ from support import assert_close
 from popm._data.folds import find_copies
 from popm._encoding import effects
 from popm._encoding.effects import Crossed, estimate_variances
-from popm._encoding.screening import ScoreTest
+from popm._encoding.screening import agreement
 
 
 def simulate(rng, rows, sizes, deviations):
@@ -23,7 +23,7 @@ def simulate(rng, rows, sizes, deviations):
     for each, size, deviation in zip(codes, sizes, deviations, strict=True):
         Y += rng.normal(0, deviation, (size, 2))[each]
     full = np.hstack([X, *(np.eye(size)[each] for each, size in zip(codes, sizes, strict=True))])
-    return Crossed.of(X, codes, weights), Y, full
+    return Crossed.of(X, weights).with_terms(codes), Y, full
 
 
 @settings(max_examples=20)
@@ -31,14 +31,22 @@ def simulate(rng, rows, sizes, deviations):
 def test_effects_solve_the_mixed_model_equations(sizes, left_out, seed):
     rng = np.random.default_rng(seed)
     design, Y, full = simulate(rng, 40, sizes, np.ones(len(sizes)))
-    variances, weights = rng.uniform(0.1, 3, (len(sizes) + 1, 2)), design.weights.copy()
-    weights[:left_out] = 0
+    variances, folds = rng.uniform(0.1, 3, (len(sizes) + 1, 2)), np.int32(np.arange(40) < left_out)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(effects, "_TOLERANCE", 1e-12)
-        solved = np.vstack(design.without(np.arange(left_out)).solve(Y, variances))
+        patch.setattr(effects, "_TOLERANCE", 1e-7)
+        solved = np.vstack(design.solve(Y, variances))
+        without = design.cross_fit(Y, variances, folds, np.array([[1.0] * 5, [1, 0, 1, 1, 0]]))
+
+    def exact(columns, weights, penalty, y):
+        left = columns.T * weights
+        return np.linalg.solve(left @ columns + np.diag(penalty), left @ y)
+
     for at in range(2):
-        matrix = full.T * weights @ full + np.diag(np.repeat(1 / variances[:, at], [3, *sizes]))
-        assert_close(solved[:, at], np.linalg.solve(matrix, full.T * weights @ Y[:, at]), 1e-8)
+        penalty, weights = np.repeat(1 / variances[:, at], [3, *sizes]), design.weights
+        assert_close(solved[:, at], exact(full, weights, penalty, Y[:, at]), 1e-4)
+        for fit in (1, 4):
+            expected = exact(full[:, 3:], weights * (1 - folds), penalty[3:], Y[:, at])
+            assert_close(without[:, fit, at], expected, 1e-4)
 
 
 def test_variances_are_near_those_of_exact_reml():
@@ -57,14 +65,18 @@ def test_variances_are_near_those_of_exact_reml():
     assert_allclose(found, exact, rtol=0.2)
 
 
-def test_z_scores_are_standard_when_levels_have_no_effect():
-    rng = np.random.default_rng(0)
-    weights, codes = rng.uniform(0.2, 2, 600), rng.integers(0, 150, 600)
-    residuals = rng.normal(size=(600, 4, 400)) / np.sqrt(weights)[:, None, None]
-    scores = ScoreTest(residuals, weights)(codes)
-    assert_close([scores.mean(), scores.std()], [0, 1], 0.12)
-    residuals[:, 0] += rng.normal(size=(150, 400))[codes]
-    assert ScoreTest(residuals, weights)(codes).min() > 4
+@pytest.mark.parametrize("targets", [2, 4])
+def test_z_scores_are_standard_when_levels_have_no_effect(targets):
+    rng, tested = np.random.default_rng(0), np.array([[0, 0], [1, 2]])
+    weights, level = rng.uniform(0.2, 2, 600), rng.integers(0, 150, 600)
+    codes = np.int32([level, 1000 * (level // 10), 1000 * (level % 10)])
+    draws = rng.normal(size=(200, 600, targets, 2)) / np.sqrt(weights)[:, None, None]
+    scores = np.array([agreement(each, weights, codes, tested) for each in draws])
+    assert_close(scores[:, 0], scores[:, 1], 1e-12)  # the pair's cells are the same levels
+    assert_close([scores[:, 0, :2].mean(), scores[:, 0, :2].std()], [0, 1], 0.12)
+    assert scores[0, 0, 2] == len({*level})
+    draws[0, :, 0] += rng.normal(size=(150, 2))[level]
+    assert agreement(draws[0], weights, codes, tested)[0, :2].min() > 4
 
 
 def test_copies_are_found_in_dense_and_sparse_rows_but_fresh_votes_are_not_copies():

@@ -269,9 +269,24 @@ class Marginal:
     def mode(self) -> _Array: ...
     def start_from(self, mode: _Array, /) -> None: ...
 
+
+ngram_buckets: int
+
+def ngram_counts(
+    points: _Array, starts: _Array, threads: int, /
+) -> tuple[_Array, _Array, _Array]: ...
+def sparse_gram_times(
+    values: _Array, places: _Array, starts: _Array, columns: int, v: _Array, threads: int, /
+) -> _Array: ...
+def row_keys(columns: _Array, threads: int, /) -> _Array: ...
+def level_agreement(
+    residuals: _Array, weights: _Array, codes: _Array, tested: _Array, threads: int, /
+) -> _Array: ...
 def crossed_effects(
     levels: _Array,
     weights: _Array,
+    folds: _Array,
+    keeps: _Array,
     cross: _Array,
     inverse: _Array,
     penalty: _Array,

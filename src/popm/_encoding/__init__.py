@@ -1,6 +1,6 @@
 """From a raw frame to numbers: all of `FrameEncoder`."""
 
-from .frame import Frame, read_frame
-from .layout import Encoding
+from .._data.columns import Frame, read_frame
+from .encoding import Encoding
 
 __all__ = ["Encoding", "Frame", "read_frame"]

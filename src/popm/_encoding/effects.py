@@ -2,8 +2,8 @@
 
 Each column of the target is ``y = X b + Z u + e``. Z marks each row's level of each term. A row's
 e has variance 1 / weight, and on that scale each term's u has a variance of its own, as has b.
-b is eliminated exactly. u is found by conjugate gradients, which need no factor and so no limit
-on the levels.
+b is eliminated exactly. u solves Henderson's mixed model equations by conjugate gradients, which
+need no factor and so no limit on the levels.
 """
 
 from dataclasses import dataclass, replace
@@ -19,9 +19,9 @@ from .._typing import Array
 _TOLERANCE = 3e-3
 _MOST_STEPS = 60
 # Simulated targets for each real one stand in for REML's traces. On many rows, one is enough.
-_DRAWS, _MANY_ROWS = 3, 20_000
+_DRAWS, MANY_ROWS = 3, 20_000
 # Effects depend little on their variance, so one within a fifth of its limit is close enough.
-_MOST_ROUNDS, _SETTLED = 8, 1.1
+_MOST_ROUNDS, _FEWER_ROUNDS, _SETTLED = 8, 3, 1.1
 # Variances over the residual's. Above this range, conjugate gradients slow down and gain nothing.
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 100.0
 
@@ -35,57 +35,75 @@ class Solved(NamedTuple):
 class Crossed:
     """The design. Z's columns are the levels of all terms in one run; term j has `sizes[j]`.
 
-    `levels` are the columns of each row's ones, `gram` is X'WX and `cross` is Z'WX.
+    `levels` are the columns of each row's ones. `squares` and `vectors` are the eigenvalues and
+    eigenvectors of X'WX, and `cross` is Z'WX along those vectors.
     """
 
     X: Array
-    Z: csr_array
+    squares: Array
+    vectors: Array
+    weights: Array
     levels: Array
     sizes: Array
-    weights: Array
-    gram: Array
+    Z: csr_array
     cross: Array
 
     @classmethod
-    def of(cls, X: Array, codes: list[Array], weights: Array) -> "Crossed":
-        """`codes` has, for each term, the number of each row's level."""
-        sizes = np.array([each.max() + 1 for each in codes], dtype=np.intp)
-        levels = np.empty((len(X), len(codes)), dtype=np.int32)
-        for term, first in enumerate(sizes.cumsum() - sizes):
-            levels[:, term] = codes[term] + first
-        Z, weighted = _marks(levels, sizes.sum()), X * weights[:, None]
-        return cls(X, Z, levels, sizes, weights, X.T @ weighted, Z.T @ weighted)
+    def of(cls, X: Array, weights: Array) -> "Crossed":
+        """With no terms yet."""
+        squares, vectors = np.linalg.eigh(X.T @ (X * weights[:, None]))
+        levels, sizes = np.empty((len(X), 0), dtype=np.int32), np.empty(0, dtype=np.intp)
+        cross = np.empty((0, X.shape[1]))
+        return cls(X, squares.clip(0), vectors, weights, levels, sizes, _marks(levels, 0), cross)
 
-    def without(self, rows: Array) -> "Crossed":
-        """The same, with no weight on the rows of these numbers."""
-        X, weights = self.X[rows], self.weights.copy()
-        weighted = X * weights[rows, None]
-        weights[rows] = 0
-        cross = self.cross - _marks(self.levels[rows], len(self.cross)).T @ weighted
-        return replace(self, weights=weights, gram=self.gram - X.T @ weighted, cross=cross)
+    def with_terms(self, codes: list[Array]) -> "Crossed":
+        """`codes` has, for each further term, the number of each row's level."""
+        sizes = np.array([each.max() + 1 for each in codes], dtype=np.intp)
+        added = np.column_stack(codes) + (sizes.cumsum() - sizes).astype(np.int32)
+        cross = _marks(added, sizes.sum()).T @ (self.X * self.weights[:, None]) @ self.vectors
+        levels = np.hstack([self.levels, added + len(self.cross)], dtype=np.int32)
+        sizes, cross = np.append(self.sizes, sizes), np.vstack([self.cross, cross])
+        return replace(self, levels=levels, sizes=sizes, Z=_marks(levels, len(cross)), cross=cross)
 
     def solve(self, Y: Array, variances: Array, start: Array | None = None) -> Solved:
         """`variances` has a row for b, then one for each term, and a column for each of Y's."""
-        values, vectors = np.linalg.eigh(self.gram)
-        inverse = 1 / (values.clip(0)[:, None] + 1 / variances[0])
-        cross, weighted = self.cross @ vectors, self.weights[:, None] * Y
-        slopes = vectors.T @ (self.X.T @ weighted)
-        right = self.Z.T @ weighted - cross @ (inverse * slopes)
-        effects = core.crossed_effects(
-            self.levels,
-            self.weights,
-            cross,
-            inverse,
-            np.repeat(1 / variances[1:], self.sizes, axis=0),
-            right,
-            np.zeros_like(right) if start is None else start,
-            _TOLERANCE,
-            _MOST_STEPS,
-            threads(),
+        inverse, weighted = (
+            1 / (self.squares[:, None] + 1 / variances[0]),
+            self.weights[:, None] * Y,
         )
-        # Rounding in `without` leaves a trace of the held-out rows in a level that has no other.
-        effects[self.Z.T @ self.weights == 0] = 0
-        return Solved(vectors @ (inverse * (slopes - cross.T @ effects)), effects)
+        slopes = self.vectors.T @ (self.X.T @ weighted)
+        right = self.Z.T @ weighted - self.cross @ (inverse * slopes)
+        folds, keeps = np.zeros(len(Y), dtype=np.int32), np.ones((1, Y.shape[1]))
+        start = np.zeros(right.shape) if start is None else start
+        effects = self._effects((folds, keeps, self.cross, inverse), variances[1:], right, start)
+        return Solved(self.vectors @ (inverse * (slopes - self.cross.T @ effects)), effects)
+
+    def cross_fit(self, Y: Array, variances: Array, folds: Array, keeps: Array) -> Array:
+        """Of shape (levels, fits, columns), for a Y that is clear of the covariates.
+
+        ``keeps[i, j]`` says whether fit j sees fold i. Each starts from zero, as a start at the
+        fit of all rows would remember the targets that it must not see.
+        """
+        (count, fits), width, size = keeps.shape, Y.shape[1], len(self.cross)
+        by_fold = _marks(self.levels + (size * folds)[:, None], size * count).T
+        sums = (by_fold @ (self.weights[:, None] * Y)).reshape(count, -1)
+        right = (keeps.T @ sums).reshape(fits, size, width).transpose(1, 0, 2).reshape(size, -1)
+        none = np.empty((size, 0)), np.empty((0, fits * width))
+        system = folds, np.repeat(keeps, width, axis=1), *none
+        effects = self._effects(system, np.tile(variances[1:], fits), right, np.zeros(right.shape))
+        return effects.reshape(size, fits, width)
+
+    def _effects(
+        self,
+        system: tuple[Array, Array, Array, Array],
+        variances: Array,
+        right: Array,
+        start: Array,
+    ) -> Array:
+        """`system` is the rows' folds, which folds each column keeps, `cross`, and its inverse."""
+        sides = np.repeat(1 / variances, self.sizes, axis=0), np.ascontiguousarray(right), start
+        limits = _TOLERANCE, _MOST_STEPS, threads()
+        return core.crossed_effects(self.levels, self.weights, *system, *sides, *limits)
 
 
 def _marks(levels: Array, size: int) -> csr_array:
@@ -95,31 +113,32 @@ def _marks(levels: Array, size: int) -> csr_array:
 
 
 class Variances(NamedTuple):
-    """`variances` as `Crossed.solve` takes them.
+    """`variances` as `Crossed.solve` takes them, and the `coef` of the last round.
 
     `residuals` has the shape (rows, 1 + draws, columns): the target's, and then each draw's.
     """
 
     variances: Array
+    coef: Array
     residuals: Array
 
 
 def estimate_variances(
     design: Crossed, Y: Array, start: Array, rng: np.random.Generator
 ) -> Variances:
-    """REML by simulation.
+    """REML by simulation (García-Cortés and others, 1992), with MacKay's fixed-point updates.
 
     Each variance is scaled until the target's fitted effects, against its residuals, are as large
     as those of targets that are drawn from the model.
     """
     rows, width = Y.shape
-    draws = _DRAWS if rows < _MANY_ROWS else 1
+    draws, rounds = (_DRAWS, _MOST_ROUNDS) if rows < MANY_ROWS else (1, _FEWER_ROUNDS)
     sizes = np.append(design.X.shape[1], design.sizes)
     firsts = sizes.cumsum() - sizes
     signs = rng.choice([-1.0, 1.0], (sizes.sum() + rows, draws * width))
     signs, noise = signs[:-rows], signs[-rows:] / np.sqrt(design.weights)[:, None]
     variances, effects = start, None
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(rounds):
         drawn = signs * np.repeat(np.tile(np.sqrt(variances), draws), sizes, axis=0)
         simulated = design.X @ drawn[: sizes[0]] + design.Z @ drawn[sizes[0] :] + noise
         targets = np.hstack([Y, simulated])
@@ -132,4 +151,4 @@ def estimate_variances(
         variances = scaled.clip(_LEAST_VARIANCE, _MOST_VARIANCE)
         if (variances < _SETTLED * before).all() and (before < _SETTLED * variances).all():
             break
-    return Variances(variances, residuals.reshape(rows, draws + 1, width))
+    return Variances(variances, coef[:, :width], residuals.reshape(rows, draws + 1, width))

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, islice, product
 
 import numpy as np
-from scipy.sparse import csc_array
 
+from .._backend.native import core, threads
 from .._typing import Array
-from .columns import FEW_LEVELS, Column, are_whole
 from .effects import Crossed, Variances, estimate_variances
-from .terms import PARTS, Factor, row_keys
+from .encoding import Encoding
+from .kinds import FEW_LEVELS, Category, Quantity, are_whole
+from .terms import PARTS, Factor, level_keys
 
 # The z scores that admit a term. A category has no other way into the model, so its bar is low.
 # The others' bar is high, as hundreds may be tried.
@@ -31,7 +32,7 @@ _LEAST_REPEATS = 3
 _FIRST_VARIANCE = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Grouping:
     """Each row's level of some factors, as its place among the rising `keys`."""
 
@@ -41,7 +42,9 @@ class Grouping:
 
     @classmethod
     def of(cls, factors: tuple[Factor, ...], coded: Array) -> "Grouping":
-        keys, codes = np.unique(row_keys([f(coded) for f in factors]), return_inverse=True)
+        import pandas as pd
+
+        codes, keys = pd.factorize(level_keys(factors, coded), sort=True)
         return cls(factors, keys, codes.astype(np.int32))
 
 
@@ -55,132 +58,114 @@ class Chosen:
     groupings: list[Grouping]
     matters: Array
     stands_alone: Array
+    categories: int  # which are the first groupings
     design: Crossed
-    variances: Array
+    fitted: Variances
 
 
-class ScoreTest:
-    """How much more the residuals of one level agree than those of simulated targets do."""
+def agreement(residuals: Array, weights: Array, codes: Array, tested: Array) -> Array:
+    """How much more the residuals of one cell agree than those of simulated targets do.
 
-    def __init__(self, residuals: Array, weights: Array) -> None:
-        """`residuals` has the shape (rows, 1 + draws, components), with the target's first."""
-        scaled = residuals * weights[:, None, None]
-        scaled /= np.sqrt(np.einsum("ijk,ijk->jk", scaled, scaled)) + 1e-150
-        self._shape, flat = scaled.shape[1:], scaled.reshape(len(scaled), -1)
-        self._table = np.column_stack([flat, flat**2, np.square(scaled[:, 0] ** 2), weights])
-
-    def __call__(self, codes: Array) -> Array:
-        """A z score for each component."""
-        (targets, width), rows = self._shape, len(codes)
-        marks = csc_array((np.ones(rows), codes, np.arange(rows + 1)), (codes.max() + 1, rows))
-        cuts = np.cumsum([targets * width, targets * width, width])
-        sums, squares, fourths, mass = np.hsplit(marks @ self._table, cuts)
-        scale = 1 / np.maximum(mass[:, 0], 1e-100)
-        agreement = (scale @ (sums**2 - squares)).reshape(targets, width)
-        variance = 2 * scale**2 @ (squares[:, :width] ** 2 - fourths).clip(0)
-        excess = agreement[0] - agreement[1:].mean(axis=0)
-        return excess / np.sqrt(variance * targets / (targets - 1) + 1e-24)
+    `residuals` has the shape (rows, 1 + draws, 2), with the target's first. Each row of `tested`
+    names two rows of `codes`, and gets a z score for each component, then its number of cells.
+    """
+    scaled = residuals * weights[:, None, None]
+    scaled /= np.sqrt(np.einsum("ijk,ijk->jk", scaled, scaled)) + 1e-150
+    return core.level_agreement(scaled, weights, codes, tested.astype(np.int32), threads())
 
 
-def _may_be_levels(values: Array) -> bool:
-    """Whole numbers are often codes or years. Others qualify by recurring."""
-    filled = np.sort(values[~np.isnan(values)])
-    steps = int(np.count_nonzero(filled[1:] > filled[:-1]))
-    return are_whole(filled) or _LEAST_REPEATS * steps < len(filled)
+def _singles(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
+    """Each column, or part of a date, that could be levels. Whole numbers are often codes."""
+    for slot, encoder in zip(encoding.slots, encoding.columns, strict=True):
+        if not isinstance(encoder, Category | Quantity):
+            continue
+        is_date, values = encoder.column.kind == "date", coded[:, slot]
+        for part in PARTS if is_date else PARTS[:1]:
+            single = Grouping.of((Factor(slot, part),), coded)
+            recur = _LEAST_REPEATS * (len(single.keys) - 1) < np.count_nonzero(values == values)
+            if 1 < len(single.keys) < len(coded) and (is_date or recur or are_whole(values)):
+                yield single
 
 
-def _singles(columns: tuple[Column, ...], coded: Array) -> list[Grouping]:
-    """Each column, or part of a date, that could be levels."""
-    factors = []
-    for at, column in enumerate(columns):
-        if column.kind == "date":
-            factors += [Factor(at, part) for part in PARTS]
-        elif column.is_used and _may_be_levels(coded[:, at]):
-            factors.append(Factor(at))
-    groupings = (Grouping.of((factor,), coded) for factor in factors)
-    return [each for each in groupings if 1 < len(each.keys) < len(coded)]
-
-
-def _bands(columns: tuple[Column, ...], coded: Array) -> Iterator[Factor]:
+def _bands(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
     """Numbers and dates cut at their quantiles. Those with few values are levels already."""
-    for at, column in enumerate(columns):
-        values = coded[:, at][~np.isnan(coded[:, at])]
-        if column.low < column.high and len(np.unique(values)) > max(_BANDS) + 1:
-            for count in _BANDS:
-                edges = np.quantile(values, np.arange(1, count) / count, method="lower")
-                yield Factor(at, edges=tuple(edges.tolist()))
+    for slot, encoder in zip(encoding.slots, encoding.columns, strict=True):
+        if isinstance(encoder, Quantity):
+            values = np.sort(coded[:, slot][~np.isnan(coded[:, slot])])
+            if np.count_nonzero(values[1:] > values[:-1]) > max(_BANDS):
+                for count in _BANDS:
+                    edges = values[np.arange(1, count) * (len(values) - 1) // count]
+                    yield Grouping.of((Factor(slot, edges=tuple(edges.tolist())),), coded)
 
 
-def _pairs(
-    candidates: list[tuple[Grouping, Grouping]], rows: Array
-) -> Iterator[tuple[tuple[Factor, ...], Array]]:
-    """Each pair's factors, and the cells of these rows."""
-    sampled = {each.factors: each.codes[rows] for pair in candidates for each in pair}
-    levels = {factors: np.count_nonzero(np.bincount(codes)) for factors, codes in sampled.items()}
-    for a, b in candidates:
-        codes = sampled[a.factors] * np.int64(len(b.keys)) + sampled[b.factors]
-        if len(a.keys) * len(b.keys) <= 8 * len(rows):  # counting is quicker than sorting
-            codes = (np.bincount(codes) > 0).cumsum()[codes] - 1
-        else:
-            codes = np.unique(codes, return_inverse=True)[1]
-        if codes.max() + 1 > _LEAST_CELLS * max(levels[a.factors], levels[b.factors]):
-            yield a.factors + b.factors, codes
+class _Pairs:
+    """Pairs of groupings, with their codes on a sample of the rows."""
+
+    def __init__(self, pairs: list[tuple[Grouping, Grouping]], rows: Array) -> None:
+        members = [*dict.fromkeys(each for pair in pairs for each in pair)]
+        places = {each: at for at, each in enumerate(members)}
+        self._factors, self._rows = [a.factors + b.factors for a, b in pairs], rows
+        self._tested = np.array([[places[a], places[b]] for a, b in pairs], np.intp).reshape(-1, 2)
+        self._codes = np.array([each.codes.take(rows) for each in members], dtype=np.int32)
+        self._codes = self._codes.reshape(len(members), len(rows))
+        levels = np.array([np.count_nonzero(np.bincount(each)) for each in self._codes])
+        self._least = _LEAST_CELLS * levels[self._tested].max(axis=1, initial=0)
+
+    def scores(self, residuals: Array, weights: Array) -> dict[tuple[Factor, ...], Array]:
+        rows = self._rows
+        found = agreement(residuals.take(rows, axis=0), weights[rows], self._codes, self._tested)
+        return {
+            self._factors[at]: found[at, :2] for at in np.flatnonzero(found[:, 2] > self._least)
+        }
 
 
 def choose_terms(
-    columns: tuple[Column, ...],
-    coded: Array,
-    X: Array,
-    Y: Array,
-    weights: Array,
-    rng: np.random.Generator,
+    encoding: Encoding, coded: Array, design: Crossed, Y: Array, rng: np.random.Generator
 ) -> Chosen | None:
     """Categories of many levels first; then other groupings that explain what those have left."""
 
-    def fit(groupings: list[Grouping], before: Variances | None) -> tuple[Crossed, Variances]:
-        design = Crossed.of(X, [each.codes for each in groupings], weights)
-        start = np.full((len(groupings) + 1, Y.shape[1]), _FIRST_VARIANCE)
-        if before is not None:
-            start[: len(before.variances)] = before.variances
-        return design, estimate_variances(design, Y, start, rng)
+    def refit(added: list[Grouping]) -> tuple[Crossed, Variances]:
+        larger = design.with_terms([each.codes for each in added])
+        start = np.vstack([fitted.variances, np.full((len(added), 2), _FIRST_VARIANCE)])
+        return larger, estimate_variances(larger, Y, start, rng)
+
+    def single_scores() -> dict[tuple[Factor, ...], Array]:
+        tested = np.c_[: len(singles), : len(singles)]
+        found = agreement(fitted.residuals, design.weights, codes, tested)
+        return {each.factors: z[:2] for each, z in zip(singles, found, strict=True)}
 
     def is_category(single: Grouping) -> bool:
-        return columns[single.factors[0].column].kind == "category"
+        return isinstance(encoding.columns[encoding.owners[single.factors[0].column]], Category)
 
-    singles = _singles(columns, coded)
-    if not singles:
+    if not (singles := list(_singles(encoding, coded))):
         return None
-    design, fitted = fit([], None)
-    test = ScoreTest(fitted.residuals, weights)
-    first = {each.factors: test(each.codes) for each in singles}
+    codes = np.array([each.codes for each in singles])
+    fitted = estimate_variances(design, Y, np.full((1, 2), _FIRST_VARIANCE), rng)
+    first = single_scores()
     many = [each for each in singles if is_category(each) and len(each.keys) > FEW_LEVELS]
     kept = [each for each in many if first[each.factors].max() > _CATEGORY_BAR]
     matters = {each.factors: first[each.factors] > _CATEGORY_BAR for each in kept}
     clear = [first[each.factors] > _CLEAR_BAR for each in kept]
-    if kept:
-        design, fitted = fit(kept, fitted)
+    if categories := len(kept):
+        design, fitted = refit(kept)
 
     ranked = sorted(singles, key=lambda each: (not is_category(each), -first[each.factors].max()))
-    pairs = list(combinations(ranked[:_PAIRED], 2))
+    candidates = list(combinations(ranked[:_PAIRED], 2))
     if drifting := [each for each in ranked if each.factors in matters][:_DRIFTING]:
-        factors = list(_bands(columns, coded))[: _BANDED * len(_BANDS)]
-        bands = [Grouping.of((factor,), coded) for factor in factors]
-        pairs += product(drifting, bands)
-    rows = rng.permutation(len(Y))[:_PAIR_ROWS]
+        candidates += product(drifting, islice(_bands(encoding, coded), _BANDED * len(_BANDS)))
+    pairs = _Pairs(candidates, np.sort(rng.permutation(len(Y))[:_PAIR_ROWS]))
+    binary = {each.factors for each in singles if len(each.keys) == 2}
     for most in _ROUNDS:
-        test = ScoreTest(fitted.residuals, weights)
-        others = (each for each in singles if each.factors not in matters and len(each.keys) > 2)
-        scores = {each.factors: test(each.codes) for each in others}
-        test = ScoreTest(fitted.residuals[rows], weights[rows])
-        scores |= {pair: test(codes) for pair, codes in _pairs(pairs, rows) if pair not in matters}
-        passed = [factors for factors, z in scores.items() if z.max() > _OTHER_BAR]
+        scores = single_scores() | pairs.scores(fitted.residuals, design.weights)
+        passed = [each for each, z in scores.items() if z.max() > _OTHER_BAR]
+        passed = [each for each in passed if each not in matters and each not in binary]
         if not passed:
             break
-        for best in sorted(passed, key=lambda factors: -scores[factors].max())[:most]:
-            kept.append(Grouping.of(best, coded))
-            matters[best] = scores[best] > _OTHER_BAR
-            clear.append(np.zeros_like(matters[best]))
-        design, fitted = fit(kept, fitted)
+        best = sorted(passed, key=lambda factors: -scores[factors].max())[:most]
+        matters |= {factors: scores[factors] > _OTHER_BAR for factors in best}
+        clear += [np.zeros(2, dtype=bool)] * len(best)
+        kept += [Grouping.of(factors, coded) for factors in best]
+        design, fitted = refit(kept[-len(best) :])
     if not kept:
         return None
-    return Chosen(kept, np.array([*matters.values()]), np.array(clear), design, fitted.variances)
+    return Chosen(kept, np.array([*matters.values()]), np.array(clear), categories, design, fitted)

@@ -1,34 +1,22 @@
 """Groupings of rows that have an effect on the target: levels, parts of dates, bands, pairs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .._backend.native import core, threads
 from .._typing import Array
 
 PARTS = ("level", "month", "weekday", "hour")
+# What a term gives for a level: its effects on the target's two components, and its log count.
+COMPONENTS = ("effect", "spread", "count")
 _THURSDAY = 3  # 1 January 1970, with Monday as 0
-
-
-def mix(keys: Array, values: Array) -> Array:
-    """64-bit `keys`, each hashed with a float. Equal floats hash alike, and so do NaNs."""
-    keys = keys ^ np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)
-    for shift, odd in ((32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(odd)
-    return (keys ^ (keys >> np.uint64(32))) + np.uint64(1)
-
-
-def row_keys(columns: Array | list[Array]) -> Array:
-    """A key for each row. Two given rows that differ share one with a chance of 2**-64."""
-    keys = np.zeros(len(columns[0]), dtype=np.uint64)
-    for column in columns:
-        keys = mix(keys, column)
-    return keys
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A column's level, one part of its dates, or the band between `edges` that it lies in."""
+    """The level of the slot `column`, a part of its dates, or its band between `edges`."""
 
     column: int
     part: str = "level"
@@ -48,7 +36,8 @@ class Factor:
     def __call__(self, coded: Array) -> Array:
         values = coded[:, self.column]
         if self.edges:
-            return np.where(np.isnan(values), np.nan, np.searchsorted(self.edges, values))
+            bands = (values > np.array(self.edges)[:, None]).sum(axis=0, dtype=np.int8)
+            return np.where(np.isnan(values), np.nan, bands)
         if self.part == "month":
             months = np.nan_to_num(np.floor(values)).astype("datetime64[D]").astype("datetime64[M]")
             return np.where(np.isnan(values), np.nan, months.astype(np.int64) % 12)
@@ -59,28 +48,36 @@ class Factor:
         return values
 
 
+def level_keys(factors: tuple[Factor, ...], coded: Array) -> Array:
+    """A key for each row's level. Two given levels share one with a chance of 2**-64."""
+    return core.row_keys(np.array([factor(coded) for factor in factors]), threads())
+
+
 @dataclass(frozen=True)
 class Term:
     """The levels of one factor, or the cells of two, by their rising `keys`.
 
-    `effects` has a row for each, and a column for each component of the target. `variances` are
-    those of the effects over the residual's, by component.
+    `effects` has a row for each, and a column for each of the first `COMPONENTS`.
     """
 
     factors: tuple[Factor, ...]
     keys: Array
     effects: Array
-    variances: Array
 
     def check(self) -> None:
-        shapes = self.keys.shape + self.variances.shape
-        if not self.factors or len(shapes) != 2 or self.effects.shape != shapes or 0 in shapes:
+        shape = self.effects.shape
+        if not self.factors or len(shape) != 2 or shape[:1] != self.keys.shape or 0 in shape:
             raise ValueError("a term needs factors, and an effect for each level and component")
         if self.keys.dtype != np.uint64 or (self.keys[1:] <= self.keys[:-1]).any():
             raise ValueError("a term's keys must be rising 64-bit numbers")
 
+    @cached_property
+    def _by_component(self) -> Array:
+        return np.ascontiguousarray(self.effects.T)
+
     def __call__(self, coded: Array) -> Array:
-        """Each row's effects, which are 0 for an unseen level."""
-        keys = row_keys([factor(coded) for factor in self.factors])
-        places = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
-        return self.effects[places] * (self.keys[places] == keys)[:, None]
+        """Of shape (components, rows). All are 0 for an unseen level."""
+        keys = level_keys(self.factors, coded)
+        places = self.keys.searchsorted(keys)
+        is_seen = self.keys.take(places, mode="clip") == keys
+        return self._by_component.take(places, axis=1, mode="clip") * is_seen

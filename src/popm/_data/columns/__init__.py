@@ -5,7 +5,7 @@ and its `Column` holds new rows to that.
 """
 
 from .column import UNSEEN, Column, settle
-from .table import Frame, is_records, read_frame
+from .table import Frame, is_records, read_frame, records_in_order
 from .values import Numbers, Text, Times, Values, as_text, read_values
 
 __all__ = [
@@ -20,5 +20,6 @@ __all__ = [
     "is_records",
     "read_frame",
     "read_values",
+    "records_in_order",
     "settle",
 ]

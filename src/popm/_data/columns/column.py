@@ -37,22 +37,22 @@ _EPOCH = np.datetime64(0, "us")
 class Column:
     """`levels` are a category's words, or an ordered one's from lowest to highest.
 
-    Text is read as numbers in one `unit` and with one `decimal` mark, and as dates in one `order`
-    of day, month and year. Times are on the clocks of `zone`. Digits that came as text
-    `may_be_codes`, and a word among them is then a new code, not a slip.
+    Text is read as numbers in one `unit` and with one `decimal` mark, or with none as Python reads
+    them; and as dates in one `order` of day, month and year. Times are on the clocks of `zone`.
+    Digits that came as text `may_be_codes`, and a word among them is then a new code, not a slip.
     """
 
     name: str
     kind: str
     levels: Array = field(default_factory=lambda: np.empty(0, dtype=object))
     unit: str | None = BARE
-    decimal: str = "."
+    decimal: str | None = None
     order: str | None = None
     zone: str | None = None
     may_be_codes: bool = False
 
     def check(self) -> None:
-        if self.kind not in KINDS or self.decimal not in (".", ","):
+        if self.kind not in KINDS or self.decimal not in (None, ".", ","):
             raise ValueError(f"column {self.name!r} has an unknown kind or decimal mark")
         if self.order not in (None, *ORDERS):
             raise ValueError(f"the dates of column {self.name!r} have an unknown order")
@@ -64,14 +64,20 @@ class Column:
         return self.kind in ("category", "ordered")
 
     def read(self, values: Values, title: str) -> Array:
-        """A float a row: the number, the days since 1970, or the level's place or `UNSEEN`."""
+        """A float a row: the number, the days since 1970, or the level's place.
+
+        NaN is a gap, or a level that an ordered category lacks. A category's gap is a level.
+        """
         if self.has_levels:
             text = as_text(values)
-            return self.places(text, title)[text.codes]
+            places = self.places(text, title)
+            if self.kind == "ordered":
+                places[places == UNSEEN] = np.nan
+            return places[text.codes]
         if self.kind == "date":
             return (self.stamps(values, title, self.zone) - _EPOCH) / _DAY
         if isinstance(values, Numbers):
-            if values.kind == "duration" != self.kind and not self._is_clock:
+            if values.kind == "duration" != self.kind and self.unit not in (None, HOURS, MINUTES):
                 self._refuse_type(values, title)
             is_hours = values.kind == "duration" and self._is_clock
             return values.array / 3600 if is_hours else values.array.astype(np.float64)
@@ -150,10 +156,16 @@ class Column:
                 table[level] = UNSEEN if level in table else place
         return tables
 
+    @cached_property
+    def _has_gap_word(self) -> bool:
+        return any(len(level) < 5 and is_gap(level) for level in self.levels)
+
     def _find(self, label: object) -> float:
         word = spelling(label)
         if word in self._exact:
             return self._exact[word]
+        if not word and not self._has_gap_word:
+            return UNSEEN
         folded, loose = self._alike
         return folded.get(word.casefold(), loose.get(loosely(word), UNSEEN))
 

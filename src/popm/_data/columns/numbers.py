@@ -78,16 +78,16 @@ def _is_signs(unit: str) -> bool:
     return all(sign in "#%" or category(sign) == "Sc" for sign in unit)
 
 
-def parse_number(word: str, unit: str | None, decimal: str) -> float:
+def parse_number(word: str, unit: str | None, decimal: str | None) -> float:
     """NaN for a word of another form. A `unit` of None takes a clock, any currency or percent."""
-    if decimal == "." and "_" not in word and unit in (BARE, None):  # Python reads 40_57 as 4057
+    if decimal != "," and "_" not in word and unit in (BARE, None):  # Python reads 40_57 as 4057
         with suppress(ValueError):
             return float(TRUTHS.get(word.lower(), word))
     if unit in (HOURS, MINUTES) or (unit is None and ":" in word):
         return _on_clock(word, unit)
-    if not (amount := _split(word)):
+    if not (amount := _split(word)) or (decimal is None and "," in word):
         return nan
-    value = amount.sign * _value(amount.digits, decimal)
+    value = amount.sign * _value(amount.digits, decimal or ".")
     if unit is None:
         return value if _is_signs(amount.unit) else nan
     return value if amount.unit == unit or (amount.unit == BARE and value == 0) else nan

@@ -14,6 +14,7 @@ from ..features import check_shape, feature_names
 from ..frames import frame_columns, is_from, require_in_memory
 from ..messages import listing, show
 from ..tables import as_array
+from .column import Column
 from .values import Numbers, Values, read_values
 
 _PLAIN = {float, int, bool, NoneType}
@@ -84,6 +85,25 @@ def read_frame(X: Table, settled: bool = False) -> Frame:
     names = feature_names(labels)
     _check_distinct([] if names is None else names.tolist())
     return Frame(columns, names, shape[0])
+
+
+def records_in_order(X: Any, names: Array | None) -> Array:
+    """Records as an array with these columns, for a model that was fitted on numbers alone."""
+    frame = read_frame(X)
+    if names is None or frame.names is None:
+        raise TypeError("X holds records, which are matched by name; fit on a frame with names")
+    places = {name: at for at, name in enumerate(frame.names.tolist())}
+    if missing := [name for name in names if name not in places]:
+        raise ValueError(f"X lacks the columns {listing(missing)}, which were seen in fit")
+    order = [places[name] for name in names]
+    numbers = frame.numbers(order)
+    if numbers is None:
+        read = (Column(names[0], "number").read(frame.values(at), frame.title(at)) for at in order)
+        numbers = np.array([*read])
+    if not np.isfinite(numbers).all():
+        column, row = np.argwhere(~np.isfinite(numbers))[0]
+        raise ValueError(f"{frame.title(order[column])} needs a finite number in row {row}")
+    return numbers.T
 
 
 def _from_other(X: Table) -> tuple[Any, list[Any], Any]:

@@ -42,7 +42,8 @@ def _worth_measuring(problem: Problem, model: Model, rows: Array) -> Array:
     if encoded is None:
         return columns
     sources = encoded.encoding.sources
-    return np.unique([source for column in columns for source in sources[column]]).astype(np.intp)
+    originals = [source for column in columns for source in sources[column]]
+    return np.flatnonzero(np.isin(encoded.encoding.owners, originals))
 
 
 def importances(problem: Problem, model: Model, seconds: float) -> Array:
@@ -75,4 +76,5 @@ def importances(problem: Problem, model: Model, seconds: float) -> Array:
     counts = np.maximum(np.bincount(place, minlength=len(columns)), 1)
     shares = np.zeros(table.shape[1])
     shares[columns] = np.bincount(place, changes, len(columns)) / counts * differs.mean(axis=0)
+    shares = shares if encoded is None else np.bincount(encoded.encoding.owners, shares)
     return shares / (shares.sum() or 1.0)

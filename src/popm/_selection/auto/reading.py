@@ -28,10 +28,11 @@ def read_table(
     seed: int,
     budget_mb: float,
     fitted: Any = None,
+    counts: bool = False,
 ) -> tuple[Dataset, Encoded | None]:
     """Rows of numbers, and their encoding if they needed one. `fitted` is an estimator to match.
 
-    Of a Dask frame, they are as many rows as fit in `budget_mb`.
+    Of a Dask frame, they are as many rows as fit in `budget_mb`. `counts` is for `fit_encoding`.
     """
     if isinstance(groups, str):
         raise TypeError(f"groups must hold a label for each row; for a column, pass X[{groups!r}]")
@@ -63,7 +64,7 @@ def read_table(
     weighed = data.rows if precision is None else weighted_at(data, precision).rows
     assert isinstance(weighed, LocalRows)
     encoded = fit_encoding(
-        frame, block.target, weighed.block.weights, block.extras.get("groups"), seed
+        frame, block.target, weighed.block.weights, block.extras.get("groups"), seed, counts
     )
     rows = LocalRows(
         replace(block, X=encoded.matrix, extras={**block.extras, "units": encoded.units})

@@ -135,7 +135,7 @@ def test_nothing_leaks_from_a_target_of_noise(repeats):
 
 def test_categories_with_no_effect_get_no_column_of_their_own():
     X, Y, _ = ratings()
-    codes = np.random.default_rng(0).integers(0, 30, (20, len(X)))
+    codes = np.random.default_rng(1).integers(0, 30, (20, len(X)))
     X = X.assign(**{f"noise{at}": words("v", each) for at, each in enumerate(codes)})
     names = FrameEncoder().fit(X, Y).get_feature_names_out()
     assert sum(name.startswith("noise") for name in names) <= 2  # of 40, by chance

@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
-from support import allowing, assert_close, one_warning
+from support import assert_close
 
-from popm import DataWarning, FrameEncoder
+from popm import FrameEncoder
 
 LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
 each_library = pytest.mark.parametrize("library", LIBRARIES)
@@ -109,6 +109,11 @@ def test_unordered_categories_are_read_as_their_text_is(column, library):
         "{:e}".format,
         "${:,.2f}".format,
         "{:.2f}%".format,
+        "{:,.2f} kg/m²".format,
+        lambda value: f"CHF {value:,.2f}".replace(",", "'"),
+        lambda value: f"{value:.2f}".replace("-", "\N{MINUS SIGN}"),
+        lambda value: f"($ {-value:,.2f})" if value < 0 else f"$ {value:,.2f}",
+        lambda value: f"{value:,.2f} zł".replace(",", "\N{NARROW NO-BREAK SPACE}"),
         lambda value: f"{value:.2f}".replace(".", ","),
         lambda value: f"{value:,.2f} €".translate(str.maketrans(",.", ".,")),
     ],
@@ -120,7 +125,12 @@ def test_numbers_kept_as_text(spell):
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%Y/%m/%d 00:00", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y"]
+    "form",
+    [
+        *["%Y-%m-%d", "%Y/%m/%d 00:00", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y", "%B %d, %Y", "%d%b%Y"],
+        *["%d/%m/%Y, %H:%M:%S", "%Y/%m/%d %I:%M:%S %p CET", "%A, %dth of %B %Y", "%Y年%m月%d日"],
+        *["%m/%d/%y", "%d-%b-%y", "%a %b %d %H:%M:%S %Y", "%a, %d %b %Y %H:%M:%S +0530"],
+    ],
 )
 def test_dates_kept_as_text(form):
     encoder = fitted(DAYS.strftime(form))
@@ -129,12 +139,79 @@ def test_dates_kept_as_text(form):
     assert encode(encoder, DAYS[:1].strftime(form)) == {"c": [DAY_NUMBERS[0]]}
 
 
-def test_dates_that_would_be_a_guess_are_named():
-    with one_warning("column 'c' looks like dates.*to_datetime"):
-        fitted(pd.date_range("2020", periods=20, freq="MS").strftime("%d/%m/%Y"))
+def test_months_quarters_and_clocks_kept_as_text():
+    for column in (["Jan 1970", "Apr 1970"], ["1970-01", "1970-04"], ["1970Q1", "Q2 1970"]):
+        assert encoded(column) == {"c": [0, 90]}
+    assert encoded(["12:30 AM", "1:30 pm"]) == {"c": [0.5, 13.5]}
+    assert encoded(["30:00", "1:30:00"]) == {"c": [0.5, 1.5]}
+    assert encoded(["0 days 00:01:00", "PT1H"]) == {"c": [60, 3600]}
 
 
-@pytest.mark.parametrize("zone", ["Asia/Tokyo", dt.timezone(dt.timedelta(hours=9))])
+NUMERALS = [*map(str, range(18, 38))]
+
+
+@pytest.mark.parametrize(
+    ("column", "cause"),
+    [
+        ([*NUMERALS, "<5"], "'<5' in row 20"),
+        ([*NUMERALS, *["unknown"] * 50], "'unknown' in row 20"),
+        ([f"{n} {'kg' if n > '22' else 'lb'}" for n in NUMERALS], "'18 lb' in row 0"),
+        ([f"{n // 60}h {n % 60}m" for n in range(61, 120)], "several units"),
+        ([f"1,2{n}" for n in NUMERALS], "decimals or thousands"),
+        (["950", *(f"1.2{n}" for n in NUMERALS)], "decimals or thousands"),
+        (["9:30", "1:02:03"], "hours or in minutes"),
+        (pd.date_range("2020", periods=20, freq="MS").strftime("%d/%m/%Y"), "order of day"),
+        ([*DAYS.strftime("%d/%m/%Y"), "03/25/2021"], "'03/25/2021' in row 20"),
+        (DAYS.strftime("%m/%d/55"), "'03/05/55' in row 0"),
+        (DAYS.strftime("%d. März %Y"), "März"),
+        (["m", "M", "f"], "differ in case"),
+    ],
+)
+def test_a_column_that_would_be_a_guess_is_refused_until_it_is_cast(column, cause):
+    with pytest.raises(ValueError, match=f"column 'c'.*{cause}.*astype"):
+        fitted(column)
+    assert fitted(pd.Categorical([*column] * 2)).columns_["c"].startswith("category")
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [f"R{n}" for n in NUMERALS],
+        [f"shop {n}" for n in NUMERALS],
+        [f"{n}{seat}" for n in NUMERALS for seat in "ABC"],
+        [f"{n}-{int(n) + 4}" for n in NUMERALS],
+        [f"20{n:02}-{n + 1:02}" for n in range(5, 14)],
+        [f"{a},{b}" for a in range(1, 9) for b in range(a + 1, 9)],
+        [*(f"2{n}.8" for n in NUMERALS), "V27", "E888"],
+        ["1 - poor", "2 - fair", "3 - good"],
+        ["10 mg", "20 mg", "40 mg"],
+    ],
+)
+def test_keys_bands_and_choices_stay_categories(column):
+    assert fitted(column * 2).columns_["c"].startswith(f"category of {len(column)} levels")
+
+
+@pytest.mark.parametrize(
+    ("column", "new", "cause"),
+    [
+        (AMOUNTS, ["45%"], "'45%'"),
+        (AMOUNTS, ["1,250"], "'1,250'"),
+        (AMOUNTS, DAYS, "is taken as numbers"),
+        (AMOUNTS, [1.0, np.inf], "infinite in row 1"),
+        (NUMERALS, ["old"], "'old'"),
+        (["$1", "$2"], ["€1"], "'€1'"),
+        (DAYS, [1.0], "is taken as dates"),
+        (DAYS, ["03/04/2021"], "'03/04/2021'"),
+        (DAYS, ["2021-03-04T10:00-05:00"], "time zone"),
+        (["a", "b"], [0, 1], r"such as 0, but in the fit it held \['a', 'b'\]"),
+    ],
+)
+def test_new_rows_are_held_to_the_fitted_form(column, new, cause):
+    with pytest.raises((ValueError, TypeError), match=f"column 'c'.*{cause}"):
+        encode(fitted(column), new)
+
+
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", dt.timezone(dt.timedelta(hours=9), "JST")])
 def test_times_count_on_the_clocks_of_the_fit(zone):
     local = DAYS.tz_localize(zone)
     for column in (local, local.tz_convert("UTC"), local.astype(str)):
@@ -143,17 +220,6 @@ def test_times_count_on_the_clocks_of_the_fit(zone):
 
 def test_a_zone_with_no_name_counts_in_utc():
     assert_close(encoded(DAYS.tz_localize(tz.tzoffset(None, 9 * 3600)))["c"], DAY_NUMBERS - 9 / 24)
-
-
-def test_a_slip_among_numbers_is_a_gap_and_is_named():
-    with one_warning("column 'c' is taken as numbers, but has '<5' in row 20"):
-        encoder = fitted([*map(str, AMOUNTS), "<5"])
-    assert encoder.columns_["c"].endswith("gives c, c:missing")
-
-
-def test_an_infinity_is_the_end_of_the_range_and_is_named():
-    with pytest.warns(DataWarning, match="column 'c' is infinite in row 1"):
-        assert encoded([1.0, np.inf, -np.inf, 2.0]) == {"c": [1, 2, 1, 2]}
 
 
 def test_a_far_number_is_a_new_level_among_codes_but_not_among_counts():
@@ -173,7 +239,11 @@ def test_a_far_number_is_a_new_level_among_codes_but_not_among_counts():
     ],
 )
 def test_constants_and_identifiers_are_dropped(name, column, kind):
-    account = fitted(list(column), name=name).columns_[name]
+    X = pd.DataFrame({name: column, "other": AMOUNTS})
+    account = FrameEncoder().fit(X, np.arange(20) % 2).columns_[name]
+    if kind != "number":
+        with pytest.raises(ValueError, match=rf"nothing to learn from: '{name}' \({kind}\)"):
+            fitted(list(column), name=name)
     assert account.startswith(kind)
     assert account.endswith("dropped") == (kind != "number")
 
@@ -187,7 +257,9 @@ def test_slips_of_case_spacing_and_accents_are_the_usual_level():
     usual = ["São Paulo"] * 30 + ["Rio"] * 30
     slips = ["SÃO PAULO", "Sa\u0303o Paulo", "São\xa0 Paulo ", *usual[3:]]
     assert encoded(slips) == encoded(usual)
-    assert len(encoded(["a", "A", "b"] * 30)) == 3
+    assert list(encoded(["Male", "male", "FEMALE", "Female", "Male", "Female"])) == ["c=Male"]
+    assert len(encoded(pd.Categorical(["AA", "Aa", "aa"] * 30))) == 3
+    assert len(encoded(["aBx1", "AbX1", "abx1"] * 30)) == 3
 
 
 def test_a_new_gap_in_numbers_is_the_median():
@@ -199,15 +271,6 @@ def test_levels_survive_a_change_of_type():
     encoder = fitted(pd.Categorical([1, 2, 1]))
     for column in ([2, 1], [2.0, 1.0], ["2", "1"], ["2.0", "01"]):
         assert encode(encoder, column) == {"c=2": [1, 0]}
-
-
-def test_a_column_of_another_type_is_named():
-    with pytest.warns(
-        DataWarning, match=r"'c' holds numbers, such as 0, but in fit it held \['a', 'b'\]"
-    ):
-        encode(fitted(["a", "b"]), [0, 1])
-    with pytest.raises(TypeError, match="column 'c' is taken as dates"):
-        encode(fitted(DAYS), [1.0, 2.0])
 
 
 def test_columns_with_the_same_gaps_share_a_flag():
@@ -250,13 +313,18 @@ def columns(rows):
 @settings(max_examples=25)
 @given(columns(16), columns(16))
 def test_any_columns_give_finite_numbers_and_the_same_from_each_library(a, b):
-    y, table = np.arange(16) % 3, pa.table({"a": a, "b": b})
-    frames = [table, pl.from_arrow(table), pd.DataFrame({"a": a, "b": b}, dtype=object)]
-    with allowing("such values count|looks like dates"):
-        encoder = FrameEncoder()
-        expected = encoder.fit_transform(table, y)
-        assert np.isfinite(expected).all()
+    y, cells = np.arange(16) % 3, {"a": a, "b": b, "x": np.arange(16.0) % 5}
+    table = pa.table(cells)
+    frames = [table, pl.from_arrow(table), pd.DataFrame(cells, dtype=object), table.to_pylist()]
+    try:
+        expected = (encoder := FrameEncoder()).fit_transform(table, y)
+    except ValueError:
         for frame in frames:
-            assert_array_equal(FrameEncoder().fit_transform(frame, y), expected)
-            rows = [encoder.transform(frame[:5]), encoder.transform(frame[5:])]
-            assert_array_equal(np.vstack(rows), encoder.transform(table))
+            with pytest.raises(ValueError, match=r"column '[ab]'"):
+                FrameEncoder().fit(frame, y)
+        return
+    assert np.isfinite(expected).all()
+    for frame in frames:
+        assert_array_equal(FrameEncoder().fit_transform(frame, y), expected)
+        rows = [encoder.transform(frame[:1]), encoder.transform(frame[1:])]
+        assert_array_equal(np.vstack(rows), encoder.transform(table))
