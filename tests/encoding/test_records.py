@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from support import assert_close
 
 import popm
 
@@ -73,3 +74,15 @@ def test_one_record_and_a_frame_of_one_row_give_their_row(encoder):
 def test_a_bad_record_is_refused_by_name(encoder, given, message):
     with pytest.raises((ValueError, TypeError), match=message):
         encoder.transform(given)
+
+
+def test_models_of_numbers_take_records_too():
+    numbers = X[["price", "shop_id"]].fillna(0)
+    model, records = (
+        popm.ProportionalOdds().fit(numbers, Y),
+        numbers.iloc[:, ::-1].to_dict("records"),
+    )
+    assert_close(model.predict(records), model.predict(numbers), 1e-14)
+    assert_close(model.predict(records[0]), model.predict(numbers[:1]), 1e-14)
+    with pytest.raises(ValueError, match="price"):
+        model.predict(records[0] | {"price": None})

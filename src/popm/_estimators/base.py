@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from .._backend import native
 from .._data import check_names, check_parameters, read_features, warn
 from .._data import dask as _dask
+from .._data.columns import is_records, records_in_order
 from .._data.frames import is_lazy
 from .._data.messages import quietly
 from .._data.parameters import Rule
@@ -138,6 +139,8 @@ class MembershipEstimator(Estimator):
             check_names(self, *_dask.describe(X))
             return _dask.predict(function, X, n_threads)
         with native.using(n_threads):
+            if is_records(X):
+                return function(records_in_order(X, getattr(self, "feature_names_in_", None)))
             values, _ = read_features(X, sparse=self._takes_sparse, fitted=self)
             return function(values)
 

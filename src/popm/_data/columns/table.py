@@ -103,7 +103,7 @@ def records_in_order(X: Any, names: Array | None) -> Array:
     if not np.isfinite(numbers).all():
         column, row = np.argwhere(~np.isfinite(numbers))[0]
         raise ValueError(f"{frame.title(order[column])} needs a finite number in row {row}")
-    return numbers.T
+    return np.ascontiguousarray(numbers.T)
 
 
 def _from_other(X: Table) -> tuple[Any, list[Any], Any]:
