@@ -269,7 +269,6 @@ class Marginal:
     def mode(self) -> _Array: ...
     def start_from(self, mode: _Array, /) -> None: ...
 
-
 ngram_buckets: int
 
 def ngram_counts(
