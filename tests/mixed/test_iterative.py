@@ -111,9 +111,9 @@ def test_a_fit_repeats_in_any_order_of_rows_and_from_a_pickle():
 def test_a_noisy_estimate_takes_more_probes_and_at_last_the_dense_block(monkeypatch):
     monkeypatch.setattr(refinement, "_FIRST_PROBES", 1)
     first = stated_errors(iterative(BOTH))[0]
-    monkeypatch.setattr(refinement, "_MOST_NOISE", 0.6 * first)
+    monkeypatch.setattr(refinement, "_MOST_ERROR", 0.6 * first)
     assert stated_errors(iterative(BOTH))[0] < first
-    monkeypatch.setattr(refinement, "_MOST_NOISE", 0.0)
+    monkeypatch.setattr(refinement, "_MOST_ERROR", 0.0)
     assert_close(iterative(BOTH).parameters, clm(BOTH, TABLE).parameters)
 
 

@@ -96,7 +96,7 @@ def _judged(fitted: Fitted, error: float, has_two_modes: bool) -> list[str]:
             "likelihood or in standard errors"
         )
     if likelihood.probes:
-        estimates, loss = likelihood.search(fitted.model).examine(fitted.point).noise
+        estimates, loss, _ = likelihood.search(fitted.model).examine(fitted.point).block_error
         remarks.append(
             f"the block of crossed effects is iterative. Its own error is about {estimates:.1g} of "
             f"a standard error in the estimates, and {loss:.1g} in the log likelihood"

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 
+from ..._backend.memory import require_memory
 from ..._mle.cuts import CutModel, dense
 from ..._mle.mixed.likelihood import Mixed
 from ..._mle.mixed.rows import votes_of
@@ -35,7 +36,9 @@ def _check_covariances(terms: tuple[RandomTerm, ...], repeated: Array) -> None:
     """
     probe = np.random.default_rng(0).random(len(repeated)) - 0.5
     alone = np.where(repeated, 0.0, probe)
-    basis, count = np.empty((sum(t.width * (t.width + 1) // 2 for t in terms), len(probe))), 0
+    entries = sum(term.width * (term.width + 1) // 2 for term in terms)
+    require_memory(8.0 * entries * len(probe), f"a fit of {entries:,} covariances", "drop a slope")
+    basis, count = np.empty((entries, len(probe))), 0
     for at, term in enumerate(terms):
         if term.levels < 2:
             raise ValueError(

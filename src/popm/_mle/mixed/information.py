@@ -9,14 +9,10 @@ from scipy.sparse import csr_array
 from ..._backend.memory import require_memory
 from ..._typing import Array
 from ..cuts import CutModel
-from ..information import whitening
-from .approximation import Approximation, Tolerances
+from .approximation import Approximation
 from .integral import Integral
+from .redraws import BlockError, Redraws
 from .terms import RandomTerm
-
-# Other draws of the iterative block's probes, which show its error. Two will do if they move no
-# estimate by as much as this share of its standard error.
-_MOST_REDRAWS, _CLEARLY_SMALL = 6, 0.005
 
 
 class Examined(NamedTuple):
@@ -27,8 +23,7 @@ class Examined(NamedTuple):
     modes: list[Array]  # (levels, width)
     mode_slopes: list[Array]  # (levels, width, parameters)
     covariances: dict[tuple[int, int], Array]  # see Integral.covariances
-    # The iterative block's own error: in any estimate, over its standard error; and in the loss.
-    noise: tuple[float, float]
+    block_error: BlockError
 
 
 def examine(
@@ -48,15 +43,7 @@ def examine(
         "make a fixed factor with many levels a random term too",
     )
     top = integral.settled(model, point, rule)
-    modes, covariances = integral.modes(), integral.covariances()
-    redrawn: list[Array] = []
-    for draw in range(1, 1 + _MOST_REDRAWS) if rule.probes else ():
-        if draw == 3 and np.linalg.norm(np.array(redrawn)[:, 1:]) < _CLEARLY_SMALL:
-            break
-        other = integral.evaluate(model, point, rule._replace(seed=draw))
-        redrawn.append(np.append(other.loss - top.loss, (other.gradient - top.gradient) @ axes))
-        for key, found in integral.covariances().items():  # their running mean
-            covariances[key] += (found - covariances[key]) / (draw + 1)
+    modes, redraws = integral.modes(), Redraws(integral, model, point, rule, axes)
     whitened = np.empty_like(axes)
     moves = [np.empty((len(point), *mode.shape)) for mode in modes]
 
@@ -83,9 +70,10 @@ def examine(
     whitened = (whitened + whitened.T) / 2
     inverse = solve_triangular(axes, np.eye(len(point)))
     slopes = [np.tensordot(move, inverse, (0, 0)) for move in moves]
-    noise = _noise(np.array(redrawn), whitened, rule.tolerances) if rule.probes else (0.0, 0.0)
-    noise = noise if top.has_converged else (np.inf, np.inf)
-    return Examined(point, inverse.T @ whitened @ inverse, modes, slopes, covariances, noise)
+    information = inverse.T @ whitened @ inverse
+    return Examined(
+        point, information, modes, slopes, redraws.covariances(), redraws.error(whitened)
+    )
 
 
 def factor_curvature(
@@ -107,18 +95,5 @@ def factor_curvature(
     changes = changes + changes.transpose(0, 2, 1)
     both = np.tensordot(squares - variances / 2, variances, (0, 0))
     curved = np.tensordot(np.tensordot(changes, both, ([1, 2], [1, 2])), changes, ([1, 2], [1, 2]))
-    return curved + (variances - squares).sum(axis=0)[np.ix_(rows, rows)] * (
-        columns == columns[:, None]
-    )
-
-
-def _noise(redrawn: Array, information: Array, tolerances: Tolerances) -> tuple[float, float]:
-    """Root mean squares of how far other draws move the worst contrast, and the loss.
-
-    They take in the errors of both draws, so on average they overstate by the root of 2. The
-    search's own tolerances are added.
-    """
-    frame = whitening(information)
-    moves = [frame.pull_back(change, 1.0) for change in redrawn[:, 1:]]
-    sizes = np.array([np.linalg.norm(moves, 2), np.linalg.norm(redrawn[:, 0])]) / len(moves) ** 0.5
-    return tuple(np.hypot(sizes, [tolerances.optimum, tolerances.loss]).tolist())
+    by_covariance = (variances - squares).sum(axis=0)[np.ix_(rows, rows)]
+    return curved + by_covariance * (columns == columns[:, None])

@@ -19,10 +19,10 @@ _NEAR = {1: 1e-4, 2: 1e-3}
 FIRST_NODES = 5
 # From one rule's maximum to a longer one's takes about five.
 _MOST_STEPS = 40
-# For each crossed effect. The core works on this many at once.
+# The iterative block's probes for each effect. The core works on this many at once.
 _FIRST_PROBES = 16
-# The iterative block's error, in standard errors, above which it takes four times the probes.
-_MOST_NOISE, _MOST_PROBES = 0.06, 256
+# It takes four times the probes if its error is above this, in standard errors or in a variance.
+_MOST_ERROR, _MOST_PROBES = 0.05, 256
 # With the information of fewer exact latent scores than this for each effect, Laplace's
 # approximation understates a deviation by over 3% or so. A rating is worth about 0.7 of one.
 _LITTLE_INFORMATION = 3.5
@@ -54,10 +54,11 @@ def with_enough_probes(
 ) -> tuple[_Mixed, Optimum]:
     """Where no number of probes will do, the block is dense after all."""
     while likelihood.probes:
-        if likelihood.search(model).examine(optimum.point).noise[0] <= _MOST_NOISE:
+        error = likelihood.search(model).examine(optimum.point).block_error
+        if max(error.estimates, error.variances) <= _MOST_ERROR:
             break
-        probes = 4 * likelihood.probes
-        likelihood = likelihood.using(probes=probes if probes <= _MOST_PROBES else 0)
+        can_improve = likelihood.probes < _MOST_PROBES and np.isfinite(error.loss)
+        likelihood = likelihood.using(probes=4 * likelihood.probes if can_improve else 0)
         optimum = likelihood.maximise(model, optimum.point, verbose=verbose)
     return likelihood, optimum
 
