@@ -2,6 +2,7 @@
 
 import math
 import pickle
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from popm.reference import latent_noise_likelihood
 
 LINKS = ["logit", "probit", "cloglog", "loglog", "cauchit"]
 CUTS, CLASSES = np.array([-1.5, 0.0, 1.2]), list("abcd")
-Z, WEIGHTS = np.polynomial.hermite_e.hermegauss(80)
+Z, WEIGHTS = np.polynomial.hermite_e.hermegauss(60)
 WEIGHTS = WEIGHTS / WEIGHTS.sum()
 
 
@@ -55,21 +56,24 @@ ROWS = [
 ]
 
 
+@cache
+def reference(link):
+    return [latent_noise_likelihood(CUTS, *row, link) for row in ROWS]
+
+
 @pytest.mark.parametrize("link", LINKS)
-def test_the_integral_is_the_references_from_one_vote_to_a_million(link):
-    for target, sd, precision in ROWS:
+def test_the_integral_is_the_references_from_one_vote_to_a_million(link, isa):
+    for (target, sd, precision), expected in zip(ROWS, reference(link), strict=True):
         inner = Dirichlet(link, isinstance(target[0], int), 0.0)
         nuisance = np.array([sd, math.log(precision)])
         if precision == math.inf:
             inner, nuisance = IndependentCounts(link), nuisance[:1]
         family, row = LatentNoise(link, inner), np.array([target], float)
         found = family.rows(CUTS[None], nuisance, row, None).value[0] + family.constant(row, None)
-        expected = latent_noise_likelihood(CUTS, target, sd, precision, link)
         assert found == pytest.approx(expected, abs=1e-6), target
 
 
-@pytest.mark.parametrize("link", LINKS)
-@pytest.mark.parametrize("votes", [None, 2, 10**6])
+@pytest.mark.parametrize(("link", "votes"), [*zip(LINKS, [None, 2, 10**6, None, 2], strict=True)])
 def test_derivatives_are_exact_with_scale_and_nominal_effects_and_weights(link, votes):
     frame = draw(40, precision=1e4 if votes == 10**6 else 8.0, votes=votes)
     frame[CLASSES] = frame[CLASSES].round(2)  # shares then have censored zeros

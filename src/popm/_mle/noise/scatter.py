@@ -29,7 +29,7 @@ _LEAST_SHARE = 1e-13
 # Beyond these, nearly every row is a single label.
 _MOST_SD, _LEAST_PRECISION = 6.0, 1e-3
 # The distance left to the maximum, in standard errors. An estimate this near 0 is 0.
-_TOLERANCE = 0.05
+_TOLERANCE = 0.2
 
 
 class Scatter(NamedTuple):
