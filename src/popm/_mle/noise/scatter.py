@@ -8,7 +8,6 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.special import expit
 
 from ..._families.dirichlet import Dirichlet
@@ -87,14 +86,15 @@ def recentred(logits: Array, sd: float) -> tuple[Array, Array]:
     if not sd:
         return logits, np.zeros_like(logits)
     # They are found the other way round, on a grid of cuts, and for negative ones by symmetry.
-    step, z = 0.1 * max(abs(sd), 1), np.linspace(-7, 7 + abs(sd), 24 * math.ceil(abs(sd)) + 8)
-    cuts = np.arange(-1, 35 + sd**2 / 2, step)
-    above, weights = expit(abs(sd) * z - cuts[:, None]), np.exp(-(z**2) / 2)
+    size, signs = abs(sd), np.sign(logits)
+    z = np.linspace(-7, 7 + size, 24 * math.ceil(size) + 8)
+    cuts = np.sinh(np.linspace(0, math.asinh(12 + sd**2), 300))
+    above, weights = expit(size * z - cuts[:, None]), np.exp(-(z**2) / 2)
     mean, density = above @ weights / weights.sum(), above * (1 - above)
-    slope = density @ (z * weights) / (density @ weights) * np.sign(sd)
-    curves = CubicSpline(np.log1p(-mean) - np.log(mean), np.column_stack([cuts, slope]))
-    found = curves(abs(logits)) * np.sign(logits)[..., None]
-    return found[..., 0], found[..., 1]
+    grid = np.log1p(-mean) - np.log(mean)
+    moves, slopes = cuts - grid, density @ (z * weights) / (density @ weights) * np.sign(sd)
+    moves, slopes = (signs * np.interp(abs(logits), grid, each) for each in (moves, slopes))
+    return logits + moves, slopes
 
 
 def estimate_scatter(
