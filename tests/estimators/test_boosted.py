@@ -184,7 +184,7 @@ def test_a_few_rows_are_enough(rows):
 def test_progress_is_printed(capsys):
     model = fit(*problem(300), verbose=True, learning_rate=0.01, max_iter=100)
     lines = capsys.readouterr().out.splitlines()
-    assert "round 50: held-out RPS" in lines[0]
+    assert "round 10: held-out RPS" in lines[0]
     assert f"kept 100 rounds: held-out RPS {-model.best_score_:.6g}" in lines[-1]
 
 

@@ -30,7 +30,6 @@ from .raw import RawFrameEstimator
 
 # A quick fit on so many rows shows the precision well enough to weigh rows by.
 _PILOT_ROWS = 3000
-_ROUNDS_A_REPORT = 50
 
 
 class BoostedOdds(RawFrameEstimator):
@@ -135,8 +134,7 @@ class BoostedOdds(RawFrameEstimator):
         clock = Clock(None, bool(self.verbose))
 
         def report(rounds: int, loss: float) -> None:
-            if rounds % _ROUNDS_A_REPORT == 0:
-                clock.report(rounds / self.max_iter, f"round {rounds}", f"held-out RPS {loss:.6g}")
+            clock.report(rounds / self.max_iter, f"round {rounds}", f"held-out RPS {loss:.6g}")
 
         with native.fitting(self.n_threads):
             settings = self.classes, self.weighting, seed, self.memory_budget_mb
