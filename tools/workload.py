@@ -44,6 +44,7 @@ def jobs(rows, rng, n_threads=None):
         "exact": shares(kernel, 600),
         "landmarks": shares(kernel, n_components=10, random_state=0),
         "learned links": shares(popm.LearnedLinks),
+        "trees": shares(popm.BoostedOdds, max_iter=10, monotonic_cst=[1, 0, 0], random_state=0),
         "errors": lambda: inference.summarize(linear(), X, Y).covariance,
         "parallel test": lambda: inference.proportional_odds_test(linear(), X, Y).statistic,
         "scale and nominal": formula("y ~ a", scale="~b", nominal="~c"),

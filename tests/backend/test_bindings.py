@@ -11,6 +11,8 @@ from support import problem
 
 from popm import KernelProportionalOdds, ProportionalOdds
 from popm._backend.native import core
+from popm._penalised.trees.binning import plain_binning
+from popm._penalised.trees.boosting import Growth
 
 
 def calls(rows, width):
@@ -47,7 +49,12 @@ def calls(rows, width):
     runs, singles = np.arange(rows + 1, dtype=np.uint64), weights.astype(np.float32)
     residuals, tested = rng.random((rows, 2, 2)), np.int32([[0, 0]])
     point = np.r_[np.zeros(1 + width), 1, 0, 0, 1, 0, 0, 0.1, 0.1]
+    binning, growth = plain_binning(X), Growth.for_table(rows, width, False)
+    trees = np.int32([1, 0]), np.int32([[0, 1, 2]]), np.ones((3, 2), np.float32)
+    boosted = shares[:, 1:].astype("f4"), weights.astype("f4"), np.zeros((1, width), np.int8)
+    roles = np.zeros((1, rows), np.uint8)
     return [
+        ("Booster", [X, binning, *boosted, roles, free, growth, np.int64(0), 1], []),
         ("Features", [X, vector], []),
         ("Features", [X, vector, vector, Z, "rbf", 1.0, 0.0, 1], []),
         ("Loss", ["cumulative", "logit", shares, weights, free, 0.0], []),
@@ -108,6 +115,9 @@ def calls(rows, width):
         ("weighted_gram", [X, weights, 1], [0]),
         ("solve_lower", [np.linalg.cholesky(square), X.T.copy(), 1], [1]),
         ("cholesky", [square, 1], []),
+        ("tree_edges", [X, 1], [0]),
+        ("tree_bins", [X, binning, 1], []),
+        ("tree_scores", [X, binning, *trees, 1], [4]),
     ]
 
 
@@ -130,7 +140,8 @@ def spoilt(array, free_length):
     yield np.array(array.flat[0])
     if array.size > 1:
         yield np.repeat(array, 2, axis=-1)[..., ::2]
-    yield np.frombuffer(b"x" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
+    if array.itemsize > 1:
+        yield np.frombuffer(b"x" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
     yield array.tolist()
     if not free_length:
         yield array[..., :-1].copy()

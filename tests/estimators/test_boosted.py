@@ -146,6 +146,12 @@ def test_bad_settings_are_refused(settings, message):
         fit(*shop(100), **settings)
 
 
+def test_a_constraint_on_digits_that_may_be_codes_is_refused():
+    X, Y = shop(200)  # a far one would be read as a gap, out of order
+    with pytest.raises(ValueError, match=r"price.*cast it to numbers"):
+        fit(X.assign(price=(X.price + 10_000).astype(str)), Y, monotonic_cst={"price": -1})
+
+
 def test_sparse_rows_are_refused():
     X, y = labelled()
     with pytest.raises(TypeError, match=r"sparse.*toarray"):

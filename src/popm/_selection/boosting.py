@@ -13,6 +13,7 @@ from .._data.parameters import NONE, Rule
 from .._data.rows import Block
 from .._data.target import as_shares
 from .._encoding import Encoding
+from .._encoding.kinds import Quantity
 from .._families.precision import estimate_precision
 from .._penalised.trees.boosting import UNUSED, Boosted
 from .._typing import Array
@@ -62,6 +63,11 @@ def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
             raise ValueError(
                 f"monotonic_cst names {column.name!r}, but that column ({column.kind}) has no "
                 "order; make it a number or an ordered Categorical"
+            )
+        if isinstance(column, Quantity) and column.column.may_be_codes:
+            raise ValueError(
+                f"monotonic_cst names {column.name!r}, whose digits came as text and may be codes; "
+                "cast it to numbers, as with pd.to_numeric"
             )
     by_output = np.zeros(len(encoding.outputs), dtype=np.int8)
     for at, (output, sources) in enumerate(zip(encoding.outputs, encoding.sources, strict=True)):
