@@ -56,6 +56,7 @@ PARTS = {
     "factor": "_encoding.terms:Factor",
     "linear_settings": "_selection.auto.candidates:LinearCandidate",
     "kernel_settings": "_selection.auto.candidates:KernelCandidate",
+    "tree_settings": "_selection.auto.candidates:TreeCandidate",
     "sparse_kernel_settings": "_selection.auto.candidates:SparseKernelCandidate",
 }
 # Functions from an earlier release's fields to today's part.

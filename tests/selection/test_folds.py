@@ -44,6 +44,12 @@ def test_votes_in_a_few_cells_are_dealt_one_by_one():
     assert [(len(test), len({*cell[test]})) for _, test in splits] == [(40, 4)] * 5
 
 
+def test_the_classes_of_a_long_table_of_counts_share_a_fold():
+    cell = np.repeat(np.arange(6), 3)
+    splits, _ = sides(np.eye(6)[cell], np.tile([0, 1, 2], 6), 3)
+    assert [(len(test), len({*cell[test]})) for _, test in splits] == [(6, 2)] * 3
+
+
 @pytest.mark.parametrize("cv", [None, 4])
 def test_a_group_stays_in_one_fold(cv):
     groups = np.array(list("abcdefgh") * 5)

@@ -15,8 +15,8 @@ from popm._penalised.designs.scaling import identity
 from popm._penalised.objective import Control, Objective
 from popm._predictors.kernel import Kernel
 from popm._selection.auto.candidates import KernelCandidate
-from popm._selection.auto.design import SearchDesign
 from popm._selection.auto.search import Search
+from popm._selection.auto.trainer import SearchDesign
 
 
 def search_on(loss):

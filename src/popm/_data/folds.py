@@ -101,13 +101,19 @@ def _are_copies(features: Array, targets: Array) -> bool:
     return bool(disputed <= (1 - _AGREEMENT) * np.count_nonzero(sizes > 1))
 
 
-def join_items(X: Any, copies: Array, measured: Any = slice(None), levels: int = 0) -> Array:
+def join_items(
+    X: Any, copies: Array, measured: Any = slice(None), levels: int = 0, target: Array | None = None
+) -> Array:
     """`copies`, or one number for all rows of equal features if those are votes on one item.
 
     They are if one of the `measured` columns tells most items apart, and no category of so many
     `levels` does. New rows will then be about new items. In a design's cells they will not.
+    But where no cell has a label twice, its rows are the classes of one row of counts.
     """
     _, first, items = np.unique(_row_hashes(X), return_index=True, return_inverse=True)
+    is_repeated = target is not None and target.ndim == 1 and len(first) < len(items)
+    if is_repeated and len(np.unique(items + len(first) * np.asarray(target, int))) == len(items):
+        return items
     if not max(_FEW_ITEMS, 2 * levels) < len(first) <= copies.max():
         return copies
     values = X[first][:, measured]
@@ -130,9 +136,10 @@ def copies_and_units(block: Block) -> tuple[Array, Array]:
     keys = [key for key in (units, block.extras.get("totals")) if key is not None]
     used = block.full_weights() > 0
     copies = find_copies(block.X, block.target, used, np.column_stack(keys) if keys else None)
-    units = np.unique(join_items(block.X, copies) if units is None else units, return_inverse=True)[
-        1
-    ]
+    units = np.unique(
+        join_items(block.X, copies, target=block.target) if units is None else units,
+        return_inverse=True,
+    )[1]
     lowest = np.full(len(block), len(block))
     np.minimum.at(lowest, units, copies)
     return copies, lowest[units]

@@ -5,30 +5,29 @@ from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
 from .._backend import native
 from .._data import check_parameters, warn
-from .._data import dask as _dask
-from .._data.frames import is_lazy
 from .._data.parameters import NONE, POSITIVE, Rule, random_generator
-from .._encoding import Encoding
+from .._data.rows import Dataset
+from .._encoding.fitting import Encoded
 from .._predictors.models import LatentModel
 from .._selection.auto.account import account
-from .._selection.auto.candidates import KernelCandidate, LinearCandidate, SparseKernelCandidate
+from .._selection.auto.candidates import Candidate
 from .._selection.auto.importance import importances
 from .._selection.auto.members import Members, joined
 from .._selection.auto.partitioned import sampling_note
 from .._selection.auto.problem import Problem, stored_as, wants_sparse
-from .._selection.auto.reading import encoded_lazily, read_table
+from .._selection.auto.reading import read_table
 from .._selection.auto.selection import UNTUNED, Choice, Selection
+from .._selection.boosting import MONOTONIC_CST, column_signs, feature_signs
 from .._selection.clock import Clock
 from .._selection.scoring import SCORING, choose_scoring
 from .._selection.splits import CV
 from .._selection.weighting import precision_in_use
 from .._typing import Array, Table
-from .base import WeightedEstimator, also_y, latent_score
-from .state import State
+from .base import also_y
+from .raw import RawFrameEstimator
 
 # A fit that takes this many times its budget has missed it.
 _OVERRUN = 1.2
@@ -38,12 +37,13 @@ def _on_stored(function: Callable[[Any], Array], sparse: bool, X: Any) -> Array:
     return function(stored_as(X, sparse))
 
 
-class AutoMembership(WeightedEstimator):
+class AutoMembership(RawFrameEstimator):
     """Takes a table as it is, chooses among popm's models by cross-validation, and blends the best.
 
     X may be a raw frame with text, categories, dates and gaps, which a built-in `FrameEncoder`
-    reads by name; an array; a sparse matrix; or a Dask frame or array. The search sees at most
-    6,000 rows, and the chosen models are then fitted on all of them.
+    reads by name; an array; a sparse matrix; or a Dask frame or array. The members are linear
+    models, kernels and boosted trees. Kernels are tuned on at most 6,000 rows, and the blend is
+    chosen at the table's real size.
 
     Parameters
     ----------
@@ -53,6 +53,8 @@ class AutoMembership(WeightedEstimator):
     monotone : bool, default=False
         Allow one latent score only, so that any two predictions are ordered by stochastic
         dominance. The model then has `predict_latent`.
+    monotonic_cst : dict or list, optional
+        As for `BoostedOdds`. No kernel can keep it, so trees and linear models remain.
     weighting : {"auto", "rows", "votes"}, default="auto"
         How rows of counts weigh, as for `ProportionalOdds`. "auto" estimates the precision from
         held-out predictions.
@@ -100,7 +102,7 @@ class AutoMembership(WeightedEstimator):
     """
 
     scoring: str
-    monotone: bool
+    monotonic_cst: Any
     cv: Any
     time_budget: float | None
     random_state: Any
@@ -110,14 +112,13 @@ class AutoMembership(WeightedEstimator):
     best_score_: float
     chosen_: list[dict[str, Any]]
     feature_importances_: Array
-    _encoding: Encoding | None = None
     _sparse: bool = False
-    _sampling: str = ""
-    _candidates: tuple[LinearCandidate | KernelCandidate | SparseKernelCandidate, ...] = ()
+    _candidates: tuple[Candidate, ...] = ()
     _takes_sparse = True
     _rules: ClassVar[dict[str, Rule]] = {
         "scoring": SCORING,
         "cv": CV,
+        "monotonic_cst": MONOTONIC_CST,
         "time_budget": NONE | POSITIVE,
     }
 
@@ -126,6 +127,7 @@ class AutoMembership(WeightedEstimator):
         *,
         scoring: str = "auto",
         monotone: bool = False,
+        monotonic_cst: Any = None,
         weighting: str = "auto",
         cv: Any = None,
         time_budget: float | None = None,
@@ -155,7 +157,7 @@ class AutoMembership(WeightedEstimator):
             settings = self.classes, self.weighting, seed, self.memory_budget_mb
             data, encoded = read_table(X, Y, sample_weight, groups, *settings)
             sparse = wants_sparse(data, self.memory_budget_mb)
-            problem = Problem.of(data, encoded, sparse, seed, self.memory_budget_mb)
+            problem = self._problem(data, encoded, sparse, seed)
             scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
             if splits := problem.splits(self.cv, X):
                 aims = scoring, bool(self.monotone), self.weighting
@@ -187,18 +189,29 @@ class AutoMembership(WeightedEstimator):
         with native.fitting(self.n_threads):
             settings = self.classes_, self.weighting, seed, self.memory_budget_mb
             data, encoded = read_table(X, Y, sample_weight, groups, *settings, fitted=self)
-            problem = Problem.of(data, encoded, self._sparse, seed, self.memory_budget_mb)
+            problem = self._problem(data, encoded, self._sparse, seed)
+            has_kernel = any(entry["gamma"] for entry in self.chosen_)
+            if problem.resources.signs is not None and has_kernel:
+                raise ValueError("the blend was chosen without monotonic_cst; call fit")
             return self._finish(problem, choice, self.scoring_, clock)
 
     def _start(self) -> tuple[Clock, int]:
         seed = int(random_generator(self.random_state).integers(2**32))
         return Clock(self.time_budget, bool(self.verbose)), seed
 
+    def _problem(self, data: Dataset, encoded: Encoded | None, sparse: bool, seed: int) -> Problem:
+        encoding = None if encoded is None else encoded.encoding
+        width = data.rows.n_features if encoding is None else len(encoding.columns)
+        by_column = column_signs(self.monotonic_cst, data.feature_names, width)
+        signs = feature_signs(by_column, encoding) if by_column.any() else None
+        return Problem.of(data, encoded, sparse, seed, self.memory_budget_mb, signs)
+
     def _finish(self, problem: Problem, choice: Choice, scoring: str, clock: Clock) -> Self:
         """Fit the chosen members on all rows, and keep the result."""
         data, encoded = problem.data, problem.encoded
-        members = Members(problem, precision_in_use(data, self.weighting, choice.precision), clock)
-        models = members.fit(choice.weights)
+        precision = precision_in_use(data, self.weighting, choice.precision)
+        members = Members(problem, choice, precision, clock)
+        models = members.fit()
         weights = np.array([choice.weights[member] for member in models])
         weights /= weights.sum()
         model = joined(list(models.values()), weights, bool(self.monotone))
@@ -234,28 +247,8 @@ class AutoMembership(WeightedEstimator):
         self._replace_fit(fitted)
         return self
 
-    @classmethod
-    def _derived(cls, fit: State) -> State:
-        encoding = fit.get("_encoding")
-        return {"columns_": {} if encoding is None else encoding.describe()}
-
     def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:
-        function = partial(_on_stored, function, self._sparse)
-        if self._encoding is None:
-            return super()._apply(function, X)
-        check_parameters({"n_threads": self.n_threads})
-        if is_lazy(X):
-            return _dask.predict(function, encoded_lazily(self._encoding, X), self.n_threads)
-        with native.using(self.n_threads):
-            return function(self._encoding(X))
-
-    @available_if(lambda self: self.monotone)
-    def predict_latent(self, X: Table) -> Array:
-        """The latent score g(x), of shape (n,). Only with ``monotone=True``."""
-        model = self._fitted()[0]
-        if not isinstance(model, LatentModel):
-            raise ValueError("this model was fitted with monotone=False; fit it again")
-        return self._apply(partial(latent_score, model, 1.0, 0.0), X)
+        return super()._apply(partial(_on_stored, function, self._sparse), X)
 
     def summary(self) -> str:
         """What was chosen, how well it did, and what each column was made into and is worth.
@@ -269,8 +262,3 @@ class AutoMembership(WeightedEstimator):
         """
         self._fitted()
         return account(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags

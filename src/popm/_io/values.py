@@ -19,7 +19,6 @@ from zoneinfo import ZoneInfo
 import numpy as np
 from sklearn import model_selection as sk
 
-from .._data import warn
 from .._typing import Array
 from .container import DTYPES, MOST_AXES
 from .nodes import LARGEST_INTEGER, Node, Unsavable
@@ -62,10 +61,7 @@ class NotSaved:
 
 
 def _pandas() -> Any:
-    try:
-        return import_module("pandas")
-    except ImportError:
-        raise ImportError("this model's classes are pandas objects; install pandas") from None
+    return import_module("pandas")  # slow to import
 
 
 def _write(value: Any, codecs: Codecs) -> Any:
@@ -258,11 +254,7 @@ def _read_index(node: Node) -> Any:
     inferred = type(values.value) is list
     items: Any = list(map(read_label, values.items())) if inferred else _read_array(values, 1)
     dtype = None if inferred else items.dtype
-    try:
-        return _pandas().Index(items, dtype=dtype, name=read_label(name), tupleize_cols=False)
-    except ImportError:
-        warn(f"{node.where} is loaded as a list, since pandas is not installed")
-        return list(items)
+    return _pandas().Index(items, dtype=dtype, name=read_label(name), tupleize_cols=False)
 
 
 def _write_index(index: Any) -> Any:

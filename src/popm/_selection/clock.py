@@ -24,3 +24,7 @@ class Clock:
         if self.verbose:
             done = min(max(done, self.elapsed / self.budget), 1.0)
             print(f"popm: {done:4.0%} {self.elapsed:5.1f} s, {stage}: {news}", flush=True)
+
+    def deadline(self, share: float = 1.0) -> float:
+        """When that is, by `time.monotonic`."""
+        return self._start + share * self.budget

@@ -22,11 +22,12 @@ CV = NONE | integer(2) | _SPLITTER
 
 
 class Split(NamedTuple):
-    """Numbers of tuning rows. `trained` marks, among all rows, a splitter's training side."""
+    """Numbers of tuning rows. `trained` and `tested` mark a splitter's sides among all rows."""
 
     train: Array
     test: Array
     trained: Array | None = None
+    tested: Array | None = None
 
 
 def tuning_rows(data: Dataset, size: int) -> Block:
@@ -78,7 +79,7 @@ def _run_splitter(cv: Any, data: Dataset, rows: Block, X: Table) -> list[Split]:
         times = [np.bincount(block.full_index()[side], minlength=len(block)) for side in split]
         train, test = (np.repeat(np.arange(len(rows)), each[leaders]) for each in times)
         if len(train) and len(test):
-            splits.append(Split(train, test, times[0] > 0))
+            splits.append(Split(train, test, times[0] > 0, times[1] > 0))
     if not splits:
         raise ValueError("cv gave no split with weight on both sides; use another splitter")
     return splits

@@ -28,20 +28,23 @@ FIRST_GUESS = 10.0
 _SETTLED, _MOST_ROUNDS = 0.1, 5
 
 
-def _information(block: Block, precision: float, mean: float = 1.0) -> Array:
+def information(block: Block, precision: float | None, mean: float = 1.0) -> Array:
+    """The rows' weights times their effective votes, or as they are with no `precision`."""
+    if precision is None:
+        return block.full_weights()
     # A row of weight 0 may have no votes.
     totals = np.maximum(block.extras["totals"], 1)
     return block.full_weights() * effective_votes(totals, precision) / mean
 
 
 def _total_information(block: Block, precision: float) -> tuple[float]:
-    return (float(_information(block, precision).sum()),)
+    return (float(information(block, precision).sum()),)
 
 
 def weighted_at(data: Dataset, precision: float) -> Dataset:
     """Rows of counts weighed by their effective votes. The total stays, and so does alpha."""
     mean = data.rows.sum(_total_information, precision)[0] / data.rows.extent.weight
-    return data.reweighted(_information, precision, mean)
+    return data.reweighted(information, precision, mean)
 
 
 def precision_in_use(data: Dataset, weighting: str, precision: float | None) -> float | None:
@@ -106,8 +109,8 @@ def estimate(
     for _ in range(_MOST_ROUNDS if in_sample else 2):
         block = sample
         if totals is not None:
-            information = _information(block, precision)
-            block = replace(block, weights=information * given.sum() / information.sum())
+            votes = information(block, precision)
+            block = replace(block, weights=votes * given.sum() / votes.sum())
         if folds is None:
             predicted = pilot(data.part(block)).shares(sample.X)
         else:
@@ -120,4 +123,5 @@ def estimate(
         change = effective_votes(totals, precision) / effective_votes(totals, before)
         if change.max() < (1 + _SETTLED) * change.min():
             break
-    return precision, kept_scatter(predicted, observed, totals, given)
+    fitted = ((parameters or 0) - classes + 2) / len(sample) if in_sample else 0.0
+    return precision, kept_scatter(predicted, observed, totals, given, fitted)

@@ -12,6 +12,8 @@ _LISTED_COLUMNS = 25
 
 def in_words(settings: dict[str, Any]) -> str:
     """A candidate, from an entry of `chosen_`."""
+    if settings["alpha"] is None:
+        return f"boosted {settings['kernel']}"
     words = [
         "linear" if settings["gamma"] is None else f"{settings['kernel']} kernel",
         f"{settings['features']} features".replace("components features", "principal components"),

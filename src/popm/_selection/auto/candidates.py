@@ -1,10 +1,12 @@
 """The models that the automatic search can try. A new kind needs only `Candidate`'s methods."""
 
+import time
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
+from scipy.sparse import csr_array, issparse
 
 from ..._data.rows import Block, Dataset, LocalRows
 from ..._families.base import Loss, function_count
@@ -18,13 +20,17 @@ from ..._penalised.designs.kernel.sparse import SparseGram
 from ..._penalised.designs.linear import LinearDesign
 from ..._penalised.designs.scaling import identity, standardizer
 from ..._penalised.objective import Objective, Solution
+from ..._penalised.trees.boosting import Boosted, Growth, boost
 from ..._predictors.kernel import InputMap, Kernel
+from ..._predictors.latent import LinearLatent
 from ..._predictors.models import LatentModel
 from ..._predictors.wide import Projection
+from ..._typing import Array
+from ..boosting import bagged_rows
 from ..sample import sample_rows
 from .inputs import METRIC_ROWS, learn_metric, rank_inputs, warped_inputs
 from .projections import components, screened, sparse_columns
-from .trainer import FEW_LANDMARKS, MANY_LANDMARKS, Trainer
+from .trainer import FEW_LANDMARKS, MANY_LANDMARKS, ROUGH, Trainer
 
 # About the best values for a Matérn kernel on real tables of shares.
 ALPHA, GAMMA = 0.1, 0.3
@@ -133,9 +139,25 @@ class PenalisedCandidate(Candidate):
             raise ValueError("a candidate's loss, deviation or alpha is out of range")
 
 
+def _masked(block: Block, used: Array) -> Block:
+    return replace(block, X=csr_array(block.X * used) if issparse(block.X) else block.X * used)
+
+
 @dataclass(frozen=True, kw_only=True)
 class LinearCandidate(PenalisedCandidate):
     standardize: bool = True
+
+    def fit(self, trainer: Trainer) -> LatentModel:
+        """Under `monotonic_cst`, features whose slopes have the wrong sign are dropped in turn."""
+        if (signs := trainer.resources.signs) is None:
+            return super().fit(trainer)
+        used = abs(signs) <= 1
+        while True:
+            model = super().fit(trainer.on(trainer.data.rows.map(_masked, used)))
+            wrong = (cast(LinearLatent, model.latent).coef * signs < 0).any(axis=0)
+            if not wrong.any():
+                return model
+            used = used & ~wrong
 
     def basis(self, trainer: Trainer) -> Basis:
         design = LinearDesign(trainer.data.rows, standardize=self.standardize, unpenalised=False)
@@ -254,3 +276,48 @@ class SparseKernelCandidate(PenalisedCandidate):
 
     def growth(self, rows: float, landmarks: float) -> float:
         return rows**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeCandidate(Candidate):
+    """The trees of `BoostedOdds`, with a `single` score or one for each threshold.
+
+    `deep` trees are no better alone, but their errors differ enough to gain in a blend.
+    """
+
+    loss: str = "log"
+    single: bool = False
+    deep: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return self.single
+
+    def boost(self, trainer: Trainer, rows: Block, held_out: Array, least_bags: int = 1) -> Boosted:
+        growth = Growth.for_table(len(rows), rows.X.shape[1], self.single)
+        if self.deep:
+            leaves = min(4 * growth.leaves, 256)
+            growth = growth._replace(leaves=leaves, ridge=growth.ridge / 4, rate=0.7 * growth.rate)
+            held_out = held_out[: max(least_bags, 2)]
+        elif trainer.control is ROUGH:
+            growth, held_out = growth._replace(rate=2 * growth.rate), held_out[:2]
+
+        def is_late(rounds: int, loss: float) -> bool:
+            return time.monotonic() > trainer.control.deadline
+
+        seed, signs = trainer.resources.seed + self.deep, trainer.resources.signs
+        return boost(rows, len(trainer.data.mass), held_out, growth, seed, signs, is_late)
+
+    def fit(self, trainer: Trainer) -> LatentModel:
+        rows = sample_rows(trainer.data, trainer.resources.tree_rows(trainer.data))
+        if "units" in rows.extras:  # they stand for the groups, of which a fold may have just one
+            rows = replace(rows, extras={k: v for k, v in rows.extras.items() if k != "groups"})
+        return self.boost(trainer, *bagged_rows(rows, trainer.resources.seed)).mean()
+
+    def describe(self, trainer: Trainer) -> dict[str, Any]:
+        form = {"kernel": "deep trees" if self.deep else "trees", "gamma": None, "alpha": None}
+        form |= {"features": "binned", "metric": "isotropic", "loss": self.loss, "links": "logit"}
+        return form | {"deviation": float(not self.single)}
+
+    def growth(self, rows: float, landmarks: float) -> float:
+        return 3 * rows  # a rough fit has fewer bags and rounds

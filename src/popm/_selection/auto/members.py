@@ -1,7 +1,6 @@
 """Fits the members of a chosen blend on all rows, within the memory and the time that are left."""
 
 import math
-import time
 from dataclasses import replace
 from typing import Any
 
@@ -19,10 +18,10 @@ from ..clock import Clock
 from ..sample import sample_rows
 from ..weighting import weighted_at
 from .account import in_words
-from .candidates import Candidate
+from .candidates import Candidate, LinearCandidate, TreeCandidate
 from .partitioned import all_rows
 from .problem import Problem
-from .selection import VALIDATION_ENDS
+from .selection import VALIDATION_ENDS, Choice
 from .trainer import FEW_LANDMARKS, FinalTrainer, Trainer
 
 # Members are stopped well within their statistical error, not at the optimum's last digits.
@@ -41,8 +40,10 @@ _CLOSE_COST = 1.5
 class Members:
     """Metrics and the like are learned on the tuning rows, and coefficients on all rows."""
 
-    def __init__(self, problem: Problem, precision: float | None, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(
+        self, problem: Problem, choice: Choice, precision: float | None, clock: Clock
+    ) -> None:
+        self._choice, self._clock = choice, clock
         tuning = problem.data.part(problem.weighted(precision))
         data = all_rows(problem.data, problem.encoded)
         self._pilot = Trainer(tuning, problem.resources)
@@ -53,12 +54,18 @@ class Members:
         rows, budget = self._data.rows.extent.rows, problem.resources.memory_budget_mb * 2**20
         exact = rows <= _EXACT_ROWS and exact_bytes(rows, len(data.mass) - 1) <= budget
         detail = np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, AUTO_LANDMARKS / FEW_LANDMARKS)
+        # The kernels' error counts by the square of their weight, so light ones get less detail.
+        others = [
+            w for c, w in choice.weights.items() if isinstance(c, TreeCandidate | LinearCandidate)
+        ]
+        detail = 1 + (detail - 1) * (1 - sum(others)) ** 2
         self._size = rows, _EXACT_DETAIL if exact else float(detail)
         self._full = self._trainer(self._data, None if exact else float(detail))
 
     def _trainer(self, data: Dataset, detail: float | None) -> FinalTrainer:
-        deadline = time.monotonic() + self._clock.left()
-        return FinalTrainer(data, self._pilot, detail, replace(_CLOSE, deadline=deadline))
+        return FinalTrainer(
+            data, self._pilot, detail, replace(_CLOSE, deadline=self._clock.deadline())
+        )
 
     def _size_within(self, member: Candidate, rough_fits: float) -> tuple[int, float]:
         """The rows and the detail that take no longer than so many rough fits."""
@@ -88,15 +95,18 @@ class Members:
             data = data.part(sample_rows(data, rows))
         return member.fit(self._trainer(data, detail))
 
-    def fit(self, weights: dict[Candidate, float]) -> dict[Candidate, LatentModel]:
+    def fit(self) -> dict[Candidate, LatentModel]:
         """The members' models. The lightest are left out if time runs out."""
+        weights, ready = self._choice.weights, self._choice.models
         models: dict[Candidate, LatentModel] = {}
         for member, weight in weights.items():
-            done = sum(weights[fitted] for fitted in models)
-            seconds = self._clock.left(_FITTED_BY) * weight / (1 - done)
-            if models and seconds < 0:
-                break
-            if math.isinf(seconds):
+            waiting = sum(w for c, w in weights.items() if c not in models | ready)
+            seconds = self._clock.left(_FITTED_BY) * weight / (waiting or 1.0)
+            if member in ready:
+                models[member] = ready[member]
+            elif models and seconds < 0:
+                continue
+            elif math.isinf(seconds):
                 models[member] = member.fit(self._full)
             else:
                 models[member] = self._fit_within(member, seconds)
@@ -109,13 +119,18 @@ class Members:
         return member.describe(self._pilot)
 
 
+def _first_score(latent: Any) -> Any:
+    """A loss by threshold with no deviation gives each threshold a copy of the one score."""
+    return replace(latent, coef=latent.coef[:1].copy()) if hasattr(latent, "coef") else latent
+
+
 def joined(members: list[Any], weights: Array, monotone: bool) -> LatentModel | Blend:
     """The blend. With `monotone` it is taken over scores and thresholds, and is one score."""
     if not monotone:
         return Blend(tuple(members), weights)
     if isinstance(members[0].head, CurveHead):  # learned links stand alone
         return members[0]
-    scores = tuple(replace(m.latent, coef=m.latent.coef[:1].copy()) for m in members)
+    scores = tuple(_first_score(member.latent) for member in members)
     thresholds = weights @ np.array([np.sort(member.head.thresholds) for member in members])
     head = OrderedHead("logit", thresholds, np.diff(thresholds))
     latent = LatentBlend(scores, weights) if members[1:] else scores[0]

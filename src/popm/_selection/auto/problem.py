@@ -12,7 +12,7 @@ from ..._data.target import as_shares
 from ..._encoding.fitting import Encoded
 from ..._penalised.designs.outliers import find_outliers
 from ..._penalised.designs.scaling import standardizer
-from ..._typing import Table
+from ..._typing import Array, Table
 from ..splits import Split, count_units, make_splits, tuning_rows
 from ..weighting import weighted_at
 from .search import Fold
@@ -70,7 +70,13 @@ class Problem:
 
     @classmethod
     def of(
-        cls, data: Dataset, encoded: Encoded | None, sparse: bool, seed: int, budget_mb: float
+        cls,
+        data: Dataset,
+        encoded: Encoded | None,
+        sparse: bool,
+        seed: int,
+        budget_mb: float,
+        signs: Array | None = None,
     ) -> "Problem":
         data = replace(data, rows=data.rows.map(_block_stored_as, sparse))
         size = _TUNING_ROWS
@@ -80,7 +86,7 @@ class Problem:
         block = tuning_rows(data, size)
         X = block.X if sparse else np.ascontiguousarray(block.X, dtype=np.float64)
         block = replace(block, X=X, target=as_shares(block.target, len(data.mass)))
-        resources = Resources(float(block.full_weights().mean()), seed, budget_mb)
+        resources = Resources(float(block.full_weights().mean()), seed, budget_mb, signs)
         return cls(data, block, data.rows.extent.rows <= size, encoded, resources)
 
     @property
@@ -109,20 +115,18 @@ class Problem:
         assert isinstance(rows, LocalRows)
         return rows.block
 
-    def features(self, split: Split, encode_anew: bool) -> Any:
-        """The tuning rows' features, made without the targets that the split holds out."""
-        if self.encoded is None or not self.encoded.supervised or not encode_anew:
-            return self.block.X
-        index, units = self.block.full_index(), self.encoded.units
-        if split.trained is None:
-            hidden = np.isin(units, units[index[split.test]])
-        else:
-            hidden = ~split.trained
-            hidden[index[split.test]] = True
-        return stored_as(self.encoded.holding_out(hidden)[index], self.sparse)
+    def features(self, split: Split, rows: Block) -> Any:
+        """The features of these rows, made without the targets that the split holds out."""
+        if self.encoded is None or not self.encoded.supervised:
+            return rows.X
+        tested, units = self.block.full_index()[split.test], self.encoded.units
+        hidden = np.isin(units, units[tested]) if split.trained is None else ~split.trained
+        hidden[tested] = True
+        return stored_as(self.encoded.holding_out(hidden)[rows.full_index()], self.sparse)
 
     def fold(self, split: Split, X: Any, precision: float | None, kept: int = 1) -> Fold:
-        if issparse(X) and X.nnz:  # a candidate is only settings, so empty columns can go
+        # A candidate is only settings, so empty columns can go.
+        if issparse(X) and X.nnz and self.resources.signs is None:
             X = X[:, np.unique(X.indices)]
         block = replace(self.weighted(precision), X=X)
         trainer = Trainer(self.data.part(block.take(split.train)), self.resources, kept)

@@ -16,6 +16,7 @@ from .candidates import (
     LinearCandidate,
     PenalisedCandidate,
     SparseKernelCandidate,
+    TreeCandidate,
 )
 from .search import Search, narrowed, penalised
 from .trainer import FEW_LANDMARKS, MANY_LANDMARKS
@@ -28,6 +29,8 @@ _LINEAR_ALPHAS, _KERNEL_ALPHAS = (10.0, 1000.0, 0.1), (10.0, 1.0, 0.1)
 _SCANNED_ROWS = 1000
 # With fewer rows, a choice among features and metrics is luck.
 _FEWEST_ROWS = 30
+# With fewer, trees add nothing to kernels.
+_FEWEST_TREE_ROWS = 800
 # With more columns than this, kernels see projections in place of ranks and warped features.
 WIDE = 200
 # With more still, distances over all columns cost too much and say too little.
@@ -65,6 +68,9 @@ class Task:
     outliers: bool  # whether a few far values flatten a standardised feature
     exact_kernel: bool  # whether one on all rows fits in memory
     monotone: bool
+    constrained: bool  # by `monotonic_cst`
+    trees_come_later: bool  # at the table's real size
+    large: bool  # so that trees will lead, and the finer points of kernels hardly matter
     loss: str  # "maec" or "log", to suit the score
     contenders: Callable[[Search], list[Candidate]]
 
@@ -140,9 +146,9 @@ def inputs(search: Search, task: Task) -> None:
         return
     plain = search.tuned
     forms = [replace(plain, features=kind) for kind in task.kinds_of_features]
-    if task.features > WIDE:  # projections differ so much that each needs its own penalty
-        forms = [search.tune_alpha(form) for form in forms]
     forms.sort(key=search.score)
+    if search.gains(forms[0], plain):
+        forms[0] = search.tune_alpha(forms[0])
     if search.gains(forms[0], plain, _CLEAR_GAIN):  # the width was tuned on poor features
         forms[0] = search.tune_gamma(forms[0])
     if task.features == 1:
@@ -185,6 +191,12 @@ def losses(search: Search, task: Task) -> None:
         search.tune_alpha(replace(_STEPS, loss=best.loss, deviation=best.deviation))
 
 
+def trees(search: Search, task: Task) -> None:
+    few = task.rows < _FEWEST_TREE_ROWS and not task.constrained
+    if not (few or task.sparse or task.trees_come_later):
+        search.score(TreeCandidate(single=task.monotone))
+
+
 def links(search: Search, task: Task) -> None:
     if task.rows < _FEWEST_ROWS or task.classes > MOST_CLASSES:
         return
@@ -204,11 +216,17 @@ class Stage(NamedTuple):
     done: float  # about the share of a whole fit's time that has passed when it starts
 
 
-STAGES = (
-    Stage("linear models", linear, 0.02),
-    Stage("kernel widths", kernel, 0.06),
-    Stage("features and metrics", inputs, 0.15),
-    Stage("other kernels", smoothness, 0.32),
-    Stage("losses", losses, 0.4),
-    Stage("learned links", links, 0.52),
-)
+def stages_for(task: Task) -> list[Stage]:
+    """No kernel can keep `monotonic_cst`, and on a large table only their main choices pay."""
+    kernels = not task.constrained
+    finely = kernels and not task.large
+    stages = [
+        (Stage("linear models", linear, 0.02), True),
+        (Stage("kernel widths", kernel, 0.06), kernels),
+        (Stage("features and metrics", inputs, 0.14), kernels),
+        (Stage("trees", trees, 0.28), True),
+        (Stage("other kernels", smoothness, 0.35), finely),
+        (Stage("losses", losses, 0.42), finely or (kernels and task.loss == "maec")),
+        (Stage("learned links", links, 0.52), finely),
+    ]
+    return [stage for stage, pays in stages if pays]

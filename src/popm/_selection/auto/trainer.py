@@ -1,17 +1,25 @@
 """The rows that candidates are fitted on, how closely, and the work that those fits share."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._backend.linalg import times_rows
+from ..._backend.native import core, threads
 from ..._data.rows import Block, Dataset, LocalRows, Rows
-from ..._penalised.designs.base import Design
+from ..._families.base import Loss
+from ..._penalised.designs.base import Design, curvature_on, mixed
 from ..._penalised.designs.kernel.choice import AUTO_LANDMARKS, Sizing
+from ..._penalised.designs.kernel.exact import FactoredDesign
 from ..._penalised.designs.kernel.gram import Space
+from ..._penalised.designs.kernel.pivots import PivotedCholesky
 from ..._penalised.objective import Control
-from .design import SearchDesign
+from ..._predictors.latent import Latent
+from ..._solvers.hessian import Hessian
+from ..._typing import Array
 
 _Made = TypeVar("_Made")
 
@@ -22,20 +30,58 @@ ROUGH = Control(tol=3e-3, max_iter=40, on_average=True)
 FEW_LANDMARKS, MANY_LANDMARKS = 128, 256
 # An exact fit needs about this many bytes for each pair of rows.
 _BYTES_A_PAIR = 8
+# Covers the rounding of products in float32, as a share of each feature's own square.
+_RIDGE = 1e-5
+
+
+class SearchDesign(FactoredDesign):
+    """Landmark features whose Hessian gives every row the mean curvature.
+
+    The features' products cost as much as 15 passes over them. This way they are made once, for
+    all penalties, losses and rounds.
+    """
+
+    def __init__(self, space: Space, block: Block, landmarks: int, seed: int) -> None:
+        weights = block.full_weights()
+        cholesky = PivotedCholesky(space.gram(block), weights, seed)
+        cholesky.grow(landmarks, 0.0)
+        super().__init__(cholesky, block, noise=0.0, alpha=1.0)  # loose fits ignore rounding
+        features, shares = self._block.X, weights / weights.sum()
+        self._mean = times_rows(shares[None], cholesky.factor)[0]
+        ones = np.ones(self.size)
+        covariance = core.weighted_gram(features, shares, threads(), self._mean, ones, True)
+        covariance.ravel()[:: self.size + 1] *= 1 + _RIDGE
+        self._products = covariance + np.outer(self._mean, self._mean)
+
+    def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
+        latent = times_rows(mixed(loss, coef), self._block.X)
+        rows, cross, inner, coupling = curvature_on(self._block, latent, loss, parameters)
+        cross = np.outer(cross.sum(axis=1), self._mean)
+        return Hessian(rows.sum() * self._products, cross, inner, coupling)
+
+    def latent(self, coef: Array, loss: Loss) -> Latent:
+        cholesky = self.cholesky
+        return cholesky.gram.latent(cholesky.pivots, mixed(loss, cholesky.dual(coef)))
 
 
 @dataclass(frozen=True)
 class Resources:
-    """What all trainers of one fit agree on."""
+    """What all trainers of one fit agree on. `signs` are those of `monotonic_cst`, by feature."""
 
     mean_weight: float
     seed: int
     memory_budget_mb: float
+    signs: Array | None = None
 
     @property
     def exact_rows(self) -> int:
         """As many as an exact kernel may have."""
         return max(MANY_LANDMARKS, int(np.sqrt(self.memory_budget_mb * 2**20 / _BYTES_A_PAIR)))
+
+    def tree_rows(self, data: Dataset) -> int:
+        """As many as trees may have: a copy of each, its bins, and each bag's scores and sums."""
+        a_row = 10 * data.rows.n_features + 40 * len(data.mass) + 250
+        return max(MANY_LANDMARKS, int(self.memory_budget_mb * 2**20 / a_row))
 
 
 class Trainer:
@@ -56,6 +102,12 @@ class Trainer:
     def block(self) -> Block:
         assert isinstance(self.data.rows, LocalRows)
         return self.data.rows.block
+
+    def on(self, rows: Rows) -> "Trainer":
+        """One like this, for other features of the same rows."""
+        other = copy(self)
+        other.data, other._kept = replace(self.data, rows=rows), {}
+        return other
 
     def learned(self, key: Hashable, learn: Callable[[], _Made]) -> _Made:
         """Something small, which is made once."""
