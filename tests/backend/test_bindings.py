@@ -135,12 +135,12 @@ def test_no_binding_is_left_out():
 
 def spoilt(array, free_length):
     yield from (array.astype(dtype) for dtype in ("i8", "f2", "c16", "O"))
-    yield array.astype(array.dtype.newbyteorder())
     yield array[None, None]
     yield np.array(array.flat[0])
     if array.size > 1:
         yield np.repeat(array, 2, axis=-1)[..., ::2]
     if array.itemsize > 1:
+        yield array.astype(array.dtype.newbyteorder())
         yield np.frombuffer(b"x" + array.tobytes(), array.dtype, offset=1).reshape(array.shape)
     yield array.tolist()
     if not free_length:
