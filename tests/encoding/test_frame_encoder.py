@@ -107,6 +107,32 @@ def test_measurements_do_not_name_an_item_but_a_category_does():
     assert "item:effect" in named().fit_transform(X.assign(item=words("i", item)), y)
 
 
+def soils(sites, rng):
+    """Five samples a site. A site's effect is partly smooth, and partly its own."""
+    north, east = rng.uniform(-1, 1, (2, sites))
+    truth = np.repeat(4 * north * east + rng.normal(size=sites), 5)
+    X = pd.DataFrame({"north": north.repeat(5), "east": east.repeat(5)})
+    return X.assign(depth=rng.random(5 * sites)), votes(rng, truth), truth
+
+
+def test_new_sites_do_as_well_as_with_groups_and_known_ones_better():
+    rng = np.random.default_rng(0)
+    (X, Y, truth), (new, counts, _) = soils(400, rng), soils(400, rng)
+    plain = popm.BoostedOdds(random_state=0).fit(X, Y)
+    grouped = popm.BoostedOdds(random_state=0).fit(X, Y, groups=X.north)
+    assert "north*east:effect" in plain.columns_["north"].replace("east*north", "north*east")
+    assert plain.score(new, counts) > 1.05 * grouped.score(new, counts)
+    again = X.assign(depth=0.5), votes(rng, truth)
+    assert plain.score(*again) > 0.8 * grouped.score(*again)
+
+
+def test_a_rounded_measurement_with_a_curved_effect_names_no_sites():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.uniform(0, 30, 3000).round(1), "x": rng.normal(size=3000)})
+    Y = votes(rng, 2 * np.sin(X.age.to_numpy() / 2))
+    assert len({*fit_encoding(read_frame(X), Y / 20, None, None, 0).units}) == 3000
+
+
 def test_unseen_levels_have_no_effect_and_rare_ones_are_shrunk():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"rater": ["rare"] + ["common"] * 20 + words("r", np.arange(300) % 30)})
@@ -153,7 +179,7 @@ def test_rows_that_are_held_out_inform_no_row():
     X, Y, _ = ratings()
     encoded = fit_encoding(read_frame(X), Y / 20, None, None, 0)
     test = np.arange(len(X)) % 3 == 0
-    before, cross_fit = encoded.holding_out(test), encoded._cross_fit
+    before, cross_fit = encoded.holding_out(test), encoded._cross_fits[0]
     cross_fit.Y[cross_fit.places[test]] += 5
     assert_array_equal(encoded.holding_out(test), before)
     assert abs(encoded.holding_out(~test) - before).max() > 1

@@ -152,3 +152,14 @@ def estimate_variances(
         if (variances < _SETTLED * before).all() and (before < _SETTLED * variances).all():
             break
     return Variances(variances, coef[:, :width], residuals.reshape(rows, draws + 1, width))
+
+
+def agreement(residuals: Array, weights: Array, codes: Array, tested: Array) -> Array:
+    """How much more the residuals of one cell agree than those of simulated targets do.
+
+    `residuals` has the shape (rows, 1 + draws, 2), with the target's first. Each row of `tested`
+    names two rows of `codes`, and gets a z score for each component, then its number of cells.
+    """
+    scaled = residuals * weights[:, None, None]
+    scaled /= np.sqrt(np.einsum("ijk,ijk->jk", scaled, scaled)) + 1e-150
+    return core.level_agreement(scaled, weights, codes, tested.astype(np.int32), threads())

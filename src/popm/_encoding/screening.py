@@ -6,12 +6,12 @@ from itertools import combinations, islice, product
 
 import numpy as np
 
-from .._backend.native import core, threads
 from .._typing import Array
-from .effects import Crossed, Variances, estimate_variances
+from .effects import Crossed, Variances, agreement, estimate_variances
 from .encoding import Encoding
 from .kinds import FEW_LEVELS, Category, Quantity, are_whole
-from .terms import PARTS, Factor, level_keys
+from .sites import find_site
+from .terms import PARTS, Factor, Grouping
 
 # The z scores that admit a term. A category has no other way into the model, so its bar is low.
 # The others' bar is high, as hundreds may be tried.
@@ -32,22 +32,6 @@ _LEAST_REPEATS = 3
 _FIRST_VARIANCE = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """Each row's level of some factors, as its place among the rising `keys`."""
-
-    factors: tuple[Factor, ...]
-    keys: Array
-    codes: Array
-
-    @classmethod
-    def of(cls, factors: tuple[Factor, ...], coded: Array) -> "Grouping":
-        import pandas as pd
-
-        codes, keys = pd.factorize(level_keys(factors, coded), sort=True)
-        return cls(factors, keys, codes.astype(np.int32))
-
-
 @dataclass(frozen=True)
 class Chosen:
     """`matters[j, c]` says that grouping j shows an effect on component c of the target.
@@ -61,17 +45,8 @@ class Chosen:
     categories: int  # which are the first groupings
     design: Crossed
     fitted: Variances
-
-
-def agreement(residuals: Array, weights: Array, codes: Array, tested: Array) -> Array:
-    """How much more the residuals of one cell agree than those of simulated targets do.
-
-    `residuals` has the shape (rows, 1 + draws, 2), with the target's first. Each row of `tested`
-    names two rows of `codes`, and gets a z score for each component, then its number of cells.
-    """
-    scaled = residuals * weights[:, None, None]
-    scaled /= np.sqrt(np.einsum("ijk,ijk->jk", scaled, scaled)) + 1e-150
-    return core.level_agreement(scaled, weights, codes, tested.astype(np.int32), threads())
+    site: Grouping | None
+    is_named: bool  # whether a category names the sites
 
 
 def _singles(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
@@ -137,10 +112,20 @@ def choose_terms(
     def is_category(single: Grouping) -> bool:
         return isinstance(encoding.columns[encoding.owners[single.factors[0].column]], Category)
 
+    def is_measured(single: Grouping) -> bool:
+        slot = single.factors[0].column
+        is_number = encoding.columns[encoding.owners[slot]].kind == "number"
+        return is_number and not are_whole(coded[:, slot])
+
     if not (singles := list(_singles(encoding, coded))):
         return None
-    codes = np.array([each.codes for each in singles])
     fitted = estimate_variances(design, Y, np.full((1, 2), _FIRST_VARIANCE), rng)
+    measured = [*filter(is_measured, singles)]
+    site, coordinates = find_site(measured, coded, fitted.residuals, design.weights)
+    levels = max([len(each.keys) for each in singles if is_category(each)], default=0)
+    is_named = site is not None and 2 * levels >= len(site.keys)
+    singles = [each for each in singles if each not in coordinates]
+    codes = np.array([each.codes for each in singles], np.int32).reshape(len(singles), len(Y))
     first = single_scores()
     many = [each for each in singles if is_category(each) and len(each.keys) > FEW_LEVELS]
     kept = [each for each in many if first[each.factors].max() > _CATEGORY_BAR]
@@ -166,6 +151,7 @@ def choose_terms(
         clear += [np.zeros(2, dtype=bool)] * len(best)
         kept += [Grouping.of(factors, coded) for factors in best]
         design, fitted = refit(kept[-len(best) :])
-    if not kept:
+    if not kept and not site:
         return None
-    return Chosen(kept, np.array([*matters.values()]), np.array(clear), categories, design, fitted)
+    shown, alone = np.reshape([*matters.values()], (-1, 2)), np.reshape(clear, (-1, 2))
+    return Chosen(kept, shown, alone, categories, design, fitted, site, is_named)

@@ -53,6 +53,25 @@ def level_keys(factors: tuple[Factor, ...], coded: Array) -> Array:
     return core.row_keys(np.array([factor(coded) for factor in factors]), threads())
 
 
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Each row's level of some factors, as its place among the rising `keys`."""
+
+    factors: tuple[Factor, ...]
+    keys: Array
+    codes: Array
+
+    @classmethod
+    def of(cls, factors: tuple[Factor, ...], coded: Array) -> "Grouping":
+        import pandas as pd
+
+        codes, keys = pd.factorize(level_keys(factors, coded), sort=True)
+        return cls(factors, keys, codes.astype(np.int32))
+
+    def with_effects(self, effects: Array) -> "Term":
+        return Term(self.factors, self.keys, effects.copy())
+
+
 @dataclass(frozen=True)
 class Term:
     """The levels of one factor, or the cells of two, by their rising `keys`.

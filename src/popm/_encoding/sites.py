@@ -1,0 +1,83 @@
+"""Sites: sets of rows that share a measurement, such as a latitude, and agree far beyond its trend.
+
+New rows may come from new sites, so a model must not lean on a site's effect. That effect stays out
+of the total, a site's rows share a fold, and most sites are shown to the model as if unseen.
+Where a category names the sites, they are expected again, and only a few are shown as unseen.
+"""
+
+import numpy as np
+
+from .._data.folds import deal
+from .._typing import Array
+from .crossfit import CrossFit
+from .effects import Crossed, agreement, estimate_variances
+from .terms import Grouping
+
+# Fewer values are levels like a category's, and the rows that follow will mostly have them too.
+_MANY = 100
+# The z score that shows sites. A far lower one would be no chance, but too weak to lean on.
+_BAR = 8.0
+# So many neighbouring values give the trend. It leaves a trace of a steep curve, under this share.
+_NEIGHBOURS, _LEAST_LEFT = 16, 0.25
+# A second coordinate makes at most this many cells of each value of the first.
+_MOST_CELLS = 1.5
+# A value that has more than this share of the rows is a default, such as 0, and no site.
+_LARGEST = 0.02
+# The share of sites whose effect the training rows lack.
+_HIDDEN = 0.75
+
+
+def find_site(
+    measured: list[Grouping], coded: Array, residuals: Array, weights: Array
+) -> tuple[Grouping | None, list[Grouping]]:
+    """The sites, and those of the `measured` groupings that stand for them."""
+    large = [each for each in measured if len(each.keys) > _MANY]
+    scores = [_beyond_trend(each, coded, residuals, weights) for each in large]
+    found = [large[at] for at in np.argsort(scores)[::-1] if scores[at] > _BAR]
+    for other in found[1:]:
+        pair = Grouping.of(found[0].factors + other.factors, coded)
+        if len(pair.keys) <= _MOST_CELLS * min(len(found[0].keys), len(other.keys)):
+            return pair, [found[0], other]
+    return found[0] if found else None, found[:1]
+
+
+def _beyond_trend(grouping: Grouping, coded: Array, residuals: Array, weights: Array) -> float:
+    """The z score of a value's residuals, less the mean of those around it."""
+    values = np.empty(len(grouping.keys))
+    values[grouping.codes] = grouping.factors[0](coded)
+    near = (values.argsort().argsort() // _NEIGHBOURS)[grouping.codes]
+    sums = [np.bincount(near, weights * each) for each in residuals.reshape(len(near), -1).T]
+    trend = (sums / np.bincount(near, weights)).T.take(near, axis=0).reshape(residuals.shape)
+    own = weights, grouping.codes[None], np.zeros((1, 2))
+    left, whole = (float(agreement(each, *own)[0, 0]) for each in (residuals - trend, residuals))
+    return left if left > _LEAST_LEFT * whole else 0.0
+
+
+def site_units(site: Grouping, coded: Array, units: Array, is_named: bool) -> Array:
+    """`units` of the rows `coded`, with one for each site; or if named, for some of the sites."""
+    codes = Grouping.of(site.factors, coded).codes
+    is_site = (np.bincount(codes) <= _LARGEST * len(codes))[codes]
+    if is_named:
+        is_site &= codes < (1 - _HIDDEN) * codes.max()  # codes follow a hash, so at random
+    lowest = np.full(codes.max() + 1, units.max())
+    np.minimum.at(lowest, codes, units)
+    # Rows that shared a unit before still do.
+    joined = np.full(units.max() + 1, units.max())
+    np.minimum.at(joined, units, np.where(is_site, lowest[codes], units))
+    return joined[units]
+
+
+def site_fit(
+    site: Grouping,
+    left: Array,
+    weights: Array,
+    units: Array,
+    places: Array,
+    hide: bool,
+    rng: np.random.Generator,
+) -> CrossFit:
+    """The sites' effects on what the other terms have `left`, in folds of the smaller `units`."""
+    design = Crossed.of(np.zeros((len(left), 1)), weights).with_terms([site.codes])
+    variances = estimate_variances(design, left, np.ones((2, 2)), rng).variances
+    hidden = hide and (rng.random(len(site.keys)) < _HIDDEN)[site.codes]
+    return CrossFit(design, left, variances, deal(units, len(units), rng), places, hidden)
