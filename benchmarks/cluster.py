@@ -17,7 +17,7 @@ from scipy.special import expit
 import popm
 from popm.metrics import ranked_probability_score
 
-PARTITION, CUTS = 50_000, np.array([-2.0, 0.0, 2.0])
+PARTITION, CUTS = 20_000, np.array([-2.0, 0.0, 2.0])
 WORDS = np.array(["awful", "broken", "late", "plain", "fine", "solid", "quick", "lovely"])
 REMARKS = np.array([f"{a} and {b}, said order {i}" for i, a in enumerate(WORDS) for b in WORDS])
 
@@ -33,7 +33,7 @@ def partition(seed, truth=False):
         return np.diff(expit(CUTS - latent[:, None]), prepend=0, append=1)
     return pd.DataFrame(
         {
-            "reference": [f"{seed:05}{row:0395}" for row in range(PARTITION)],
+            "reference": [f"{seed:05}{row:0995}" for row in range(PARTITION)],
             "shop": shop,
             "remark": REMARKS[remark],
             "region": pd.Categorical.from_codes(region, list("ABCDE")),
@@ -44,7 +44,7 @@ def partition(seed, truth=False):
     )
 
 
-def main(rows=2_000_000, limit=800):
+def main(rows=1_000_000, limit=1000):
     test, count = partition(10**5), int(rows) // PARTITION
     stars, table = test.pop("stars"), dd.from_map(partition, range(count))
     print(f"{count * PARTITION:,} rows, {count * test.memory_usage(deep=True).sum() / 1e6:,.0f} MB")

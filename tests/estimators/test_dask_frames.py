@@ -64,5 +64,8 @@ def test_rows_outside_the_sample_count():
     spread, local = (model.refit(*data).predict(X) for data in (lazy(X, y), (X, y)))
     sampled = model.refit(X[:3000], y[:3000]).predict(X)
     assert abs(spread - local).mean() < abs(sampled - local).mean() / 3
+    spoilt = X.assign(dose=X["dose"].astype(str).mask(X.index == 4998, "lost"))
+    with pytest.raises(ValueError, match=r"starts at row 4667.*'dose'.*'lost'"):
+        model.refit(*lazy(spoilt, y))
     with pytest.raises(TypeError, match="a splitter needs X in memory"):
         model.set_params(cv=KFold(2)).fit(*lazy(X[:200], y[:200]))

@@ -5,10 +5,11 @@ and adds the blocks' sums up in a tree. Every block keeps its recipe, so Dask ca
 blocks of a worker that is lost.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import issparse
@@ -16,7 +17,7 @@ from scipy.sparse import issparse
 from .._typing import Array, Table
 from . import read_features
 from .features import check_shape, feature_names
-from .frames import is_lazy
+from .frames import is_lazy, take_rows
 from .partitions import (
     aligned,
     as_dask_array,
@@ -54,15 +55,6 @@ def _apply(function: Callable[..., Any], args: tuple[Any, ...], arrays: tuple[An
 def _mapped(block: Block, function: Callable[..., Block], *args: Any) -> tuple[Any, ...]:
     block = function(block, *args)
     return block.X, block.target, block.weights, None, dict(block.extras)
-
-
-def _encoded(start: int, rows: Array, known: Array, encode: Any, arrays: Any) -> Any:
-    try:
-        X = np.ascontiguousarray(encode(arrays[0]))
-    except (ValueError, TypeError) as error:
-        raise type(error)(f"in the block that starts at row {start}: {error}") from None
-    X[rows] = known
-    return X, *arrays[1:]
 
 
 def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -110,20 +102,6 @@ class DaskRows:
         blocks = self.map(with_weights, function, *args)._blocks
         return DaskRows(blocks, self._starts, _extents(blocks), self.n_features)
 
-    def encoded(self, encode: Callable[[Table], Array], index: Array, known: Array) -> "DaskRows":
-        """With `encode` of each raw block, except that the rows `index` take those of `known`."""
-        import dask
-
-        shared = dask.delayed(encode, pure=False, traverse=False)  # sent once, since it is large
-        bounds = np.searchsorted(index, self._starts[1:])
-        pieces = zip(np.split(index, bounds), np.split(known, bounds), strict=True)
-        blocks = [
-            task(partial(_or_fault, _encoded, start, rows - start, values), shared, block)
-            for start, block, (rows, values) in zip(self._starts, self._blocks, pieces, strict=True)
-        ]
-        blocks = list(dask.persist(*blocks))
-        return DaskRows(blocks, self._starts, _extents(blocks), known.shape[1])
-
     def _each(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         # The block is each task's only dependency, so the task goes to the worker that holds it.
         bound = partial(_apply, function, args)
@@ -140,12 +118,61 @@ class DaskRows:
             )
         )
         return Block(
-            concatenate_rows([part.X for part in parts]),
+            np.concatenate([part.X for part in parts]),
             np.concatenate([part.target for part in parts]),
             np.concatenate([part.full_weights() for part in parts]),
             np.concatenate([p.index + at for p, at in zip(parts, self._starts, strict=True)]),
             {name: np.concatenate([p.extras[name] for p in parts]) for name in parts[0].extras},
         )
+
+
+@dataclass(frozen=True)
+class DaskTable:
+    """Rows on Dask. The `frames` of a raw table are kept apart, so that they can stay on disk."""
+
+    data: Dataset
+    frames: list[Any]
+    frame_bytes: int
+
+    def _split(self, index: Array, values: Array) -> Iterator[tuple[int, Array, Array]]:
+        """For each block: its start, its own numbers for the rows `index`, and their `values`."""
+        starts = cast(DaskRows, self.data.rows)._starts
+        for start, (low, high) in zip(
+            starts, pairwise(index.searchsorted([*starts, np.inf])), strict=True
+        ):
+            yield start, index[low:high] - start, values[low:high]
+
+    def take(self, index: Array) -> Table:
+        """These rows of the raw frame, in memory."""
+        import dask
+
+        pieces = zip(self._split(index, index), self.frames, strict=True)
+        taken = [task(partial(take_rows, rows=rows), frame) for (_, rows, _), frame in pieces]
+        return concatenate_rows(list(dask.compute(*taken)))
+
+    def encoded(self, encode: Callable[[Table], Array], index: Array, known: Array) -> Dataset:
+        """With `encode` of each frame, except that the rows `index` take those of `known`."""
+        import dask
+
+        rows = cast(DaskRows, self.data.rows)
+        shared = dask.delayed(encode, pure=False, traverse=False).persist()
+        pieces = zip(self._split(index, known), self.frames, rows._blocks, strict=True)
+        # Each is sent by itself, since together they would make a graph as large as `known`.
+        blocks = [
+            task(partial(_or_fault, _encoded, *piece), shared, frame, block).persist()
+            for piece, frame, block in pieces
+        ]
+        encoded = DaskRows(blocks, rows._starts, _extents(blocks), known.shape[1])
+        return replace(self.data, rows=encoded)
+
+
+def _encoded(start: int, rows: Array, known: Array, encode: Any, frame: Table, arrays: Any) -> Any:
+    try:
+        X = np.ascontiguousarray(encode(frame))
+    except (ValueError, TypeError) as error:
+        raise type(error)(f"in the block that starts at row {start}: {error}") from None
+    X[rows] = known
+    return X, *arrays[1:]
 
 
 def _or_fault(function: Callable[..., Any], *args: Any) -> Any:
@@ -161,14 +188,15 @@ def _read(
 ) -> Any:
     named = dict(zip(names, tables, strict=True))
     differences = index_differences(X, Y=Y, sample_weight=weights, **named)
-    values = X if raw else read_features(X, offset=start)[0]
+    values = np.empty((len(X), 0)) if raw else read_features(X, offset=start)[0]
+    size = int(X.memory_usage(deep=True).sum()) if raw else 0
     part = read_part(Y, "Y", start)
     weights = None if weights is None else read_weights(weights, len(values), start)
-    return values, part, weights, read_extras(named, len(values)), differences
+    return values, part, weights, read_extras(named, len(values)), size, differences
 
 
 def _encode(classes: Array, places: Array | None, counts: bool, start: int, read: Any) -> Any:
-    values, part, weights, extras, _ = read
+    values, part, weights, extras, *_ = read
     extras = extras | {"totals": part.totals} if counts else extras
     return values, encode(part, classes, places, "Y", start), weights, None, extras
 
@@ -217,13 +245,13 @@ def read_dataset(
         Y, sample_weight, *rest = in_memory(Y=Y, sample_weight=sample_weight, **tables)
         tables = dict(zip(tables, rest, strict=True))
         return read_in_memory(X, Y, sample_weight, classes, sparse, **tables)
-    return read_partitions(X, Y, sample_weight, classes, False, **tables)
+    return read_partitions(X, Y, sample_weight, classes, False, **tables).data
 
 
 def read_partitions(
     X: Table, Y: Table, sample_weight: Table, classes: Any, raw: bool, **tables: Table
-) -> Dataset:
-    """With `raw`, the blocks of the frame X stay as they are, for `DaskRows.encoded`."""
+) -> DaskTable:
+    """With `raw`, the frame X is not read as numbers, and the rows have no features yet."""
     import dask
 
     names, n_features = describe(X)
@@ -235,10 +263,11 @@ def read_partitions(
         for at, part in zip(starts, parts, strict=True)
     ]
     read = list(dask.persist(*read))
-    del parts  # the caller's own blocks may go, now that they are read
-    reports = _inspect(lambda block: (block[1].summary, block[-1]), read)
-    summaries = [summary for summary, _ in reports]
-    check_indexes([differences for _, differences in reports])
+    frames = [part[0] for part in parts] if raw else []
+    del parts  # the caller's other blocks may go, now that they are read
+    reports = _inspect(lambda block: (block[1].summary, *block[-2:]), read)
+    summaries, sizes, differences = map(list, zip(*reports, strict=True))
+    check_indexes(differences)
     classes, places = agree(summaries, classes)
     kind = kind_of(summaries)
     blocks = [
@@ -248,7 +277,7 @@ def read_partitions(
     blocks = list(dask.persist(*blocks))
     rows = DaskRows(blocks, starts, _extents(blocks), n_features)
     check_total_weight(rows.extent.weight)
-    return Dataset.of(rows, classes, names, kind)
+    return DaskTable(Dataset.of(rows, classes, names, kind), frames, sum(sizes))
 
 
 def _predict_block(

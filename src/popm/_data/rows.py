@@ -21,8 +21,7 @@ class Block:
     """Validated rows. A sample of rows also has their numbers, `index`, in the whole.
 
     `extras` holds named arrays with one entry a row, such as "totals", the votes of each row of
-    counts. They follow their rows through `take`, `dataclasses.replace`, samples and Dask. `X` is
-    numbers, or a pandas frame that is still to be encoded.
+    counts. They follow their rows through `take`, `dataclasses.replace`, samples and Dask.
     """
 
     X: Any
@@ -43,9 +42,7 @@ class Block:
     def take(self, rows: Any) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         extras = {name: values[rows] for name, values in self.extras.items()}
-        return Block(
-            getattr(self.X, "iloc", self.X)[rows], self.target[rows], weights, extras=extras
-        )
+        return Block(self.X[rows], self.target[rows], weights, extras=extras)
 
 
 class Extent(NamedTuple):
@@ -151,7 +148,7 @@ class Dataset:
     """Rows ready to fit. Their targets, and `mass`, cover the `present` classes only.
 
     Where `kind` is "counts", each block has its rows' votes as ``extras["totals"]``. `whole`
-    is the Dask table, not yet encoded, if these rows are only a sample of one.
+    is the `DaskTable` if these rows are only a sample of one.
     """
 
     rows: Rows
@@ -160,7 +157,7 @@ class Dataset:
     mass: Array
     feature_names: Array | None = None
     kind: Kind = "shares"
-    whole: "Dataset | None" = None
+    whole: Any = None
 
     @classmethod
     def of(cls, rows: Rows, classes: Array, feature_names: Array | None, kind: Kind) -> "Dataset":

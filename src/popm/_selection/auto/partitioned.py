@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from scipy.sparse import issparse
 
-from ..._data.dask import DaskRows
-from ..._data.rows import Block, Dataset, LocalRows
+from ..._data.dask import DaskTable
+from ..._data.rows import Dataset, LocalRows
 from ..._encoding.fitting import Encoded
 from ..sample import sample_rows
 
@@ -18,21 +18,23 @@ _COPIES, _FLOATS = 2, 4
 _FEWEST_ROWS = 3000
 
 
-def _bytes(block: Block) -> tuple[int, int]:
-    X = block.X
-    return int(X.nbytes if hasattr(X, "nbytes") else X.memory_usage(deep=True).sum()), len(block)
-
-
-def in_one_place(data: Dataset, budget_mb: float) -> Dataset:
-    """As many rows as the budget allows. If that is not all, the rest are in its `whole`."""
-    if isinstance(data.rows, LocalRows):
-        return data
-    size, rows = data.rows.sum(_bytes)
-    a_row = _COPIES * size / rows + 8 * _FLOATS * (data.rows.n_features + len(data.mass))
+def sample_of(table: DaskTable, budget_mb: float) -> Dataset:
+    """As many rows as the budget allows. If that is not all, its `whole` is the table."""
+    data, rows = table.data, table.data.rows.extent.rows
+    a_row = _COPIES * table.frame_bytes / rows + 8 * _FLOATS * (
+        data.rows.n_features + len(data.mass)
+    )
     room = max(int(min(budget_mb * 2**20 / a_row, rows)), _FEWEST_ROWS)
     block = sample_rows(data, room)
     block = replace(block, index=None, extras={**block.extras, "row": block.full_index()})
-    return replace(data.part(block), whole=data if room < data.rows.extent.rows else None)
+    return replace(data.part(block), whole=table if room < rows else None)
+
+
+def in_one_place(data: Dataset, budget_mb: float) -> Dataset:
+    """The same for rows of numbers, which may be here already."""
+    return (
+        data if isinstance(data.rows, LocalRows) else sample_of(DaskTable(data, [], 0), budget_mb)
+    )
 
 
 def _stays_sampled(data: Dataset, encoded: Encoded) -> bool:
@@ -46,18 +48,18 @@ def all_rows(data: Dataset, encoded: Encoded | None) -> Dataset:
     """The encoded rows that `data` is a sample of, where a model can be fitted on them."""
     if data.whole is None or encoded is None or _stays_sampled(data, encoded):
         return data
-    raw, sample = data.whole.rows, data.rows
-    assert isinstance(raw, DaskRows)
-    assert isinstance(sample, LocalRows)
-    rows = raw.encoded(encoded.encoding.__call__, sample.block.extras["row"], encoded.matrix)
-    return replace(data.whole, rows=rows)
+    assert isinstance(data.rows, LocalRows)
+    sampled = data.rows.block.extras["row"]
+    return data.whole.encoded(encoded.encoding.__call__, sampled, encoded.matrix)
 
 
 def sampling_note(data: Dataset, encoded: Encoded | None, blended: bool) -> str:
     """What was learned from which rows. A `blended` model may have more than trees."""
     if data.whole is None:
         return ""
-    sample = f"From a sample of {data.rows.extent.rows:,} of {data.whole.rows.extent.rows:,} rows"
+    sample = (
+        f"From a sample of {data.rows.extent.rows:,} of {data.whole.data.rows.extent.rows:,} rows"
+    )
     if blended and encoded is not None and not _stays_sampled(data, encoded):
         return (
             f"{sample}: the encoding, the choice of models, and any trees\n"

@@ -15,7 +15,7 @@ from ..._encoding import Encoding, read_frame
 from ..._encoding.fitting import Encoded, fit_encoding
 from ..._typing import Table
 from ..weighting import FIRST_GUESS, precision_in_use, weighted_at
-from .partitioned import in_one_place
+from .partitioned import sample_of
 
 
 def read_table(
@@ -40,9 +40,9 @@ def read_table(
     read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight, groups))) else read_dataset
     sample = None
     if is_lazy(X) and hasattr(X, "columns"):
-        sample = _dask.read_partitions(X, Y, sample_weight, classes, True, **extras)
-        sample = in_one_place(sample, budget_mb)
-        X = cast(LocalRows, sample.rows).block.X
+        table = _dask.read_partitions(X, Y, sample_weight, classes, True, **extras)
+        sample = sample_of(table, budget_mb)
+        X = table.take(cast(LocalRows, sample.rows).block.extras["row"])
     frame = None if is_lazy(X) or issparse(X) else read_frame(X)
     if frame is None or (frame.names is None and frame.is_plain and sample is None):
         data = read(X, Y, sample_weight, classes, True, **extras)
@@ -63,9 +63,14 @@ def read_table(
     block, precision = data.rows.block, precision_in_use(data, weighting, FIRST_GUESS)
     weighed = data.rows if precision is None else weighted_at(data, precision).rows
     assert isinstance(weighed, LocalRows)
-    encoded = fit_encoding(
-        frame, block.target, weighed.block.weights, block.extras.get("groups"), seed, counts
-    )
+    try:
+        encoded = fit_encoding(
+            frame, block.target, weighed.block.weights, block.extras.get("groups"), seed, counts
+        )
+    except ValueError as error:
+        if data.whole is not None:
+            error.add_note("Rows are counted within a sample of the Dask frame.")
+        raise
     rows = LocalRows(
         replace(block, X=encoded.matrix, extras={**block.extras, "units": encoded.units})
     )
