@@ -17,8 +17,8 @@ from .terms import Grouping
 _MANY = 100
 # The z score that shows sites. A far lower one would be no chance, but too weak to lean on.
 _BAR = 8.0
-# So many neighbouring values give the trend. It leaves a trace of a steep curve, under this share.
-_NEIGHBOURS, _LEAST_LEFT = 16, 0.25
+# So many neighbouring values give the trend.
+_NEIGHBOURS = 16
 # A second coordinate makes at most this many cells of each value of the first.
 _MOST_CELLS = 1.5
 # A value that has more than this share of the rows is a default, such as 0, and no site.
@@ -42,15 +42,18 @@ def find_site(
 
 
 def _beyond_trend(grouping: Grouping, coded: Array, residuals: Array, weights: Array) -> float:
-    """The z score of a value's residuals, less the mean of those around it."""
+    """The z score of each value's residuals, less a straight line through those around it."""
     values = np.empty(len(grouping.keys))
     values[grouping.codes] = grouping.factors[0](coded)
-    near = (values.argsort().argsort() // _NEIGHBOURS)[grouping.codes]
-    sums = [np.bincount(near, weights * each) for each in residuals.reshape(len(near), -1).T]
-    trend = (sums / np.bincount(near, weights)).T.take(near, axis=0).reshape(residuals.shape)
-    own = weights, grouping.codes[None], np.zeros((1, 2))
-    left, whole = (float(agreement(each, *own)[0, 0]) for each in (residuals - trend, residuals))
-    return left if left > _LEAST_LEFT * whole else 0.0
+    ranks = values.argsort().argsort()[grouping.codes]
+    near, left = ranks // _NEIGHBOURS, residuals.reshape(len(ranks), -1).T.copy()
+    along = ranks - (np.bincount(near, weights * ranks) / np.bincount(near, weights))[near]
+    for line in (np.ones(len(ranks)), along):
+        squares = np.bincount(near, weights * line**2) + 1e-12
+        for each in left:
+            each -= line * (np.bincount(near, weights * line * each) / squares)[near]
+    left = np.ascontiguousarray(left.T).reshape(residuals.shape)
+    return float(agreement(left, weights, grouping.codes[None], np.zeros((1, 2)))[0, 0])
 
 
 def site_units(site: Grouping, coded: Array, units: Array, is_named: bool) -> Array:
