@@ -29,7 +29,6 @@ GAP = TABLE.assign(x=TABLE.x.mask(TABLE.index == 3))
         ("y ~ t", {"data": TABLE.assign(t=pd.Timestamp("2020"))}, "'t' holds dates"),
         ("word ~ x", {}, "'word' has word labels.*pass classes="),
         ("word ~ x", {"classes": ["low", "mid"]}, "which is not in classes"),
-        ("z ~ x", {}, "'z' looks continuous"),
         ("y", {}, "needs a response"),
         ("y + y ~ x", {}, "lists 'y' twice"),
         ("factor(y) ~ x", {}, "a response is plain columns"),

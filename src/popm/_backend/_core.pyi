@@ -320,3 +320,16 @@ class Booster:
     def grow(
         self, rounds: int, threads: int, /
     ) -> list[tuple[float, _Array, _Array, _Array, _Array]]: ...
+
+def settle_thresholds(
+    link: str,
+    ranks: _Array,
+    weights: _Array | None,
+    latent: _Array,
+    start: _Array,
+    anchor: int,
+    threads: int,
+    /,
+) -> tuple[float, _Array, _Array, _Array]: ...
+def solve_path(factor: _Array, values: _Array, /) -> _Array: ...
+def path_variances(factor: _Array, /) -> _Array: ...

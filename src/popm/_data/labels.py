@@ -158,6 +158,18 @@ def factorize(labels: Array) -> tuple[Array, Array]:
     return distinct, inverse.astype(np.int32)
 
 
+def _are_on_grid(distinct: Array) -> bool:
+    return distinct.dtype.kind != "f" or bool((distinct % _FINEST_STEP == 0).all())
+
+
+def looks_continuous(distinct: Array, rows: int) -> bool:
+    """Whether these numbers are measurements rather than the points of a scale."""
+    count = len(distinct)
+    if count > _FEW and count > _MOSTLY_UNIQUE * rows:
+        return True
+    return count > min(_FEW, rows / 2) and not _are_on_grid(distinct)
+
+
 def natural_order(distinct: Array, rows: int, name: str) -> Array:
     """The classes that labels stand for when no order is given."""
     if distinct.dtype == object:
@@ -171,14 +183,12 @@ def natural_order(distinct: Array, rows: int, name: str) -> Array:
         one_spelling = len(texts) == len(distinct) and all(isinstance(t, str) for t in distinct)
         return class_array(texts[n] for n in numbers.tolist()) if one_spelling else numbers
     count = len(distinct)
-    on_grid = distinct.dtype.kind != "f" or bool((distinct % _FINEST_STEP == 0).all())
-    if (count > _FEW and count > _MOSTLY_UNIQUE * rows) or not (
-        on_grid or count <= min(_FEW, rows / 2)
-    ):
-        check_class_count(count if on_grid else 0, name)
+    if looks_continuous(distinct, rows):
+        check_class_count(count if _are_on_grid(distinct) else 0, name)
         raise ValueError(
-            f"{name} looks continuous ({count:,} distinct values in {rows:,} rows); cut it into "
-            "classes, use popm.targets.from_scores, or pass classes=[...] if these are classes"
+            f"{name} looks continuous ({count:,} distinct values in {rows:,} rows); fit it with "
+            "popm.clm, cut it into classes, use popm.targets.from_scores, or pass classes=[...] if "
+            "these are classes"
         )
     check_class_count(count, name)
     if codes := no_answer_codes(distinct.tolist(), rows):

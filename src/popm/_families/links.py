@@ -45,7 +45,13 @@ def quantile(link: str, lower: Array, upper: Array) -> Array:
     return LINKS[link].quantile(lower, upper)
 
 
+def tails(link: str, z: Array) -> Array:
+    """F(z), 1 - F(z), the density and its derivative, along a first axis."""
+    rows = core.tails(link, np.ascontiguousarray(z, dtype=np.float64).ravel(), threads())
+    return rows.reshape(4, *np.shape(z))
+
+
 def density(link: str, z: Array) -> tuple[Array, Array]:
     """The density at z, and its derivative."""
-    rows = core.tails(link, np.ascontiguousarray(z, dtype=np.float64).ravel(), threads())
-    return rows[2].reshape(np.shape(z)), rows[3].reshape(np.shape(z))
+    rows = tails(link, z)
+    return rows[2], rows[3]

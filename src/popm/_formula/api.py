@@ -12,6 +12,7 @@ from .._backend import native
 from .._data import check_parameters, warn
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
 from .._families.structures import Cumulative
+from .._mle.continuous.likelihood import Continuous
 from .._mle.covariance import KINDS, Request
 from .._mle.likelihood import Likelihood
 from .._typing import Table
@@ -23,6 +24,7 @@ from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
 from .mixed.stored import restored_mixed
 from .results.comparisons import sequence
+from .results.continuous import ContinuousExtension
 from .results.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
 from .results.extension import Extension
 from .results.result import CumulativeLinkFit
@@ -88,7 +90,8 @@ def clm(
     ----------
     formula : str
         On the left one column of labels, or a column for each class, lowest first:
-        ``"low + mid + high ~ x"``. On the right formulaic's language, and random effects such as
+        ``"low + mid + high ~ x"``. A measurement gets a threshold between each two of its values.
+        On the right formulaic's language, and random effects such as
         ``(1 | judge)``. Put a name with spaces or signs in backticks. A formula is run as Python,
         so take none from a stranger; names and levels in the data are never run.
     data : pandas, polars or Arrow table, or dict of columns
@@ -160,6 +163,8 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
             likelihood = dirichlet_likelihood(link, response, sampling.weights)
         if options["latent_noise"]:
             likelihood = with_noise(likelihood)
+        if response.profiled:
+            likelihood = Continuous.of(likelihood)
         has_scatter = bool(likelihood.nuisance_names)
         if call.random:
             likelihood = mixed_likelihood(call.random, frame, likelihood, options["quadrature"])
@@ -169,12 +174,15 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
         are_votes = response.kind != "shares"
         request = Request(*wanted, sampling.groupings, sampling.is_plain, are_votes, prefers_model)
         sample = Sample(frame, call.index, response, sampling, request)
-        basis, names = threshold_basis(options["thresholds"], response.classes[response.fitted])
+        classes = response.classes[response.fitted]
+        if response.profiled:
+            classes = classes[likelihood.middle :][:2]
+        basis, names = threshold_basis(options["thresholds"], classes)
         coordinates = stored["coordinates"] if stored else None
         design, model = learn_design(
             call.formulas, frame, basis, names, options["offset"], coordinates
         )
-        extension: Any = Extension()
+        extension: Any = ContinuousExtension() if response.profiled else Extension()
         if stored:
             fitted = restored_fit(sample, design, model, likelihood, stored)
             if call.random:

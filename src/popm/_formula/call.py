@@ -29,7 +29,7 @@ from .sample.frame import (
     read_frame,
     without_blank_rows,
 )
-from .sample.response import Response, check_gaps, read_response
+from .sample.response import Response, check_gaps, read_continuous, read_response
 from .sample.sampling import Roles, read_weights
 from .sample.subset import rows_inside, subset_terms
 
@@ -107,13 +107,25 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
         if name in frame and frame[name].dtype.kind in "if":
             _check_far_values(name, frame[name].to_numpy(float), index)
     weights, structured = read_weights(frame, roles), options["thresholds"] != "flexible"
-    response = read_response(
+    response = None
+    if len(left) == 1 and options["classes"] is None and not options["counts"]:
+        response = read_continuous(frame[left[0]], _bar_to_profiling(bool(random), options))
+    response = response or read_response(
         frame, left, options["classes"], options["counts"], weights, structured, complete
     )
     check_scatter(response, options["family"] == "dirichlet", options["latent_noise"])
     population = frame if complete else whole[list(dict.fromkeys(roles.columns))].copy()
     rows = frame, index, population, used, dropped, tuple(notes), formats
     return Call(_wording(formula, options), options, formulas, random, response, *rows)
+
+
+def _bar_to_profiling(random: bool, options: dict[str, Any]) -> str | None:
+    """An option under which the thresholds' information is not tridiagonal."""
+    plain = {"scale": None, "nominal": None, "thresholds": "flexible", "structure": "cumulative"}
+    for name, value in (plain | {"penalty": None}).items():
+        if options.get(name, value) != value:
+            return f"{name}={options[name]!r}"
+    return "random effects" if random else None
 
 
 def _read_as_text(terms: list[ModelTerm]) -> list[str]:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._data.messages import listing
+from .._mle.continuous.errors import ThresholdErrors
+from .._mle.continuous.likelihood import Continuous
 from .._mle.covariance import Errors, Request
 from .._mle.cuts import CutModel
 from .._mle.fit import Fit, Uncertainty
@@ -68,6 +71,33 @@ class Fitted(Fit):
 
     def mean_squares(self) -> Array:
         return self.design.mean_squares
+
+    @property
+    def parameter_count(self) -> int:
+        return len(self.point) + self.likelihood.profiled
+
+    @cached_property
+    def profiled(self) -> Array:
+        """The thresholds of a continuous response, as measured from the middle one."""
+        assert isinstance(self.likelihood, Continuous)
+        return self.likelihood.settled(self.model, self.point).thresholds
+
+    @cached_property
+    def threshold_errors(self) -> ThresholdErrors:
+        return ThresholdErrors(self)
+
+    def covariance(self, slopes: Array) -> Array:
+        """Derivatives by the `profiled` thresholds may follow those by the point."""
+        matrix = super().covariance(slopes[:, : len(self.point)])
+        if slopes.shape[1] == len(self.point):
+            return matrix
+        return matrix + self.threshold_errors.added(slopes)
+
+    def standard_errors(self, slopes: Array) -> Array:
+        errors = super().standard_errors(slopes[..., : len(self.point)])
+        if slopes.shape[-1] == len(self.point):
+            return errors
+        return np.sqrt(abs(errors**2 + self.threshold_errors.added(slopes).diagonal()))
 
     def variant(self, formulas: Formulas) -> Self:
         """The fit of other terms to the same rows."""

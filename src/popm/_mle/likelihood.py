@@ -44,6 +44,11 @@ class Likelihood:
     def nuisance_names(self) -> tuple[str, ...]:
         return self.family.nuisance_names
 
+    @property
+    def profiled(self) -> int:
+        """How many parameters are not in the point, since each evaluation maximises over them."""
+        return 0
+
     @cached_property
     def totals(self) -> Array:
         """Each row's number of votes, before its weight."""

@@ -1,4 +1,4 @@
-"""Checks of a fit: residuals, dispersion, and data drawn from it."""
+"""Checks of a fit: residuals and dispersion."""
 
 import numpy as np
 
@@ -12,15 +12,11 @@ def surrogate_residuals(rows: PredictedRows, generator: np.random.Generator) -> 
 
     A row of counts or shares first draws one of its votes.
     """
-    response, link, shares = rows.fitted.sample.response, rows.fitted.likelihood.link, rows.shares()
-    ranks = response.target
+    ranks, link = rows.fitted.sample.response.target, rows.fitted.likelihood.link
     if ranks.ndim == 2:
         ranks = generator.multinomial(1, ranks / ranks.sum(axis=1, keepdims=True)).argmax(axis=1)
-    place, own = np.arange(shares.shape[1]) - ranks[:, None], shares[np.arange(len(ranks)), ranks]
-    within = generator.random(len(ranks))
-    below = (shares * (place < 0)).sum(axis=1) + within * own
-    above = (shares * (place > 0)).sum(axis=1) + (1 - within) * own
-    return quantile(link, below, above) - LINKS[link].mean
+    (below, own, above), within = rows.around(ranks), generator.random(len(ranks))
+    return quantile(link, below + within * own, above + (1 - within) * own) - LINKS[link].mean
 
 
 def pearson_residuals(rows: PredictedRows, inflation: Array | float = 1.0) -> Array:
@@ -47,17 +43,5 @@ def dispersion(rows: PredictedRows) -> float:
     fitted = rows.fitted
     residuals = pearson_residuals(rows, fitted.inflation())
     weights = fitted.sample.sizes / fitted.sample.response.totals
-    df = weights.sum() * (residuals.shape[1] - 1) - fitted.model.size
+    df = weights.sum() * (residuals.shape[1] - 1) - fitted.model.size - fitted.likelihood.profiled
     return float(weights @ (residuals**2).sum(axis=1) / df) if df > 0 else np.nan
-
-
-def draw_target(rows: PredictedRows, shift: Array | float, generator: np.random.Generator) -> Array:
-    """A new (n, K) target for the fitted rows, whose latent scores move by `shift`."""
-    fitted, model = rows.fitted, rows.model
-    family, nuisance = fitted.likelihood.family, fitted.family_nuisance
-    if noise := family.latent_sd(nuisance):
-        shift = shift + generator.normal(0, noise, model.rows)
-    at = model.predictors(fitted.point)
-    shares = family.shares(at._replace(latent=at.latent + shift).cuts(), nuisance)
-    shares /= shares.sum(axis=1, keepdims=True)
-    return family.draw(shares, nuisance, fitted.likelihood.totals, generator)

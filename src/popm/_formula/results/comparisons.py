@@ -25,7 +25,7 @@ def compare(small: Fitted, large: Fitted, reference: Fitted) -> Test:
 def table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted, index: str) -> pd.DataFrame:
     """A row for each other model. The name of the columns says which test it is."""
     records = [
-        (test.df, -other.optimum.loss, 2 * (other.optimum.loss + len(other.point)), *test[1:])
+        (test.df, -other.optimum.loss, 2 * (other.optimum.loss + other.parameter_count), *test[1:])
         for other, test in rows.values()
     ]
     name = "likelihood ratio" if reference.errors.kind == "model" else "Rao-Scott F"
@@ -65,6 +65,11 @@ def drop_terms(fitted: Fitted) -> pd.DataFrame:
 
 def add_terms(fitted: Fitted, part: str) -> pd.DataFrame:
     """Give each term a `part` effect in turn."""
+    if fitted.sample.response.profiled:
+        raise ValueError(
+            f"{part} effects cannot be tested on so many distinct values; look at fit.residuals(), "
+            "or cut the response into classes"
+        )
     if fitted.sample.response.fitted.sum() < 3 and part == "nominal":
         raise ValueError("the response has only two classes, so there are no slopes to compare")
     rows, formulas = {}, fitted.design.formulas
@@ -98,7 +103,7 @@ def sequence(fits: list[Fitted], names: list[str]) -> pd.DataFrame:
         name = names[at] if names[at] not in rows else f"{names[at]} ({at + 1})"
         rows[name] = large, compare(small, large, reference)
     frame = table(rows, reference, "model")
-    frame.insert(0, "parameters", [len(fit.point) for fit in fits])
+    frame.insert(0, "parameters", [fit.parameter_count for fit in fits])
     return frame
 
 
@@ -111,6 +116,11 @@ def _require_same_rows(first: Fitted, second: Fitted) -> None:
         raise ValueError(
             f"the models were fitted to different responses or weights ({len(one.index):,} and "
             f"{len(other.index):,} rows); drop the rows with gaps first, and fit both to the rest"
+        )
+    if one.response.profiled != other.response.profiled:
+        raise ValueError(
+            "only one of the models treats the response as continuous; pass both classes=[...] "
+            "with its distinct values"
         )
     if one.sampling.roles[1:] != other.sampling.roles[1:]:
         raise ValueError("the models have different clusters or strata; give both the same")

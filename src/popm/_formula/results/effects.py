@@ -94,7 +94,7 @@ class Standardised:
     def _rows(self) -> PredictedRows:
         return rows_of(self.fitted, self.extension, None, self.random)
 
-    def _sums(self, divisor: Array | float = 1.0) -> Matrix:
+    def sums(self, divisor: Array | float = 1.0) -> Matrix:
         _, codes, shares = self.groups
         return csr_array((shares / divisor, (codes, np.arange(len(codes)))))
 
@@ -110,14 +110,14 @@ class Standardised:
         return replace(rows, model=model, known=known)
 
     def mean(self, name: str, values: Any, kind: str) -> Quantity:
-        return self._changed(name, values).quantity(kind, self._sums())
+        return self._changed(name, values).quantity(kind, self.sums())
 
-    def at_levels(self, name: str, levels: pd.Series, kind: str) -> Iterator[Quantity]:
+    def at_levels(self, name: str, levels: pd.Series) -> Iterator[PredictedRows]:
         for at in range(len(levels)):
-            yield self.mean(name, levels.array.take(np.full(self.fitted.model.rows, at)), kind)
+            yield self._changed(name, levels.array.take(np.full(self.fitted.model.rows, at)))
 
     def slope(self, name: str, low: Array, high: Array, kind: str) -> Quantity:
-        known, sums = self._rows.known, self._sums(high - low)
+        known, sums = self._rows.known, self.sums(high - low)
         if self.fitted.design.is_tied(name):  # so short a step would hide that others must follow
             x = self.fitted.sample.frame[name]
             known = self._changed(name, (x + x.std() / 10).clip(upper=x.max())).known
@@ -157,7 +157,8 @@ def marginal_effects(
             "alone; compare nested factors with marginal_means"
         )
     values = np.array([change.values for change in found.values()]).ravel()
-    slopes = np.array([change.slopes for change in found.values()]).reshape(-1, len(fitted.point))
+    rows = [row for change in found.values() for group in change.slopes for row in group]
+    slopes = np.array(rows) if rows else np.empty((0, len(fitted.point)))
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
     columns = contrast_columns(values, se, fitted.quantile(level, slopes), comparison)
     columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan), slopes)
@@ -177,8 +178,8 @@ def _changes(
     """From the first level to each other one; or the `slope`; or else the change for one unit."""
     frame, codings = means.fitted.sample.frame, means.fitted.design.codings(name)
     if (levels := levels_of(means.fitted, name)) is not None:
-        cells, shown = means.at_levels(name, levels, kind), levels.tolist()
-        first = next(cells)
+        cells = (rows.quantity(kind, means.sums()) for rows in means.at_levels(name, levels))
+        first, shown = next(cells), levels.tolist()
         for value, cell in zip(shown[1:], cells, strict=True):
             yield f"{name}: {value} - {shown[0]}", compared(first, cell)
     elif slope and (sides := steps.around(codings, frame, name)):
@@ -198,13 +199,18 @@ def win_probability(means: Standardised, variable: str, level: float) -> pd.Data
         raise ValueError(
             f"{variable!r} must be one factor, or a column of two values; for doses, fit C({name})"
         )
-    first, *cells = means.at_levels(name, levels, "shares")
-    values, slopes = np.empty(len(cells)), np.empty((len(cells), len(fitted.point)))
-    for at, cell in enumerate(cells):
-        # The share of each side that a class beats, with half of its ties.
-        beaten, beaten_back = (q.values[0].cumsum() - q.values[0] / 2 for q in (first, cell))
-        values[at] = cell.values[0] @ beaten
-        slopes[at] = beaten @ cell.slopes[0] - beaten_back @ first.slopes[0]
+    sums = means.sums()
+
+    def against(rows: PredictedRows, others: PredictedRows) -> Quantity:
+        """Each class is scored by the share of the others that it beats, with half of its ties."""
+        shares = others.quantity("shares", sums, slopes=False).values[0]
+        return rows.scored(shares.cumsum() - shares / 2, sums)
+
+    cells = means.at_levels(name, levels)
+    first = next(cells)
+    pairs = [(against(cell, first), against(first, cell)) for cell in cells]
+    values = np.array([won.values[0, 0] for won, _ in pairs])
+    slopes = np.array([won.slopes[0, 0] - lost.slopes[0, 0] for won, lost in pairs])
     if np.isnan(values).any():
         warn(f"some probabilities are NaN, since the data never changes {name!r} alone")
     se = fitted.standard_errors(slopes) + 0 * values

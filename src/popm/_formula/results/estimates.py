@@ -156,10 +156,14 @@ class Estimates:
     def thresholds(self) -> pd.Series:
         basis = self._model.basis
         values = basis @ self.parameters.to_numpy()[: basis.shape[1]]
+        if self._fitted.sample.response.profiled:
+            values = values + self._fitted.profiled
         return pd.Series(values, self._cut_names(), name="estimate")
 
     @property
     def threshold_se(self) -> pd.Series:
+        if self._fitted.sample.response.profiled:
+            return pd.Series(self._profiled_errors(), self._cut_names(), name="se")
         basis = self._model.basis
         block = self._covariance[: basis.shape[1], : basis.shape[1]]
         variance = [
@@ -167,6 +171,11 @@ class Estimates:
             for step in basis
         ]
         return pd.Series(np.sqrt(np.abs(variance)), self._cut_names(), name="se")
+
+    def _profiled_errors(self) -> Array:
+        errors = self._fitted.threshold_errors
+        shared = self._fitted.reported(errors.with_point.T)[0]
+        return np.sqrt(abs(self._covariance[0, 0] + 2 * shared + errors.variances))
 
     def _cut_names(self) -> list[str]:
         response = self._fitted.sample.response
@@ -195,9 +204,9 @@ class Estimates:
 
     @property
     def aic(self) -> float:
-        return 2 * (len(self._point) - self.log_likelihood)
+        return 2 * (self._fitted.parameter_count - self.log_likelihood)
 
     @property
     def bic(self) -> float:
         observations = self._likelihood.observations()
-        return float(len(self._point) * np.log(observations) - 2 * self.log_likelihood)
+        return float(self._fitted.parameter_count * np.log(observations) - 2 * self.log_likelihood)

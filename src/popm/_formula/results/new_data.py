@@ -1,18 +1,29 @@
 """Predictions for the rows of a user's table."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from ..._data import warn
 from ..._typing import Array, Table
 from ..call import Call
 from ..fitted import Fitted
 from ..sample.frame import column_names, describe_gaps, find_gaps, keep_rows, open_table, read_new
+from .distribution import exceedances, quantiles
 from .extension import Extension
-from .predictions import PredictedRows, interval, output_labels, rows_of
+from .predictions import interval, output_labels, rows_of
 
-# Derivatives are held for this many numbers at a time.
-_BLOCK = 2**21
+
+class Question(NamedTuple):
+    """The arguments of `predict`, with `level` for its interval."""
+
+    kind: str
+    level: float | None
+    random: str
+    q: float | None = None
+    above: Table = None
 
 
 def predict_frame(
@@ -20,16 +31,16 @@ def predict_frame(
     extension: Extension,
     call: Call,
     new: Table,
-    kind: str,
-    level: float | None,
-    random: str,
+    asked: Question,
 ) -> Table:
-    asked = kind, level, random
+    for name, kind in (("q", "quantile"), ("above", "exceedance")):
+        if getattr(asked, name) is not None and asked.kind != kind:
+            raise ValueError(f"{name} goes with kind={kind!r}, not {asked.kind!r}")
     if new is None:
-        return _predict(fitted, extension, None, fitted.sample.index, *asked)
-    frame = _read_new(fitted, extension, call, new, random)
+        return _predict(fitted, extension, None, fitted.sample.index, asked)
+    frame = _read_new(fitted, extension, call, new, asked.random)
     if not (gaps := find_gaps(frame)):
-        return _predict(fitted, extension, _complete(frame), frame.index, *asked)
+        return _predict(fitted, extension, _complete(frame), frame.index, asked)
     if call.options["missing"] != "drop":
         raise ValueError(
             f"new has gaps: {describe_gaps(gaps, frame.index)}; fill or drop them, or fit with "
@@ -39,7 +50,7 @@ def predict_frame(
     # With no complete row, a fitted one gives the result its form.
     kept = frame.iloc[rows] if len(rows) else call.frame[frame.columns].iloc[:1]
     found = _predict(
-        fitted, extension, _complete(kept), pd.Index(rows if len(rows) else [-1]), *asked
+        fitted, extension, _complete(kept), pd.Index(rows if len(rows) else [-1]), asked
     )
     return found.reindex(range(len(frame))).set_axis(frame.index)
 
@@ -53,11 +64,10 @@ def _predict(
     extension: Extension,
     frame: pd.DataFrame | None,
     index: pd.Index,
-    kind: str,
-    level: float | None,
-    random: str,
+    asked: Question,
 ) -> Table:
-    rows = rows_of(fitted, extension, frame, random)
+    kind, level, response = asked.kind, asked.level, fitted.sample.response
+    rows = rows_of(fitted, extension, frame, asked.random)
     crossed = rows.crossed() & (kind != "latent")
     if frame is not None and crossed.any():
         warn(
@@ -69,12 +79,20 @@ def _predict(
             f"{(~rows.known).sum():,} rows are predicted as NaN: they depend on aliased columns, "
             "such as a combination of levels that the fit never saw"
         )
-    values = rows.quantity("cumulative" if kind == "class" else kind, slopes=False).values
     if kind == "class":
-        ranks = np.where(rows.known, (values >= 0.5).argmax(axis=1), -1)
-        return fitted.sample.response.labels(ranks, index)
+        return response.labels(quantiles(rows, 0.5, None, False)["estimate"], index)
+    if kind == "quantile":
+        found = quantiles(rows, asked.q or 0.5, level, response.continuous)
+        label = pd.Series if response.continuous else response.labels
+        table = pd.DataFrame({name: label(part, index) for name, part in found.items()})
+        return table if level else table["estimate"].rename(kind)
+    labels: pd.Index | None
+    if asked.above is None:
+        labels, values = output_labels(fitted, kind), rows.quantity(kind, slopes=False).values
+        se, degrees = rows.errors(kind) if level else (values, np.inf)
+    else:
+        labels, values, se, degrees = exceedances(rows, asked.above, bool(level))
     values = np.minimum(values, 1.0) if kind in ("cumulative", "exceedance") else values
-    labels = output_labels(fitted, kind)
 
     def labelled(values: Array) -> Table:
         if labels is None:
@@ -83,9 +101,8 @@ def _predict(
 
     if level is None:
         return labelled(values)
-    se, quantiles = _errors(rows, kind, level)
     se[~rows.known | crossed] = np.nan
-    parts = interval(fitted, kind, values, se, quantiles)
+    parts = interval(fitted, kind, values, se, stdtrit(degrees, (1 + level) / 2))
     return pd.concat({name: labelled(part) for name, part in parts.items()}, axis=1)
 
 
@@ -107,17 +124,3 @@ def _read_new(
     if not len(frame):
         raise ValueError("new has no rows; pass some")
     return frame
-
-
-def _errors(rows: PredictedRows, kind: str, level: float) -> Array:
-    """Standard errors, and the multiples of them that an interval spans."""
-    fitted, blocks = rows.fitted, []
-    step = max(1, _BLOCK // (len(fitted.point) * len(fitted.sample.response.classes)))
-    for first in range(0, rows.model.rows, step):
-        part = rows.take(slice(first, first + step))
-        slopes = part.quantity(kind).slopes
-        se = fitted.standard_errors(slopes)
-        if part.shift is not None:
-            se = np.hypot(se, part.sensitivity(kind) * np.sqrt(part.shift.mean_variance)[:, None])
-        blocks.append(np.broadcast_arrays(se, fitted.quantile(level, slopes)))
-    return np.concatenate(blocks, axis=1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ _REACH, _STEP = 6.0, 0.4
 _MOST_NODES = 401
 # The step of a central difference in a nuisance parameter.
 _NUDGE = 1e-4
+# Derivatives are held for this many numbers at a time.
+_BLOCK = 2**21
 
 
 class Quantity(NamedTuple):
@@ -86,6 +89,61 @@ class PredictedRows:
             return Quantity(values, self._latent_slopes(sums)[:, None])
         by_cut = self._cumulative_slopes(sums)
         return Quantity(values, -np.diff(outputs(self.fitted, kind), axis=0).T @ by_cut)
+
+    def scored(self, scores: Array, sums: Matrix = None, slopes: bool = True) -> Quantity:
+        """The mean of these scores of the classes."""
+        values, by_class = self.quantity("shares", sums, slopes)
+        return Quantity(values @ scores[:, None], scores[None] @ by_class if slopes else by_class)
+
+    def errors(self, kind: str) -> tuple[Array, Any]:
+        """Of each row's outputs, with their degrees of freedom."""
+        fitted, blocks = self.fitted, []
+        outputs = 1 if kind == "latent" else len(fitted.sample.response.classes)
+        step = max(1, _BLOCK // (len(fitted.point) * outputs))
+        for first in range(0, self.model.rows, step):
+            part = self.take(slice(first, first + step))
+            slopes = part.quantity(kind).slopes
+            se = fitted.standard_errors(slopes)
+            if part.shift is not None:
+                doubt = np.sqrt(part.shift.mean_variance)[:, None]
+                se = np.hypot(se, part.sensitivity(kind) * doubt)
+            blocks.append(np.broadcast_arrays(se, fitted.degrees(slopes)))
+        return tuple(np.concatenate(blocks, axis=1))
+
+    def cumulative_at(self, places: Array, with_errors: bool) -> tuple[Array, Array, Any]:
+        """The shares up to some thresholds, (1 or n, m), with errors and degrees of freedom."""
+        table = self._cumulative_table
+        parts = (table, *self._cumulative_errors) if with_errors else (table, 0 * table, np.inf)
+        columns = np.flatnonzero(self.fitted.sample.response.fitted)[places]
+        values, se, degrees = (
+            np.take_along_axis(part, columns, axis=1) for part in np.broadcast_arrays(*parts)
+        )
+        return values, se, degrees
+
+    @cached_property
+    def _cumulative_table(self) -> Array:
+        return self.quantity("cumulative", slopes=False).values
+
+    @cached_property
+    def _cumulative_errors(self) -> tuple[Array, Any]:
+        return self.errors("cumulative")
+
+    def around(self, ranks: Array) -> tuple[Array, Array, Array]:
+        """Each row's shares below, in and above one of the fitted classes."""
+        shares = self.shares()
+        place = np.arange(shares.shape[1]) - ranks[:, None]
+        return tuple((shares * side).sum(axis=1) for side in (place < 0, place == 0, place > 0))
+
+    def draw(self, shift: Array | float, generator: np.random.Generator) -> Array:
+        """A new target for the fitted rows, whose latent scores move by `shift`."""
+        fitted, model = self.fitted, self.model
+        family, nuisance = fitted.likelihood.family, fitted.family_nuisance
+        if noise := family.latent_sd(nuisance):
+            shift = shift + generator.normal(0, noise, model.rows)
+        at = model.predictors(fitted.point)
+        shares = family.shares(at._replace(latent=at.latent + shift).cuts(), nuisance)
+        shares /= shares.sum(axis=1, keepdims=True)
+        return family.draw(shares, nuisance, fitted.likelihood.totals, generator)
 
     def sensitivity(self, kind: str) -> Array:
         """How fast each row's outputs rise with its latent score."""
@@ -194,7 +252,7 @@ def rows_of(
         steps = _NUDGE * np.eye(len(nuisance))
         changes = [variance(nuisance + step) - variance(nuisance - step) for step in steps]
         slopes = np.column_stack(changes) / (2 * _NUDGE)
-    return PredictedRows(fitted, model, known, shift, slopes)
+    return (extension.rows or PredictedRows)(fitted, model, known, shift, slopes)
 
 
 def outputs(fitted: Fitted, kind: str) -> Array:
@@ -219,7 +277,9 @@ def interval(
     """Wald intervals. A quantity with bounds gets one on its logit, which stays inside them."""
     reach = quantile * se
     lower, upper = values - reach, values + reach
-    if kind != "latent":
+    if kind == "expected" and fitted.sample.response.continuous:  # far from its bounds
+        lower, upper = np.clip([lower, upper], *fitted.sample.response.scores[[0, -1]])
+    elif kind != "latent":
         scores = fitted.sample.response.scores
         low, span = (scores.min(), np.ptp(scores)) if kind == "expected" else (0.0, 1.0)
         share = np.clip((values - low) / span, 0, 1)

@@ -18,7 +18,7 @@ from ..publication.tables import Tabulated, as_text
 from . import checks, comparisons, effects, means
 from .contrasts import hypothesis_table
 from .estimates import Estimates
-from .new_data import predict_frame
+from .new_data import Question, predict_frame
 from .predictions import KINDS, PredictedRows, rows_of
 from .summary import FitSummary, summarise
 
@@ -85,6 +85,7 @@ class CumulativeLinkFit(Estimates, Tabulated):
             given,
             kind=one_of(*kinds),
             level=FRACTION,
+            q=NONE | FRACTION,
             interval=NONE | FLAG | FRACTION,
             method=one_of("wald", "profile"),
             random=one_of(*_RANDOM),
@@ -235,6 +236,8 @@ class CumulativeLinkFit(Estimates, Tabulated):
         kind: str = "shares",
         interval: bool | float | None = None,
         *,
+        q: float | None = None,
+        above: Table = None,
         random: str = "known",
     ) -> Table:
         """Predict from raw columns.
@@ -243,23 +246,28 @@ class CumulativeLinkFit(Estimates, Tabulated):
         ----------
         new : table or dict, optional
             By default the fitted rows.
-        kind : {"shares", "cumulative", "exceedance", "latent", "expected", "class"}
+        kind : {"shares", "cumulative", "exceedance", "latent", "expected", "quantile", "class"}
             "expected" is the mean label if labels are numbers, and else the mean of 1 to K.
             "exceedance" is the share above each class, and "class" is the median class.
         interval : float or True, optional
             The level of a confidence interval. True is 0.95.
+        q : float, optional
+            For "quantile", which is a class, or a value of a continuous response. By default 0.5.
+        above : label, number or list, optional
+            For "exceedance": what is to be exceeded, if not each class.
         random : {"known", "typical", "average"}, default="known"
 
         Returns
         -------
         DataFrame or Series
-            With `interval`, a frame whose (outer) columns are estimate, se, lower and upper.
+            With `interval`, a frame whose (outer) columns are estimate, se, lower and upper. A
+            quantile has no se.
         """
         level = 0.95 if interval is True else interval or None
-        kinds = KINDS if level else (*KINDS, "class")
-        with self._working(kinds, kind=kind, interval=interval, random=random):
-            asked = kind, level, random
-            result = predict_frame(self._fitted, self._extension, self._call, new, *asked)
+        kinds = (*KINDS, "quantile") if level else (*KINDS, "quantile", "class")
+        with self._working(kinds, kind=kind, interval=interval, q=q, random=random):
+            asked = Question(kind, level, random, q, above)
+            result = predict_frame(self._fitted, self._extension, self._call, new, asked)
         return self._marked(result, random)
 
     def marginal_effects(
@@ -440,7 +448,7 @@ class CumulativeLinkFit(Estimates, Tabulated):
             generator, rows, draws = random_generator(random_state), self._rows("typical"), []
             for _ in range(n or 1):
                 shift = self._extension.draw_latent(fitted.nuisance, generator, random)
-                drawn = response.widen(checks.draw_target(rows, shift, generator))
+                drawn = rows.draw(shift, generator)
                 draws.append(response.labelled(drawn, fitted.sample.index))
         return self._marked(
             draws[0] if n is None else pd.concat(draws, axis=1, keys=range(n)), random

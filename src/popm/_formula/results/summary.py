@@ -12,6 +12,7 @@ from ..._data.messages import listing
 from ..._typing import Array
 from ...inference._report import Report
 from ..fitted import Fitted
+from ..sample.response import Response
 
 _TITLES = {
     "location": "Location",
@@ -87,7 +88,7 @@ class FitSummary:
 def summarise(fit: Any, level: float) -> FitSummary:
     fitted, extension = fit._fitted, fit._extension
     errors, link = fitted.errors, fitted.likelihood.link
-    tables = {}
+    response, tables = fitted.sample.response, dict[str, pd.DataFrame]()
     for part, (values, se) in {
         "location": (fit.coef, fit.coef_se),
         "scale": (fit.scale.add_prefix("scale."), fit.scale_se.add_prefix("scale.")),
@@ -97,7 +98,7 @@ def summarise(fit: Any, level: float) -> FitSummary:
             fit.parameter_se[: len(fitted.design.basis_names)],
         ),
     }.items():
-        if len(values):
+        if len(values) and not (response.continuous and part == "thresholds" and tables):
             tables[part] = _estimates(fitted, values, se, level, part)
     tables |= dict(extension.blocks(fit))
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
@@ -111,17 +112,24 @@ def summarise(fit: Any, level: float) -> FitSummary:
     figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
     if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
         figures += f", dispersion {fit.dispersion:.3g}"
-    classes = list(map(str, fit.classes))
-    if len(classes) > _MANY_CLASSES:
-        classes = [*classes[:3], "...", f"{classes[-1]} ({len(classes)} in all)"]
     heading = (
         f"Cumulative {link} model{', ' * bool(extension.title)}{extension.title}: {fit.formula}",
-        f"Classes: {' < '.join(classes)}",
+        _classes(response),
         f"Rows: {_counting(fitted)}",
         f"Errors: {errors.wording}{reference}",
         f"{figures}. Intervals: {100 * level:g}%",
     )
     return FitSummary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+
+
+def _classes(response: Response) -> str:
+    classes = response.classes
+    if response.continuous:
+        return f"Response: {len(classes):,} distinct values, from {classes[0]:g} to {classes[-1]:g}"
+    names = list(map(str, classes.tolist()))
+    if len(names) > _MANY_CLASSES:
+        names = [*names[:3], "...", f"{names[-1]} ({len(names)} in all)"]
+    return f"Classes: {' < '.join(names)}"
 
 
 def _unprinted(fitted: Fitted) -> frozenset[str]:
@@ -163,7 +171,7 @@ def _counting(fitted: Fitted) -> str:
     rows = counted(len(sample.index), "row")
     votes = f"{rows} of counts, with {response.totals.sum():,.10g} votes"
     wording = {
-        "labels": counted(len(sample.index), "label"),
+        "labels": counted(len(sample.index), "value" if response.continuous else "label"),
         "counts": votes + " that each count" * (fitted.likelihood.family.name == "multinomial"),
         "shares": f"{rows} of shares, each counted once",
     }

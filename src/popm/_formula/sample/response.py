@@ -6,15 +6,33 @@ import numpy as np
 import pandas as pd
 
 from ..._data import check_target
-from ..._data.labels import check_classes, check_gaps_are_no_class, class_scores, declared_order
+from ..._data.labels import (
+    MOST_CLASSES,
+    check_classes,
+    check_gaps_are_no_class,
+    class_scores,
+    declared_order,
+    factorize,
+    looks_continuous,
+    read_labels,
+)
 from ..._data.target import check_counts_of_labels, check_mass
 from ..._families.family import class_mass
 from ..._typing import Array, Table
 
+# Numbers with more distinct values than this are a continuous response, however often they recur.
+_LONG_SCALE = 200
+# Up to this many rows times values, such a scale keeps all its thresholds among the parameters.
+_MOST_CELLS = 1e7
+
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """`target` is ranks, counts or shares, over the classes that `fitted` marks."""
+    """`target` is ranks, counts or shares, over the classes that `fitted` marks.
+
+    The classes of a `continuous` response are its distinct values. If they are many, all their
+    thresholds but one are `profiled` out of the likelihood.
+    """
 
     columns: list[str]
     classes: Array
@@ -22,6 +40,8 @@ class Response:
     kind: str  # "labels", "counts" or "shares"
     target: Array
     scores: Array  # what each class adds to the expected score
+    continuous: bool = False
+    profiled: bool = False
 
     @property
     def one_vote_a_row(self) -> bool:
@@ -44,16 +64,20 @@ class Response:
 
     def labels(self, ranks: Array, index: pd.Index) -> pd.Series:
         """Numbers as they are, and words as an ordered category. A rank of -1 is a gap."""
+        if self.continuous:
+            values = pd.Series(self.classes[ranks], index, name=self.columns[0])
+            return values.where(ranks >= 0)
         labels = pd.Series(pd.Categorical.from_codes(ranks, self.classes, ordered=True), index)
         if self.classes.dtype != object and ranks.min() >= 0:
             labels = labels.astype(self.classes.dtype)
         return labels.rename(self.columns[0] if self.kind == "labels" else "class")
 
-    def labelled(self, table: Array, index: pd.Index) -> Table:
-        """An (n, K) target in the form that the data had."""
+    def labelled(self, target: Array, index: pd.Index) -> Table:
+        """Ranks or an (n, K) table, over the fitted classes, in the form that the data had."""
         if self.kind == "labels":
-            return self.labels(table.argmax(axis=1), index)
-        return pd.DataFrame(table, index, self.classes.tolist())
+            ranks = target if target.ndim == 1 else target.argmax(axis=1)
+            return self.labels(np.flatnonzero(self.fitted)[ranks], index)
+        return pd.DataFrame(self.widen(target), index, self.classes.tolist())
 
 
 def check_gaps(labels: pd.Series, classes: Table) -> None:
@@ -61,6 +85,26 @@ def check_gaps(labels: pd.Series, classes: Table) -> None:
     order = declared_order(labels) if classes is None else check_classes(classes)
     if order is not None and labels.hasnans:
         check_gaps_are_no_class(order, labels.unique(), f"the response {labels.name!r}")
+
+
+def read_continuous(column: pd.Series, obstacle: str | None) -> Response | None:
+    """None unless the column is a measurement. `obstacle` is an option that bars profiling."""
+    if column.dtype.kind not in "iuf":
+        return None
+    name = f"the response {column.name!r}"
+    values, ranks = factorize(read_labels(column, name))
+    count, is_measured = len(values), looks_continuous(values, len(column))
+    if count < 2 or not (is_measured or count > _LONG_SCALE):
+        return None
+    if obstacle and count > MOST_CLASSES:
+        raise ValueError(
+            f"{name} has {count:,} distinct values, and with {obstacle} the limit is "
+            f"{MOST_CLASSES:,}; round the response, or leave that out"
+        )
+    is_large = is_measured or count > MOST_CLASSES or count * len(column) > _MOST_CELLS
+    profiled = count > _LONG_SCALE and is_large and not obstacle
+    fitted, scores = np.ones(count, dtype=bool), values.astype(float)
+    return Response([column.name], values, fitted, "labels", ranks, scores, True, profiled)
 
 
 def read_response(

@@ -1,0 +1,1 @@
+"""A response with a threshold between each two distinct values, up to millions."""
