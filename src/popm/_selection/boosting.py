@@ -20,7 +20,7 @@ from .._typing import Array
 
 _FOLDS = 8
 # With fewer units there is nothing to validate on.
-_FEWEST_UNITS = 4
+_FEWEST_UNITS, _MANY_UNITS = 4, 20_000
 # Up to so many rows, so many bags. More of them add less on more rows.
 _BAGS = (500_000, 4), (np.inf, 2)
 # Held-out rows that give the precision to about 2%.
@@ -77,23 +77,29 @@ def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
     return by_output
 
 
-def bagged_rows(block: Block, seed: int) -> tuple[Block, Array]:
-    """The rows with weight, shuffled and with copies as one, and each bag's held-out rows."""
+def _merged(block: Block, rng: np.random.Generator) -> tuple[Block, Array]:
+    """The rows with copies as one, and their units. They are shuffled, as trees sample runs."""
     copies, units = copies_and_units(block)
-    weights = block.full_weights()
-    mass, rows = np.bincount(copies, weights), np.zeros(copies.max() + 1, dtype=np.intp)
+    mass = np.bincount(copies, block.full_weights())
+    rows, kept = np.zeros(len(mass), dtype=np.intp), rng.permutation(np.flatnonzero(mass))
     rows[copies] = np.arange(len(block))
-    rng = np.random.default_rng(seed)
-    kept = rng.permutation(np.flatnonzero(mass))  # a tree samples runs of rows
-    rows = rows[kept]
-    folds = deal(units[rows], _FOLDS, rng)
+    return replace(block.take(rows[kept]), weights=mass[kept]), units[rows[kept]]
+
+
+def bagged_rows(block: Block, seed: int) -> tuple[Block, Array]:
+    """The rows to boost on, and for each bag a mask of those that it holds out."""
+    rng, units = np.random.default_rng(seed), block.extras.get("units")
+    # Among many rows a few copies hardly matter, and the search for them takes one thread long.
+    if units is None or np.count_nonzero(np.bincount(units)) < max(_MANY_UNITS, 0.9 * len(block)):
+        block, units = _merged(block, rng)
+    folds = deal(units, _FOLDS, rng)
     count = folds.max() + 1
     if count < 2 and "groups" in block.extras:
         raise ValueError("groups holds one group only, so none can be held out; leave it out")
     if count < _FEWEST_UNITS and "groups" not in block.extras:
         folds[:] = -1
-    bags = min(count, next(bags for most, bags in _BAGS if len(rows) <= most))
-    return replace(block.take(rows), weights=mass[kept]), folds == np.arange(bags)[:, None]
+    bags = min(count, next(bags for most, bags in _BAGS if len(block) <= most))
+    return block, folds == np.arange(bags)[:, None]
 
 
 def held_out_precision(block: Block, held_out: Array, boosted: Boosted) -> float | None:
