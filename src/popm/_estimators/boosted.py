@@ -20,7 +20,7 @@ from .._selection.boosting import (
     bagged_rows,
     column_signs,
     feature_signs,
-    held_out_precision,
+    held_out_precisions,
 )
 from .._selection.clock import Clock
 from .._selection.weighting import FIRST_GUESS, weighted
@@ -152,13 +152,15 @@ class BoostedOdds(RawFrameEstimator):
             boosted = boost(block, len(data.mass), held_out, growth, seed, signs, report)
             clock.report(1, f"kept {boosted.rounds} rounds", f"held-out RPS {boosted.loss:.6g}")
             model = boosted.mean()
+            held = held_out_precisions(block, held_out, boosted) if is_auto else (None, None)
             fitted = {
                 "_model": model,
                 "_encoding": encoding,
                 "_sampling": sampling_note(data, encoded, blended=False),
                 "n_iter_": boosted.rounds,
                 "best_score_": -boosted.loss,
-                "precision_": held_out_precision(block, held_out, boosted) if is_auto else None,
+                "precision_": held[0],
+                "_scatter": held[1],
                 "feature_importances_": importances(
                     Problem.of(data, encoded, False, seed, self.memory_budget_mb), model, np.inf
                 ),
@@ -198,4 +200,5 @@ def _pilot_precision(data: Dataset, seed: int) -> float | None:
     )
     growth = Growth.for_table(len(block), block.X.shape[1], False)
     growth = growth._replace(rate=0.3, rounds=100, leaves=12)
-    return held_out_precision(block, held_out, boost(block, len(data.mass), held_out, growth, seed))
+    boosted = boost(block, len(data.mass), held_out, growth, seed)
+    return held_out_precisions(block, held_out, boosted)[0]

@@ -11,12 +11,11 @@ from .._data.folds import copies_and_units, deal
 from .._data.messages import listing
 from .._data.parameters import NONE, Rule
 from .._data.rows import Block
-from .._data.target import as_shares
 from .._encoding import Encoding
 from .._encoding.kinds import Quantity
-from .._families.precision import estimate_precision
 from .._penalised.trees.boosting import UNUSED, Boosted
 from .._typing import Array
+from .weighting import Precisions, precisions
 
 _FOLDS = 8
 # With fewer units there is nothing to validate on.
@@ -102,14 +101,12 @@ def bagged_rows(block: Block, seed: int) -> tuple[Block, Array]:
     return block, folds == np.arange(bags)[:, None]
 
 
-def held_out_precision(block: Block, held_out: Array, boosted: Boosted) -> float | None:
-    """The precision s, from each bag's errors on rows that it held out."""
+def held_out_precisions(block: Block, held_out: Array, boosted: Boosted) -> Precisions:
+    """From each bag's errors on rows that it held out."""
     step = int(held_out.sum()) // _PRECISION_ROWS + 1
     parts = [np.flatnonzero(held)[::step] for held in held_out]
     seen = block.take(np.concatenate(parts))
-    totals = seen.extras.get("totals")
-    if seen.target.ndim == 1 or not len(seen) or (totals is not None and totals.max() <= 1):
-        return None
+    if seen.target.ndim == 1 or not len(seen):
+        return None, None
     shares = [bag.shares(block.X[rows]) for bag, rows in zip(boosted.bags, parts, strict=True)]
-    observed = as_shares(seen.target, seen.target.shape[1])
-    return estimate_precision(observed, np.concatenate(shares), seen.weights, totals)
+    return precisions(np.concatenate(shares), seen)
