@@ -43,7 +43,6 @@ class Terms:
     formula: list[ModelTerm]
     products: list[Product]
     levels: dict[str, pd.Index]
-    dtypes: dict[str, Any]
     sparse: bool
 
     @cached_property
@@ -61,9 +60,9 @@ class Terms:
         present = set(self.labels)
         return [name for name in map(label, self.formula) if name not in present]
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
-        return list(self.dtypes)
+        return columns_in(self.formula)
 
     def codings(self, name: str) -> list[Coding]:
         """The factors that read this column."""
@@ -71,11 +70,14 @@ class Terms:
         return [coding for coding in found if name in coding.expression.columns]
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
-        """The same columns for new rows, which have no gaps."""
-        columns = {
-            name: pd.Series(conform(frame[name], dtype, self.levels.get(name)), copy=False)
-            for name, dtype in self.dtypes.items()
-        }
+        """The same columns for new rows, which have no gaps and the fitted types."""
+        columns = {name: frame[name].reset_index(drop=True) for name in self.columns}
+        for name, levels in self.levels.items():
+            if len(unseen := columns[name][~columns[name].isin(levels)]):
+                raise ValueError(
+                    f"the column {name!r} has the level {show(unseen.iloc[0])}, which the fit "
+                    f"never saw; use one of {listing(levels)}, or drop those rows"
+                )
         codings = dict.fromkeys(coding for each in self.products for coding, _ in each.factors)
         values = {coding: coding.values(columns) for coding in codings}
         return _checked(_build(self.products, values, len(frame), self.sparse), self.names)
@@ -130,9 +132,8 @@ def learn_terms(
         for name, column in data.items()
         if is_factor(column) or name in marked or column.dtype == bool
     }
-    dtypes = {name: data[name].dtype for name in columns_in(written)}
     sparse = width > _WIDE and any(each.levels is not None for each in codings.values())
-    terms = Terms(written, products, levels, dtypes, sparse)
+    terms = Terms(written, products, levels, sparse)
     values = {coding: coding.fitted() for coding in codings.values()}
     matrix = _checked(_build(products, values, len(frame), sparse), terms.names)
     if sparse and matrix.nnz > _MOSTLY_ZEROS * math.prod(matrix.shape):
@@ -202,29 +203,6 @@ def _row_products(first: Matrix, second: Matrix) -> Matrix:
     places = first.indices[a] + first.shape[1] * second.indices[b]
     shape = len(few), first.shape[1] * second.shape[1]
     return csr_array((first.data[a] * second.data[b], places, starts), shape)
-
-
-def conform(column: pd.Series, dtype: Any, levels: pd.Index | None) -> Any:
-    """A new column with the levels, or the type, of the fitted one."""
-    if levels is None:
-        if is_factor(column):
-            raise TypeError(
-                f"the column {column.name!r} held numbers in the fit, but now holds text or "
-                f"categories, {listing(column.cat.categories, 3)}; convert it with pd.to_numeric"
-            )
-        return column.array
-    if levels.dtype == bool and column.dtype.kind in "iuf" and column.isin([0, 1]).all():
-        column = column.astype(bool)
-    codes, seen = pd.factorize(column)
-    places = pd.Index(levels.tolist(), dtype=object).get_indexer(seen.tolist())
-    if (places < 0).any():
-        raise ValueError(
-            f"the column {column.name!r} has the level {show(seen[places.argmin()])}, which the "
-            f"fit never saw; use one of {listing(levels)}, or drop those rows"
-        )
-    if isinstance(dtype, pd.CategoricalDtype):
-        return pd.Categorical.from_codes(places[codes], dtype=dtype)
-    return levels.array.take(places[codes])
 
 
 def _checked(matrix: Matrix, names: list[str]) -> Matrix:

@@ -110,7 +110,7 @@ class FormulaDesign:
 
     def is_tied(self, name: str) -> bool:
         """Whether a change in this column can reach beyond the terms that read it."""
-        return name in self.nominal.terms.dtypes or name in self.location.tied | self.scale.tied
+        return name in self.nominal.terms.columns or name in self.location.tied | self.scale.tied
 
     def changed(
         self, model: CutModel, frame: pd.DataFrame, name: str, values: pd.Series

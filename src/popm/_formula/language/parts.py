@@ -98,16 +98,14 @@ class Part:
 
     def changed(self, matrix: Matrix, columns: Columns, name: str) -> Matrix:
         """`matrix`, with only those columns built again that read `name`, which is not `tied`."""
-        if name not in self.terms.dtypes:
+        if name not in self.terms.columns:
             return matrix
         places, block = self.terms.changed(columns, name)
         return Patched(matrix, self.kept.cumsum()[places] - 1, _shifted(block, self.centre[places]))
 
 
 _NONE = np.zeros(0)
-_NO_PART = Part(
-    Terms([], [], {}, {}, False), _NONE, None, _NONE > 0, np.zeros((1, 0)), _NONE, _NONE
-)
+_NO_PART = Part(Terms([], [], {}, False), _NONE, None, _NONE > 0, np.zeros((1, 0)), _NONE, _NONE)
 
 
 def learn_part(

@@ -16,7 +16,7 @@ from ..._data.messages import listing
 from ..._mle.cuts import Matrix
 from ..._typing import Array
 from ..fitted import Fitted
-from . import steps
+from ..language import steps
 from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale
 from .extension import Extension
 from .predictions import PredictedRows, Quantity, output_labels, rows_of

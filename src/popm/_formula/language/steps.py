@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..._typing import Array
-from ..language.evaluation import Coding
+from .evaluation import Coding
 
 # The first step of a central difference, in deviations of the column.
 _STEP = 1e-5
