@@ -100,5 +100,7 @@ def test_faults(ax):
         plots.effects(fit, "z", ax=ax)
     with pytest.raises(ValueError, match="odds ratios vary"):
         plots.coefficients(fit, odds_ratios=True, ax=ax)
+    with pytest.raises(ValueError, match="continuous response has no classes"):
+        plots.calibration(clm("x ~ g", simulated()), ax=ax)
     with pytest.raises(TypeError, match="stacked_shares"):
         plots.effects(ProportionalOdds(), "x", ax=ax)

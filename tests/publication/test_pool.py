@@ -66,6 +66,15 @@ def test_copies_of_one_fit_give_that_fit():
     assert_allclose(tables[0][shared], tables[1][shared])
 
 
+def test_a_continuous_response_may_be_imputed_too():
+    noise = np.random.default_rng(0).normal(size=(3, 107))
+    tables = [TRIAL.assign(y=TRIAL["rad_num"] + noise[0] + row * (row > 1)) for row in noise[1:]]
+    fits = [clm("y ~ arm", table) for table in tables]
+    pooled = pool(fits)
+    assert_allclose(pooled.coef, np.mean([fit.coef for fit in fits]))
+    assert pooled.drop1()["p"].item() == pytest.approx(pooled.summary().to_frame()["p"].item())
+
+
 def test_a_designs_degrees_of_freedom_bound_the_pooled_ones():
     tables = [table.assign(site=np.arange(107) % 12) for table in TABLES[:3]]
     pooled = pool(clm(FORMULA, table, clusters="site") for table in tables)

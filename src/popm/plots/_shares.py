@@ -13,7 +13,7 @@ from .._data.rows import Block
 from .._data.tables import as_array
 from .._predictors.heads import CurveHead, OrderedHead, cumulate
 from .._typing import Array, Table
-from ..inference._wrapped import unwrap
+from ..inference._wrapped import Wrapped, unwrap
 from ..targets._votes import column_names
 from ._style import GREY, axes, colours, is_fit, legend, level_ticks, literal, some
 
@@ -24,6 +24,15 @@ _MOST_AVERAGED = 200
 _MOST_BARS = 6
 _FEW_DOTS = {"s": 32, "edgecolors": "white", "linewidths": 0.6, "zorder": 4}
 _MANY_DOTS = {"s": 9, "alpha": 0.45, "linewidths": 0}
+
+
+def _unwrapped(model: Any) -> Wrapped:
+    if is_fit(model) and model._fitted.sample.response.continuous:
+        raise ValueError(
+            "a continuous response has no classes to draw; use plots.residuals, or plots.effects "
+            "with kind='expected'"
+        )
+    return unwrap(model)
 
 
 def _series(shares: Array, classes: Array, kind: str) -> tuple[Array, list[str]]:
@@ -66,7 +75,7 @@ def link_curves(model: Any, X: Table, Y: Table, *, kind: str = "cumulative", ax:
     >>> ax = plots.link_curves(ProportionalOdds().fit(X, Y), X, Y, ax=Figure().subplots())
     """
     check_parameters({"kind": kind}, kind=_KINDS)
-    wrapped = unwrap(model)
+    wrapped = _unwrapped(model)
     estimator = wrapped.estimator
     head = getattr(getattr(estimator, "_model", None), "head", None)
     if not isinstance(head, OrderedHead | CurveHead):
@@ -119,7 +128,7 @@ def stacked_shares(model: Any, X: Table = None, feature: Any = None, *, ax: Any 
     >>> X, Y = [[0.0], [1.0], [2.0]], [[8, 1, 1], [3, 4, 3], [1, 1, 8]]
     >>> ax = plots.stacked_shares(ProportionalOdds().fit(X, Y), X, 0, ax=Figure().subplots())
     """
-    wrapped = unwrap(model)
+    wrapped = _unwrapped(model)
     if is_own := is_fit(model) and (X is None or feature is None):
         X, feature = model._frame, X if feature is None else feature
     X, column, name = _read_column(X, feature)
@@ -218,7 +227,7 @@ def calibration(
     >>> ax = plots.calibration(ProportionalOdds().fit(X, Y), X, Y, ax=Figure().subplots())
     """
     check_parameters({"kind": kind, "bins": bins}, kind=_KINDS, bins=integer(1))
-    wrapped = unwrap(model)
+    wrapped = _unwrapped(model)
     if is_fit(model) and X is None:
         sample = model._fitted.sample
         seen = sample.response.widen(sample.response.table()) / sample.response.totals[:, None]

@@ -59,13 +59,10 @@ def _joint_test(values: Array, covariances: Array, df: float) -> tuple[float, fl
     return statistic, 4 + second / (1 + a**2 * terms / (t - 4))
 
 
-def _pooled_series(values: str, errors: str, column: str) -> property:
-    def read(pooled: "PooledFit") -> pd.Series:
-        first, second = (np.array([getattr(f, n) for f in pooled.fits]) for n in (values, errors))
-        found = _rubin(first, second, pooled._df, 0.95)[column]
-        return pd.Series(found, getattr(pooled.fits[0], values).index, name=column)
-
-    return property(read)
+def _shared_names(fit: CumulativeLinkFit) -> list[str]:
+    """The thresholds of a continuous response lie between its values, so differ by imputation."""
+    design = fit._fitted.design
+    return design.names[len(design.basis_names) if fit._fitted.sample.response.continuous else 0 :]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,9 +71,15 @@ class PooledFit(Tabulated):
 
     fits: tuple[CumulativeLinkFit, ...]
 
-    coef, coef_se = (_pooled_series("coef", "coef_se", each) for each in ("estimate", "se"))
-    parameters = _pooled_series("parameters", "parameter_se", "estimate")
-    parameter_se = _pooled_series("parameters", "parameter_se", "se")
+    @cached_property
+    def _estimates(self) -> pd.DataFrame:
+        tables = (fit.parameters.to_frame().assign(se=fit.parameter_se) for fit in self.fits)
+        return self._pooled([table.loc[_shared_names(self.fits[0])] for table in tables], 0.95)
+
+    parameters = property(lambda self: self._estimates["estimate"])
+    parameter_se = property(lambda self: self._estimates["se"])
+    coef = property(lambda self: self.parameters[self.fits[0].coef.index])
+    coef_se = property(lambda self: self.parameter_se[self.fits[0].coef.index])
 
     @property
     def _fitted(self) -> Fitted:
@@ -138,12 +141,15 @@ class PooledFit(Tabulated):
         DataFrame
             A row a term: df, denominator_df, the F statistic and p.
         """
-        values = np.array([fit.parameters for fit in self.fits])
-        matrices, rows = np.array([fit.covariance for fit in self.fits]), {}
-        for name in droppable(self._fitted.design.formulas):
-            if (own := np.array(self._fitted.design.labels) == name).any():
-                statistic, df = _joint_test(values[:, own], matrices[:, own][:, :, own], self._df)
-                rows[name] = own.sum(), df, statistic, fdtrc(own.sum(), df, statistic)
+        design, rows = self._fitted.design, {}
+        for term in droppable(design.formulas):
+            if own := [
+                n for n, label in zip(design.names, design.labels, strict=True) if label == term
+            ]:
+                values = np.array([fit.parameters[own] for fit in self.fits])
+                matrices = np.array([fit.covariance.loc[own, own] for fit in self.fits])
+                statistic, df = _joint_test(values, matrices, self._df)
+                rows[term] = len(own), df, statistic, fdtrc(len(own), df, statistic)
         columns = ["df", "denominator_df", "statistic", "p"]
         return pd.DataFrame.from_dict(rows, "index", columns=columns).rename_axis("term")
 
@@ -177,8 +183,8 @@ def _aspects(fit: CumulativeLinkFit) -> dict[str, Any]:
     options = {name: value for name, value in fit._call.options.items() if name not in _INCIDENTAL}
     return {
         "responses": fit._fitted.sample.response.columns,
-        "classes": fit.classes,
-        "parameters": [*fit._fitted.design.names, *fit._likelihood.nuisance_names],
+        "classes": "continuous" if fit._fitted.sample.response.continuous else fit.classes,
+        "parameters": [*_shared_names(fit), *fit._likelihood.nuisance_names],
         "reference levels": {k: v.tolist() for k, v in fit._fitted.design.levels.items()},
         "numbers of rows": len(fit._frame),
     } | {f"{name}=": value for name, value in options.items()}
