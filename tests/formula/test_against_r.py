@@ -51,7 +51,7 @@ def test_fixed_effects(case):
 
 @pytest.mark.parametrize("method", ["drop1", "nominal_test", "scale_test"])
 def test_tests_by_term(method):
-    table = getattr(clm(AFTER["soup_model"], SOUP), method)()
+    table = getattr(clm(AFTER["soup_model"], SOUP), method)().drop("(overall)", errors="ignore")
     expected = pd.DataFrame(AFTER[method][1:]).set_index("term")
     assert table.index.tolist() == expected.index.tolist()
     assert_close(table[["df", "aic", "statistic", "p"]], expected[["Df", "AIC", "LRT", "Pr(>Chi)"]])

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from formula_support import ELECTION, STRAWBERRY, WINE, simulated
+from formula_support import STRAWBERRY, WINE, simulated
 from sklearn.exceptions import ConvergenceWarning
 from support import assert_close, assert_valid_shares
 
@@ -74,12 +74,6 @@ def test_a_model_too_large_for_memory_is_refused_before_it_is_built():
 def test_tables_that_may_be_misread_are_refused(formula, table, message):
     with pytest.raises(ValueError, match=message):
         clm(formula, table)
-
-
-def test_survey_weights_passed_as_repeats_are_noted():
-    table = ELECTION.assign(weight=ELECTION.weight.round())
-    fit = clm("importance ~ urban", table, weights="weight", classes=sorted(set(table.importance)))
-    assert "survey_weights='weight'" in " ".join(fit.summary().notes)
 
 
 @pytest.fixture(scope="module")

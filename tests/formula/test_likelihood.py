@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from popm._backend import native
 from popm._families.structures import Cumulative
-from popm._formula.language.thresholds import STRUCTURES, threshold_basis
+from popm._formula.language.thresholds import SPACINGS, threshold_basis
 from popm._mle.cuts import CutModel
 from popm._mle.likelihood import Likelihood
 
@@ -45,7 +45,7 @@ def differences(function, point, step=1e-6):
 @settings(max_examples=60)
 @given(
     st.sampled_from(list(DISTRIBUTIONS)),
-    st.sampled_from(STRUCTURES),
+    st.sampled_from(SPACINGS),
     st.integers(3, 6),
     st.tuples(*[st.integers(0, 3)] * 3),
     st.booleans(),

@@ -53,6 +53,8 @@ class Family:
     nuisance_names: ClassVar[tuple[str, ...]] = ()
     # Whether a row's cuts must rise for its shares to be positive.
     needs_order: ClassVar[bool] = False
+    # Whether model-based errors come from the expected information, not the observed.
+    uses_expected_information: ClassVar[bool] = False
 
     def shares(self, cuts: Array, nuisance: Array) -> Array:
         """The mean share of each class, (n, K)."""

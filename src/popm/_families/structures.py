@@ -1,6 +1,7 @@
 """Families of independent votes, which differ in how the cuts give the shares."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
@@ -56,6 +57,7 @@ class Sequential(_Native):
 
     structure = "sequential"
     odds = "going beyond a class rather than stopping in it, among those that reach it"
+    uses_expected_information = True  # as in VGAM
 
     def shares(self, cuts: Array, nuisance: Array) -> Array:
         stops, goes_on = tails(self.link, cuts)
@@ -70,8 +72,8 @@ class Sequential(_Native):
         terms = np.zeros((order + 1, *cuts.shape))
         for side, stops in ((mass[:, :-1], True), (_above(mass), False)):
             met = side > 0
-            ends = (-np.inf, cuts[met]) if stops else (cuts[met], np.inf)
-            found = log_mass(self.link, *ends, order=order)
+            ends: Any = (-np.inf, cuts[met]) if stops else (cuts[met], np.inf)
+            found = log_mass(self.link, ends[0], ends[1], order=order)
             terms[:, met] += side[met] * found[[0, 1, 3][: order + 1]]
         return RowDerivatives(terms[0].sum(axis=1), terms[1], tuple(terms[2:]))
 

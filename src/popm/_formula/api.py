@@ -11,15 +11,16 @@ from sklearn.exceptions import ConvergenceWarning
 from .._backend import native
 from .._data import check_parameters, warn
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
-from .._families.structures import Cumulative
+from .._families.structures import STRUCTURES
 from .._mle.continuous.likelihood import Continuous
 from .._mle.covariance import KINDS, Request
+from .._mle.firth import Firth
 from .._mle.likelihood import Likelihood
 from .._typing import Table
 from .call import Call, read_call, roles_of
 from .fitted import Convergence, Fitted, Sample, fit_model, restored_fit
 from .language.design import learn_design
-from .language.thresholds import STRUCTURES, threshold_basis
+from .language.thresholds import SPACINGS, threshold_basis
 from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
 from .mixed.stored import restored_mixed
@@ -28,7 +29,7 @@ from .results.continuous import ContinuousExtension
 from .results.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
 from .results.extension import Extension
 from .results.result import CumulativeLinkFit
-from .results.summary import aliasing_notes, weight_notes
+from .results.summary import aliasing_notes
 from .sample.sampling import read_sampling
 
 _COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
@@ -39,7 +40,9 @@ _CLUSTERS = _COLUMN | Rule(
     ),
 )
 _RULES = {
-    "thresholds": one_of(*STRUCTURES),
+    "thresholds": one_of(*SPACINGS),
+    "structure": one_of(*STRUCTURES),
+    "penalty": NONE | one_of("firth"),
     "counts": NONE | FLAG,
     "weights": _COLUMN,
     "survey_weights": _COLUMN,
@@ -64,6 +67,8 @@ def clm(
     scale: str | None = None,
     nominal: str | None = None,
     thresholds: str = "flexible",
+    structure: str = "cumulative",
+    penalty: str | None = None,
     counts: bool | None = None,
     weights: str | None = None,
     survey_weights: str | None = None,
@@ -103,6 +108,11 @@ def clm(
         One-sided formulas, such as ``"~ group"``: terms that change the spread of the latent
         score, and terms that move each threshold by its own amount.
     thresholds : {"flexible", "symmetric", "equidistant"}, default="flexible"
+    structure : {"cumulative", "sequential", "adjacent"}, default="cumulative"
+        What F(...) is: the share up to class k; the share that stops in k, of those that reach it;
+        or, under the logit alone, the share in k of those in k and the next class.
+    penalty : {"firth"}, optional
+        Firth's penalty keeps estimates finite under separation.
     counts : bool, optional
         Whether every vote in the class columns counts, or each row once. By default whole
         numbers are counts, unless every row sums to about 100.
@@ -158,14 +168,15 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
     link, family, verbose = options["link"], options["family"], options["verbose"]
     with native.fitting(options["n_threads"]):
         sampling = read_sampling(call.population, call.used, roles_of(options))
-        likelihood: Any = Likelihood(Cumulative(link), response.target, sampling.weights)
+        observed = STRUCTURES[options["structure"]](link), response.target, sampling.weights
+        likelihood: Any = (Firth if options["penalty"] else Likelihood)(*observed)
         if family == "dirichlet":
             likelihood = dirichlet_likelihood(link, response, sampling.weights)
         if options["latent_noise"]:
             likelihood = with_noise(likelihood)
         if response.profiled:
             likelihood = Continuous.of(likelihood)
-        has_scatter = bool(likelihood.nuisance_names)
+        has_scatter = family == "dirichlet" or options["latent_noise"]
         if call.random:
             likelihood = mixed_likelihood(call.random, frame, likelihood, options["quadrature"])
         spread_is_modelled = response.one_vote_a_row or has_scatter
@@ -200,7 +211,7 @@ def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeL
             return CumulativeLinkFit(call, convergence, fitted, extension, tuple(stored["notes"]))
         convergence = fitted.convergence()
     _warn_of(fitted, convergence.problems)
-    notes = *call.notes, *aliasing_notes(fitted), *weight_notes(fitted), *convergence.problems
+    notes = *call.notes, *aliasing_notes(fitted), *convergence.problems
     return CumulativeLinkFit(call, convergence, fitted, extension, (*notes, *fitted.errors.notes))
 
 

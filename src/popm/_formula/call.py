@@ -30,7 +30,7 @@ from .sample.frame import (
     without_blank_rows,
 )
 from .sample.response import Response, check_gaps, read_continuous, read_response
-from .sample.sampling import Roles, read_weights
+from .sample.sampling import Roles, check_repeats, read_weights
 from .sample.subset import rows_inside, subset_terms
 
 _WANTS_TEXT = re.compile(r"""['"]|\.(str\b|astype|to_(numeric|datetime|timedelta))""")
@@ -113,6 +113,8 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     response = response or read_response(
         frame, left, options["classes"], options["counts"], weights, structured, complete
     )
+    if options["covariance"] != "model":
+        check_repeats(frame, left, response.target, roles)
     check_scatter(response, options["family"] == "dirichlet", options["latent_noise"])
     population = frame if complete else whole[list(dict.fromkeys(roles.columns))].copy()
     rows = frame, index, population, used, dropped, tuple(notes), formats
@@ -123,7 +125,7 @@ def _bar_to_profiling(random: bool, options: dict[str, Any]) -> str | None:
     """An option under which the thresholds' information is not tridiagonal."""
     plain = {"scale": None, "nominal": None, "thresholds": "flexible", "structure": "cumulative"}
     for name, value in (plain | {"penalty": None}).items():
-        if options.get(name, value) != value:
+        if options[name] != value:
             return f"{name}={options[name]!r}"
     return "random effects" if random else None
 
@@ -152,6 +154,8 @@ def _wording(formula: str, options: dict[str, Any]) -> str:
         parts.append(f"subset {options['subset']}")
     if options["thresholds"] != "flexible":
         parts.append(f"{options['thresholds']} thresholds")
+    if options["penalty"]:
+        parts.append("Firth's penalty")
     return ", ".join(parts)
 
 
@@ -172,8 +176,28 @@ def _check_combination(random: bool, roles: Roles, options: dict[str, Any]) -> N
             "latent_noise cannot go with random effects; leave it out, and for noise on each row "
             "add a column that numbers the rows and the term (1 | that column)"
         )
+    structure, penalty = (f"{name}={options[name]!r}" for name in ("structure", "penalty"))
+    scatter = {
+        "family='dirichlet'": options["family"] == "dirichlet",
+        "latent_noise": options["latent_noise"],
+    }
+    if options["structure"] != "cumulative":
+        _refuse_with(structure, scatter)
+    if options["penalty"]:
+        _refuse_with(penalty, scatter | {"random effects": random, "scale=": options["scale"]})
+        # The information in a cumulative class's width grows without bound as that closes.
+        nominal = "nominal=, unless structure='sequential' or 'adjacent'"
+        _refuse_with(
+            penalty, {nominal: options["nominal"] and options["structure"] == "cumulative"}
+        )
     if options["quadrature"] not in ("auto", 1) and not random:
         raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 'auto'")
+
+
+def _refuse_with(option: str, others: dict[str, Any]) -> None:
+    for name, is_given in others.items():
+        if is_given:
+            raise ValueError(f"{option} cannot go with {name}; leave out one of the two")
 
 
 def _usable_rows(

@@ -114,6 +114,15 @@ class Fitted(Fit):
             return self, at
         return Fit(model, self.likelihood, self.optimum._replace(point=point), self.request), place
 
+    def _remedy(self) -> str:
+        """For separation. Firth's penalty is offered to the models that take it."""
+        if self.nuisance.size or self.likelihood.profiled or self.design.scale.names:
+            return "Merge"
+        structure = (
+            " with structure='sequential'" if self.likelihood.keeps_order(self.model) else ""
+        )
+        return f"Pass penalty='firth'{structure} for finite ones, merge"
+
     def convergence(self) -> Convergence:
         infinite, problems = self.infinite[: self.model.size], []
         terms = list(dict.fromkeys(np.array(self.design.labels)[infinite].tolist()))
@@ -122,8 +131,8 @@ class Fitted(Fit):
             names = np.array(self.design.names, dtype=object)[infinite]
             problems.append(
                 f"there is separation in {listing(terms)}: the data set no bound on "
-                f"{listing(names, 6)}, which therefore have no errors. Merge levels or classes, or "
-                "drop the term; drop1 and profile intervals still work"
+                f"{listing(names, 6)}, whose estimates are infinite. {self._remedy()} levels or "
+                "classes, or drop the term; drop1 and profile intervals still work"
             )
         remedy = "put numbers in the scale inside center(), or " if self.design.scale.names else ""
         if not terms and not self.optimum.converged:

@@ -13,6 +13,7 @@ from . import order
 from .comparisons.nesting import projection
 from .covariance import Errors, Estimate, Request, estimate_errors
 from .cuts import CutModel
+from .firth import Firth
 from .information import DenseInformation
 from .likelihood import Likelihood
 from .separation import collapsed_scales, flat_directions
@@ -110,7 +111,21 @@ class Fit:
         estimate = Estimate(model, likelihood, self.point, hessian, filler, bread)
         doubts = likelihood.doubts(model, self.point, hessian, bread)
         errors = estimate_errors(self.request, estimate)._replace(doubts=doubts)
+        if errors.kind == "model" and self._has_expected_errors():
+            matrix = self._inverse(self._expected_information() + filler)
+            errors = errors._replace(matrix=matrix, wording="model-based (expected information)")
         return Uncertainty(errors, bread, flat)
+
+    def _has_expected_errors(self) -> bool:
+        by_family = self.likelihood.family.uses_expected_information and not self.nuisance.size
+        return by_family or isinstance(self.likelihood, Firth)
+
+    def _expected_information(self) -> Array:
+        """It is the observed one for a target at its mean."""
+        family, weights = self.likelihood.family, self.likelihood.weights
+        shares = family.shares(self.model.predictors(self.point).cuts(), self.nuisance)
+        votes = self.likelihood.totals * (1.0 if weights is None else weights)
+        return Likelihood(family, shares, votes).hessian(self.model, self.point)
 
     def _inverse(self, hessian: Array) -> Array:
         """Along the boundaries on which the maximum lies. NaN if there is none."""
@@ -167,11 +182,6 @@ class Fit:
             variance = np.nan_to_num(self.reported(self.reported(bread).T).diagonal())
             infinite = _UNBOUNDED * (self.reported(flat) ** 2).sum(axis=1) > _SWAMPED * variance
         return infinite
-
-    def estimates(self) -> Array:
-        """The reported point, with infinity where the search only stopped on its way there."""
-        values = self.reported(self.point)
-        return np.where(self.infinite, np.copysign(np.inf, values), values)
 
     def refit(self, model: CutModel) -> Self:
         """The fit of another model to the same rows, from its nearest point to this one."""

@@ -91,7 +91,8 @@ def whitening(matrix: Array, ridge: float = _FLAT) -> Whitening:
     factor.flat[:: len(size) + 1] += ridge
     if not core.cholesky(factor, threads()):
         values, vectors = linalg.eigh(matrix / size / size[:, None])
+        floor = max(ridge, 1e-10)
         # A step along an axis that bends the wrong way is kept short.
-        values = np.where(values < -_FLAT, np.maximum(-values, 0.01), np.maximum(values, 1e-10))
+        values = np.where(values < -_FLAT, np.maximum(-values, 0.01), np.maximum(values, floor))
         factor = np.linalg.cholesky((vectors * values) @ vectors.T)
     return Whitening(factor, size)

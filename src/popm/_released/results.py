@@ -62,6 +62,7 @@ def _call(old: Any) -> dict[str, Any]:
         "quadrature": getattr(likelihood, "quadrature", 1),
         "family": "dirichlet" if hasattr(likelihood, "zero_below") else "multinomial",
         "n_threads": old._threads,
+        "keeps_last_point": True,
     }
     numeric = response.kind == "labels" and response.classes.dtype.kind in "iuf"
     scores = response.classes if numeric else np.arange(1, len(response.classes) + 1)

@@ -184,7 +184,8 @@ def summarize(
                 "and have no errors; drop some of them, such as one level of each category"
             )
             warn(notes[-1])
-        infinite, known = np.where(fit.infinite, fit.estimates(), 0.0), known & ~fit.infinite
+        infinite = np.where(fit.infinite, np.copysign(np.inf, fit.reported(fit.point)), 0.0)
+        known &= ~fit.infinite
         if infinite[:count].any():
             notes.append(
                 f"there is separation in {listing(compress(fit.names, infinite))}, whose estimates "

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._typing import Array
 
-STRUCTURES = ("flexible", "symmetric", "equidistant")
+SPACINGS = ("flexible", "symmetric", "equidistant")
 
 
 def cut_names(classes: Array) -> list[str]:

@@ -32,7 +32,7 @@ def _votes(fitted: Fitted) -> tuple[Array, Array, Array]:
 def pseudo_r2(rows: PredictedRows) -> float:
     """McFadden's, from the log loss of the mean shares, so that it serves every family."""
     fitted = rows.fitted
-    likelihood, loss = fitted.likelihood, fitted.optimum.loss
+    likelihood, loss = fitted.likelihood, -fitted.log_likelihood
     mass = class_mass(
         likelihood.target, likelihood.weights, int(fitted.sample.response.fitted.sum())
     )

@@ -10,11 +10,13 @@ from ..._data import warn
 from ..._data.messages import listing
 from ..._mle.comparisons import ratio
 from ..._mle.comparisons.nesting import is_nested
-from ..._mle.comparisons.ratio import Test
+from ..._mle.comparisons.ratio import SimulatedTest, Test
+from ..._mle.firth import Firth
 from ..._mle.mixed.comparing import have_nested_terms, on_common_ground
 from ..fitted import Fitted
 from ..language.columns import label
 from ..language.design import Formulas
+from ..language.text import ModelTerm
 
 
 def compare(small: Fitted, large: Fitted, reference: Fitted) -> Test:
@@ -25,12 +27,19 @@ def compare(small: Fitted, large: Fitted, reference: Fitted) -> Test:
 def table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted, index: str) -> pd.DataFrame:
     """A row for each other model. The name of the columns says which test it is."""
     records = [
-        (test.df, -other.optimum.loss, 2 * (other.optimum.loss + other.parameter_count), *test[1:])
+        (
+            test.df,
+            other.log_likelihood,
+            2 * (other.parameter_count - other.log_likelihood),
+            *test[1:],
+        )
         for other, test in rows.values()
     ]
     name = "likelihood ratio" if reference.errors.kind == "model" else "Rao-Scott F"
     columns = pd.Index(["df", "log_likelihood", "aic", "statistic", "p"], name=name)
     frame = pd.DataFrame(records, pd.Index(list(rows), name=index), columns)
+    simulated = [name for name, (_, test) in rows.items() if isinstance(test, SimulatedTest)]
+    frame.attrs["simulated"] = simulated
     failed = frame.index[frame["p"].isna() & (frame["df"] > 0)]
     if len(failed):
         warn(
@@ -64,7 +73,7 @@ def drop_terms(fitted: Fitted) -> pd.DataFrame:
 
 
 def add_terms(fitted: Fitted, part: str) -> pd.DataFrame:
-    """Give each term a `part` effect in turn."""
+    """Give each term a `part` effect in turn, and then for nominal effects all at once."""
     if fitted.sample.response.profiled:
         raise ValueError(
             f"{part} effects cannot be tested on so many distinct values; look at fit.residuals(), "
@@ -72,14 +81,22 @@ def add_terms(fitted: Fitted, part: str) -> pd.DataFrame:
         )
     if fitted.sample.response.fitted.sum() < 3 and part == "nominal":
         raise ValueError("the response has only two classes, so there are no slopes to compare")
-    rows, formulas = {}, fitted.design.formulas
+    formulas = fitted.design.formulas
     present = getattr(formulas, part)
     candidates = formulas.location + (formulas.scale if part == "nominal" else [])
-    for term in dict.fromkeys(term for term in candidates if term not in present):
+    added = list(dict.fromkeys(term for term in candidates if term not in present))
+    if isinstance(fitted.likelihood, Firth):  # which not every larger model can have
+        plain = fitted.likelihood.plain()
+        fitted = replace(fitted, likelihood=plain, optimum=plain.fit(fitted.model))
+
+    def tested(terms: list[ModelTerm]) -> tuple[Fitted, Test]:
         # Of an interaction, R too tests the whole: its columns and those of its margins.
-        wider = formulas._replace(**{part: [*present, term]})
-        larger = fitted.variant(wider)
-        rows[label(term)] = larger, compare(fitted, larger, fitted)
+        larger = fitted.variant(formulas._replace(**{part: [*present, *terms]}))
+        return larger, compare(fitted, larger, fitted)
+
+    rows = {label(term): tested([term]) for term in added}
+    if part == "nominal" and added:
+        rows["(overall)"] = tested(added) if len(added) > 1 else rows[label(added[0])]
     return table(rows, fitted, "term")
 
 
@@ -117,6 +134,8 @@ def _require_same_rows(first: Fitted, second: Fitted) -> None:
             f"the models were fitted to different responses or weights ({len(one.index):,} and "
             f"{len(other.index):,} rows); drop the rows with gaps first, and fit both to the rest"
         )
+    if isinstance(first.likelihood, Firth) != isinstance(second.likelihood, Firth):
+        raise ValueError("only one of the models has a penalty; give both the same")
     if one.response.profiled != other.response.profiled:
         raise ValueError(
             "only one of the models treats the response as continuous; pass both classes=[...] "

@@ -108,9 +108,16 @@ class Estimates:
     def _names(self) -> pd.Index:
         return index_of(tuple(self._fitted.design.names))
 
+    def _unbounded(self, values: Array, infinite: Array) -> Array:
+        """A result of 0.2.0 showed where its search had stopped, and still does."""
+        if self._call.options.get("keeps_last_point"):
+            return values
+        return np.where(infinite, np.copysign(np.inf, values), values)
+
     @property
     def parameters(self) -> pd.Series:
-        values = self._fitted.design.reported(self._point[: self._model.size])
+        values = self._fitted.reported(self._point)[: self._model.size]
+        values = self._unbounded(values, self._fitted.infinite[: len(values)])
         return pd.Series(values, self._names.view(), name="estimate")
 
     @property
@@ -155,7 +162,9 @@ class Estimates:
     @property
     def thresholds(self) -> pd.Series:
         basis = self._model.basis
-        values = basis @ self.parameters.to_numpy()[: basis.shape[1]]
+        values = basis @ self._fitted.reported(self._point)[: basis.shape[1]]
+        infinite = abs(basis) @ self._fitted.infinite[: basis.shape[1]] > 0
+        values = self._unbounded(values, infinite)
         if self._fitted.sample.response.profiled:
             values = values + self._fitted.profiled
         return pd.Series(values, self._cut_names(), name="estimate")
@@ -200,7 +209,7 @@ class Estimates:
 
     @property
     def log_likelihood(self) -> float:
-        return -self._fitted.optimum.loss
+        return self._fitted.log_likelihood
 
     @property
     def aic(self) -> float:

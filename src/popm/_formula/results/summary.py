@@ -18,18 +18,17 @@ _TITLES = {
     "location": "Location",
     "scale": "Scale (log of the latent spread)",
     "nominal": "Nominal (added to a threshold)",
+    "by threshold": "Nominal, for each threshold",
     "thresholds": "Thresholds",
 }
 _HEADERS = {"or_lower": "OR lower", "or_upper": "OR upper"}
 # Of a term with more columns than this, only the first few are printed.
 _LONG_TERM, _FIRST_FEW = 50, 5
 _MANY_CLASSES = 15
-# Rows that are seen this often on average are more likely to carry a survey's weights.
-_MANY_REPEATS = 100
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _Block(Report):
+class _Section(Report):
     title: str
     frame: pd.DataFrame
     notes: tuple[str, ...] = ()
@@ -60,7 +59,7 @@ class FitSummary:
         frame = pd.concat([part.set_axis(part.index.to_flat_index()) for part in parts])
         return frame[[*frame.columns.drop("part"), "part"]].rename_axis("term")
 
-    def _blocks(self) -> list[_Block]:
+    def _blocks(self) -> list[_Section]:
         last = list(self.tables)[-1]
         blocks = []
         for part, frame in self.tables.items():
@@ -68,7 +67,7 @@ class FitSummary:
             title = _TITLES.get(part, part)
             if len(shown) < len(frame):
                 title += f" ({len(shown):,} of {len(frame):,} rows; to_frame() has all)"
-            blocks.append(_Block(title, shown, self.notes if part == last else ()))
+            blocks.append(_Section(title, shown, self.notes if part == last else ()))
         return blocks
 
     def __repr__(self) -> str:
@@ -87,7 +86,7 @@ class FitSummary:
 
 def summarise(fit: Any, level: float) -> FitSummary:
     fitted, extension = fit._fitted, fit._extension
-    errors, link = fitted.errors, fitted.likelihood.link
+    errors, link, family = fitted.errors, fitted.likelihood.link, fitted.likelihood.family
     response, tables = fitted.sample.response, dict[str, pd.DataFrame]()
     for part, (values, se) in {
         "location": (fit.coef, fit.coef_se),
@@ -100,6 +99,8 @@ def summarise(fit: Any, level: float) -> FitSummary:
     }.items():
         if len(values) and not (response.continuous and part == "thresholds" and tables):
             tables[part] = _estimates(fitted, values, se, level, part)
+            if part == "nominal" and not fitted.model.has_free_thresholds:
+                tables["by threshold"] = _by_threshold(fit, level)
     tables |= dict(extension.blocks(fit))
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
     if errors.doubts is not None:
@@ -112,14 +113,44 @@ def summarise(fit: Any, level: float) -> FitSummary:
     figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
     if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
         figures += f", dispersion {fit.dispersion:.3g}"
-    heading = (
-        f"Cumulative {link} model{', ' * bool(extension.title)}{extension.title}: {fit.formula}",
+    title = f"{family.structure.capitalize()} {link} model"
+    title += f", {extension.title}" if extension.title else ""
+    heading = [
+        f"{title}: {fit.formula}",
         _classes(response),
         f"Rows: {_counting(fitted)}",
         f"Errors: {errors.wording}{reference}",
         f"{figures}. Intervals: {100 * level:g}%",
-    )
-    return FitSummary(heading, tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+    ]
+    if any("odds_ratio" in table for table in tables.values()):
+        heading.append(f"Odds: of {family.odds}")
+    notes = *fit._notes, *extension.notes
+    return FitSummary(tuple(heading), tables, notes, _unprinted(fitted))
+
+
+def _by_threshold(fit: Any, level: float) -> pd.DataFrame:
+    """The nominal effects that symmetric or equidistant thresholds imply."""
+    fitted, names = fit._fitted, fit._fitted.design.nominal.names
+    basis = fitted.model.basis
+    slopes = np.kron(np.eye(len(names) + 1)[1:], basis)
+    slopes = np.pad(slopes, ((0, 0), (0, len(fitted.point) - slopes.shape[1])))
+    slopes = slopes @ fitted.reported(np.eye(len(fitted.point)))
+    index = [f"{cut}.{name}" for name in names for cut in fit.thresholds.index]
+    values, se = slopes @ fitted.point, fitted.standard_errors(slopes)
+    values = np.where(np.isnan(se) & fitted.infinite.any(), np.copysign(np.inf, values), values)
+    reach = fitted.quantile(level, slopes) * se
+    columns = {"estimate": values, "se": se, "lower": values - reach, "upper": values + reach}
+    return _with_odds(fitted, pd.DataFrame(columns, index), -1)
+
+
+def _with_odds(fitted: Fitted, table: pd.DataFrame, sense: int) -> pd.DataFrame:
+    """A nominal effect is added to a threshold, so its `sense` is against a location effect's."""
+    # With a scale effect, an odds ratio would hold only where the scale is 1.
+    if fitted.likelihood.link == "logit" and not fitted.design.scale.names:
+        logs = table[["estimate", *["lower", "upper"][::sense]]].to_numpy()
+        with np.errstate(over="ignore"):
+            table[["odds_ratio", "or_lower", "or_upper"]] = np.exp(sense * logs)
+    return table
 
 
 def _classes(response: Response) -> str:
@@ -156,12 +187,8 @@ def _estimates(
         if slopes is not None:
             table["df"] = fitted.degrees(slopes)
         table["p"] = fitted.p_value(statistic.to_numpy(), slopes)
-    # With a scale effect, an odds ratio would hold only where the scale is 1.
-    if part == "location" and fitted.likelihood.link == "logit" and not fitted.design.scale.names:
-        with np.errstate(over="ignore"):
-            odds = np.exp(table[["estimate", "lower", "upper"]].to_numpy())
-        odds[fitted.infinite[fitted.model.slices.location]] = np.nan
-        table[["odds_ratio", "or_lower", "or_upper"]] = odds
+    if part == "location" or (part == "nominal" and fitted.model.has_free_thresholds):
+        return _with_odds(fitted, table, 1 if part == "location" else -1)
     return table
 
 
@@ -186,18 +213,6 @@ def _counting(fitted: Fitted) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + "s" * int(count != 1)
-
-
-def weight_notes(fitted: Fitted) -> list[str]:
-    sampling = fitted.sample.sampling
-    name, weights = sampling.roles.weights, sampling.weights
-    if weights is None or not sampling.is_plain or weights.mean() < _MANY_REPEATS:
-        return []
-    return [
-        f"the errors take each row as seen {name!r} times; if those are a survey's weights, the "
-        f"errors are far too small, so pass survey_weights={name!r}, with clusters= in place of "
-        "any random effects"
-    ]
 
 
 def aliasing_notes(fitted: Fitted) -> list[str]:

@@ -169,6 +169,6 @@ def _is_sparse(nominal: Array, expected: Array) -> bool:
 def _draw(generator: np.random.Generator, votes: Array, shares: Array) -> Array:
     drawn = generator.multinomial(votes, shares, (_BATCH, len(votes)))
     for _ in range(_REDRAWS):
-        again = np.flatnonzero(~drawn.any(axis=1).all(axis=1))
+        again = np.flatnonzero(drawn.sum(axis=1).min(axis=1) == 0)
         drawn[again] = generator.multinomial(votes, shares, (len(again), len(votes)))
     return drawn
