@@ -21,6 +21,7 @@ from .._selection.boosting import (
     column_signs,
     feature_signs,
     held_out_precisions,
+    mixed_features,
 )
 from .._selection.clock import Clock
 from .._selection.weighting import FIRST_GUESS, weighted
@@ -149,7 +150,8 @@ class BoostedOdds(RawFrameEstimator):
             rows = weighted(data, self.weighting, pilot).rows
             block, held_out = bagged_rows(rows.sample(rows.extent.rows), seed)
             growth = self._growth(*block.X.shape)
-            boosted = boost(block, len(data.mass), held_out, growth, seed, signs, report)
+            mixed = mixed_features(encoding, width)
+            boosted = boost(block, len(data.mass), held_out, growth, seed, signs, report, mixed)
             clock.report(1, f"kept {boosted.rounds} rounds", f"held-out RPS {boosted.loss:.6g}")
             model = boosted.mean()
             held = held_out_precisions(block, held_out, boosted) if is_auto else (None, None)

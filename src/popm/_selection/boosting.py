@@ -57,7 +57,7 @@ def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
     """The sign of each encoded feature. One that mixes in a signed column is `UNUSED`."""
     if encoding is None:
         return signs
-    for at in np.flatnonzero(signs):
+    for at in np.flatnonzero(signs).tolist():
         if (column := encoding.columns[at]).kind not in ("number", "date", "ordered", "constant"):
             raise ValueError(
                 f"monotonic_cst names {column.name!r}, but that column ({column.kind}) has no "
@@ -74,6 +74,14 @@ def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
         if output.kind != "gaps" and signs[list(sources)].any():
             by_output[at] = signs[sources[0]] if output.kind == "value" else UNUSED
     return by_output
+
+
+def mixed_features(encoding: Encoding | None, width: int) -> Array:
+    """Which of the `width` features are effects of several columns."""
+    if encoding is None:
+        return np.zeros(width, dtype=bool)
+    pairs = zip(encoding.outputs, encoding.sources, strict=True)
+    return np.array([output.kind == "effect" and len(sources) > 1 for output, sources in pairs])
 
 
 def _merged(block: Block, rng: np.random.Generator) -> tuple[Block, Array]:

@@ -31,7 +31,8 @@ def _leaves(X: Array, worth: Callable[[Array], float], most: int) -> list[Path]:
         rows = _reaches(X, path)
         sides = (worth(rows & (X[:, j] > cut)) + worth(rows & (X[:, j] <= cut)) for j, cut in cuts)
         gains = np.fromiter(sides, float) - worth(rows)
-        return float(gains.max()), *cuts[gains.argmax()]
+        column, cut = cuts[gains.argmax()]
+        return float(gains.max()), column, cut
 
     paths: list[Path] = [[]]
     while len(paths) < most:

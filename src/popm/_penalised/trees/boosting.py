@@ -20,6 +20,8 @@ from .binning import learn_binning
 _STRIDE, _VALUES_IN_STRIDE = 10, 5 * 10**7
 # Boosting stops when the loss has not fallen by this share in so many whole steps, or more rounds.
 _PROGRESS, _PATIENCE, _LEAST_PATIENCE = 2e-4, 2.0, 20
+# From here on the best trees are deep, with a light ridge.
+_MANY_ROWS = 20_000
 # The sign of a feature that trees must not use.
 UNUSED = 2
 # With no row held out there are too few rows to overfit in this many rounds.
@@ -46,10 +48,10 @@ class Growth(NamedTuple):
         return cls(
             rate=min(max(0.05 * (rows / 2000) ** (1 / 3), 0.05), 0.25),
             rounds=1000,
-            leaves=min(max(round(math.sqrt(rows) / 2.5), 8), 256),
+            leaves=min(max(round(math.sqrt(rows) / 2), 8), 256),
             features=4 * math.ceil(math.sqrt(features + 3) / 2.5 + 0.5),
             rows=sampled / rows,
-            ridge=min(sampled / 10, 50),
+            ridge=min(sampled / 10, 50 if rows < _MANY_ROWS else 25),
             deviation=0.0 if single else 0.3,
         )
 
@@ -85,11 +87,15 @@ def boost(
     seed: int,
     signs: Array | None = None,
     watch: Watch | None = None,
+    mixed: Array | None = None,
 ) -> Boosted:
     """A bag for each row of the mask `held_out`. They stop together, by the held-out rows' loss.
 
     That is the ranked probability score. `signs` has 1 for each feature that predictions must rise
     with, -1 for each that they must fall with, and 0 or `UNUSED` for the others.
+
+    `mixed` marks the features that are made from several columns. Trees can lean on those too much,
+    so with it every second bag goes without them, and without linear scores.
     """
     (rows, width), bags = block.X.shape, len(held_out)
     size = rows * (width + 8 * classes + bags * (4 * classes + 32))
@@ -100,15 +106,18 @@ def boost(
     counted = weights * ~held_out.all(axis=0)
     start = np.einsum("i,ik->k", counted, above, dtype=np.float64) / counted.sum(dtype=np.float64)
     signs = np.zeros(width, np.int8) if signs is None else signs
-    binning = learn_binning(block.X, above, weights, signs == 0, ~held_out)
-    # Each bag uses only the scores that were learned without its held-out rows.
-    of_scores = np.repeat(UNUSED * (1 - np.eye(bags)), binning.terms.shape[1] // bags, axis=1)
+    is_plain = (np.arange(bags) % 2 == 1) & (mixed is not None)
+    binning = learn_binning(block.X, above, weights, signs == 0, ~held_out[~is_plain])
+    # A bag uses only the scores that were learned without its held-out rows.
+    is_own = np.eye(bags, dtype=bool)[:, ~is_plain]
+    is_own = np.repeat(is_own, binning.terms.shape[1] // is_own.shape[1], axis=1)
+    of_columns = np.where(is_plain[:, None] & (False if mixed is None else mixed), UNUSED, signs)
     booster = core.Booster(
         block.X,
         binning,
         above,
         weights,
-        np.hstack([np.tile(signs, (bags, 1)), of_scores]).astype(np.int8),
+        np.hstack([of_columns, np.where(is_own, 0, UNUSED)]).astype(np.int8),
         np.where(weights > 0, held_out, np.uint8(2)),
         logit(start.clip(1e-9, 1 - 1e-9)),
         growth,
