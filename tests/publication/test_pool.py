@@ -72,6 +72,7 @@ def test_a_continuous_response_may_be_imputed_too():
     fits = [clm("y ~ arm", table) for table in tables]
     pooled = pool(fits)
     assert_allclose(pooled.coef, np.mean([fit.coef for fit in fits]))
+    assert pool([fits[0]] * 2).summary().to_frame()["df"].item() > 100
     assert pooled.drop1()["p"].item() == pytest.approx(pooled.summary().to_frame()["p"].item())
 
 

@@ -89,7 +89,8 @@ class PooledFit(Tabulated):
     def _df(self) -> float:
         """Without gaps: the design's, or else as in R's mice the observations less parameters."""
         df = float(np.mean([fit._fitted.errors.df for fit in self.fits]))
-        return df if df < np.inf else max(self.n_observations - len(self._fitted.point), 1.0)
+        parameters = len(_shared_names(self.fits[0])) + len(self._fitted.nuisance)
+        return df if df < np.inf else max(self.n_observations - parameters, 1.0)
 
     @property
     def n_observations(self) -> int:
