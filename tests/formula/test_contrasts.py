@@ -108,6 +108,8 @@ def test_without_covariates_the_marginal_odds_ratio_is_the_coefficients():
     [
         ("", {"family": "dirichlet"}),
         ("+ (1 | plot)", {}),
+        ("", {"structure": "sequential", "clusters": "plot"}),
+        ("", {"structure": "adjacent", "nominal": "~female"}),
         ("", {"scale": "~male", "link": "probit", "survey_weights": "times", "strata": "block"}),
     ],
 )
@@ -122,6 +124,16 @@ def test_contrasts_agree_with_predictions_in_any_model(terms, options):
     assert_close(fit.win_probability("male").iloc[0, 0], np.tril(both).sum() - both.trace() / 2)
     assert_close(fit.marginal_effects("male", comparison="ratio").iloc[:3, 0], second / first)
     assert_close(fit.test("x").loc["x", "p"], fit.summary().to_frame().loc["x", "p"])
+
+
+@pytest.mark.filterwarnings("ignore:there is separation")
+def test_a_contrast_that_separation_sends_off_is_infinite():
+    arm = np.where((WINE.rating == 5) & (WINE.index % 2 == 0), "top", WINE.contact)
+    fit = clm("rating ~ arm", WINE.assign(arm=arm))
+    assert np.isinf(fit.test("arm[T.top]", "arm[T.yes]")["estimate"][:2]).tolist() == [True, False]
+    odds = fit.marginal_means("arm").pairs(comparison="odds_ratio")["estimate"]
+    assert_close(odds[:2], [0, np.exp(-fit.coef["arm[T.yes]"])])
+    assert odds["top / yes"] == fit.marginal_effects(kind="latent").iloc[0, 0] == np.inf
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,12 @@ def on_scale(values: Array, kind: str, comparison: str) -> tuple[Array, Array]:
     return logit(values), 1 / (values * (1 - values))
 
 
+def with_infinities(fitted: Fitted, values: Array, se: Array) -> Array:
+    """For linear quantities. One with no error in a fit that has them runs off under separation."""
+    runs_off = np.isnan(se) & ~np.isnan(values) & np.isfinite(fitted.errors.matrix).all()
+    return np.where(runs_off, np.copysign(np.inf, values), values)
+
+
 def contrast_columns(
     values: Array, se: Array, quantile: Array | float, comparison: str
 ) -> dict[str, Any]:
@@ -74,6 +80,7 @@ def hypothesis_table(fitted: Fitted, hypotheses: Sequence[str], level: float) ->
     values, se = slopes @ fitted.point - targets, fitted.standard_errors(slopes)
     if not fitted.uncertainty.flat.size:  # a scale may still have run off
         se[matrix[:, fitted.infinite[:size]].any(axis=1)] = np.nan
+    values = with_infinities(fitted, values, se)
     columns = contrast_columns(values, se, fitted.quantile(level, slopes), "difference")
     columns |= {"statistic": values / se, "df": 1, "p": fitted.p_value(values / se, slopes)}
     table = pd.DataFrame(columns, pd.Index(texts, name="hypothesis"))
@@ -82,7 +89,8 @@ def hypothesis_table(fitted: Fitted, hypotheses: Sequence[str], level: float) ->
     if np.isfinite(se).all() and count <= df:
         scaled = slopes[rows] / se[rows, None]
         z = values[rows] / se[rows]
-        statistic = z @ np.linalg.lstsq(fitted.covariance(scaled), z, rcond=None)[0] / count
+        weighted = np.linalg.lstsq(fitted.covariance(scaled), z, rcond=None)[0]
+        statistic = float(z @ weighted) / count
         p = chdtrc(count, statistic * count) if np.isinf(df) else fdtrc(count, df, statistic)
     joint = pd.DataFrame({"statistic": statistic, "df": count, "p": p}, ["joint"])
     return pd.concat([table, joint]).rename_axis("hypothesis")

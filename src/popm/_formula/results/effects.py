@@ -17,7 +17,7 @@ from ..._mle.cuts import Matrix
 from ..._typing import Array
 from ..fitted import Fitted
 from ..language import steps
-from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale
+from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
 from .extension import Extension
 from .predictions import PredictedRows, Quantity, output_labels, rows_of
 
@@ -160,6 +160,7 @@ def marginal_effects(
     rows = [row for change in found.values() for group in change.slopes for row in group]
     slopes = np.array(rows) if rows else np.empty((0, len(fitted.point)))
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
+    values = with_infinities(fitted, values, se) if kind == "latent" else values
     columns = contrast_columns(values, se, fitted.quantile(level, slopes), comparison)
     columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan), slopes)
     index = pd.Index(list(found), name="term")

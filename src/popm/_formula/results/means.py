@@ -15,7 +15,7 @@ from ..._data.messages import listing
 from ..._data.parameters import FRACTION, one_of
 from ..._typing import Array
 from ..fitted import Fitted
-from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale
+from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
 from .effects import MOST_LEVELS, with_classes
 from .extension import Extension
 from .grid import reference_grid
@@ -83,7 +83,8 @@ class MarginalMeans(pd.DataFrame):
 
         means, rates = on_scale(source["means"][places], source["kind"], comparison)
         matrix = source["covariance"][np.ix_(places, places)] * rates * rates[:, None]
-        values = means[first] - means[second]
+        with np.errstate(invalid="ignore"):  # two infinite means
+            values = means[first] - means[second]
         se = np.sqrt(abs(matrix[first, first] + matrix[second, second] - 2 * matrix[first, second]))
         statistic = values / np.where(se > 0, se, np.nan)
         method = "sidak" if adjust == "tukey" and control is not None else adjust
@@ -198,6 +199,7 @@ def marginal_means(
             "drop the interaction, or choose levels with at={...}"
         )
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
+    values = with_infinities(fitted, values, se) if kind == "latent" else values
     index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])
     index = with_classes(index, output_labels(fitted, kind))
     table = MarginalMeans(interval(fitted, kind, values, se, fitted.quantile(level, slopes)), index)
