@@ -105,6 +105,6 @@ def test_the_plot_puts_the_largest_first_and_sums_the_rest():
     ax = plots.contributions(table, ax=Figure().subplots())
     names = [label.get_text() for label in ax.get_yticklabels()]
     assert (names[0], names[-1]) == (r"\$19", "6 others")
-    assert sum(bar.get_width() for bar in ax.patches) == table.sum(axis=None)
+    assert sum(bar.get_width() for bar in ax.patches) == table.to_numpy().sum()
     dots = plots.contributions(pd.concat([table] * 3), ax=Figure().subplots()).collections[0]
     assert len(dots.get_offsets()) == 3 * 15

@@ -16,8 +16,6 @@ from ..._typing import Array
 
 # A standard deviation this many times that of the other rows leaves them 1% of the variance.
 FLATTENS = 10.0
-# At this many times, nothing is left of them, however the value came about.
-_SWAMPS = 1e4
 # Rows that give each column's quartiles, and the most columns that are then read in full.
 _PROBED_ROWS, _MOST_SUSPECTS = 64, 16
 # A code that matters leaves a column's quartiles closer than this many standard deviations.
@@ -101,8 +99,8 @@ def _peel(rows: Rows, column: int, median: float, width: float, ratio: float) ->
                 return Outlier(column, value, ratio, True)
             if away > _FAR_AWAY and ratio >= FLATTENS:
                 # The longer the tail of the rest, the farther its last value may honestly lie.
-                stray = away > max(((high - low) / width) ** 2, _FAR_AWAY) * few**3
-                return Outlier(column, value, ratio, stray or ratio > _SWAMPS)
+                stray = away > max(((high - low) / width) ** 2, _FAR_AWAY) * few**4
+                return Outlier(column, value, ratio, stray)
         outer = [end for end in (low, high) if _is_code(end) or ratio >= FLATTENS]
         if not outer or len(far) == _MOST_FAR:
             break
