@@ -88,8 +88,10 @@ def test_a_code_among_ages_is_refused_though_it_is_not_very_far(codes):
     frame = pd.DataFrame({"age": X[:, 0], "y": ranks})
     with refused("column 0, has -?99"):
         ProportionalOdds().fit(X, ranks)
-    with refused(r"'age', in row \d+, has -?99.*I\(age\)"):
-        popm.clm("y ~ age", frame)
+    for term in ("age", "poly(age, 2)", "scale(age)"):
+        with refused(r"'age', in row \d+, has -?99.*I\(age\)"):
+            popm.clm(f"y ~ {term}", frame)
+    assert popm.clm("y ~ scale(I(age))", frame).converged
     confirmed = ProportionalOdds(standardize=False).fit(X[:, :1], ranks)
     assert_close(popm.clm("y ~ I(age)", frame).coef, confirmed.coef_)
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, issparse
 from .._backend.native import core, threads
 from .._typing import Array, Table
 from .frames import index_of
-from .messages import doubt, listing
+from .messages import DataWarning, listing, warn
 from .tables import as_floats, column_name, for_core
 
 _ENCODERS = "popm.FrameEncoder in a pipeline or AutoMembership, fitted on a data frame in memory"
@@ -127,10 +127,9 @@ def check_names(estimator: Any, names: Array | None, count: int) -> None:
             f"X has {count} features, but {owner} is expecting {estimator.n_features_in_} "
             "features as input; pass the columns that it was fitted on"
         )
-    if fitted is not None and names is None:
-        doubt(f"X does not have valid feature names, but {owner} was fitted with feature names")
-    if fitted is None and names is not None:
-        doubt(f"X has feature names, but {owner} was fitted without feature names")
+    if (fitted is None) != (names is None):
+        has, was = ("does not have valid", "with") if names is None else ("has", "without")
+        warn(f"X {has} feature names, but {owner} was fitted {was} feature names", DataWarning)
 
 
 _MISSING = "seen at fit time, yet now missing"

@@ -223,7 +223,7 @@ def ranks(distinct: Array, codes: Array, classes: Array, name: str, offset: int 
     return found[codes]
 
 
-def spelling(value: Any) -> str:
+def caseless(value: Any) -> str:
     """What a text has in common with its forms in other cases, and with other spaces within."""
     return tidy(str(value)).replace(" ", "").casefold()
 
@@ -231,6 +231,6 @@ def spelling(value: Any) -> str:
 def near_match(label: Any, classes: Array) -> str:
     """The remedy for a label that is not a class."""
     for known in classes:
-        if spelling(known) == spelling(label):
+        if caseless(known) == caseless(label):
             return f"did you mean {show(known)}?"
     return "correct it, or give every class in classes=[...]"

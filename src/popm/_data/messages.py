@@ -51,10 +51,6 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
-def doubt(message: str) -> None:
-    warn(message, DataWarning)
-
-
 def show(value: Any) -> str:
     return repr(value.item() if isinstance(value, np.generic) else value)
 

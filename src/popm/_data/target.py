@@ -14,7 +14,7 @@ from .._typing import Array, Table
 from .frames import frame_columns, is_frame, library_of
 from .labels import check_classes, declared_order, factorize, natural_order, ranks, read_labels
 from .margins import weights_that_total
-from .messages import doubt, listing
+from .messages import DataWarning, listing, warn
 from .names import check_names_of_classes
 from .shares import (
     Totals,
@@ -228,8 +228,9 @@ def check_mass(mass: Array, rows: int, classes: Array) -> Array:
             "from at least two"
         )
     if count < len(present):
-        doubt(
+        warn(
             f"Y has empty classes, {listing(classes[~present])}: no row has a share in them. They "
-            "keep their columns and are predicted as 0"
+            "keep their columns and are predicted as 0",
+            DataWarning,
         )
     return present

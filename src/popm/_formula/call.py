@@ -33,6 +33,10 @@ from .sample.response import Response, check_gaps, read_continuous, read_respons
 from .sample.sampling import Roles, check_repeats, read_weights
 from .sample.subset import rows_inside, subset_terms
 
+# Functions of a bare column that a far value spoils as it does the column itself.
+_KEEPS_FAR_VALUES = re.compile(
+    r"(poly|[bn]s|cr|scale|center|standardize)\((`[^`]+`|(?!\d)[\w.]+)[,)]"
+)
 _WANTS_TEXT = re.compile(r"""['"]|\.(str\b|astype|to_(numeric|datetime|timedelta))""")
 
 
@@ -103,9 +107,9 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
         used = inside
     frame, complete = keep_rows(whole, used, left), bool(used.all())
     index = whole.index if complete else whole.index[used]
-    for name in dict.fromkeys(f.label for term in terms for f in term.factors if f.is_column):
-        if name in frame and frame[name].dtype.kind in "if":
-            _check_far_values(name, frame[name].to_numpy(float), index)
+    for factor in dict.fromkeys(factor for term in terms for factor in term.factors):
+        if factor.is_column or (factor.columns and _KEEPS_FAR_VALUES.match(factor.label)):
+            _check_far_values(frame[factor.columns[0]], index)
     weights, structured = read_weights(frame, roles), options["thresholds"] != "flexible"
     response = None
     if len(left) == 1 and options["classes"] is None and not options["counts"]:
@@ -137,7 +141,10 @@ def _read_as_text(terms: list[ModelTerm]) -> list[str]:
     return [name for factor in marked for name in factor.columns]
 
 
-def _check_far_values(name: str, values: Array, index: pd.Index) -> None:
+def _check_far_values(column: pd.Series, index: pd.Index) -> None:
+    if column.dtype.kind not in "if":
+        return
+    name, values = column.name, column.to_numpy(float)
     with np.errstate(all="ignore"):
         scale = 1 / values.std(keepdims=True)
     if 0 < scale[0] < np.inf and (

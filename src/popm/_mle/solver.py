@@ -77,7 +77,7 @@ def _progress(iteration: int, loss: float, error: float) -> None:
 
 @dataclass
 class _FreeCoordinates:
-    """The solver's `Problem`, in the coordinates that are not held."""
+    """The solver's `Differentiable`, in the coordinates that are not held."""
 
     loss: Callable[[Array], tuple[float, Array]]
     curvature: Callable[[Array], Information]

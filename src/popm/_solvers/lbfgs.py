@@ -42,7 +42,7 @@ _NEAR, _BRISK = 0.03, 0.3
 _TELLING = 8
 
 
-class Problem(Protocol):
+class Differentiable(Protocol):
     # Whether curvature can vanish, so that stale coordinates may feign convergence.
     may_flatten: bool
 
@@ -71,7 +71,11 @@ class Round:
     """
 
     def __init__(
-        self, problem: Problem, coordinates: Coordinates, point: Array, at: tuple[float, Array]
+        self,
+        problem: Differentiable,
+        coordinates: Coordinates,
+        point: Array,
+        at: tuple[float, Array],
     ) -> None:
         self._problem, self._coordinates, self._origin = problem, coordinates, point
         self.point, self.at = point, at
@@ -150,7 +154,7 @@ class Round:
 
 
 def minimize(
-    problem: Problem,
+    problem: Differentiable,
     point: Array,
     *,
     tolerance: float,

@@ -17,7 +17,7 @@ from .._data.frames import (
     take_rows,
     to_list,
 )
-from .._data.labels import factorize, spelling, tidy
+from .._data.labels import caseless, factorize, tidy
 from .._data.messages import show
 from .._data.shares import check_columns_are_classes, find_row_of_totals, read_shares
 from .._data.tables import as_array, as_floats
@@ -238,9 +238,9 @@ def _join(
         )
     places = {key: place for place, key in enumerate(keys)}
     rows = np.array([places.get(key, -1) for key in own])
-    near = {tuple(map(spelling, own[row])): own[row] for row in np.flatnonzero(rows < 0)}
+    near = {tuple(map(caseless, own[row])): own[row] for row in np.flatnonzero(rows < 0)}
     for place in np.setdiff1d(np.arange(len(keys)), rows):
-        twin = near.get(tuple(map(spelling, keys[place])))
+        twin = near.get(tuple(map(caseless, keys[place])))
         if twin or not drop:
             raise ValueError(
                 f"the item {_named(keys[place])} (table row {first[place]}) has no row in "
