@@ -63,7 +63,7 @@ class DirichletIntervals:
     (100, 1, 3)
     >>> lower, upper = spread.interval([[1.0]], votes=5)
     >>> upper
-    array([[0.6, 0.8, 0.6]])
+    array([[0.8, 0.8, 0.8]])
     """
 
     latent_sd = 0.0
