@@ -25,8 +25,13 @@ SIGNATURES = {f.name: json.loads((f / "signatures.json").read_text()) for f in F
 STORED = [(release, name) for release in RECORDS for name in RECORDS[release]["estimators"]]
 FITS = [(release, name) for release in RECORDS for name in RECORDS[release].get("formulas", ())]
 FORMULAS = runpy.run_path(str(FOLDERS[0].with_name("formulas.py")))
-# A default that lost to predicting the mean was corrected.
-CORRECTED_DEFAULTS = {("popm.AutoMembership", "scoring")}
+# Defaults that gave wrong answers, each with its step in the changelog.
+CORRECTED_DEFAULTS = {
+    ("popm.AutoMembership", "scoring"),
+    ("popm.clm", "quadrature"),
+    ("popm.inference.summarize", "covariance"),
+    ("popm.inference.summarize", "random_state"),
+}
 # These hold scikit-learn's own objects, which are not for model files.
 NOT_FOR_FILES = {"forest", "pipeline", "search", "classifier_pipeline"}
 # A search may improve, so only its attributes must stay.
