@@ -125,6 +125,9 @@ def test_constraints_on_an_array_go_by_position():
     X, Y = problem(300)
     listed, named = (fit(X, Y, monotonic_cst=signs) for signs in ([-1, 0, 1], {0: -1, 2: 1}))
     assert_array_equal(listed.predict(X), named.predict(X))
+    numbered = pd.DataFrame(X, columns=[2, 1, 0])  # these are names, not positions
+    by_name = fit(numbered, Y, monotonic_cst={2: -1, 0: 1})
+    assert_array_equal(by_name.predict(numbered), listed.predict(X))
     step = np.array([-0.3, 0, 0.3])
     assert (listed.predict_cumulative(X + step) <= listed.predict_cumulative(X) + 1e-15).all()
 

@@ -143,7 +143,7 @@ class BoostedOdds(RawFrameEstimator):
             data = in_one_place(data, self.memory_budget_mb)
             encoding = None if encoded is None else encoded.encoding
             width = data.rows.n_features if encoding is None else len(encoding.columns)
-            by_column = column_signs(self.monotonic_cst, data.feature_names, width)
+            by_column = column_signs(self.monotonic_cst, data.feature_names, width, X)
             signs = feature_signs(by_column, encoding)
             is_auto = self.weighting == "auto"
             pilot = _pilot_precision(data, seed) if is_auto and data.kind == "counts" else None

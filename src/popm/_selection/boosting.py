@@ -14,7 +14,7 @@ from .._data.rows import Block
 from .._encoding import Encoding
 from .._encoding.kinds import Quantity
 from .._penalised.trees.boosting import UNUSED, Boosted
-from .._typing import Array
+from .._typing import Array, Table
 from .weighting import Precisions, precisions
 
 _FOLDS = 8
@@ -35,8 +35,8 @@ def _are_signs(values: Any) -> bool:
 MONOTONIC_CST = NONE | Rule("a dict or a list of -1, 0 and 1", _are_signs)
 
 
-def column_signs(monotonic_cst: Any, names: Array | None, width: int) -> Array:
-    """The sign of each of the user's columns, from a list or a dict by name or position."""
+def column_signs(monotonic_cst: Any, names: Array | None, width: int, X: Table = None) -> Array:
+    """The sign of each column of X, from a list, or a dict by name or, in an array, by position."""
     if not isinstance(monotonic_cst, Mapping):
         signs = np.zeros(width) if monotonic_cst is None else np.array(monotonic_cst)
         if len(signs) != width:
@@ -45,7 +45,7 @@ def column_signs(monotonic_cst: Any, names: Array | None, width: int) -> Array:
                 "each, or a dict by name"
             )
         return signs.astype(np.int8)
-    known = list(range(width)) if names is None else names.tolist()
+    known = list(getattr(X, "columns", range(width))) if names is None else names.tolist()
     if unknown := [name for name in monotonic_cst if name not in known]:
         raise ValueError(
             f"monotonic_cst names {listing(unknown)}, but the columns of X are {listing(known)}"
