@@ -79,7 +79,7 @@ def test_the_jackknife_leaves_out_clusters_with_their_values():
 
 
 @settings(max_examples=10, deadline=None, derandomize=True)
-@given(st.integers(0, 99), st.sampled_from([np.log, np.sqrt, lambda y: 1e9 + y**3]))
+@given(st.integers(0, 99), st.sampled_from([np.log, lambda y: y.astype(str), lambda y: 1e9 + y**3]))
 def test_only_the_order_of_the_values_matters(seed, transform):
     shuffled = TABLE.sample(frac=1, random_state=seed)
     fits = clm(FORMULA, TABLE), clm(FORMULA, shuffled.assign(y=transform(shuffled.y)))
@@ -126,6 +126,7 @@ def test_what_cannot_scale_is_refused_by_name():
     for cause, call in {
         "nominal='~ x'": lambda: clm("y ~ 1", table, nominal="~ x"),
         "random effects": lambda: clm("y ~ x + (1 | g)", table),
+        "penalty='firth' cannot": lambda: clm("y ~ x", TABLE[:60], penalty="firth"),
         "nominal effects cannot be tested": fit.nominal_test,
         "kind='expected'": fit.marginal_effects,
         "6,000 rows by 6,000 values": fit.predict,

@@ -114,6 +114,11 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
     response = None
     if len(left) == 1 and options["classes"] is None and not options["counts"]:
         response = read_continuous(frame[left[0]], _bar_to_profiling(bool(random), options))
+    if response and options["penalty"]:
+        raise ValueError(
+            "penalty='firth' cannot go with a continuous response, whose many thresholds would "
+            "shrink the slopes too; cut the response into classes"
+        )
     response = response or read_response(
         frame, left, options["classes"], options["counts"], weights, structured, complete
     )
@@ -128,7 +133,7 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
 def _bar_to_profiling(random: bool, options: dict[str, Any]) -> str | None:
     """An option under which the thresholds' information is not tridiagonal."""
     plain = {"scale": None, "nominal": None, "thresholds": "flexible", "structure": "cumulative"}
-    for name, value in (plain | {"penalty": None}).items():
+    for name, value in plain.items():
         if options[name] != value:
             return f"{name}={options[name]!r}"
     return "random effects" if random else None

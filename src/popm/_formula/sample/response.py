@@ -89,6 +89,10 @@ def check_gaps(labels: pd.Series, classes: Table) -> None:
 
 def read_continuous(column: pd.Series, obstacle: str | None) -> Response | None:
     """None unless the column is a measurement. `obstacle` is an option that bars profiling."""
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
+        numbers = pd.to_numeric(column.cat.categories.to_numpy(object), errors="coerce")
+        if np.isfinite(numbers).all():
+            column = pd.Series(numbers[column.cat.codes], name=column.name)
     if column.dtype.kind not in "iuf":
         return None
     name = f"the response {column.name!r}"
