@@ -18,7 +18,7 @@ from ..clock import Clock
 from ..sample import sample_rows
 from ..weighting import weighted_at
 from .account import in_words
-from .candidates import Candidate, LinearCandidate, TreeCandidate
+from .candidates import Candidate, KernelCandidate
 from .partitioned import all_rows
 from .problem import Problem
 from .selection import VALIDATION_ENDS, Choice
@@ -54,11 +54,9 @@ class Members:
         rows, budget = self._data.rows.extent.rows, problem.resources.memory_budget_mb * 2**20
         exact = rows <= _EXACT_ROWS and exact_bytes(rows, len(data.mass) - 1) <= budget
         detail = np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, AUTO_LANDMARKS / FEW_LANDMARKS)
-        # The kernels' error counts by the square of their weight, so light ones get less detail.
-        others = [
-            w for c, w in choice.weights.items() if isinstance(c, TreeCandidate | LinearCandidate)
-        ]
-        detail = 1 + (detail - 1) * (1 - sum(others)) ** 2
+        if not problem.is_whole:  # the kernels' error counts by the square of their weight
+            kernels = sum(w for c, w in choice.weights.items() if isinstance(c, KernelCandidate))
+            detail = 1 + (detail - 1) * kernels**2
         self._size = rows, _EXACT_DETAIL if exact else float(detail)
         self._full = self._trainer(self._data, None if exact else float(detail))
 

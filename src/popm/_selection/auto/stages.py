@@ -1,7 +1,7 @@
 """What the automatic search tries, from plain to rich. Each stage builds on the best so far.
 
-Features, widths and metrics are settled under a loss that is convex and quick. Only the
-forms that are worth blending are then fitted under other losses.
+Features, widths and metrics are settled under the log loss, which is convex and quick, unless the
+rows are few. Only the forms that are worth blending are then fitted under other losses.
 """
 
 import math
@@ -29,6 +29,8 @@ _LINEAR_ALPHAS, _KERNEL_ALPHAS = (10.0, 1000.0, 0.1), (10.0, 1.0, 0.1)
 _SCANNED_ROWS = 1000
 # With fewer rows, a choice among features and metrics is luck.
 _FEWEST_ROWS = 30
+# With fewer, any loss is quick, and settling on the score's own gains about 0.6%.
+_QUICK_ROWS = 500
 # With fewer, trees add nothing to kernels.
 _FEWEST_TREE_ROWS = 800
 # With more columns than this, kernels see projections in place of ranks and warped features.
@@ -78,11 +80,12 @@ class Task:
     def deviation(self) -> float:
         return 0.0 if self.monotone or self.classes == 2 else _DEVIATION
 
-    def convex(self, candidate: _Any) -> _Any:
+    def settling(self, candidate: _Any) -> _Any:
         """Under the loss that features, widths and metrics are settled on."""
         if self.classes > _MANY_CLASSES:
             return replace(candidate, loss="likelihood")
-        return replace(candidate, loss="log", deviation=self.deviation)
+        loss = self.loss if self.rows < _QUICK_ROWS else "log"
+        return replace(candidate, loss=loss, deviation=self.deviation)
 
     @property
     def kinds_of_features(self) -> list[str]:
@@ -112,7 +115,7 @@ def kernel(search: Search, task: Task) -> None:
         # A linear trend alone takes a landmark for each feature.
         landmarks=FEW_LANDMARKS if 2 * task.features <= FEW_LANDMARKS else MANY_LANDMARKS,
     )
-    first = task.convex(first)
+    first = task.settling(first)
     if task.rows < _SCANNED_ROWS:
         first = search.scan_alpha(first, _KERNEL_ALPHAS)
     best = search.tune_gamma(first)
@@ -124,7 +127,7 @@ def kernel(search: Search, task: Task) -> None:
             search.forget(richer)
     search.tuned = best
     if task.sparse and task.exact_kernel:
-        search.tune_gamma(task.convex(SparseKernelCandidate(alpha=best.alpha)))
+        search.tune_gamma(task.settling(SparseKernelCandidate(alpha=best.alpha)))
 
 
 def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -> KernelCandidate:
@@ -171,7 +174,7 @@ def smoothness(search: Search, task: Task) -> None:
     if search.gains(search.tune_alpha(rough), best, _CLEAR_GAIN):  # steps, not slopes
         _stretch(search, task, search.tune_gamma(rough), "diagonal")
     if task.rows <= _LOCAL_ROWS:  # seldom the best alone, but its errors differ from the others'
-        search.score(task.convex(replace(_LOCAL, features=task.kinds_of_features[0])))
+        search.score(task.settling(replace(_LOCAL, features=task.kinds_of_features[0])))
 
 
 def losses(search: Search, task: Task) -> None:
