@@ -30,8 +30,8 @@ PEERS = {
 OURS = {
     "ProportionalOdds": popm.ProportionalOdds,
     "KernelProportionalOdds": popm.KernelProportionalOdds,
-    "KernelProportionalOddsCV": popm.KernelProportionalOddsCV,
-    "AutoMembership": AUTO,
+    "KernelProportionalOddsCV": partial(popm.KernelProportionalOddsCV, scoring="maec"),
+    "AutoMembership": partial(AUTO, scoring="maec"),
 }
 
 
@@ -68,16 +68,17 @@ def run_peer(peer, split, cache):
     return result
 
 
-def run_auto(split, scoring="auto"):
-    """The error, the seconds, and the score that was minimised."""
-    model = AUTO(n_threads=1, scoring=scoring)
+def run_auto(split):
+    """The error and the seconds. Like the peers, the model is told the measure."""
+    model = AUTO(n_threads=1, scoring="rps" if split.has_labels else "maec")
     predicted, seconds = on_one_thread(lambda: model.fit(split.X, split.Y).predict(split.X_test))
-    return split.error(predicted), seconds, model.scoring_
+    return split.error(predicted), seconds
 
 
 def real(folder, names, seed, cache):
-    ratio_titles = "Over the best", "The same, told to minimise MAEC", "CatBoost's time over ours"
-    header("Error (seconds)", *PEERS, "AutoMembership", *ratio_titles)
+    header(
+        "Error (seconds)", *PEERS, "AutoMembership", "Over the best", "CatBoost's time over ours"
+    )
     ratios = []
     for name in names:
         split = tables.split(folder, name, seed)
@@ -85,11 +86,9 @@ def real(folder, names, seed, cache):
             title: run_peer(peer, split, cache and cache / f"{name}-{seed}-{peer.__name__}.json")
             for title, peer in PEERS.items()
         }
-        error, seconds, scoring = run_auto(split)
-        # The peers are told the measure. By default popm does not minimise MAEC on few votes.
-        told = error if split.has_labels or scoring == "maec" else run_auto(split, "maec")[0]
+        error, seconds = run_auto(split)
         best = min(peer_error for peer_error, _ in peers.values())
-        ratios.append((error / best, told / best, peers["CatBoost"][1] / seconds))
+        ratios.append((error / best, peers["CatBoost"][1] / seconds))
         cells = (f"{e:.4f} ({s:.1f})" for e, s in (*peers.values(), (error, seconds)))
         row(name, *cells, *(f"{ratio:.3f}" for ratio in ratios[-1]))
     row("geometric mean", *[""] * (len(PEERS) + 1), *(f"{ratio:.3f}" for ratio in gmean(ratios)))
@@ -97,7 +96,7 @@ def real(folder, names, seed, cache):
 
 def small(folder):
     models = {
-        "AutoMembership": AUTO,
+        "AutoMembership": partial(AUTO, scoring="maec"),
         "ProportionalOdds": popm.ProportionalOdds,
         "MembershipForest": partial(MembershipForest, random_state=0),
         "MeanMembership": MeanMembership,
@@ -125,7 +124,7 @@ def tuning(folder):
         order = np.random.default_rng(0).permutation(len(X))
         train, test = order[:2000], order[2000:]
         alphas, gammas = np.logspace(1, -2.5, 8), 3.0 ** np.arange(-3, 2) / X.shape[1]
-        ours = popm.KernelProportionalOddsCV(alphas=alphas, gammas=gammas)
+        ours = popm.KernelProportionalOddsCV(alphas=alphas, gammas=gammas, scoring="maec")
         peer = GridSearchCV(popm.KernelProportionalOdds(), {"alpha": alphas, "gamma": gammas}, cv=5)
         (mine,) = race(partial(ours.fit, X[train], Y[train]), rounds=3)
         start = time.perf_counter()

@@ -38,7 +38,10 @@ def _fit_in_own_process(model, rows):
 
 def million():
     header("Model", "Rows", "Fit", "Iterations", "Peak process memory", "Test MAEC")
-    kernel, auto = KernelProportionalOdds(**SETTINGS), AutoMembership(random_state=0)
+    kernel, auto = (
+        KernelProportionalOdds(**SETTINGS),
+        AutoMembership(scoring="maec", random_state=0),
+    )
     for model, rows in ((kernel, 100_000), (kernel, 1_000_000), (auto, 1_000_000)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             cells = pool.submit(_fit_in_own_process, model, rows).result()

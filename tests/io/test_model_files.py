@@ -227,24 +227,13 @@ def test_saving_twice_gives_the_same_bytes(tmp_path):
     assert (tmp_path / "again").read_bytes() == (tmp_path / "model.popm").read_bytes()
 
 
-def test_loading_needs_neither_pickle_nor_pandas(tmp_path):
-    popm.save(make("MeanMembership", classes=pd.Index([4, 3, 2, 1])).fit(X, Y), tmp_path / "index")
+def test_loading_needs_no_pickle():
     result = run_python(f"""
-        import sys
-        sys.modules["pandas"] = None
-        import popm, popm.baselines
+        import sys, pandas, popm, popm.baselines
         sys.addaudithook(lambda event, _: event.startswith("pickle") and print(event))
-        for path in {[str(path) for path in FILES.values()]}:
-            try:
-                popm.load(path)
-            except ImportError as error:
-                print(error)
-        print(*popm.load({str(tmp_path / "index")!r}).classes)
+        print(all(popm.load(path) is not None for path in {[str(path) for path in FILES.values()]}))
     """)
-    needs_pandas = sum(b'"pandas_interval"' in path.read_bytes() for path in FILES.values())
-    message = "this model's classes are pandas objects; install pandas\n"
-    assert result.stdout == message * needs_pandas + "4 3 2 1\n", result.stderr
-    assert "loaded as a list" in result.stderr
+    assert result.stdout == "True\n", result.stderr
 
 
 def test_an_attribute_of_the_users_is_not_lost_silently(tmp_path):

@@ -111,7 +111,7 @@ def join_items(
     But where no cell has a label twice, its rows are the classes of one row of counts.
     """
     _, first, items = np.unique(_row_hashes(X), return_index=True, return_inverse=True)
-    is_repeated = target is not None and target.ndim == 1 and len(first) < len(items)
+    is_repeated = target is not None and target.ndim == 1 and 1 < len(first) < len(items)
     if is_repeated and len(np.unique(items + len(first) * np.asarray(target, int))) == len(items):
         return items
     if not max(_FEW_ITEMS, 2 * levels) < len(first) <= copies.max():

@@ -155,7 +155,7 @@ class AutoMembership(RawFrameEstimator):
         clock, seed = self._start()
         with native.fitting(self.n_threads):
             settings = self.classes, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(X, Y, sample_weight, groups, *settings)
+            data, encoded = read_table(X, Y, sample_weight, groups, *settings, counts=True)
             sparse = wants_sparse(data, self.memory_budget_mb)
             problem = self._problem(data, encoded, sparse, seed)
             scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
@@ -188,7 +188,7 @@ class AutoMembership(RawFrameEstimator):
         clock, seed = self._start()
         with native.fitting(self.n_threads):
             settings = self.classes_, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(X, Y, sample_weight, groups, *settings, fitted=self)
+            data, encoded = read_table(X, Y, sample_weight, groups, *settings, self, counts=True)
             problem = self._problem(data, encoded, self._sparse, seed)
             has_kernel = any(entry["gamma"] for entry in self.chosen_)
             if problem.resources.signs is not None and has_kernel:

@@ -282,12 +282,13 @@ class SparseKernelCandidate(PenalisedCandidate):
 class TreeCandidate(Candidate):
     """The trees of `BoostedOdds`, with a `single` score or one for each threshold.
 
-    `deep` trees are no better alone, but their errors differ enough to gain in a blend.
+    `fine` trees take shorter steps, see more rows and features, and let thresholds differ more.
+    They are slower, and their errors differ enough to gain in a blend.
     """
 
     loss: str = "log"
     single: bool = False
-    deep: bool = False
+    fine: bool = False
 
     @property
     def is_plain(self) -> bool:
@@ -295,9 +296,13 @@ class TreeCandidate(Candidate):
 
     def boost(self, trainer: Trainer, rows: Block, held_out: Array, least_bags: int = 1) -> Boosted:
         growth = Growth.for_table(len(rows), rows.X.shape[1], self.single)
-        if self.deep:
-            leaves = min(4 * growth.leaves, 256)
-            growth = growth._replace(leaves=leaves, ridge=growth.ridge / 4, rate=0.7 * growth.rate)
+        if self.fine:
+            growth = growth._replace(
+                rate=growth.rate / 2,
+                features=2 * growth.features,
+                rows=min(2 * growth.rows, 1.0),
+                deviation=10 * growth.deviation,
+            )
             held_out = held_out[: max(least_bags, 2)]
         elif trainer.control is ROUGH:
             growth, held_out = growth._replace(rate=2 * growth.rate), held_out[:2]
@@ -305,7 +310,7 @@ class TreeCandidate(Candidate):
         def is_late(rounds: int, loss: float) -> bool:
             return time.monotonic() > trainer.control.deadline
 
-        seed, signs = trainer.resources.seed + self.deep, trainer.resources.signs
+        seed, signs = trainer.resources.seed + self.fine, trainer.resources.signs
         return boost(rows, len(trainer.data.mass), held_out, growth, seed, signs, is_late)
 
     def fit(self, trainer: Trainer) -> LatentModel:
@@ -315,7 +320,7 @@ class TreeCandidate(Candidate):
         return self.boost(trainer, *bagged_rows(rows, trainer.resources.seed)).mean()
 
     def describe(self, trainer: Trainer) -> dict[str, Any]:
-        form = {"kernel": "deep trees" if self.deep else "trees", "gamma": None, "alpha": None}
+        form = {"kernel": "fine trees" if self.fine else "trees", "gamma": None, "alpha": None}
         form |= {"features": "binned", "metric": "isotropic", "loss": self.loss, "links": "logit"}
         return form | {"deviation": float(not self.single)}
 

@@ -187,7 +187,7 @@ class Selection:
         trees = TreeCandidate(single=self._blender.monotone)
         contenders = [linear, trees, *kernels]
         if self._is_large:
-            contenders = [linear, trees, *kernels[:_LARGE_KERNELS], replace(trees, deep=True)]
+            contenders = [linear, trees, *kernels[:_LARGE_KERNELS], replace(trees, fine=True)]
         if precision is not None and self._fixed_precision is None:
             precision = self._screened_precisions(search)[0] or None
         pilot = search.folds[0].trainer
