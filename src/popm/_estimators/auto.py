@@ -157,7 +157,7 @@ class AutoMembership(RawFrameEstimator):
             settings = self.classes, self.weighting, seed, self.memory_budget_mb
             data, encoded = read_table(X, Y, sample_weight, groups, *settings, counts=True)
             sparse = wants_sparse(data, self.memory_budget_mb)
-            problem = self._problem(data, encoded, sparse, seed)
+            problem = self._problem(X, data, encoded, sparse, seed)
             scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
             if splits := problem.splits(self.cv, X):
                 aims = scoring, bool(self.monotone), self.weighting
@@ -189,7 +189,7 @@ class AutoMembership(RawFrameEstimator):
         with native.fitting(self.n_threads):
             settings = self.classes_, self.weighting, seed, self.memory_budget_mb
             data, encoded = read_table(X, Y, sample_weight, groups, *settings, self, counts=True)
-            problem = self._problem(data, encoded, self._sparse, seed)
+            problem = self._problem(X, data, encoded, self._sparse, seed)
             has_kernel = any(entry["gamma"] for entry in self.chosen_)
             if problem.resources.signs is not None and has_kernel:
                 raise ValueError("the blend was chosen without monotonic_cst; call fit")
@@ -199,10 +199,12 @@ class AutoMembership(RawFrameEstimator):
         seed = int(random_generator(self.random_state).integers(2**32))
         return Clock(self.time_budget, bool(self.verbose)), seed
 
-    def _problem(self, data: Dataset, encoded: Encoded | None, sparse: bool, seed: int) -> Problem:
+    def _problem(
+        self, X: Table, data: Dataset, encoded: Encoded | None, sparse: bool, seed: int
+    ) -> Problem:
         encoding = None if encoded is None else encoded.encoding
         width = data.rows.n_features if encoding is None else len(encoding.columns)
-        by_column = column_signs(self.monotonic_cst, data.feature_names, width)
+        by_column = column_signs(self.monotonic_cst, data.feature_names, width, X)
         signs = feature_signs(by_column, encoding) if by_column.any() else None
         return Problem.of(data, encoded, sparse, seed, self.memory_budget_mb, signs)
 

@@ -311,7 +311,8 @@ class TreeCandidate(Candidate):
             return time.monotonic() > trainer.control.deadline
 
         seed, signs = trainer.resources.seed + self.fine, trainer.resources.signs
-        return boost(rows, len(trainer.data.mass), held_out, growth, seed, signs, is_late)
+        classes, mixed = len(trainer.data.mass), trainer.resources.mixed
+        return boost(rows, classes, held_out, growth, seed, signs, is_late, mixed)
 
     def fit(self, trainer: Trainer) -> LatentModel:
         rows = sample_rows(trainer.data, trainer.resources.tree_rows(trainer.data))

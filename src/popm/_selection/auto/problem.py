@@ -13,6 +13,7 @@ from ..._encoding.fitting import Encoded
 from ..._penalised.designs.outliers import find_outliers
 from ..._penalised.designs.scaling import standardizer
 from ..._typing import Array, Table
+from ..boosting import mixed_features
 from ..splits import Split, count_units, make_splits, tuning_rows
 from ..weighting import weighted_at
 from .search import Fold
@@ -86,7 +87,8 @@ class Problem:
         block = tuning_rows(data, size)
         X = block.X if sparse else np.ascontiguousarray(block.X, dtype=np.float64)
         block = replace(block, X=X, target=as_shares(block.target, len(data.mass)))
-        resources = Resources(float(block.full_weights().mean()), seed, budget_mb, signs)
+        mixed = mixed_features(None if encoded is None else encoded.encoding, data.rows.n_features)
+        resources = Resources(float(block.full_weights().mean()), seed, budget_mb, signs, mixed)
         return cls(data, block, data.rows.extent.rows <= size, encoded, resources)
 
     @property

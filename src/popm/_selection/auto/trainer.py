@@ -72,6 +72,7 @@ class Resources:
     seed: int
     memory_budget_mb: float
     signs: Array | None = None
+    mixed: Array | None = None  # marks the features that are made from several columns
 
     @property
     def exact_rows(self) -> int:
