@@ -90,36 +90,35 @@ def sparse_table(rng, rows, shares):
     return table.assign(y=y, site=np.arange(rows) % 40, weight=rng.uniform(0.5, 2, rows))
 
 
-def score_test(table):
+def by_matrices(table):
     X = table[["arm", "flag", "x"]]
     model = popm.ProportionalOdds().fit(X, table.y)
     return proportional_odds_test(model, X, table.y, clusters=table.site).to_frame()
 
 
-def level(trials=400):
+def level(trials=300):
+    """Tables have 100, 200 and 300 rows in turn."""
+
     def by_formula(**options):
         return lambda table: popm.clm("y ~ arm + flag + x", table, **options).nominal_test()
 
     tests = {
         "independent": by_formula(),
-        "clusters": by_formula(clusters="site"),
+        "clusters": by_matrices,
         "survey": by_formula(survey_weights="weight"),
-        "score test": score_test,
     }
-    header("Test", "Classes", "Rows", "arm", "flag", "x", "overall", "No p")
+    header("Test", "Classes", "arm", "flag", "x", "overall", "No p")
     for name, test in tests.items():
         for classes, shares in SPARSE.items():
-            for rows in (100, 300):
-                rng = np.random.default_rng(rows)
-                with warnings.catch_warnings(action="ignore"):  # empty classes, and separation
-                    p = np.array(
-                        [test(sparse_table(rng, rows, shares))["p"] for _ in range(trials)]
-                    )
-                rates = (f"{rate:.1%}" for rate in (p < 0.05).sum(axis=0) / (p >= 0).sum(axis=0))
-                row(name, classes, rows, *rates, f"{np.isnan(p).mean():.1%}")
+            rng = np.random.default_rng(0)
+            tables = (sparse_table(rng, 100 * (1 + trial % 3), shares) for trial in range(trials))
+            with warnings.catch_warnings(action="ignore"):  # empty classes, and separation
+                p = np.array([test(table)["p"] for table in tables])
+            rates = (f"{rate:.1%}" for rate in (p < 0.05).sum(axis=0) / (p >= 0).sum(axis=0))
+            row(name, classes, *rates, f"{np.isnan(p).mean():.1%}")
 
 
-def coverage(trials=1000):
+def coverage(trials=600):
     """Of a slope of 1 on a flag, by the default interval or, with the penalty, the profile's."""
     cases = {
         "clusters": ({"clusters": "site"}, 400, 0.0),
