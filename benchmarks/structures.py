@@ -65,17 +65,16 @@ def speed():
             script, data = Path(folder, "fit.R"), Path(folder, "table.csv")
             script.write_text(_R)
             table.to_csv(data, index=False)
+            done = subprocess.run(
+                ["Rscript", script, data, structure], capture_output=True, check=True
+            )
+        seconds, *numbers = map(float, done.stdout.split())
 
-            def in_r(command=("Rscript", script, data, structure)):
-                done = subprocess.run(command, capture_output=True, check=True)
-                seconds, *numbers = map(float, done.stdout.split())
-                return Timed(seconds, np.array(numbers))
+        def in_popm(structure=structure):
+            fit = popm.clm("y ~ .", table, structure=structure)
+            return np.append(fit.coef, fit.coef_se)
 
-            def in_popm(structure=structure):
-                fit = popm.clm("y ~ .", table, structure=structure)
-                return np.append(fit.coef, fit.coef_se)
-
-            ours, theirs = race(in_popm, in_r, rounds=2)
+        (ours,), theirs = race(in_popm), Timed(seconds, np.array(numbers))
         assert_allclose(ours.answer, theirs.answer, atol=1e-4)
         times, gap = map(duration, (ours.seconds, theirs.seconds)), ours.answer - theirs.answer
         row(structure, *times, f"{theirs.seconds / ours.seconds:.0f}x", f"{abs(gap).max():.0e}")
