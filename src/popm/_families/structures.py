@@ -60,10 +60,10 @@ class Sequential(_Native):
     uses_expected_information = True  # as in VGAM
 
     def shares(self, cuts: Array, nuisance: Array) -> Array:
-        stops, goes_on = tails(self.link, cuts)
-        shares = np.column_stack([stops, np.ones(len(cuts))])
-        shares[:, 1:] *= goes_on.cumprod(axis=1)
-        return shares
+        stops, goes_on = tails(self.link, cuts.T)
+        shares = np.vstack([stops, np.ones(len(cuts))])
+        shares[1:] *= goes_on.cumprod(axis=0)
+        return shares.T
 
     def rows(
         self, cuts: Array, nuisance: Array, target: Array, weights: Array | None, order: int = 2

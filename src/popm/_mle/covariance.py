@@ -76,7 +76,7 @@ class Errors(NamedTuple):
         shortfall, *parts = (
             ((fixed @ each) * fixed).sum(axis=-1) / variance for each in self.doubts
         )
-        count = 2 / sum(part**2 for part in parts).clip(1e-9)
+        count = 2 / np.maximum(sum(part**2 for part in parts), 1e-9)
         kept = np.clip(1 - shortfall, np.minimum(1 / count, 1), 1)
         found = stdtridf(0.975, stdtrit(np.maximum(count * kept, 1), 0.975) / np.sqrt(kept))
         return np.where(found > _AS_NORMAL, np.inf, found)
