@@ -60,11 +60,14 @@ def lightgbm(X, cumulative, X_test, squared):
     return np.column_stack([predict(share) for share in cumulative.T])
 
 
-def catboost(X, cumulative, X_test, squared):
+def without_gaps_in_text(X):
+    return X.fillna(dict.fromkeys(text_columns(X), ""))
+
+
+def catboost_models(X, cumulative, squared):
     from catboost import CatBoost, Pool
 
-    text, tenth = text_columns(X), len(X) // 10
-    X, X_test = (frame.fillna(dict.fromkeys(text, "")) for frame in (X, X_test))
+    X, text, tenth = without_gaps_in_text(X), text_columns(X), len(X) // 10
     settings = {
         "loss_function": "CrossEntropy" if squared else "MAE",
         "learning_rate": 0.06,
@@ -76,14 +79,18 @@ def catboost(X, cumulative, X_test, squared):
         "allow_writing_files": False,
     }
 
-    def predict(share):
+    def fit(share):
         train, check = (Pool(X.iloc[s], share[s], text) for s in np.s_[tenth:, :tenth])
-        model = CatBoost(settings).fit(train, eval_set=check)
-        if squared:
-            return model.predict(X_test, "Probability", thread_count=1)[:, 1]
-        return model.predict(X_test, thread_count=1)
+        return CatBoost(settings).fit(train, eval_set=check)
 
-    return np.column_stack([predict(share) for share in cumulative.T])
+    return [fit(share) for share in cumulative.T]
+
+
+def catboost(X, cumulative, X_test, squared):
+    X_test, kind = without_gaps_in_text(X_test), "Probability" if squared else "RawFormulaVal"
+    models = catboost_models(X, cumulative, squared)
+    predicted = [model.predict(X_test, kind, thread_count=1) for model in models]
+    return np.column_stack([each[:, 1] if squared else each for each in predicted])
 
 
 def forest(X, cumulative, X_test, squared):

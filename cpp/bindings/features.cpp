@@ -30,6 +30,12 @@ Features kernel_features(const Array& X, const Maybe& shift, const Maybe& scale,
                     {named(kProfiles, profile), gamma, coef0, degree}, points);
 }
 
+Features with_rows(const Features& features, const Array& X) {
+    const Matrix rows = matrix(X, "X");
+    require(rows.cols == features.columns(), "X", "must have as many columns as before");
+    return features.with_rows(rows);
+}
+
 template <class T>
 Array table_of(const Features& features, Layout layout, int threads) {
     const Index n = features.rows();
@@ -57,8 +63,8 @@ void bind_features(py::module_& m) {
     using py::keep_alive;
     py::class_<Features>(m, "Features")
         .def(py::init(&plain_features), keep_alive<1, 2>(), keep_alive<1, 3>())
-        .def(py::init(&kernel_features), keep_alive<1, 2>(), keep_alive<1, 3>(),
-             keep_alive<1, 4>());
+        .def(py::init(&kernel_features), keep_alive<1, 2>(), keep_alive<1, 3>(), keep_alive<1, 4>())
+        .def("with_rows", with_rows, keep_alive<0, 1>(), keep_alive<0, 2>());
     m.def("tabulate", [](const Features& f, const std::string& name, bool single, int threads) {
         const Layout layout = named(kLayouts, name);
         return single ? table_of<float>(f, layout, threads) : table_of<double>(f, layout, threads);

@@ -55,21 +55,27 @@ Features::Features(const Matrix& X, const double* shift, const double* scale, co
     pack(centres);
 }
 
+Features Features::with_rows(const Matrix& X) const {
+    Features other = *this;
+    other.X_ = X;
+    return other;
+}
+
 void Features::pack(const Matrix& centres) {
     const Index panel = table_.panel, padded = round_up(width_, panel), p = X_.cols;
-    panels_ = AlignedRows(1, padded * p);
-    norms_ = AlignedRows(1, padded);
+    packed_[0] = std::make_shared<AlignedRows>(1, padded * p), panels_ = (*packed_[0])[0];
+    packed_[1] = std::make_shared<AlignedRows>(1, padded), norms_ = (*packed_[1])[0];
     for (Index first = 0; first < padded; first += panel) {
         for (Index j = first; j < first + panel; ++j) {
             const Index centre = std::min(j, width_ - 1);  // spare lanes repeat the last
-            double* out = panels_[0] + first * p + (j - first);
+            double* out = panels_ + first * p + (j - first);
             double norm = 0.0;
             for (Index f = 0; f < p; ++f) {
                 const double value = element(centres, centre, f) - origin_[f];
                 out[f * panel] = value;
                 norm += value * value;
             }
-            norms_[0][j] = norm;
+            norms_[j] = norm;
         }
     }
 }
@@ -93,7 +99,7 @@ double Features::nanoseconds_each() const { return has_kernel_ ? 1.0 + 0.05 * X_
 bool Features::is_cheaply_symmetric() const {
     const auto is_near = [&](double norm) { return kernel_.gamma * norm <= kNearOrigin; };
     return X_.cols < kExpandFrom &&
-           (kernel_.profile != Profile::rbf || std::all_of(norms_[0], norms_[0] + width_, is_near));
+           (kernel_.profile != Profile::rbf || std::all_of(norms_, norms_ + width_, is_near));
 }
 
 void Features::load(Index first, Index count, double* scratch) const {
@@ -118,7 +124,7 @@ Points Features::loaded(Index count, const double* scratch) const {
 }
 
 Points Features::centres(Index begin, Index count) const {
-    return {panels_[0] + begin * X_.cols, norms_[0] + begin, count, X_.cols};
+    return {panels_ + begin * X_.cols, norms_ + begin, count, X_.cols};
 }
 
 void Features::write_tile(Index count, Index begin, double* scratch, double* const* lines) const {

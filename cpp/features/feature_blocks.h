@@ -25,6 +25,10 @@ class Features {
     Features(const Matrix& X, const double* shift, const double* scale, const Kernel& kernel,
              const Matrix& centres);
 
+    // The same kernel for other rows of as many columns. The packed centres are shared.
+    Features with_rows(const Matrix& X) const;
+
+    Index columns() const { return X_.cols; }
     const KernelTable& table() const { return table_; }
     bool has_kernel() const { return has_kernel_; }
     Index rows() const { return X_.rows; }
@@ -60,7 +64,8 @@ class Features {
     bool has_kernel_ = false;
     Kernel kernel_{};
     std::vector<double> origin_;
-    AlignedRows panels_, norms_;
+    std::shared_ptr<AlignedRows> packed_[2];
+    double *panels_ = nullptr, *norms_ = nullptr;  // in packed_
 };
 
 }  // namespace popm

@@ -131,3 +131,10 @@ def realigned(value: Any) -> Any:
     if is_dataclass(value) and not isinstance(value, type):
         return replace(value, **{f.name: realigned(getattr(value, f.name)) for f in fields(value)})
     return value
+
+
+class Caching:
+    """A dataclass whose cached properties stay behind when it is pickled or copied."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]

@@ -9,6 +9,7 @@ import numpy as np
 from .._data.columns import UNSEEN, Frame, read_frame
 from .._data.columns.numbers import BARE
 from .._data.messages import listing, warn
+from .._data.tables import Caching
 from .._typing import Array, Table
 from .kinds import Category, Output, Quantity, Unused
 from .prose import SLOTS, Prose
@@ -20,7 +21,7 @@ _CHUNK = 2**19
 
 
 @dataclass(frozen=True)
-class Encoding:
+class Encoding(Caching):
     """`named` says that the columns' names came from the table."""
 
     columns: tuple[Encoder, ...]

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from .._backend.native import core, threads
 from .._data.columns import Text, Values, as_text
+from .._data.tables import Caching
 from .._typing import Array
 from .kinds import FEW_LEVELS, Output
 from .ridge import FOLDS, fit_ridge
@@ -94,7 +95,7 @@ def _bags(texts: list[str]) -> tuple[Array, Array, Array]:
 
 
 @dataclass(frozen=True)
-class Prose:
+class Prose(Caching):
     """Of `texts` training texts, `frequencies` held the n-grams that fall in `buckets`.
 
     No text can be read back from these. `coef` has a column for each component, of zeros for one

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .._backend.native import core, threads
+from .._data.tables import Caching
 from .._typing import Array
 
 PARTS = ("level", "month", "weekday", "hour")
@@ -73,7 +74,7 @@ class Grouping:
 
 
 @dataclass(frozen=True)
-class Term:
+class Term(Caching):
     """The levels of one factor, or the cells of two, by their rising `keys`.
 
     `effects` has a row for each, and a column for each of the first `COMPONENTS`.

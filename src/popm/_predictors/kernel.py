@@ -24,7 +24,9 @@ class InputMap:
     knots: Array | None = None
 
     def __call__(self, X: Array) -> Array:
-        if self.knots is not None:
+        if self.knots is not None and len(X) == 1:
+            X = _along_lines(X[0], self.knots)[None]
+        elif self.knots is not None:
             X = np.array([np.interp(x, *line) for x, line in zip(X.T, self.knots, strict=True)]).T
         mapped = np.subtract(X, self.shift, order="C")
         mapped *= self.scale
@@ -36,6 +38,16 @@ class InputMap:
     def is_native(self) -> bool:
         """Whether the core can apply it as it reads X, with no copy."""
         return self.matrix is None and self.knots is None
+
+
+def _along_lines(row: Array, knots: Array) -> Array:
+    """`np.interp` for each feature of one row, in a few calls."""
+    xs, ys, features = knots[:, 0], knots[:, 1], np.arange(len(knots))
+    reached = (xs <= row[:, None]).sum(axis=1)
+    low, high = (features, np.maximum(reached - 1, 0)), (features, reached.clip(0, xs.shape[1] - 1))
+    run = xs[high] - xs[low]
+    slope = (ys[high] - ys[low]) / np.where(run > 0, run, 1)
+    return slope * np.where(run > 0, row - xs[low], 0) + ys[low]
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,20 @@
 """Latent scores from features."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from .._backend.native import core, threads
+from .._data.tables import Caching
 from .._typing import Array
 from .kernel import InputMap, Kernel
 from .trees import TreeLatent
+
+# Up to so many rows, packing the centres costs more than the kernel does, and so it is kept.
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class LinearLatent:
 
 
 @dataclass(frozen=True)
-class KernelLatent:
+class KernelLatent(Caching):
     """``coef @ k(centres, inputs(x))``, never holding the kernel matrix."""
 
     kernel: Kernel
@@ -35,8 +40,16 @@ class KernelLatent:
     coef: Array  # (scores, centres)
 
     def __call__(self, X: Array) -> Array:
-        features = self.kernel.features(X, self.centres, self.inputs)
+        if len(X) > _FEW_ROWS:
+            features = self.kernel.features(X, self.centres, self.inputs)
+        else:
+            features = self._packed.with_rows(X if self.inputs.is_native else self.inputs(X))
         return core.multiply(features, self.coef, threads())
+
+    @cached_property
+    def _packed(self) -> core.Features:
+        """The centres as the core reads them."""
+        return self.kernel.features(np.zeros((1, len(self.inputs.shift))), self.centres, self.inputs)
 
 
 Latent = LinearLatent | KernelLatent

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..._typing import Array
 from ..messages import listing, show
+from ..tables import Caching
 from .dates import ORDERS, find_calendar, on_clocks, parse_date, parse_dates, zone_name
 from .levels import is_gap, loosely, merge_cases
 from .numbers import BARE, HOURS, LONGEST, MINUTES, TRUTHS, find_reading, parse_number
@@ -34,7 +35,7 @@ _EPOCH = np.datetime64(0, "us")
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(Caching):
     """`levels` are a category's words, or an ordered one's from lowest to highest.
 
     Text is read as numbers in one `unit` and with one `decimal` mark, or with none as Python reads
@@ -167,7 +168,8 @@ class Column:
         if not word and not self._has_gap_word:
             return UNSEEN
         folded, loose = self._alike
-        return folded.get(word.casefold(), loose.get(loosely(word), UNSEEN))
+        key = word.casefold()
+        return folded[key] if key in folded else loose.get(loosely(word), UNSEEN)
 
     def places(self, text: Text, title: str) -> Array:
         """The place among the levels of each of the labels."""
