@@ -40,7 +40,9 @@ def compare(folder, name):
         *timed, frame, pool = race(*runs, ours=2, rounds=5)
         for model, each in zip(models, timed, strict=True):
             np.testing.assert_allclose(each.answer, model.predict(batch)[: len(theirs)], atol=1e-9)
-        ratios = [f"{frame.seconds / t.seconds:.2g}x, {pool.seconds / t.seconds:.2g}x" for t in timed]
+        ratios = [
+            f"{frame.seconds / t.seconds:.2g}x, {pool.seconds / t.seconds:.2g}x" for t in timed
+        ]
         row(name, work, *(duration(each.seconds) for each in (*timed, frame, pool)), *ratios)
     errors = [f"{maec(split.shares_test, each.answer):.4f}" for each in (*timed, frame, pool)]
     row(name, "MAEC", *errors, "", "")
@@ -52,6 +54,8 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="*", default=["uiuc_grades", "wish_ratings"])
     args = parser.parse_args()
     ours = "AutoMembership", "BoostedOdds"
-    header("Table", "Work", *ours, "CatBoost", "With one Pool", *(f"{each}'s speed" for each in ours))
+    header(
+        "Table", "Work", *ours, "CatBoost", "With one Pool", *(f"{each}'s speed" for each in ours)
+    )
     for name in args.tables:
         compare(args.folder, name)

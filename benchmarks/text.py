@@ -1,4 +1,4 @@
-"""Tables with free text, against TF-IDF with logistic models: `python -m benchmarks.text FOLDER`."""
+"""Free text, against TF-IDF with logistic models: `python -m benchmarks.text FOLDER`."""
 
 import argparse
 import time

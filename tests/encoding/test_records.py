@@ -1,6 +1,7 @@
 """Records, as a web service has them, give what a frame gives."""
 
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,8 @@ from numpy.testing import assert_array_equal
 from support import assert_close
 
 import popm
+from popm._predictors.kernel import InputMap, Kernel
+from popm._predictors.latent import KernelLatent
 
 
 def orders(rows=200):
@@ -86,3 +89,14 @@ def test_models_of_numbers_take_records_too():
     assert_close(model.predict(records[0]), model.predict(numbers[:1]), 1e-14)
     with pytest.raises(ValueError, match="price"):
         model.predict(records[0] | {"price": None})
+
+
+def test_one_row_passes_through_a_kernel_and_its_broken_lines_as_many_do():
+    rng = np.random.default_rng(0)
+    knots = np.sort(rng.integers(-3, 4, (20, 2, 6)).astype(float))
+    rows = np.vstack([rng.normal(0, 3, (10, 20)), rng.integers(-3, 4, (10, 20))])
+    for lines in (knots, None):
+        inputs = InputMap(np.ones(20), np.full(20, 0.5), None, lines)
+        latent = KernelLatent(Kernel("rbf", 0.01), inputs, *rng.normal(size=(2, 20, 20)))
+        assert_close(np.hstack([latent(row[None]) for row in rows]), latent(rows), 1e-12)
+        assert_array_equal(pickle.loads(pickle.dumps(latent))(rows[:1]), latent(rows[:1]))

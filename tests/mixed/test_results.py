@@ -54,8 +54,9 @@ def test_the_three_kinds_of_prediction_have_the_probits_closed_forms(fit):
 def test_new_rows_must_name_their_groups_in_the_fitted_type(fit):
     with pytest.raises(ValueError, match=r"'g'.*random='typical'"):
         fit.predict(NEW[["x", "h"]])
-    with pytest.raises(TypeError, match="the column 'g' held"):
-        fit.predict(NEW.assign(g=["3", "4"]))
+    with pytest.raises(ValueError, match="the column 'g' is taken as numbers"):
+        fit.predict(NEW.assign(g=["a", "b"]))
+    assert_close(fit.predict(NEW.assign(g=["3", "4"])), fit.predict(NEW.assign(g=[3, 4])))
 
 
 def test_a_known_groups_error_is_near_that_of_the_joint_hessian():

@@ -22,6 +22,7 @@ class Features:
         degree: int,
         /,
     ) -> None: ...
+    def with_rows(self, X: _Array, /) -> Features: ...
 
 class Loss:
     def __init__(

@@ -24,7 +24,8 @@ class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
     Numbers pass through, with the median for a gap and a flag beside it. A category of up to 12
     levels gets a column for each. One of more levels gets each level's effect on the target; all
     such effects are fitted jointly, as random intercepts, so a rare level is shrunk towards 0 and
-    an unseen one is 0. Constant and identifier columns are dropped. Columns are matched by name.
+    an unseen one is 0. Free text gets scores from its hashed n-grams. Constant and identifier
+    columns are dropped. Columns are matched by name, and records will do for a frame.
 
     `fit_transform` gives each row effects that were fitted without it, so a model trained on them
     cannot read the target from them. It therefore differs from `fit` followed by `transform`.

@@ -49,7 +49,9 @@ class KernelLatent(Caching):
     @cached_property
     def _packed(self) -> core.Features:
         """The centres as the core reads them."""
-        return self.kernel.features(np.zeros((1, len(self.inputs.shift))), self.centres, self.inputs)
+        return self.kernel.features(
+            np.zeros((1, len(self.inputs.shift))), self.centres, self.inputs
+        )
 
 
 Latent = LinearLatent | KernelLatent

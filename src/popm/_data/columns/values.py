@@ -84,7 +84,10 @@ def read_values(column: Any, title: str) -> Values:
         return _from_list(column) or _from_pandas(_objects(column), title)
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return Numbers(np.asarray(getattr(column, "values", column)), "boolean" if dtype.kind == "b" else "number")
+        return Numbers(
+            np.asarray(getattr(column, "values", column)),
+            "boolean" if dtype.kind == "b" else "number",
+        )
     return _from_pandas(as_pandas(column), title)
 
 

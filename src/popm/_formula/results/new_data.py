@@ -118,9 +118,6 @@ def _read_new(
             "random='typical' or 'average'"
         )
     frame = read_new(table, [*wanted, *groups], call.frame, call.formats)
-    for name in groups:
-        if call.frame[name].dtype.kind == "i" and np.asarray(table[name]).dtype.kind == "O":
-            raise TypeError(f"the column {name!r} held numbers in the fit; give it the same type")
     if not len(frame):
         raise ValueError("new has no rows; pass some")
     return frame
