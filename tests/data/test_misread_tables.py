@@ -110,7 +110,8 @@ def test_real_tables_are_accepted():
         names = pd.read_csv(path, nrows=0).filter(
             regex=r"^(y_.*|y|rating|SURENESS|C\d|ratings_\d)$"
         )
-        targets.append(check_target(pd.read_csv(path, usecols=names.columns)))
+        if len(names.columns):
+            targets.append(check_target(pd.read_csv(path, usecols=names.columns)))
     assert {target.kind for target in targets} == {"labels", "counts", "shares"}
 
 

@@ -33,7 +33,7 @@ def test_every_method_tries_as_many_settings():
 
 
 def test_tuning_follows_the_validation_rows():
-    train = _run.Sample(*make_paper_problem(20, random_state=0, return_true_shares=True))
+    train = _run.Draw(*make_paper_problem(20, random_state=0, return_true_shares=True))
     method = _run.Method(KernelProportionalOdds(), {"alpha": [1e-3, 1e3]}, {"gamma": 1.0})
     assert _run._tune(method, train, train).alpha == 1e-3
     chosen = _run._tune(method, train, train._replace(Y=train.Y[:, ::-1]))

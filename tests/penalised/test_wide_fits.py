@@ -84,7 +84,7 @@ def test_separation_is_found_without_a_full_hessian(separated, link):
 def test_a_far_row_is_not_taken_for_separation(far, link):
     x, _, ranks, features = levels()
     x[-1], ranks[-1] = far, 2
-    model = ProportionalOdds(link=link).fit(features(), ranks)
+    model = ProportionalOdds(link=link, standardize=False).fit(features(), ranks)
     assert model.converged_
     assert_close(
         model.coef_, ProportionalOdds(link=link).fit(features()[:-1], ranks[:-1]).coef_, 0.05

@@ -101,7 +101,7 @@ def _stand_apart(codes: Sequence[float], scale: Sequence[float], rows: int) -> b
         skips = gap >= (2 if nearest == 9 else _STEPS_AWAY) and codes[-1] > 7 and scale[0] <= 1
         return skips and step <= 1 and rows * (gap - 1) >= _MANY_ROWS and rows >= _MANY_ROWS / 2
     depth = -(nearest if scale[0] > 0 else codes[-1])
-    lopsided = scale[0] >= 0 and scale[-1] + (scale[0] > 0) >= _LOPSIDED * depth
+    lopsided = scale[0] >= 0 and scale[-1] + (scale[0] == step == 1) >= _LOPSIDED * depth
     apart = gap >= _STEPS_AWAY * step
     return nearest < scale[0] and (
         apart or lopsided if rows >= _MANY_ROWS / 2 else apart and depth > 6
