@@ -90,6 +90,13 @@ def test_derivatives_are_exact_with_scale_and_nominal_effects_and_weights(link, 
     assert_allclose(frame["w"] @ likelihood.scores(model, point), gradient, atol=1e-6)
 
 
+def test_a_wild_step_in_the_precision_gains_nothing():
+    fit = noisy(draw(20, votes=30))
+    for log_precision in (-1e4, -700, -39, 1e4):
+        loss = fit._likelihood.evaluate(fit._model, np.append(fit._point[:-1], log_precision))[0]
+        assert loss > -fit.log_likelihood
+
+
 def test_any_thread_count_gives_the_same_bits():
     frame = draw(600, votes=20)
     one, three = (noisy(frame, n_threads=count) for count in (1, 3))

@@ -14,6 +14,9 @@ from .dirichlet import Dirichlet
 from .family import Family, Limit, RowDerivatives
 from .structures import Cumulative
 
+# Far below this log s, the core's s * p underflows. Only a wild trial step goes there.
+_LEAST_LOG_PRECISION = -40.0
+
 
 @dataclass(frozen=True)
 class LatentNoise(Cumulative):
@@ -42,7 +45,8 @@ class LatentNoise(Cumulative):
         """The core's rows. A scale divides the noise as it does the cuts: `units` is 1 over it."""
         settings = math.inf, True, 0.0
         if isinstance(inner := self.inner, Dirichlet):
-            settings = min(nuisance[1], inner.infinite), inner.counts, inner.zero_below
+            log_precision = np.clip(nuisance[1], _LEAST_LOG_PRECISION, inner.infinite)
+            settings = log_precision, inner.counts, inner.zero_below
         sd = np.full(len(cuts), nuisance[0]) * units
         return core.NoisyRows(self.link, for_core(cuts), sd, for_core(target), *settings)
 
@@ -56,7 +60,8 @@ class LatentNoise(Cumulative):
             require_memory(need, f"latent noise with {count + 1} classes", "merge some classes")
         rows = self.integral(cuts, nuisance, target, units)
         value, gradient, hessian = rows.likelihood(order > 1, threads())
-        if isinstance(self.inner, Dirichlet) and nuisance[1] > self.inner.infinite:
+        most = self.inner.infinite if isinstance(self.inner, Dirichlet) else None
+        if most and not _LEAST_LOG_PRECISION <= nuisance[1] <= most:
             value[:] = -math.inf
         if np.ndim(units):
             gradient[:, count] *= units
