@@ -111,3 +111,8 @@ def test_what_is_not_supported_is_refused_by_name(terms, options, name):
 def test_a_penalised_fit_is_not_tested_against_a_plain_one():
     with refused("penalty"):
         anova(clm("y ~ 1", TABLE), clm("y ~ x", TABLE, penalty="firth"))
+
+
+def test_many_sparse_cumulative_classes_are_refused_since_slopes_would_shrink():
+    with refused("half a vote from each middle class"):
+        clm("y ~ x", TABLE.assign(y=TABLE.index % 15), penalty="firth", classes=list(range(15)))

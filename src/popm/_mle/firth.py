@@ -16,6 +16,9 @@ from .solver import Optimum
 
 # The step of a central difference in a cut, or in a narrow class this share of its width.
 _STEP = 1e-4
+# Slopes shrink by about the share of all votes that the prior takes from cumulative classes. This
+# share is allowed, and so are the votes of a scale of seven classes.
+_MOST_TAKEN, _ALWAYS_TAKEN = 0.1, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,10 +76,11 @@ class Firth(Likelihood):
     def fit(self, model: CutModel, verbose: bool = False) -> Optimum:
         # Between two cuts, the prior takes half a vote from the class.
         mass = class_mass(self.target, self.weights, len(model.basis) + 1)
-        if self.family.needs_order and model.has_free_thresholds and (mass[1:-1] <= 0.5).any():
+        inner = mass[1:-1] if self.family.needs_order and model.has_free_thresholds else mass[:0]
+        if (inner <= 0.5).any() or len(inner) / 2 > max(_MOST_TAKEN * mass.sum(), _ALWAYS_TAKEN):
             raise ValueError(
-                "penalty='firth' has no maximum if a middle class holds half a vote or less; merge "
-                "that class, or use structure='sequential' or 'adjacent'"
+                "penalty='firth' takes half a vote from each middle class of a cumulative model, "
+                "and these have too few; merge classes, or use structure='sequential' or 'adjacent'"
             )
         return self.maximise(model, self.marginal(model), None, verbose)
 
