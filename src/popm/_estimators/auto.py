@@ -31,6 +31,8 @@ from .raw import RawFrameEstimator
 
 # A fit that takes this many times its budget has missed it.
 _OVERRUN = 1.2
+# With fewer rows kernels lead, and the levels' counts cost them more than they give trees.
+_COUNTS_FROM = 3000
 
 
 def _on_stored(function: Callable[[Any], Array], sparse: bool, X: Any) -> Array:
@@ -155,7 +157,9 @@ class AutoMembership(RawFrameEstimator):
         clock, seed = self._start()
         with native.fitting(self.n_threads):
             settings = self.classes, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(X, Y, sample_weight, groups, *settings, counts=True)
+            data, encoded = read_table(
+                X, Y, sample_weight, groups, *settings, counts_from=_COUNTS_FROM
+            )
             sparse = wants_sparse(data, self.memory_budget_mb)
             problem = self._problem(X, data, encoded, sparse, seed)
             scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
@@ -188,7 +192,9 @@ class AutoMembership(RawFrameEstimator):
         clock, seed = self._start()
         with native.fitting(self.n_threads):
             settings = self.classes_, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(X, Y, sample_weight, groups, *settings, self, counts=True)
+            data, encoded = read_table(
+                X, Y, sample_weight, groups, *settings, self, counts_from=_COUNTS_FROM
+            )
             problem = self._problem(X, data, encoded, self._sparse, seed)
             has_kernel = any(entry["gamma"] for entry in self.chosen_)
             if problem.resources.signs is not None and has_kernel:

@@ -139,7 +139,7 @@ class BoostedOdds(RawFrameEstimator):
 
         with native.fitting(self.n_threads):
             settings = self.classes, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(X, Y, sample_weight, groups, *settings, counts=True)
+            data, encoded = read_table(X, Y, sample_weight, groups, *settings)
             data = in_one_place(data, self.memory_budget_mb)
             encoding = None if encoded is None else encoded.encoding
             width = data.rows.n_features if encoding is None else len(encoding.columns)

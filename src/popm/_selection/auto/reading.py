@@ -28,11 +28,12 @@ def read_table(
     seed: int,
     budget_mb: float,
     fitted: Any = None,
-    counts: bool = False,
+    counts_from: int = 0,
 ) -> tuple[Dataset, Encoded | None]:
     """Rows of numbers, and their encoding if they needed one. `fitted` is an estimator to match.
 
-    Of a Dask frame, they are as many rows as fit in `budget_mb`. `counts` is for `fit_encoding`.
+    Of a Dask frame, they are as many rows as fit in `budget_mb`. From `counts_from` rows, the
+    encoding gives the levels' counts too, which serve trees and blur kernels.
     """
     if isinstance(groups, str):
         raise TypeError(f"groups must hold a label for each row; for a column, pass X[{groups!r}]")
@@ -63,6 +64,7 @@ def read_table(
     block, precision = data.rows.block, precision_in_use(data, weighting, FIRST_GUESS)
     weighed = data.rows if precision is None else weighted_at(data, precision).rows
     assert isinstance(weighed, LocalRows)
+    counts = len(block) >= counts_from
     try:
         encoded = fit_encoding(
             frame, block.target, weighed.block.weights, block.extras.get("groups"), seed, counts
