@@ -133,6 +133,8 @@ def read(folder, name):
 
 
 def _timed(work, load):
+    small = ratings(2000, 1, user=50, item=40)[1]
+    work(CROSSED, small.assign(y=small["y"] > 3))  # so that no import is timed
     data, start = load(), time.perf_counter()
     answer = work(*data)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -181,6 +183,7 @@ def against_gpboost(folder, name):
     row(work, duration(ordinal.seconds), "", "", ratio, f"{ordinal.answer[0]:.4f}", "")
     theirs = alone(_by_gpboost, two)[0]
     report(f"{name}, two classes", _shown(ours), "GPBoost", _shown(theirs))
+    assert abs(ours.answer[3:] / theirs.answer[3:] - 1).max() < 0.03
     print("Threshold, its error, deviations:", *(t.answer[1:].round(4) for t in (ours, theirs)))
 
 
