@@ -255,7 +255,7 @@ def test_an_unseen_level_or_a_new_gap_is_the_average_level():
 
 def test_slips_of_case_spacing_and_accents_are_the_usual_level():
     usual = ["São Paulo"] * 30 + ["Rio"] * 30
-    slips = ["SÃO PAULO", "Sa\u0303o Paulo", "São\xa0 Paulo ", *usual[3:]]
+    slips = ["SÃO PAULO", "Sa\u0303o Paulo", "São\xa0 Paulo ", "São Paulo.", *usual[4:]]
     assert encoded(slips) == encoded(usual)
     assert list(encoded(["Male", "male", "FEMALE", "Female", "Male", "Female"])) == ["c=Male"]
     assert len(encoded(pd.Categorical(["AA", "Aa", "aa"] * 30))) == 3

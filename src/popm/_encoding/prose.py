@@ -174,7 +174,7 @@ class Prose(Caching):
         return self._block(cells.texts)[:, cells.places]
 
     def outputs(self, slot: int, seen: Array) -> list[Output]:
-        kept = [True, True, *self.coef.any(axis=0)]
+        kept = np.append([True, True], self.coef.any(axis=0))
         return [Output("value", (slot + at,)) for at in range(self.width) if kept[at]]
 
     @classmethod

@@ -52,8 +52,8 @@ def _beyond_trend(grouping: Grouping, coded: Array, residuals: Array, weights: A
         squares = np.bincount(near, weights * line**2) + 1e-12
         for each in left:
             each -= line * (np.bincount(near, weights * line * each) / squares)[near]
-    left = np.ascontiguousarray(left.T).reshape(residuals.shape)
-    return float(agreement(left, weights, grouping.codes[None], np.zeros((1, 2)))[0, 0])
+    rest = np.ascontiguousarray(left.T).reshape(residuals.shape)
+    return float(agreement(rest, weights, grouping.codes[None], np.zeros((1, 2)))[0, 0])
 
 
 def site_units(site: Grouping, coded: Array, units: Array, is_named: bool) -> Array:

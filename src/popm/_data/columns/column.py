@@ -14,7 +14,7 @@ from ..._typing import Array
 from ..messages import listing, show
 from ..tables import Caching
 from .dates import ORDERS, find_calendar, on_clocks, parse_date, parse_dates, zone_name
-from .levels import is_gap, loosely, merge_cases
+from .levels import folded, is_gap, loosely, merge_cases
 from .numbers import BARE, HOURS, LONGEST, MINUTES, TRUTHS, find_reading, parse_number
 from .values import Numbers, Text, Times, Values, as_text, spelling
 
@@ -152,7 +152,7 @@ class Column(Caching):
     def _alike(self) -> list[dict[str, float]]:
         """The places by each loose form of the levels. A form that two share finds neither."""
         tables: list[dict[str, float]] = [{}, {}]
-        for table, form in zip(tables, (str.casefold, loosely), strict=True):
+        for table, form in zip(tables, (folded, loosely), strict=True):
             for place, level in enumerate(map(form, self.levels)):
                 table[level] = UNSEEN if level in table else place
         return tables
@@ -167,9 +167,8 @@ class Column(Caching):
             return self._exact[word]
         if not word and not self._has_gap_word:
             return UNSEEN
-        folded, loose = self._alike
-        key = word.casefold()
-        return folded[key] if key in folded else loose.get(loosely(word), UNSEEN)
+        (close, loose), key = self._alike, folded(word)
+        return close[key] if key in close else loose.get(loosely(word), UNSEEN)
 
     def places(self, text: Text, title: str) -> Array:
         """The place among the levels of each of the labels."""

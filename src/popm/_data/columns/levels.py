@@ -18,6 +18,11 @@ def is_gap(word: str) -> bool:
     return bool(_GAP.fullmatch(word))
 
 
+def folded(word: str) -> str:
+    """Without its case and a final full stop."""
+    return word.casefold().removesuffix(".") or word
+
+
 def loosely(word: str) -> str:
     """What is left of a level when it has passed through another type."""
     word = word.casefold()
@@ -41,11 +46,11 @@ def merge_cases(counts: Mapping[str, int]) -> tuple[list[str], list[str]]:
     Case is a slip in words and keys, such as Male and r17. It may be meant in one or two letters,
     as in the genotypes AA and Aa, and it is meant in codes that mix it freely.
     """
-    if len({word.casefold() for word in counts}) == len(counts):
+    if len({*map(folded, counts)}) == len(counts):
         return sorted(counts), []
     spellings = defaultdict(list)
     for word in sorted(counts, key=lambda word: (-counts[word], word)):
-        spellings[word.casefold()].append(word)
+        spellings[folded(word)].append(word)
     several = [each for each in spellings.values() if len(each) > 1]
     if any(sum(map(_is_irregular, each)) > 1 for each in several):
         return sorted(counts), []

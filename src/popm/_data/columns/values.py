@@ -64,7 +64,7 @@ def spelling(value: Any) -> str:
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
         plain = value if value.isascii() else normalize("NFKC", value).translate(_INVISIBLE)
-        return " ".join(plain.split())
+        return " ".join(plain.rstrip("\0").split())
     if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
