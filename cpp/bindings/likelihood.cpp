@@ -42,8 +42,8 @@ Thresholds free_thresholds(const Array& free) {
 
 void bind_losses(py::module_& m) {
     using py::keep_alive;
-    py::class_<RowLoss>(m, "Loss").def(py::init(&loss_at), keep_alive<1, 4>(), keep_alive<1, 5>(),
-                                       keep_alive<1, 6>());
+    py::class_<RowLoss>(m, "RowLoss")
+        .def(py::init(&loss_at), keep_alive<1, 4>(), keep_alive<1, 5>(), keep_alive<1, 6>());
     m.def("loss_of_latent", [](const RowLoss& at, const Array& latent, int threads) {
         const double* in = dense(latent, "latent", {at.scores(), at.rows()});
         Doubles d_latent({at.scores(), at.rows()}), d_parameters(at.parameters());

@@ -65,7 +65,7 @@ def cumulative_logit(
     weights = check_weights(sample_weight, len(latent))
 
     def evaluate(target: Array) -> tuple[float, Array, Array, bool]:
-        bound = native.core.Loss("cumulative_at_thresholds", "logit", target, weights, cuts, 0.0)
+        bound = native.core.RowLoss("cumulative_at_thresholds", "logit", target, weights, cuts, 0.0)
         with native.using(n_threads):
             return native.core.loss_of_latent(bound, latent[None], native.threads())
 

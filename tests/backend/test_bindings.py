@@ -23,8 +23,8 @@ def calls(rows, width):
     shares, labels = rng.dirichlet(np.ones(4), rows), rng.integers(0, 4, rows, dtype=np.int32)
     latent, square = rng.normal(size=(1, rows)), X.T @ X + np.eye(width)
     plain, kernel = core.Features(X, vector), core.Features(X, None, None, Z, "rbf", 0.01, 0.0, 1)
-    loss = core.Loss("cumulative", "logit", shares, weights, free, 0.0)
-    probit = core.Loss("cumulative", "probit", labels, weights, free, 0.0)
+    loss = core.RowLoss("cumulative", "logit", shares, weights, free, 0.0)
+    probit = core.RowLoss("cumulative", "probit", labels, weights, free, 0.0)
     curves = free[:, None] - np.arange(7.0) ** 2 / 9
     hessian = square, np.zeros((3, width)), np.eye(3), np.eye(3)
     shared = square, np.zeros((1, width)), np.eye(1), np.eye(3)
@@ -57,8 +57,8 @@ def calls(rows, width):
         ("Booster", [X, binning, *boosted, roles, free, growth, np.int64(0), 1], []),
         ("Features", [X, vector], []),
         ("Features", [X, vector, vector, Z, "rbf", 1.0, 0.0, 1], []),
-        ("Loss", ["cumulative", "logit", shares, weights, free, 0.0], []),
-        ("Loss", ["cumulative", "logit", labels, weights, free, 0.0], [4]),
+        ("RowLoss", ["cumulative", "logit", shares, weights, free, 0.0], []),
+        ("RowLoss", ["cumulative", "logit", labels, weights, free, 0.0], [4]),
         (
             "Preconditioner",
             [*hessian, None, None, np.ones(1), vector**2, np.ones((1, 2)), 1.0, 1],
@@ -174,7 +174,7 @@ FROZEN = np.frombuffer(np.eye(2).tobytes()).reshape(2, 2)
 
 
 def loss(target=RANKS, parameters=1, kind="cumulative", link="logit"):
-    return core.Loss(kind, link, target, None, np.zeros(parameters), 0.0)
+    return core.RowLoss(kind, link, target, None, np.zeros(parameters), 0.0)
 
 
 @pytest.mark.parametrize(
@@ -223,7 +223,9 @@ def test_a_preconditioner_checks_the_vectors_that_it_maps():
 
 def test_handles_keep_their_arrays_alive():
     features = core.Features(np.full((5000, 8), 3.0), np.ones(8))
-    bound = core.Loss("cumulative", "logit", np.zeros(5000, np.int32), np.ones(5000), np.ones(1), 0)
+    bound = core.RowLoss(
+        "cumulative", "logit", np.zeros(5000, np.int32), np.ones(5000), np.ones(1), 0
+    )
     clutter = [np.full(size, np.nan) for size in (1, 8, 2500, 5000, 40_000) * 4]
     value = core.loss_of_features(bound, features, np.full((1, 8), 1 / 16), 1)[0]
     assert value == pytest.approx(5000 * np.log(2))

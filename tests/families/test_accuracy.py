@@ -114,7 +114,7 @@ def test_the_loss_is_accurate_far_into_the_tails(isa, link):
             exact = [-mp.log(share) for share in exact_shares(link, cuts, latent)]
         for label in labels:
             for target in (labels[[label]], np.eye(4)[[label]]):
-                bound = core.Loss("cumulative_at_thresholds", link, target, None, cuts, 0.0)
+                bound = core.RowLoss("cumulative_at_thresholds", link, target, None, cuts, 0.0)
                 loss = core.loss_of_latent(bound, np.array([[latent]]), 1)[0]
                 assert loss == pytest.approx(float(exact[label]), rel=1e-13, abs=1e-50)
 

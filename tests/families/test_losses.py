@@ -59,7 +59,7 @@ def test_values_match_the_definition_on_ragged_sizes(isa, kind, link, labels):
         latent, parameters, target, weights = case(rows, 2 + index % 5, kind, labels)
         target = np.asfortranarray(target) if index % 2 else target
         weights = weights if index % 3 else None
-        bound = core.Loss(kind, link, target, weights, parameters, 0.02)
+        bound = core.RowLoss(kind, link, target, weights, parameters, 0.02)
         expected = by_definition(kind, link, target, weights, latent, parameters)
         assert core.loss_of_latent(bound, latent, 2)[0] == pytest.approx(expected, rel=1e-11)
 
@@ -71,7 +71,7 @@ def test_gradients_match_finite_differences(isa, kind, link, classes, labels):
     latent, parameters, target, weights = case(11, classes, kind, labels)
 
     def evaluate(latent, parameters):
-        bound = core.Loss(kind, link, target, weights, parameters, 0.02)
+        bound = core.RowLoss(kind, link, target, weights, parameters, 0.02)
         return core.loss_of_latent(bound, latent, 1)
 
     _, d_latent, d_parameters, _ = evaluate(latent, parameters)
@@ -97,7 +97,7 @@ def test_the_fused_pass_equals_its_three_steps(isa, kind, link, form):
             X, shift = np.asfortranarray(X) if form == "Fortran" else X, rng.normal(size=width)
             features, plain = core.Features(X, shift), X - shift
         coef = rng.normal(size=(len(latent), width)) / width
-        bound = core.Loss(kind, link, target, weights, parameters, 0.02)
+        bound = core.RowLoss(kind, link, target, weights, parameters, 0.02)
         value, d_latent, d_parameters, _ = core.loss_of_latent(bound, coef @ plain.T, 1)
         fused = core.loss_of_features(bound, features, coef, 2)
         for actual, expected in zip(fused, (value, d_latent @ plain, d_parameters), strict=True):
@@ -160,7 +160,7 @@ def test_the_reference_matches_the_definition_and_finite_differences():
 @pytest.mark.parametrize(("kind", "link"), LOSSES)
 def test_huge_latent_values_give_finite_losses(isa, kind, link):
     latent, parameters, target, _ = case(9, 4, kind)
-    bound = core.Loss(kind, link, target, None, parameters, 0.02)
+    bound = core.RowLoss(kind, link, target, None, parameters, 0.02)
     for result in core.loss_of_latent(bound, 1e4 * np.sign(latent), 1):
         assert np.isfinite(result).all()
 

@@ -35,7 +35,7 @@ class Loss(Protocol):
     def start(self, mass: Array) -> Array:
         """The best parameters for latent scores of 0, from each class's total weight."""
 
-    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.Loss: ...
+    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.RowLoss: ...
 
     def curvature(
         self, target: Array, weights: Array, latent: Array, parameters: Array

@@ -29,8 +29,8 @@ class CumulativeLoss:
         free[1:] = gaps + np.log(-np.expm1(-gaps))
         return free
 
-    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.Loss:
-        return core.Loss("cumulative", self.link, target, weights, parameters, 0.0)
+    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.RowLoss:
+        return core.RowLoss("cumulative", self.link, target, weights, parameters, 0.0)
 
     def curvature(
         self, target: Array, weights: Array, latent: Array, parameters: Array

@@ -35,7 +35,7 @@ class CurveLoss:
     def start(self, mass: Array) -> Array:
         return self.straight(marginal_thresholds("logit", mass)).ravel()
 
-    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.Loss:
+    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.RowLoss:
         coefficients = parameters.reshape(-1, self.size)
         return core.curve_loss(target, weights, self.origin, self.step, coefficients)
 

@@ -42,9 +42,9 @@ class ThresholdLoss:
     def start(self, mass: Array) -> Array:
         return marginal_thresholds("logit", mass)
 
-    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.Loss:
+    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.RowLoss:
         kind = "threshold_absolute" if self.absolute else "threshold_log"
-        return core.Loss(kind, "logit", target, weights, parameters, MAEC_SMOOTHING)
+        return core.RowLoss(kind, "logit", target, weights, parameters, MAEC_SMOOTHING)
 
     def second_derivatives(self, target: Array, latent: Array, parameters: Array) -> Array:
         """Unweighted, by score and row."""

@@ -26,8 +26,8 @@ class SoftmaxLoss:
     def start(self, mass: Array) -> Array:
         return np.log(mass).mean() - np.log(mass)
 
-    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.Loss:
-        return core.Loss("softmax", "logit", target, weights, parameters, 0.0)
+    def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.RowLoss:
+        return core.RowLoss("softmax", "logit", target, weights, parameters, 0.0)
 
     def curvature(
         self, target: Array, weights: Array, latent: Array, parameters: Array

@@ -25,9 +25,9 @@ from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
 from .mixed.stored import restored_mixed
 from .results.comparisons import sequence
-from .results.continuous import ContinuousExtension
-from .results.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
-from .results.extension import Extension
+from .results.extensions.base import Extension
+from .results.extensions.continuous import ContinuousExtension
+from .results.extensions.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
 from .results.result import CumulativeLinkFit
 from .results.summary import aliasing_notes
 from .sample.sampling import read_sampling

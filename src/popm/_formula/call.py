@@ -17,7 +17,7 @@ from .._typing import Array, Table
 from .language.design import Formulas
 from .language.text import ModelTerm, columns_in, parse, right_side, sides
 from .mixed.syntax import Written, split_random
-from .results.dirichlet import check_scatter
+from .results.extensions.dirichlet import check_scatter
 from .results.summary import counted
 from .sample.frame import (
     Formats,

@@ -12,7 +12,7 @@ from ..._families.links import LINKS
 from ..._mle.cuts import CutModel
 from ..._mle.mixed.terms import parents
 from ..._typing import Array, Table
-from ..results.extension import Extension, RandomPart
+from ..results.extensions.base import Extension, RandomPart
 from .intervals import Component, components, profile, wald_bounds
 from .likelihood import FormulaMixed
 

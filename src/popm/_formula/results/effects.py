@@ -18,8 +18,8 @@ from ..._typing import Array
 from ..fitted import Fitted
 from ..language import steps
 from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
-from .extension import Extension
-from .predictions import PredictedRows, Quantity, output_labels, rows_of
+from .extensions.base import Extension
+from .predictions import Estimand, PredictedRows, output_labels, rows_of
 
 # A factor with more levels than this costs a pass over the data for each, or has over 1,200 pairs.
 MOST_LEVELS = 50
@@ -109,14 +109,14 @@ class Standardised:
             rows = rows_of(fitted, self.extension, other, self.random, (model, known))
         return replace(rows, model=model, known=known)
 
-    def mean(self, name: str, values: Any, kind: str) -> Quantity:
+    def mean(self, name: str, values: Any, kind: str) -> Estimand:
         return self._changed(name, values).quantity(kind, self.sums())
 
     def at_levels(self, name: str, levels: pd.Series) -> Iterator[PredictedRows]:
         for at in range(len(levels)):
             yield self._changed(name, levels.array.take(np.full(self.fitted.model.rows, at)))
 
-    def slope(self, name: str, low: Array, high: Array, kind: str) -> Quantity:
+    def slope(self, name: str, low: Array, high: Array, kind: str) -> Estimand:
         known, sums = self._rows.known, self.sums(high - low)
         if self.fitted.design.is_tied(name):  # so short a step would hide that others must follow
             x = self.fitted.sample.frame[name]
@@ -125,7 +125,7 @@ class Standardised:
             replace(self._changed(name, side), known=known).quantity(kind, sums)
             for side in (low, high)
         )
-        return Quantity(above.values - below.values, above.slopes - below.slopes)
+        return Estimand(above.values - below.values, above.slopes - below.slopes)
 
 
 def marginal_effects(
@@ -139,12 +139,12 @@ def marginal_effects(
             warn(f"{listing(many)} have over {MOST_LEVELS} levels and are left out unless named")
         names = [name for name in names if name not in many]
 
-    def compared(before: Quantity, after: Quantity) -> Quantity:
+    def compared(before: Estimand, after: Estimand) -> Estimand:
         (low, falls), (high, rises) = (
             on_scale(q.values, kind, comparison) for q in (before, after)
         )
         slopes = rises[..., None] * after.slopes - falls[..., None] * before.slopes
-        return Quantity(high - low, slopes)
+        return Estimand(high - low, slopes)
 
     found = {
         label: change
@@ -173,9 +173,9 @@ def _changes(
     means: Standardised,
     name: str,
     kind: str,
-    compared: Callable[[Quantity, Quantity], Quantity],
+    compared: Callable[[Estimand, Estimand], Estimand],
     slope: bool,
-) -> Iterator[tuple[str, Quantity]]:
+) -> Iterator[tuple[str, Estimand]]:
     """From the first level to each other one; or the `slope`; or else the change for one unit."""
     frame, codings = means.fitted.sample.frame, means.fitted.design.codings(name)
     if (levels := levels_of(means.fitted, name)) is not None:
@@ -202,7 +202,7 @@ def win_probability(means: Standardised, variable: str, level: float) -> pd.Data
         )
     sums = means.sums()
 
-    def against(rows: PredictedRows, others: PredictedRows) -> Quantity:
+    def against(rows: PredictedRows, others: PredictedRows) -> Estimand:
         """Each class is scored by the share of the others that it beats, with half of its ties."""
         shares = others.quantity("shares", sums, slopes=False).values[0]
         return rows.scored(shares.cumsum() - shares / 2, sums)

@@ -14,8 +14,8 @@ from ..call import Call
 from ..fitted import Convergence, Fitted
 from ..language.thresholds import cut_names
 from ..sample.frame import index_of
-from .dirichlet import has_own_noise, scatter_of
-from .extension import Extension
+from .extensions.base import Extension
+from .extensions.dirichlet import has_own_noise, scatter_of
 from .new_data import _read_new
 from .predictions import rows_of
 

@@ -17,7 +17,7 @@ from ..._typing import Array
 from ..fitted import Fitted
 from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
 from .effects import MOST_LEVELS, with_classes
-from .extension import Extension
+from .extensions.base import Extension
 from .grid import reference_grid
 from .predictions import interval, output_labels, rows_of
 

@@ -12,7 +12,7 @@ from ..call import Call
 from ..fitted import Fitted
 from ..sample.frame import column_names, describe_gaps, find_gaps, keep_rows, open_table, read_new
 from .distribution import exceedances, quantiles
-from .extension import Extension
+from .extensions.base import Extension
 from .predictions import interval, output_labels, rows_of
 
 

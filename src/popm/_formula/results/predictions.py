@@ -13,7 +13,7 @@ from ..._mle.cuts import CutModel, Matrix, Predictors
 from ..._mle.order import widths
 from ..._typing import Array
 from ..fitted import Fitted
-from .extension import Extension, RandomPart
+from .extensions.base import Extension, RandomPart
 
 KINDS = ("shares", "cumulative", "exceedance", "latent", "expected")
 # Averages over a normal latent shift use the trapezoid rule on this many deviations either side.
@@ -27,7 +27,7 @@ _NUDGE = 1e-4
 _BLOCK = 2**21
 
 
-class Quantity(NamedTuple):
+class Estimand(NamedTuple):
     values: Array  # (rows or groups, outputs)
     slopes: Array  # the same, by the parameters; empty unless asked for
 
@@ -78,22 +78,22 @@ class PredictedRows:
         parts = (weight * family.shares(at.cuts(), nuisance) for at, _, weight in self.nodes())
         return sum(parts, np.zeros((self.model.rows, len(self.model.basis) + 1)))
 
-    def quantity(self, kind: str, sums: Matrix = None, slopes: bool = True) -> Quantity:
+    def quantity(self, kind: str, sums: Matrix = None, slopes: bool = True) -> Estimand:
         """For each row, or for each row of the sparse `sums`, which weigh and add the rows."""
         values = self._latent() if kind == "latent" else self.shares() @ outputs(self.fitted, kind)
         values = np.where(self.known[:, None], values, np.nan)
         values = values if sums is None else sums @ values
         if not slopes:
-            return Quantity(values, np.empty(0))
+            return Estimand(values, np.empty(0))
         if kind == "latent":
-            return Quantity(values, self._latent_slopes(sums)[:, None])
+            return Estimand(values, self._latent_slopes(sums)[:, None])
         by_cut = self._cumulative_slopes(sums)
-        return Quantity(values, -np.diff(outputs(self.fitted, kind), axis=0).T @ by_cut)
+        return Estimand(values, -np.diff(outputs(self.fitted, kind), axis=0).T @ by_cut)
 
-    def scored(self, scores: Array, sums: Matrix = None, slopes: bool = True) -> Quantity:
+    def scored(self, scores: Array, sums: Matrix = None, slopes: bool = True) -> Estimand:
         """The mean of these scores of the classes."""
         values, by_class = self.quantity("shares", sums, slopes)
-        return Quantity(values @ scores[:, None], scores[None] @ by_class if slopes else by_class)
+        return Estimand(values @ scores[:, None], scores[None] @ by_class if slopes else by_class)
 
     def errors(self, kind: str) -> tuple[Array, Any]:
         """Of each row's outputs, with their degrees of freedom."""

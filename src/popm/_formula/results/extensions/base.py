@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._typing import Array, Table
+from ...._typing import Array, Table
 
 
 class RandomPart(NamedTuple):

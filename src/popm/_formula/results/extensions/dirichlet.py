@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data import DataWarning, warn
-from ..._families.dirichlet import Dirichlet
-from ..._families.latent_noise import LatentNoise
-from ..._families.structures import Cumulative
-from ..._mle.likelihood import Likelihood
-from ..._mle.noise.likelihood import NoisyLikelihood
-from ..._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly, link_width, with_errors
-from ..._mle.profile import profile_interval
-from ..._typing import Array, Table
-from ..fitted import Fitted
-from ..sample.response import Response
-from .extension import Extension
-from .predictions import rows_of
+from ...._data import DataWarning, warn
+from ...._families.dirichlet import Dirichlet
+from ...._families.latent_noise import LatentNoise
+from ...._families.structures import Cumulative
+from ...._mle.likelihood import Likelihood
+from ...._mle.noise.likelihood import NoisyLikelihood
+from ...._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly, link_width, with_errors
+from ...._mle.profile import profile_interval
+from ...._typing import Array, Table
+from ...fitted import Fitted
+from ...sample.response import Response
+from ..predictions import rows_of
+from .base import Extension
 
 # With zeros and no share under this, they are fractions of a few votes, not rounded amounts.
 _COARSE = 0.04

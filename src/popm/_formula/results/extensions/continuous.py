@@ -12,11 +12,11 @@ import numpy as np
 from scipy.interpolate import barycentric_interpolate
 from scipy.sparse import csr_array
 
-from ..._families.links import quantile, tails
-from ..._mle.cuts import Matrix, dense
-from ..._typing import Array
-from .extension import Extension
-from .predictions import PredictedRows, Quantity
+from ...._families.links import quantile, tails
+from ...._mle.cuts import Matrix, dense
+from ...._typing import Array
+from ..predictions import Estimand, PredictedRows
+from .base import Extension
 
 # Lagrange's polynomials on this many points, this far apart, are within 1e-7 for the logit.
 _STENCIL, _STEP = 8, 0.125
@@ -68,7 +68,7 @@ class ContinuousRows(PredictedRows):
                 "above=[...]"
             )
 
-    def quantity(self, kind: str, sums: Matrix = None, slopes: bool = True) -> Quantity:
+    def quantity(self, kind: str, sums: Matrix = None, slopes: bool = True) -> Estimand:
         if kind == "latent":
             return super().quantity(kind, sums, slopes)
         if kind == "expected":
@@ -87,9 +87,9 @@ class ContinuousRows(PredictedRows):
             shares = np.diff(below, prepend=0, append=sums.sum(axis=1)[:, None])
         if kind == "exceedance":
             shares = np.pad(shares[:, :0:-1].cumsum(axis=1)[:, ::-1], ((0, 0), (0, 1)))
-        return Quantity(shares.cumsum(axis=1) if kind == "cumulative" else shares, np.empty(0))
+        return Estimand(shares.cumsum(axis=1) if kind == "cumulative" else shares, np.empty(0))
 
-    def scored(self, scores: Array, sums: Matrix = None, slopes: bool = True) -> Quantity:
+    def scored(self, scores: Array, sums: Matrix = None, slopes: bool = True) -> Estimand:
         (grid, spread), gaps = _interpolation(self._scores), np.diff(scores)
         weights = (sums @ spread).toarray() if slopes else np.empty((0, len(grid)))
         means, rates = np.empty((2, len(grid)))
@@ -100,9 +100,9 @@ class ContinuousRows(PredictedRows):
         values = np.where(self.known, spread @ means, np.nan)[:, None]
         values = values if sums is None else sums @ values
         if not slopes:
-            return Quantity(values, np.empty(0))
+            return Estimand(values, np.empty(0))
         by_point = self.model.scores(self.predictors(), -(spread @ rates)[:, None], sums)
-        return Quantity(values, np.hstack([by_point, by_threshold * gaps])[:, None])
+        return Estimand(values, np.hstack([by_point, by_threshold * gaps])[:, None])
 
     def errors(self, kind: str) -> tuple[Array, Any]:
         if kind == "latent":

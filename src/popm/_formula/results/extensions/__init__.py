@@ -1,0 +1,1 @@
+"""What a family or a kind of response adds to a result."""
