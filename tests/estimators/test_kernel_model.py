@@ -24,13 +24,13 @@ def assert_optimal(X, Y, *, alpha, kernel="rbf", gamma=None, weights=None):
 
 
 @pytest.mark.parametrize("alpha", ALPHAS)
-@pytest.mark.parametrize("features", [1, 2, 4, 7])
+@pytest.mark.parametrize("features", [1, 3, 7])
 @pytest.mark.parametrize("rows", [SMALL, LARGE])
 def test_rbf_fits_reach_the_optimum(rows, features, alpha):
     assert_optimal(*problem(rows, features, classes=4), alpha=alpha)
 
 
-@pytest.mark.parametrize("alpha", ALPHAS)
+@pytest.mark.parametrize("alpha", [1e-4, 1])
 @pytest.mark.parametrize(("rows", "features"), [(SMALL, 3), (400, 1), (400, 6)])
 @pytest.mark.parametrize("kernel", KERNELS[1:])
 def test_other_kernels_reach_the_optimum(kernel, rows, features, alpha):

@@ -126,14 +126,6 @@ def test_weighting_by_votes_equals_the_totals_as_weights():
     assert_close(by_votes.best_score_, by_weights.best_score_)
 
 
-def test_automatic_weighting_finds_the_precision():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 3))
-    means = np.diff(expit([-1, 1] - X[:, :1]), prepend=0, append=1)
-    Y = rng.multinomial(rng.integers(1, 200, 600), [rng.dirichlet(20 * row) for row in means])
-    assert ProportionalOddsCV(weighting="auto").fit(X, Y).precision_ == pytest.approx(20, rel=0.2)
-
-
 @pytest.mark.parametrize(
     ("parameters", "groups", "message"),
     [

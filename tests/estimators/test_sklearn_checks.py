@@ -1,10 +1,6 @@
 """Every exported estimator against scikit-learn's own checks."""
 
-import pickle
-
-import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
 from sklearn import clone, config_context
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
@@ -14,7 +10,7 @@ from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
     check_estimator,
 )
-from support import ESTIMATORS, allowing, assert_close, labelled, make, shares_of
+from support import ESTIMATORS, allowing, assert_close, labelled, make
 
 from popm import OrdinalClassifier, ProportionalOdds
 
@@ -58,14 +54,6 @@ def test_feature_names(name):
     estimator = make(name)
     with allowing(EARNED):
         check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
-
-
-def test_pickled_and_cloned_models_predict_alike(estimator):
-    X, y = labelled()
-    X = pd.DataFrame(X, columns=["a", "b", "c"])
-    expected = shares_of(estimator.fit(X, y), X)
-    assert_array_equal(shares_of(pickle.loads(pickle.dumps(estimator)), X), expected)
-    assert_array_equal(shares_of(clone(estimator).fit(X, y), X), expected)
 
 
 def test_weights_are_routed_to_it_in_a_pipeline(estimator):

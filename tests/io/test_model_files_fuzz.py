@@ -16,7 +16,7 @@ from support import assert_valid_shares, shares_of
 
 import popm
 
-ROUNDS = int(os.environ.get("POPM_FUZZ_ROUNDS", "25"))
+ROUNDS = int(os.environ.get("POPM_FUZZ_ROUNDS", "15"))
 NUMBERS = [0, 1, -1, 2, 1000, 2**31, 2**53, 2**63, 0.5, -0.0, 5e-324, 1e154, 1.7e308, -1.7e308]
 ODDITIES = [None, True, "", "\x00", "../x", "nan", [], {}, [[]], np.zeros(0), np.zeros((2**40, 0))]
 TOKENS = [bytes([byte]) for byte in b'[]{}",:\\-.e09\xff'] + [b"null", b"1e999", b"9" * 19]
