@@ -29,6 +29,8 @@ _DRIFTING, _BANDED, _BANDS = 4, 20, (2, 5)
 _LEAST_CELLS = 1.2
 # Numbers that recur this often on average may stand for something else, as a site's latitude does.
 _LEAST_REPEATS = 3
+# Whole numbers that seldom recur are codes if they lie no further apart than this, on average.
+_MOST_STEP = 5
 _FIRST_VARIANCE = 0.1
 
 
@@ -58,8 +60,14 @@ def _singles(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
         for part in PARTS if is_date else PARTS[:1]:
             single = Grouping.of((Factor(slot, part),), coded)
             recur = _LEAST_REPEATS * (len(single.keys) - 1) < np.count_nonzero(values == values)
-            if 1 < len(single.keys) < len(coded) and (is_date or recur or are_whole(values)):
+            are_codes = are_whole(values) and not _are_scattered(encoder, len(single.keys))
+            if 1 < len(single.keys) < len(coded) and (is_date or recur or are_codes):
                 yield single
+
+
+def _are_scattered(encoder: Category | Quantity, levels: int) -> bool:
+    """Whether whole numbers lie too far apart for codes, as coordinates in metres do."""
+    return isinstance(encoder, Quantity) and encoder.high - encoder.low > _MOST_STEP * levels
 
 
 def _bands(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
