@@ -44,8 +44,10 @@ def isa_flags(source, target):
 def optimisation(source, target):
     """Less of it for code that takes long to compile, and seldom runs for long."""
     name = Path(source).stem
-    if name in ("bindings", "scalar"):  # GCC and Clang choose the scalar kernels only when told to
-        return ["-O1", "-ftree-vectorize"]
+    if name == "scalar":  # GCC and Clang choose these kernels only when told to
+        return ["-O1"]
+    if name == "bindings":
+        return ["-O2", "-ftree-vectorize"]
     if name == "baseline" and re.search("x86_64|amd64", target):  # for processors before 2013
         return ["-O2"]
     return []
