@@ -107,7 +107,7 @@ def _find_units(
         return copies, known.groups
     levels = max([len(each.column.levels) for each in encoders if isinstance(each, Category)] + [0])
     measured = np.flatnonzero([not are_whole(block) for block in blocks])
-    units = join_items(coded, copies, measured, levels) if len(measured) else copies
+    units = join_items(coded, copies, measured, levels, known.target)
     # Sentences tell items apart as measurements do, unless a category names those items.
     richest = max(cells.values(), key=lambda each: len(each.texts), default=None)
     if richest and len(richest.texts) > 2 * levels:
