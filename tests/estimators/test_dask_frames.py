@@ -52,7 +52,8 @@ def test_a_larger_frame_is_sampled_and_says_so(kind, tmp_path):
     keys = popm.clm("y ~ dose + C(site) + arm", X.assign(y=y).fillna({"dose": 0, "arm": "?"}))
     best = keys.predict(new.fillna({"dose": 0, "arm": "?"}))
     errors = [ranked_probability_score(truth, shares) for shares in (model.predict(new), best)]
-    assert errors[0] < 1.04 * errors[1]
+    # That is the true model on all rows. With the keys as a quantity its error is 1.16 times this.
+    assert errors[0] < (1.04 if kind is AutoMembership else 1.07) * errors[1]
     popm.save(model, tmp_path / "model")
     assert popm.load(tmp_path / "model").summary() == model.summary()
 

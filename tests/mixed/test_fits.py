@@ -123,7 +123,7 @@ def test_weights_counts_and_shares_are_repeated_rows():
 
 
 def test_heavy_weights_leave_the_thresholds_as_uncertain_as_the_mean_of_nine_judges():
-    fit = clm("rating ~ temp + (1 | judge)", WINE.assign(n=10**6), weights="n")
+    fit = clm("rating ~ temp + (1 | judge)", WINE.assign(n=10**6), weights="n", covariance="model")
     assert fit.converged
     assert_close(fit.threshold_se, np.repeat(fit.random_sd["judge"].iloc[0] / 3, 4), 1e-3)
 
