@@ -168,14 +168,47 @@ def test_an_outlier_or_many_votes_are_no_separation():
     assert clm("C1 + C2 + C3 ~ block + male * female", millions).converged
 
 
-def test_thresholds_stay_in_order_on_the_fitted_rows_and_give_no_negative_share_beyond():
+def test_thresholds_stay_in_order_on_the_fitted_rows_and_predict_nothing_where_they_cross():
     rng, x = np.random.default_rng(0), np.linspace(-3, 3, 300)
     y = np.where(rng.random(300) < 0.3 - 0.2 * x, 2, rng.choice([1, 3], 300))
     fit = clm("y ~ 1", {"x": x, "y": y}, nominal="~x")
     cuts = fit.thresholds.to_numpy() + np.outer(x, fit.nominal)
     assert 0 <= np.diff(cuts).min() < 1e-6
-    with pytest.warns(UserWarning, match="cross in 1 rows"):
-        assert_valid_shares(fit.predict({"x": [-3, 0, 3, 100]}).to_numpy())
+    assert_valid_shares(fit.predict({"x": x}).to_numpy())
+    assert fit.marginal_effects().notna().all(axis=None)
+    new = {"x": [-3, 0, 3, 100]}
+    kinds = "shares", "cumulative", "exceedance", "latent", "expected", "quantile"
+    asked = [{"kind": kind, "interval": level} for kind in kinds for level in (None, 0.9)]
+    for options in [*asked, {"kind": "class"}, {"kind": "exceedance", "above": 1, "interval": 0.9}]:
+        with pytest.warns(UserWarning, match="1 rows are predicted as NaN.*cross"):
+            gaps = pd.DataFrame(fit.predict(new, **options)).isna()
+        assert gaps.iloc[3].all()
+        assert not gaps.iloc[:3].any(axis=None)
+    with pytest.warns(UserWarning, match="means are NaN.*cross"):
+        means = fit.marginal_means("x", "expected", at=new)
+    assert means["estimate"].isna().tolist() == [False, False, False, True]
+    assert means.pairs("none")["estimate"].isna().sum() == 3
+
+
+def test_effects_that_need_crossed_thresholds_are_nan():
+    """Each of two flags narrows the middle class, and no row has both."""
+    cells = {(0, 0): [10, 80, 10], (1, 0): [48, 4, 48], (0, 1): [48, 4, 48]}
+    table = pd.DataFrame([(*key, *votes) for key, votes in cells.items()], columns=[*"abLMH"])
+    fit = clm("L + M + H ~ 1", table, nominal="~a + b", covariance="model")
+    for question in (fit.marginal_effects, fit.win_probability):
+        with pytest.warns(UserWarning, match="are NaN.*cross"):
+            assert question("a")[["estimate", "se", "p"]].isna().all(axis=None)
+
+
+def test_a_year_in_the_scale_is_tested_rightly_and_fitted_or_refused():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"year": rng.integers(1990, 2020, 400), "x": rng.normal(size=400)})
+    noise = rng.logistic(size=400) * np.exp(0.1 * (table.year - 2005))
+    table["y"] = np.digitize(table.x + noise, [-1, 0, 1])
+    with pytest.raises(ValueError, match=r"\['year'\] lie so far from 0.*center"):
+        clm("y ~ x", table, scale="~year")
+    found = clm("y ~ x + year", table).scale_test().loc["year", "log_likelihood"]
+    assert found == pytest.approx(clm("y ~ x + year", table, scale="~center(year)").log_likelihood)
 
 
 def test_one_cluster_gives_no_errors():

@@ -81,6 +81,14 @@ def test_names_and_levels_stay_text_in_every_format():
     assert np.unique([len(re.findall(r"(?<!\\)&", row)) for row in rows]).tolist() == [1]
 
 
+def test_names_without_a_label_stay_text_beside_labels():
+    frame = WINE.rename(columns={"temp": "a_b", "contact": "a_b_%", "rating": "R&D"})
+    fit = clm("`R&D` ~ a_b * `a_b_%` + x_1", frame.assign(x_1=frame.index % 7))
+    tex = ETable([fit], labels={"x_1": "$x_1$"}).make("tex")
+    for text in (r"{R\&D}", "\n$x_1$ &", "\n" + r"a\_b=warm $\times$ a\_b\_\%=yes &"):
+        assert text in tex
+
+
 def test_the_trial_goes_from_its_table_to_a_word_table(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "trial.py"))

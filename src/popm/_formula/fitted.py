@@ -105,6 +105,9 @@ class Fitted(Fit):
         design, model = learn_design(
             formulas, self.sample.frame, old.basis, old.basis_names, old.offset
         )
+        if design.scale.far and not old.scale.names and old.offset is None:
+            # The maximum is then the same for a centred scale, where the search can reach it.
+            model = replace(model, scale=model.scale - model.scale.mean(axis=0))
         return replace(self.refit(model), design=design)
 
     def exposing(self, at: int) -> tuple[Fit, int]:
@@ -134,17 +137,19 @@ class Fitted(Fit):
                 f"{listing(names, 6)}, whose estimates are infinite. {self._remedy()} levels or "
                 "classes, or drop the term; drop1 and profile intervals still work"
             )
-        remedy = "put numbers in the scale inside center(), or " if self.design.scale.names else ""
-        if not terms and not self.optimum.converged:
-            problems.append(
-                f"the fit stopped {self.optimum.error:.1g} standard errors short of a maximum; "
-                f"{remedy}simplify the model"
+        has_errors = not np.isnan(self.uncertainty.bread).any()
+        if self.design.scale.far and (terms or not has_errors or not self.optimum.is_near):
+            raise ValueError(
+                f"the scale columns {listing(self.design.scale.far)} lie so far from 0 that the "
+                "search cannot reach the maximum; put their numbers inside center()"
             )
-        elif np.isnan(self.uncertainty.bread).any():
-            problems.append(
-                "there are no errors, since the information matrix is not positive definite; "
-                f"{remedy}simplify the model"
+        if not terms and not (self.optimum.is_near and has_errors):
+            raise ValueError(
+                "the search found no single maximum of the likelihood; simplify the model, or "
+                "merge rare levels or classes"
             )
+        if not has_errors:
+            problems.append("the other estimates have no errors either; simplify the model")
         iterations, error = self.optimum.iterations, self.optimum.error
         return Convergence(not problems, iterations, error, tuple(terms), 0, tuple(problems))
 

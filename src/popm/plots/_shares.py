@@ -239,9 +239,10 @@ def calibration(
         rows = wrapped.observed(wrapped.shares(X), X, Y, sample_weight)
     predicted, labels = _series(rows.X, wrapped.classes, kind)
     observed = _series(rows.target, wrapped.classes, kind)[0]
+    known = ~np.isnan(rows.X).any(axis=1)
     ax, lines, top = axes(ax), [], 0.0
     for x, y, colour in zip(predicted, observed, colours(len(wrapped.classes)), strict=False):
-        means = _binned(x, y, rows.full_weights(), bins)
+        means = _binned(x[known], y[known], rows.full_weights()[known], bins)
         lines += ax.plot(*means, "o-", color=colour, markersize=4, linewidth=1.2)
         top = max(top, np.max(means))
     ax.axline((0, 0), slope=1, color=GREY, linestyle="--", linewidth=1, zorder=1)

@@ -21,6 +21,8 @@ from .text import ModelTerm, columns_in, label
 _ESTIMABLE = 1e-4
 # A column is far from 0 if its mean is this many deviations away.
 _FAR = 10.0
+# A scale column is, if its mean makes up this share of its mean square.
+_OFF_CENTRE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,8 @@ class Part:
     kept: Array
     implied: Array
     sizes: Array  # of all columns: the deviation, or what rounding leaves of a constant
-    mean_squares: Array  # of the kept columns, as they are fitted
+    means: Array  # of the kept columns, as they are fitted
+    mean_squares: Array
 
     @cached_property
     def names(self) -> list[str]:
@@ -73,6 +76,11 @@ class Part:
     @property
     def aliased(self) -> list[str]:
         return [*compress(self.terms.names, ~self.kept), *self.terms.empty]
+
+    @property
+    def far(self) -> list[str]:
+        """The fitted columns that lie far from 0, as only those of the scale can."""
+        return list(compress(self.names, self.means**2 > _OFF_CENTRE * self.mean_squares))
 
     @cached_property
     def tied(self) -> set[str]:
@@ -105,7 +113,7 @@ class Part:
 
 
 _NONE = np.zeros(0)
-_NO_PART = Part(Terms([], [], {}, False), _NONE, None, _NONE > 0, np.zeros((1, 0)), _NONE, _NONE)
+_NO_PART = Part(Terms([], [], {}, False), _NONE, None, _NONE > 0, np.zeros((1, 0)), *[_NONE] * 3)
 
 
 def learn_part(
@@ -143,7 +151,8 @@ def learn_part(
                     "center(), or write its powers with poly()"
                 )
     kept, implied, squares = found
-    learnt = Part(terms, centre, mixing, kept, implied, sizes, squares[kept] / len(frame))
+    moments = np.array([matrix.T @ before[:, 0], squares])[:, kept] / len(frame)
+    learnt = Part(terms, centre, mixing, kept, implied, sizes, *moments)
     return learnt, matrix if kept.all() else matrix[:, kept]
 
 

@@ -1,6 +1,7 @@
 """The plug-in protocol of maketables, which sets models side by side in Word, LaTeX and HTML."""
 
 import html
+import re
 import sys
 from functools import cached_property
 from typing import Any
@@ -48,6 +49,8 @@ _SYMBOLS = {
     for char, alike, tex in zip(_MARKUP, _LOOK_ALIKES, _LATEX, strict=True)
 }
 _TO_LOOK_ALIKES = str.maketrans(_MARKUP, _LOOK_ALIKES)
+# What comes before a variable's name in LaTeX: in a row, in an interaction and in the heading.
+_BEFORE_A_NAME = ("\n", "\\times$ ", "{c}{")
 
 
 def as_text(text: Any) -> str:
@@ -56,10 +59,25 @@ def as_text(text: Any) -> str:
     return str(text).translate(_TO_LOOK_ALIKES)
 
 
+def _as_name(name: str) -> str:
+    """A variable keeps its name where maketables can read that, so that `labels=` can find it.
+
+    One that gets no label then reaches LaTeX as it is, so the whole name becomes a symbol.
+    """
+    if re.search(r"[][():\\]|^\W*$", name):
+        return as_text(name)
+    escaped = name.translate(dict(zip(map(ord, _MARKUP), _LATEX, strict=True)))
+    if escaped != name and (module := sys.modules.get("maketables.symbols")):
+        for before in _BEFORE_A_NAME:
+            shorter = [key for key in module.SYMBOLS if (before + name).startswith(key)]
+            module.SYMBOLS[before + name] = {"tex": before + escaped}
+            for key in shorter:  # symbols are replaced in order, and a_b would spoil a_b_c
+                module.SYMBOLS[key] = module.SYMBOLS.pop(key)
+    return name
+
+
 def _key(piece: Piece) -> str:
-    """As maketables reads it. A plain variable keeps its name, so that `labels=` can find it."""
-    is_plain = not set(piece.variable) & set("()[]:")
-    variable = piece.variable if is_plain else as_text(piece.variable)
+    variable = _as_name(piece.variable)
     return variable if piece.level is None else f"{variable}[T.{as_text(piece.level)}]"
 
 
@@ -83,7 +101,7 @@ class Tabulated:
     @property
     def __maketables_depvar__(self) -> str:
         first, *others = self._fitted.sample.response.columns
-        return as_text(f"{first} to {others[-1]}") if others else str(first)
+        return as_text(f"{first} to {others[-1]}") if others else _as_name(first)
 
     @property
     def __maketables_var_labels__(self) -> dict[str, str]:

@@ -42,6 +42,7 @@ def table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted, index: str) -
     frame.attrs["simulated"] = simulated
     failed = frame.index[frame["p"].isna() & (frame["df"] > 0)]
     if len(failed):
+        frame.loc[failed, ["log_likelihood", "aic", "statistic"]] = np.nan
         warn(
             f"there is no test for {listing(failed)}: a model did not converge, or has no errors; "
             "merge rare levels or classes"

@@ -19,7 +19,7 @@ from ..fitted import Fitted
 from ..language import steps
 from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
 from .extensions.base import Extension
-from .predictions import Estimand, PredictedRows, output_labels, rows_of
+from .predictions import Estimand, PredictedRows, in_order, output_labels, rows_of, warn_of_nan
 
 # A factor with more levels than this costs a pass over the data for each, or has over 1,200 pairs.
 MOST_LEVELS = 50
@@ -107,7 +107,7 @@ class Standardised:
             other = frame.copy(deep=False)
             other[name] = values
             rows = rows_of(fitted, self.extension, other, self.random, (model, known))
-        return replace(rows, model=model, known=known)
+        return replace(rows, model=model, known=known & in_order(fitted, model))
 
     def mean(self, name: str, values: Any, kind: str) -> Estimand:
         return self._changed(name, values).quantity(kind, self.sums())
@@ -119,8 +119,9 @@ class Standardised:
     def slope(self, name: str, low: Array, high: Array, kind: str) -> Estimand:
         known, sums = self._rows.known, self.sums(high - low)
         if self.fitted.design.is_tied(name):  # so short a step would hide that others must follow
-            x = self.fitted.sample.frame[name]
-            known = self._changed(name, (x + x.std() / 10).clip(upper=x.max())).known
+            frame = self.fitted.sample.frame
+            moved = (frame[name] + frame[name].std() / 10).clip(upper=frame[name].max())
+            known = self.fitted.design.changed(self.fitted.model, frame, name, moved)[1]
         below, above = (
             replace(self._changed(name, side), known=known).quantity(kind, sums)
             for side in (low, high)
@@ -152,10 +153,8 @@ def marginal_effects(
         for label, change in _changes(means, name, kind, compared, comparison == "difference")
     }
     if unknown := [term for term, each in found.items() if np.isnan(each.values).all(axis=1).any()]:
-        warn(
-            f"the effects {listing(unknown, 4)} are NaN, since the data never changes that column "
-            "alone; compare nested factors with marginal_means"
-        )
+        cause = "the data never changes that column alone; for nested factors use marginal_means"
+        warn_of_nan(fitted, f"the effects {listing(unknown, 4)} are NaN", cause)
     values = np.array([change.values for change in found.values()]).ravel()
     rows = [row for change in found.values() for group in change.slopes for row in group]
     slopes = np.array(rows) if rows else np.empty((0, len(fitted.point)))
@@ -213,7 +212,7 @@ def win_probability(means: Standardised, variable: str, level: float) -> pd.Data
     values = np.array([won.values[0, 0] for won, _ in pairs])
     slopes = np.array([won.slopes[0, 0] - lost.slopes[0, 0] for won, lost in pairs])
     if np.isnan(values).any():
-        warn(f"some probabilities are NaN, since the data never changes {name!r} alone")
+        warn_of_nan(fitted, "some probabilities are NaN", f"the data never changes {name!r} alone")
     se = fitted.standard_errors(slopes) + 0 * values
     log_odds, rate = on_scale(values, "shares", "odds_ratio")
     reach = fitted.quantile(level, slopes) * se * rate

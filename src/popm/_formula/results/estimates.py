@@ -91,9 +91,11 @@ class Estimates:
             return None
         frame = _read_new(self._fitted, self._extension, self._call, new, "known")
         complete = frame.notna().all(axis=1).to_numpy()
-        at = rows_of(self._fitted, self._extension, frame[complete], "known").predictors()
+        rows = rows_of(self._fitted, self._extension, frame[complete], "known")
+        at = rows.predictors()
         found = np.full((len(frame), len(self.classes)), np.nan)
         found[complete, :-1], found[complete, -1:] = at.cuts(), at.precision()
+        found[np.flatnonzero(complete)[~rows.known]] = np.nan
         return found[:, :-1], found[:, -1]
 
     @cached_property

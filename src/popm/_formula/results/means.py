@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import stdtr, stdtrit
 from scipy.stats import studentized_range
 
-from ..._data import check_parameters, warn
+from ..._data import check_parameters
 from ..._data.messages import listing
 from ..._data.parameters import FRACTION, one_of
 from ..._typing import Array
@@ -19,7 +19,7 @@ from .contrasts import check_comparison, comparisons_of, contrast_columns, on_sc
 from .effects import MOST_LEVELS, with_classes
 from .extensions.base import Extension
 from .grid import reference_grid
-from .predictions import interval, output_labels, rows_of
+from .predictions import interval, output_labels, rows_of, warn_of_nan
 
 
 class MarginalMeans(pd.DataFrame):
@@ -194,10 +194,8 @@ def marginal_means(
         origin = fitted.design.reported(np.eye(len(origin))).T @ origin
         values, slopes = values - origin @ fitted.point, slopes - origin
     if np.isnan(values).any():
-        warn(
-            "some means are NaN, since they need combinations of levels that the data never has; "
-            "drop the interaction, or choose levels with at={...}"
-        )
+        cause = "they need levels that the data never combines; drop the interaction, or use at="
+        warn_of_nan(fitted, "some means are NaN", cause)
     se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
     values = with_infinities(fitted, values, se) if kind == "latent" else values
     index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])

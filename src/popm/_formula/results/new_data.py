@@ -13,7 +13,7 @@ from ..fitted import Fitted
 from ..sample.frame import column_names, describe_gaps, find_gaps, keep_rows, open_table, read_new
 from .distribution import exceedances, quantiles
 from .extensions.base import Extension
-from .predictions import interval, output_labels, rows_of
+from .predictions import crossed, interval, output_labels, rows_of, warn_of_nan
 
 
 class Question(NamedTuple):
@@ -68,17 +68,11 @@ def _predict(
 ) -> Table:
     kind, level, response = asked.kind, asked.level, fitted.sample.response
     rows = rows_of(fitted, extension, frame, asked.random)
-    crossed = rows.crossed() & (kind != "latent")
-    if frame is not None and crossed.any():
-        warn(
-            f"the thresholds cross in {crossed.sum():,} rows, where the model's nominal effects do "
-            "not hold; a class is given a share of 0 there, and no errors"
-        )
     if not rows.known.all():
-        warn(
-            f"{(~rows.known).sum():,} rows are predicted as NaN: they depend on aliased columns, "
-            "such as a combination of levels that the fit never saw"
-        )
+        cause = "they need aliased columns, as a combination of levels that the fit never saw does"
+        warn_of_nan(fitted, f"{(~rows.known).sum():,} rows are predicted as NaN", cause)
+    if (closed := crossed(fitted, rows.model) & rows.known).any():
+        warn(f"the thresholds cross in {closed.sum():,} rows of this fit of 0.2.0; fit it again")
     if kind == "class":
         return response.labels(quantiles(rows, 0.5, None, False)["estimate"], index)
     if kind == "quantile":
@@ -101,7 +95,7 @@ def _predict(
 
     if level is None:
         return labelled(values)
-    se[~rows.known | crossed] = np.nan
+    se[~rows.known | closed] = np.nan
     parts = interval(fitted, kind, values, se, stdtrit(degrees, (1 + level) / 2))
     return pd.concat({name: labelled(part) for name, part in parts.items()}, axis=1)
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from ..._data import warn
+from ..._mle import order
 from ..._mle.cuts import CutModel, Matrix, Predictors
-from ..._mle.order import widths
 from ..._typing import Array
 from ..fitted import Fitted
 from .extensions.base import Extension, RandomPart
@@ -51,12 +52,6 @@ class PredictedRows:
     def predictors(self) -> Predictors:
         at = self.model.predictors(self.fitted.point)
         return at if self.shift is None else at._replace(latent=at.latent + self.shift.mean)
-
-    def crossed(self) -> Array:
-        """The rows whose thresholds are out of order, in a family that cannot have that."""
-        if not self.fitted.likelihood.keeps_order(self.model):
-            return np.zeros(self.model.rows, dtype=bool)
-        return widths(self.model, self.fitted.point).min(axis=1) < 0
 
     def nodes(self) -> Iterator[tuple[Predictors, float, float]]:
         """The predictors at each latent shift, that shift in deviations, and its weight."""
@@ -222,6 +217,30 @@ def _add(sums: Matrix, values: Array) -> Array:
     return values if sums is None else sums @ values
 
 
+def crossed(fitted: Fitted, model: CutModel) -> Array:
+    """The rows whose thresholds are out of order, in a family that cannot have that."""
+    if not fitted.likelihood.keeps_order(model):
+        return np.zeros(model.rows, dtype=bool)
+    return order.widths(model, fitted.point).min(axis=1) < 0
+
+
+def in_order(fitted: Fitted, model: CutModel) -> Array:
+    """Only a stored fit of 0.2.0 can cross on its own rows, and it predicts as it did."""
+    return ~crossed(fitted, model) | crossed(fitted, fitted.model).any()
+
+
+def warn_of_nan(fitted: Fitted, statement: str, if_aliased: str) -> None:
+    """The causes are crossed thresholds and aliased columns. Those that the model has are named."""
+    causes = []
+    if fitted.likelihood.keeps_order(fitted.model):
+        causes.append(
+            "nominal effects make the thresholds cross there, which structure='sequential' avoids"
+        )
+    if not causes or any(part.aliased for part in fitted.design.parts.values()):
+        causes.append(if_aliased)
+    warn(f"{statement}, since {', or '.join(causes)}")
+
+
 def rows_of(
     fitted: Fitted,
     extension: Extension,
@@ -233,6 +252,7 @@ def rows_of(
     model, known = built or (fitted.model, np.ones(fitted.model.rows, dtype=bool))
     if frame is not None and not built:
         model, known = fitted.design.model(frame)
+        known = known & in_order(fitted, model)
 
     def shift_at(nuisance: Array) -> RandomPart | None:
         """That of the random effects, with the family's own noise."""
