@@ -1,4 +1,4 @@
-"""Redraws the figure of docs/links.md from that page's example.
+"""Redraws the figure of docs/models.md from that page's examples.
 
 python docs/images/make_links.py
 """
@@ -13,10 +13,8 @@ from popm import plots
 HERE = Path(__file__).resolve().parent
 
 if __name__ == "__main__":
-    example = {}
-    exec(
-        re.search(r"```python\n(.*?)```", (HERE.parent / "links.md").read_text(), re.S)[1], example
-    )
+    page, example = (HERE.parent / "models.md").read_text("utf-8"), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), example)
     figure = Figure(figsize=(9, 3.4), layout="constrained")
     for ax, name in zip(figure.subplots(1, 2), ("logistic", "learned"), strict=True):
         plots.link_curves(example[name], example["X"][300:], example["Y"][300:], ax=ax)

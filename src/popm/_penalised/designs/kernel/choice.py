@@ -12,7 +12,7 @@ from .landmarks import LandmarkDesign, PoolDesign, landmark_bytes, pool_size
 
 # Up to here an exact fit takes about as long as one on landmarks.
 AUTO_EXACT_ROWS = 5000
-# Within 0.2% of the exact model's MAEC on the real tables (docs/scale.md).
+# Within 0.2% of the exact model's MAEC on the real tables (docs/accuracy.md).
 AUTO_LANDMARKS = 1000
 
 KernelDesign = FactoredDesign | PoolDesign
