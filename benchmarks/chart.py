@@ -12,7 +12,7 @@ def main():
     table = (DOCS / "performance.md").read_text("utf-8").split("| Work | Peer |")[1]
     rows = [line.split(" | ") for line in table.split("\n\n")[0].splitlines()[2:]]
     names = [f"{cells[0][2:]}  /  {cells[1].replace('`', '').split(',')[0]}" for cells in rows]
-    ratios = [float(re.search(r"[\d.]+", cells[3])[0]) for cells in rows]
+    ratios = [float(re.search(r"[\d.]+", cells[-1])[0]) for cells in rows]
     figure = Figure(figsize=(9, 0.3 * len(rows) + 0.8), layout="constrained")
     ax = figure.subplots()
     colours = ["#31688e" if ratio >= 1 else "#d55e00" for ratio in ratios]
