@@ -11,12 +11,12 @@ using mixed::Marginal;
 using mixed::Predictors;
 
 template <class T>
-std::vector<T> copy_of(const Array& array, const char* name, Shape shape) {
+mixed::Buffer<T> copy_of(const Array& array, const char* name, Shape shape) {
     const T* data = dense<T>(array, name, shape);
     return {data, data + array.size()};
 }
 
-bool all_within(const std::vector<std::int32_t>& values, Index first, Index end) {
+bool all_within(const mixed::Buffer<std::int32_t>& values, Index first, Index end) {
     return std::all_of(values.begin(), values.end(),
                        [=](Index v) { return v >= first && v < end; });
 }

@@ -123,19 +123,24 @@ void Factor::schur_product(const Team& team, const Vector& x, Vector& out) {
     const Pattern& p = pattern_;
     const Index m = p.tail_size(), sparse = p.sparse, tasks = p.tasks_for(p.users.size());
     const Entry* index = p.index.data();
-    const double *values = values_.data(), *in = x.data();
-    const auto task = [&](Index number, double*, double* sums) {
+    const double* values = values_.data();
+    // Each entry of x lies beside its sum, so that one cache line serves both.
+    const auto task = [&](Index number, double* pairs, double* sums) {
+        for (Index c = 0; c < m; ++c) pairs[2 * c] = x[c], pairs[2 * c + 1] = 0.0;
         p.each_coupling(number, tasks, [&](Index, const Pattern::Coupling& c) {
             const double weight = weights_[c.element];
             double along = 0.0;
-            for (Index e = c.tail; e < c.end; ++e) along += values[e] * in[index[e] - sparse];
             for (Index e = c.tail; e < c.end; ++e) {
-                const Index at = index[e] - sparse;
-                sums[at] += weight * values[e] * (along - values[e] * in[at]);
+                along += values[e] * pairs[2 * (index[e] - sparse)];
+            }
+            for (Index e = c.tail; e < c.end; ++e) {
+                double* pair = pairs + 2 * (index[e] - sparse);
+                pair[1] += weight * values[e] * (along - values[e] * pair[0]);
             }
         });
+        for (Index c = 0; c < m; ++c) sums[c] = pairs[2 * c + 1];
     };
-    sum_tasks(team, {tasks, 3.0 * p.users.size()}, m, out.data(), task);
+    sum_tasks(team, {tasks, 3.0 * p.users.size(), 2 * m}, m, out.data(), task);
     for (Index c = 0; c < m; ++c) out[c] += diagonal_[c] * x[c];
 }
 

@@ -20,7 +20,7 @@ class IntervalFamily final : public Family {
     // Row i belongs to the data's row sources[i], and lies between the thresholds below[i] and
     // above[i], of which -1 and `cuts` are infinite. Rows of one source must share a run.
     struct Votes {
-        std::vector<Entry> sources, below, above;
+        Buffer<Entry> sources, below, above;
         Vector weights;
         Index source_rows, cuts;
     };

@@ -40,7 +40,7 @@ class IterativeBlock final : public SchurInverse {
     // A batch's part of the derivative in E: X X' - z z', with `rank` columns of X and then z.
     struct Batch {
         Index rank;
-        std::vector<Lanes> values;  // by column of S, rank + 1 each
+        Buffer<Lanes> values;  // by column of S, rank + 1 each
         double entry(Index i, Index j) const;
     };
     // The Lanczos matrix of E, and what makes each stored vector of length 1.
@@ -69,12 +69,12 @@ class IterativeBlock final : public SchurInverse {
         Entry at;  // a column of S, or a coupling
         float value;
     };
-    std::vector<Item> by_coupling_, by_column_;
+    Buffer<Item> by_coupling_, by_column_;
     std::vector<float> weights_, own_;
     Vector scales_;  // 1 / sqrt of the diagonal of S
 
-    std::vector<std::vector<Lanes>> basis_;
-    std::vector<Lanes> along_;  // by coupling: weight * v' x
+    std::vector<Buffer<Lanes>> basis_;
+    Buffer<Lanes> along_;  // by coupling: weight * v' x
     std::vector<Batch> batches_;
     Vector variances_;  // the diagonal of inverse(I + E)
     bool converged_ = true;

@@ -24,7 +24,10 @@ Marginal::Marginal(const Blas& blas, Pattern pattern, Vector slopes, Index parti
       mode_(pattern_.size),
       slope_(pattern_.size),
       pull_(pattern_.size),
-      node_(pattern_.size) {}
+      node_(pattern_.size) {
+    ask_for_huge_pages(terms_[0], terms_[partial_line(partials, 0) - 1] + pattern_.rows);
+    ask_for_huge_pages(gradient_[0], gradient_[kByPartials + partials - 1] + pattern_.rows);
+}
 
 double Marginal::evaluate(const Team& team, Family& family, const double* lambda, const Rule& rule,
                           double* by_lambda) {

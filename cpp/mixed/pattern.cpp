@@ -29,7 +29,9 @@ Pattern::Pattern(const std::int32_t* given, Index all_rows, Index row_width, Ind
     : rows(all_rows), width(row_width), heads(row_heads), index(given, given + rows * width) {
     expect(rows >= 1 && heads >= 1 && heads <= width);
     as_entry(index.size());
-    sparse = Index{given[(rows - 1) * width + heads - 1]} + 1;
+    sparse = 0;
+    for (Index i = 0; i < rows; ++i)
+        sparse = std::max(sparse, Index{given[i * width + heads - 1]} + 1);
     size = Index{*std::max_element(index.begin(), index.end())} + 1;
     expect(size <= rows * width);
     for (const std::int32_t* row = given; row < given + rows * width; row += width) {
@@ -47,13 +49,14 @@ bool Pattern::has_small_groups() const {
     for (Index i = 0; i < rows; ++i) {
         if (index[i * width] % width || index[(i + 1) * width - 1] - index[i * width] >= width)
             return false;
+        if (i && index[i * width] < index[(i - 1) * width]) return false;
     }
     return true;
 }
 
 // A column's entries are the union of those of its children: the elements whose first head it is.
 void Pattern::find_fill() {
-    std::vector<Entry> youngest(sparse, -1), elder(rows + sparse), place(size, -1);
+    Buffer<Entry> youngest(sparse, -1), elder(rows + sparse), place(size, -1);
     const auto adopt = [&](Index element, Entry parent) {
         elder[element] = youngest[parent];
         youngest[parent] = static_cast<Entry>(element);
@@ -95,17 +98,16 @@ void Pattern::find_fill() {
 }
 
 void Pattern::cut_runs(Index length) {
+    Buffer<Entry> least(rows + 1, Entry(sparse));  // the first column of this and all later rows
+    for (Index i = rows - 1; i >= 0; --i) least[i] = std::min(least[i + 1], index[i * width]);
     Run run{0, 0, 0, 0};
     for (Index i = 0; i < rows; ++i) {
-        const Index root = index[i * width + heads - 1];
-        expect(root + 1 >= run.end_column);
-        if (root >= run.end_column && i - run.first_row >= length) {
+        if (least[i] >= run.end_column && i - run.first_row >= length) {
             runs.push_back(run);
             run = {i, i, run.end_column, run.end_column};
         }
-        expect(index[i * width] >= run.first_column);
         run.end_row = i + 1;
-        run.end_column = root + 1;
+        run.end_column = std::max(run.end_column, Index{index[i * width + heads - 1]} + 1);
     }
     runs.push_back(run);
 }

@@ -12,27 +12,28 @@
 #include <type_traits>
 
 #include "../runtime/threads.h"
+#include "buffer.h"
 
 namespace popm::mixed {
 
 using Entry = std::int32_t;
-using Vector = std::vector<double>;
 
 struct Pattern {
-    // `columns` is rows x width. Rows and sparse columns must be sorted by the coarsest head.
+    // `columns` is rows x width. Sparse columns must be sorted by the coarsest head. A run can end
+    // only where no later row has a head before an earlier row's.
     Pattern(const std::int32_t* columns, Index rows, Index width, Index heads, bool one_run);
 
     Index rows, width, heads;
     Index sparse, size;  // columns: those eliminated sparsely, and all
 
-    std::vector<Entry> index;  // each entry's column
-    std::vector<Entry> up;     // the entry with the same index in the element's first head
+    Buffer<Entry> index;  // each entry's column
+    Buffer<Entry> up;     // the entry with the same index in the element's first head
 
     // A sparse column holds its diagonal, then heads, then tail entries.
     struct Column {
         Entry diagonal, tail, end;
     };
-    std::vector<Column> columns;
+    Buffer<Column> columns;
 
     // Rows and sparse columns that share no head with any other run's. One task takes a run.
     struct Run {
@@ -45,13 +46,13 @@ struct Pattern {
     struct Coupling {
         Entry element, tail, end, before;
     };
-    std::vector<Coupling> couplings;
+    Buffer<Coupling> couplings;
 
     // The couplings that touch tail column `sparse + c` are users[first_user[c]] onwards.
     struct User {
         Entry coupling, entry;
     };
-    std::vector<User> users;
+    Buffer<User> users;
     std::vector<Entry> first_user;
 
     std::vector<Index> components;  // bounds of the diagonal blocks of S

@@ -10,7 +10,7 @@ from mixed_support import problem
 from support import LINKS, assert_close, numeric_gradient
 
 from popm import anova, clm
-from popm._mle.mixed import refinement
+from popm._mle.mixed import refinement, terms
 from popm._mle.mixed.integral import Integral
 
 CROSSED = ["crossed", "crossed slopes", "nested and crossed", "components", "crossed slopes"]
@@ -115,6 +115,13 @@ def test_a_noisy_estimate_takes_more_probes_and_at_last_the_dense_block(monkeypa
     assert stated_errors(iterative(BOTH))[0] < first
     monkeypatch.setattr(refinement, "_MOST_ERROR", 0.0)
     assert_close(iterative(BOTH).parameters, clm(BOTH, TABLE).parameters)
+
+
+def test_rows_laid_out_in_tiles_give_the_same_fit(monkeypatch):
+    fit = iterative(BOTH)
+    monkeypatch.setattr(terms, "_CACHED", 50)
+    assert_close(iterative(BOTH).summary().to_frame()["se"], fit.summary().to_frame()["se"], 1e-5)
+    assert_close(iterative(BOTH).log_likelihood, fit.log_likelihood, 1e-6)
 
 
 def test_a_large_block_is_iterative_by_itself():

@@ -16,6 +16,8 @@ from scipy.sparse.csgraph import connected_components
 from ..._typing import Array
 
 INTERCEPT = "Intercept"
+# The effects of more levels than this outgrow the level 2 cache, and those of so many rows fit it.
+_CACHED = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,6 +143,12 @@ def lay_out(terms: tuple[RandomTerm, ...]) -> Layout:
     blocks = [ranks[cast(Array, parents(terms[at], root))] for at in chain]
     parts = _components(sizes[by_rows], [terms[at] for at in rest], rows)
     blocks += [root.levels + part for part in parts]
+    if rest and (crossed := terms[rest[0]]).levels > _CACHED:
+        # Sorted by the crossed factor, a tile of rows meets its effects in one sweep.
+        ends = sizes[by_rows].cumsum()
+        for tile in np.split(rows, ends[np.diff(ends // _CACHED, prepend=0) > 0]):
+            keys = crossed.codes[tile] * 2**16 // crossed.levels
+            tile[:] = tile[np.argsort(keys.astype(np.uint16), kind="stable")]  # a radix sort
     order = chain + rest
     by_effect = [np.repeat(part, terms[at].width) for at, part in zip(order, blocks, strict=True)]
     block = np.concatenate(by_effect)
