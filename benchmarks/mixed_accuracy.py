@@ -1,6 +1,7 @@
 """Seeded simulations of mixed models: python -m benchmarks.mixed_accuracy [PART ...]
 
 coverage  how often 95% intervals hold the fixed effects
+level     how often the test of an effect between ten raters rejects, if it is 0
 boundary  how often the test of a variance that is 0 rejects
 bias      Laplace's estimates beside quadrature's, by the size of the groups
 """
@@ -9,6 +10,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc
 
 import popm
 
@@ -60,6 +62,25 @@ def coverage(trials=1000):
         row(terms.replace("|", r"\|"), design["raters"], design["size"], settings or "", *shares)
 
 
+def level(trials=400):
+    designs = [
+        ("C(rater % 2)", "(1 | rater)", {}),
+        ("C(rater % 3)", "(1 | rater)", {}),
+        ("C(rater % 2)", "(1 | rater)", {"deviation": 0.3}),
+        ("C(rater % 2)", "(1 | rater) + (1 | item)", {"size": 20, "item": 0.7}),
+    ]
+    header("Tested", "Terms", "Design", "`anova` rejects", "A chi-square would")
+    for seed, (tested, terms, design) in enumerate(designs):
+        rng, found = np.random.default_rng(seed), []
+        for _ in range(trials):
+            table = draw(rng, **{"raters": 10, "size": 10} | design)
+            fits = (popm.clm(f"y ~ within + between + {x} + {terms}", table) for x in (1, tested))
+            test = popm.anova(*fits).iloc[1]
+            found.append([test["p"], chdtrc(test["df"], test["statistic"])])
+        shares = (f"{share:.1%}" for share in np.less(found, 0.05).mean(axis=0))
+        row(tested, terms.replace("|", r"\|"), design or "", *shares)
+
+
 def boundary(trials=1000):
     rng, formula = np.random.default_rng(0), "y ~ within + between"
     p = []
@@ -97,4 +118,5 @@ def bias(trials=10, raters=2000):
 
 
 if __name__ == "__main__":
-    run_chosen({"coverage": coverage, "boundary": boundary, "bias": bias}, sys.argv[1:])
+    parts = coverage, level, boundary, bias
+    run_chosen({part.__name__: part for part in parts}, sys.argv[1:])

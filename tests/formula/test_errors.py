@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from formula_support import ELECTION, SOUP, STRAWBERRY, WINE, assert_same_fit, simulated
 from scipy import stats
+from sklearn.exceptions import ConvergenceWarning
 from support import assert_close
 
 import popm
@@ -41,6 +42,32 @@ def test_the_jackknife_leaves_out_each_cluster(thresholds):
     assert_close(jackknifed.covariance, 8 * np.cov(refits.T, bias=True), 1e-4)
     reach = jackknifed.confint()["upper"] - jackknifed.parameters
     assert np.allclose(reach / jackknifed.parameter_se, stats.t.ppf(0.975, 8))
+
+
+def test_a_refit_with_no_maximum_leaves_no_error_too_small():
+    """Without judge 1, no row of `rare` lies below the top class."""
+    rare = (WINE.rating == 5) & (WINE.judge != 1) | (WINE.index == WINE.judge.eq(1).idxmax())
+    table = WINE.assign(rare=rare, rating=WINE.rating.where(rare, WINE.rating.clip(upper=4)))
+    table.loc[table.index[20::17], "rating"] = 5
+    fit = clm("rating ~ contact + rare", table, clusters="judge")
+    assert "1 of the refits had no finite estimate" in " ".join(repr(fit).split())
+    with pytest.warns(ConvergenceWarning, match="separation"):
+        refits = [clm("rating ~ contact + rare", table[table.judge != j]) for j in set(table.judge)]
+    contact = [refit.coef.iloc[0] for refit in refits]
+    assert_close(fit.coef_se.iloc[0], np.sqrt(8) * np.std(contact), 0.01)
+    plain = clm("rating ~ contact + rare", table, clusters="judge", covariance="robust")
+    assert fit.coef_se.iloc[1] > 1.5 * plain.coef_se.iloc[1]
+
+
+def test_where_refits_are_dear_a_rare_level_still_gets_the_jackknifes_error():
+    table = simulated(20_000).assign(rare=np.arange(20_000) < 4)
+    fit = clm("y ~ x + rare", table, weights="z")
+    refits = [
+        clm("y ~ x + rare", table[table.index != row], weights="z", covariance="model")
+        for row in range(4)
+    ]
+    moves = [refit.coef.iloc[1] - fit.coef.iloc[1] for refit in refits]
+    assert_close(fit.coef_se.iloc[1], np.linalg.norm(moves), 0.01)
 
 
 @pytest.mark.parametrize("kind", ["jackknife", "bootstrap"])

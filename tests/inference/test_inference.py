@@ -205,7 +205,7 @@ def test_bootstrap_is_seeded_and_owns_up_to_failures():
     y[0] = 3
     one, two = (summarize(*fitted(X, y), "bootstrap", n_resamples=40, random_state=1) for _ in "12")
     assert str(one) == str(two)
-    assert "of 40 resamples had no finite estimate" in one.notes[-1]
+    assert "of the refits had no finite estimate" in one.notes[-1]
 
 
 @settings(max_examples=12)

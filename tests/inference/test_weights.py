@@ -155,12 +155,11 @@ def test_the_advice_for_too_few_units_works(clusters, weighted):
     assert np.isfinite(proportional_odds_test(*followed, "likelihood-ratio").overall_p_value)
 
 
-def test_the_advice_for_a_failed_bootstrap_works():
+def test_a_bootstrap_that_mostly_lacks_some_class_still_has_the_slopes_error():
     X, y = labelled(40, 1)
     y[:3] = [3, 4, 5]
-    with one_warning("no finite estimate.*use covariance='robust'"):
-        summarize(*fitted(X, y), "bootstrap", n_resamples=40, random_state=0)
-    assert np.isfinite(summarize(*fitted(X, y)).coef_se).all()
+    drawn = summarize(*fitted(X, y), "bootstrap", n_resamples=200, random_state=0)
+    assert_allclose(drawn.coef_se, summarize(*fitted(X, y), "jackknife").coef_se, rtol=0.2)
 
 
 def test_the_advice_for_an_unfinished_fit_works():

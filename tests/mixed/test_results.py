@@ -146,6 +146,19 @@ def test_few_groups_give_an_effect_between_them_the_interval_of_their_own_regres
     assert rows.loc["between", "df"] < 8 < 1000 < rows.loc["x", "df"]
 
 
+@pytest.mark.parametrize("arms", [2, 3])
+def test_the_ratio_for_an_effect_between_few_groups_is_their_analysis_of_variance(arms):
+    rng, g = np.random.default_rng(3), np.arange(4000) % 10
+    latent = g % arms + np.linspace(-1.2, 1.2, 10)[g] + rng.logistic(size=4000)
+    table = pd.DataFrame({"y": np.digitize(latent, [-1, 0, 1]), "arm": g % arms, "g": g})
+    effects = np.append(0, clm("y ~ C(g)", table).coef)
+    expected = stats.f_oneway(*(effects[arm::arms] for arm in range(arms))).pvalue
+    small, large = (clm(f"y ~ {terms} + (1 | g)", table) for terms in ("1", "C(arm)"))
+    found = large.drop1().iloc[0]
+    np.testing.assert_allclose([found["p"], anova(small, large)["p"].iloc[1]], expected, rtol=0.12)
+    assert stats.chi2.sf(found["statistic"], arms - 1) < 0.8 * expected
+
+
 def test_wald_intervals_of_a_deviation_are_on_its_logarithm(judges):
     value, error = judges.summary().to_frame().loc["sd(Intercept | judge)", ["estimate", "se"]]
     expected = value * np.exp(np.array([-1, 1]) * 1.959964 * error / value)

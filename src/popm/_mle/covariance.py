@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import stdtridf, stdtrit
+from scipy.special import fdtri, fdtridfd
 
 from .._backend.memory import require_memory
 from .._backend.native import core, threads
@@ -13,7 +13,7 @@ from .._data.parameters import random_generator
 from .._typing import Array
 from .cuts import CutModel
 from .likelihood import Likelihood
-from .resampling import Refit, bootstrap, jackknife, sandwich, two_way
+from .resampling import Resampler, sandwich
 from .units import Units
 
 KINDS = ("auto", "model", "robust", "jackknife", "bootstrap")
@@ -31,7 +31,6 @@ _MANY = 20_000
 _LITTLE = 1e-3
 # A refit with less than this share of the information in some direction has no finite maximum.
 _LOST = 1e-7
-
 # Degrees of freedom from which a quantile is the normal one to four digits.
 _AS_NORMAL = 1e4
 
@@ -61,30 +60,31 @@ class Errors(NamedTuple):
     df: float
     wording: str
     notes: tuple[str, ...] = ()
-    doubts: Array | None = None
+    doubts: Any = None
 
-    def degrees(self, slopes: Array) -> Any:
-        """Satterthwaite's degrees of freedom, lowered until they also make up for the shortfall.
+    def groups(self, slopes: Array) -> tuple[Array, Array]:
+        """Satterthwaite's count of the groups behind joint tests, and their degrees of freedom.
 
-        So errors stay those of maximum likelihood, and 95% intervals in a balanced linear model
-        are exactly the analysis of variance's.
+        The rows of each matrix in `slopes` are one test's quantities, uncorrelated and of one size.
+        The degrees are lowered until they also make up for the shortfall. So errors stay those of
+        maximum likelihood, and 5% tests in a balanced linear model are the analysis of variance's.
         """
-        if self.doubts is None:
-            return self.df
-        fixed = slopes[..., : self.doubts.shape[1]]
-        variance = ((slopes @ self.matrix) * slopes).sum(axis=-1).clip(1e-300)
-        shortfall, *parts = (
-            ((fixed @ each) * fixed).sum(axis=-1) / variance for each in self.doubts
-        )
+
+        def form(matrix: Array) -> Array:
+            own = slopes[..., : len(matrix)]
+            return (np.tensordot(own, matrix, 1) * own).sum(axis=(-2, -1))
+
+        variance, tested = form(self.matrix).clip(1e-300), slopes.shape[-2]
+        shortfall, *parts = (form(each) / variance for each in self.doubts)
         count = 2 / np.maximum(sum(part**2 for part in parts), 1e-9)
         kept = np.clip(1 - shortfall, np.minimum(1 / count, 1), 1)
-        found = stdtridf(0.975, stdtrit(np.maximum(count * kept, 1), 0.975) / np.sqrt(kept))
-        return np.where(found > _AS_NORMAL, np.inf, found)
+        found = fdtridfd(tested, 0.95, fdtri(tested, np.maximum(count * kept, 1), 0.95) / kept)
+        return count, np.where(found > _AS_NORMAL, np.inf, found)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`information` includes `filler`, which stands in along directions that are flat.
+    """`information` includes `filler`, which stands in along flat or closed directions.
 
     `bread` is its inverse, and has zeros for parameters on a boundary.
     """
@@ -95,11 +95,6 @@ class Estimate:
     information: Array
     filler: Array
     bread: Array
-
-    @property
-    def refit_cost(self) -> float:
-        size = len(self.point)
-        return 1e6 + self.model.rows * (100.0 + min(size, 200)) + size**3 / 30
 
     def influence(self, grouping: Units) -> Array:
         """To first order, how far the estimate moves when one unit of each group is left out."""
@@ -136,10 +131,12 @@ class Estimate:
         """The mean ratio of a covariance to the model's."""
         return float(np.vdot(matrix, self.information) / np.vdot(self.bread, self.information))
 
-    def refitter(self) -> Refit:
-        """Gives the moves to the maxima under other weights: by native steps, where they apply."""
-        native = None if self.filler.any() else self.likelihood.refitter(self.model, self.point)
-        return native or (lambda weights: np.array([self._move(row) for row in weights]))
+    def refit(self, weights: Array) -> Array:
+        """A `Refit`: by native steps, where they apply."""
+        linear, change = self.likelihood.newton(self.model), self.model.to_steps
+        if linear is None or self.filler.any():
+            return np.array([self._move(row) for row in weights])
+        return linear.refits(self.point @ change, weights) @ np.linalg.inv(change) - self.point
 
     def _move(self, weights: Array) -> Array:
         rows = np.flatnonzero(weights)
@@ -147,10 +144,9 @@ class Estimate:
         found = likelihood.maximise(model, self.point)
         # Under separation, or with a column left empty, the information all but vanishes.
         left = likelihood.hessian(model, found.point) + self.filler - _LOST * self.information
-        free = (self.bread.diagonal() > 0) & ~np.pad(
-            likelihood.pinned(found.point), (model.size, 0)
-        )
-        finite = found.converged and core.cholesky(left[np.ix_(free, free)], threads())
+        pinned = np.pad(likelihood.pinned(found.point), (model.size, 0))
+        free = (self.bread.diagonal() > 0) & ~pinned
+        finite = found.is_near and core.cholesky(left[np.ix_(free, free)], threads())
         move = found.point - self.point
         return move - self.bread @ (self.filler @ move) if finite else move + np.nan
 
@@ -166,72 +162,90 @@ def meat(likelihood: Likelihood, model: CutModel, point: Array, units: Units) ->
 
 def estimate_errors(request: Request, estimate: Estimate) -> Errors:
     from_model = Errors("model", estimate.bread, np.inf, "model-based (observed information)")
-    kind, ways = request.kind, request.groupings[:2]
+    kind, ways, model = request.kind, request.groupings[:2], estimate.model
     if kind == "model" or (kind == "auto" and request.prefers_model):
         return from_model
-    slopes = estimate.model.size - estimate.model.basis.shape[1]
     fewest = min(ways, key=lambda grouping: grouping.df)
     # With no more rows than slopes, the fit passes through every row.
-    saturated = fewest.count <= estimate.model.rows <= estimate.model.location.shape[1] + 1
-    if fewest.df < 2 or saturated:
+    if fewest.df < 2 or fewest.count <= model.rows <= model.location.shape[1] + 1:
         reason = f"{fewest} are too few to show their own spread"
         if kind == "auto" and request.are_votes and request.is_plain:
             return from_model._replace(notes=(f"{reason}, so votes are taken as independent",))
         remedy = "use covariance='model'" if request.is_plain else "leave out clusters and strata"
         note = f"there are no errors: {reason}; for independent votes {remedy}"
-        return Errors(kind, np.full_like(estimate.bread, np.nan), np.inf, "none", (note,))
-
-    units = " and ".join(map(str, ways))
-    wording = f"robust (sandwich) over {units}"
+        return Errors(kind, estimate.bread + np.nan, np.inf, "none", (note,))
     if kind == "robust" and len(ways) == 1 and fewest.count >= _MANY:
-        middle = meat(estimate.likelihood, estimate.model, estimate.point, fewest)
-        return Errors(kind, estimate.bread @ middle @ estimate.bread, float(fewest.df), wording)
+        middle = meat(estimate.likelihood, model, estimate.point, fewest)
+        matrix = estimate.bread @ middle @ estimate.bread
+        return Errors(kind, matrix, float(fewest.df), f"robust (sandwich) over {fewest}")
+    return _between_units(request, estimate, fewest)
+
+
+def _between_units(request: Request, estimate: Estimate, fewest: Units) -> Errors:
+    kind, ways, size = request.kind, request.groupings[:2], len(estimate.point)
     influences = [estimate.influence(grouping) for grouping in request.groupings]
-    few = any(map(_are_few, ways, influences))
-    cost = estimate.refit_cost * sum(len(grouping.copies) for grouping in ways)
+    few = fewest.strata is None and any(map(_are_few, ways, influences))
+    each = 1e6 + estimate.model.rows * (100.0 + min(size, 200)) + size**3 / 30
+    cost = each * sum(request.resamples if kind == "bootstrap" else len(way.copies) for way in ways)
     if kind == "auto":
-        refits = few and fewest.strata is None and cost < _AUTO_BUDGET
-        kind = "jackknife" if refits else "robust"
-    cost = estimate.refit_cost * request.resamples * len(ways) if kind == "bootstrap" else cost
+        kind = "jackknife" if few and cost < _AUTO_BUDGET else "robust"
     if kind != "robust" and cost > _BUDGET:
         raise ValueError(
             f"the {kind} over {fewest} would take about {cost / 3.6e12:,.0f} hours; use "
             "covariance='robust'"
         )
 
-    notes: list[str] = []
-    parts = list(map(sandwich, request.groupings, influences))
+    parts, notes = list(map(sandwich, request.groupings, influences)), []
     decided = sum(map(estimate.decided, ways, parts))
-    if kind != "robust":
-        refit = estimate.refitter()
-        if kind == "jackknife":
-            wording = f"jackknife over {units}"
-            found = [jackknife(*way, refit) for way in zip(ways, influences, strict=False)]
-        else:
-            wording = f"bootstrap, {request.resamples:,} resamples of {units}"
-            draws = request.resamples, random_generator(request.random_state)
-            found = [bootstrap(way, refit, *draws) for way in ways]
-        for at, (part, remarks) in enumerate(found):
-            parts[at] = np.full_like(estimate.bread, np.nan) if part is None else part
-            notes += [f"there are no errors: {remarks[0]}"] if part is None else remarks
-    elif few and fewest.strata is None:
+    resampler, wording = Resampler(estimate.refit), "robust (sandwich) over"
+    if kind == "bootstrap":
+        wording = f"bootstrap, {request.resamples:,} resamples of"
+        generator = random_generator(request.random_state)
+        parts[: len(ways)] = [
+            resampler.bootstrap(way, request.resamples, generator) for way in ways
+        ]
+    elif kind == "jackknife":
+        wording = "jackknife over"
+        for at, way in enumerate(ways):
+            parts[at] = resampler.jackknife(way, influences[at], np.arange(len(way.copies)))
+    elif few and request.kind == "auto":
+        # The sandwich is too small through the units that weigh most, so those are refitted.
+        for at, way in enumerate(ways):
+            weight = (influences[at] ** 2 / parts[at].diagonal().clip(1e-300)).max(axis=1)
+            heaviest = np.argsort(-weight)[: max(int(_AUTO_BUDGET / 10 / each), 1)]
+            parts[at] = resampler.jackknife(way, influences[at], heaviest)
+        rows = max(estimate.model.rows, fewest.count)
+        slopes = estimate.model.size - estimate.model.basis.shape[1]
+        factor = (rows - 1) / max(rows - 1 - slopes, 1) * fewest.count / fewest.df
+        parts, wording = [factor * part for part in parts], f"{factor:.3f} times the {wording}"
+        notes.append("refits are dear, so only the units that weigh most were left out in turn")
+    elif few:
         notes.append("few units decide some coefficients, so the sandwich tends to be too small")
-        if request.kind == "auto":
-            rows = max(estimate.model.rows, fewest.count)
-            factor = fewest.count / fewest.df * (rows - 1) / max(rows - 1 - slopes, 1)
-            parts, wording = [factor * part for part in parts], f"{wording}, times {factor:.3f}"
-    matrix = parts[0] if len(parts) == 1 else two_way(parts[0], parts[1], parts[2], estimate.bread)
-    if np.any(decided) and request.kind == "auto":
+    if not np.isfinite(parts).all():
+        note = "there are no errors: a refit did not converge; use covariance='robust'"
+        return Errors(kind, estimate.bread + np.nan, np.inf, "none", (note,))
+    matrix = parts[0] if len(ways) == 1 else _two_way(parts, estimate.bread)
+    if resampler.lost:
+        notes.append(
+            f"{resampler.lost:,} of the refits had no finite estimate (an empty class, separation "
+            "or a constant feature), so the units that they left out kept a tenth of their weight"
+        )
+    if np.any(decided):
         matrix = matrix + estimate.design_effect(matrix) * decided
         notes.append(f"one of the {fewest} alone decides a coefficient, whose error is pooled")
-    elif np.any(decided):
-        notes.append(
-            f"one of the {fewest} alone decides a coefficient, whose error is therefore far too "
-            "small; covariance='auto' allows for that"
-        )
-    if len(estimate.point) > fewest.df:
+    if size > fewest.df:
         notes.append(f"{fewest} cannot support a joint test of over {fewest.df} parameters")
-    return Errors(kind, matrix, float(fewest.df), wording, tuple(dict.fromkeys(notes)))
+    wording += f" {' and '.join(map(str, ways))}"
+    return Errors(kind, matrix, float(fewest.df), wording, tuple(notes))
+
+
+def _two_way(parts: list[Array], bread: Array) -> Array:
+    """Cameron, Gelbach and Miller's sum, with any negative variance raised to 0."""
+    matrix, free = parts[0] + parts[1] - parts[2], np.ix_(*[bread.diagonal() > 0] * 2)
+    values, vectors = linalg.eigh(matrix[free], bread[free])
+    axes = bread[free] @ vectors
+    matrix[free] = (axes * values.clip(0)) @ axes.T
+    return matrix
 
 
 def _are_few(grouping: Units, influence: Array) -> bool:

@@ -70,7 +70,7 @@ class Firth(Likelihood):
                 by_cut[:, cut] += 2 * trace if apart else trace
         return loss, gradient - model.pull_back(at.chain(by_cut / (2 * step))) / 2
 
-    def refitter(self, model: CutModel, point: Array) -> None:
+    def newton(self, model: CutModel) -> None:
         return None
 
     def fit(self, model: CutModel, verbose: bool = False) -> Optimum:

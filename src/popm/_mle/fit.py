@@ -16,6 +16,7 @@ from .cuts import CutModel
 from .firth import Firth
 from .information import DenseInformation
 from .likelihood import Likelihood
+from .mixed.likelihood import Mixed
 from .separation import collapsed_scales, flat_directions
 from .solver import Optimum
 
@@ -94,23 +95,23 @@ class Fit:
         mean_size = float(np.mean(likelihood.totals * weights / self.inflation()))
         if likelihood.nuisance_names:  # with a group's own effect, more votes add little
             mean_size = min(mean_size, 1.0)
-        if len(self.boundary):  # a direction that a boundary stops is not flat
-            hessian = hessian + mean_size * self.boundary.T @ self.boundary
+        closed = self.boundary.T @ self.boundary  # a direction that a boundary stops is not flat
 
         def rises(move: Array) -> bool:
             loss = likelihood.evaluate(model, self.point + move)[0]
             return not loss <= self.optimum.loss + _NO_RISE * mean_size
 
-        curvature = hessian / mean_size
+        curvature = hessian / mean_size + closed
         flat, duals = flat_directions(model, self.mean_squares(), curvature, self.point, rises)
-        filler = mean_size * duals @ duals.T
+        filler = mean_size * (closed + duals @ duals.T)
         hessian = hessian + filler
         bread = self._inverse(hessian)
         if np.isnan(bread).any():
             return Uncertainty(Errors("model", bread, np.inf, "none"), bread, flat)
         estimate = Estimate(model, likelihood, self.point, hessian, filler, bread)
-        doubts = likelihood.doubts(model, self.point, hessian, bread)
-        errors = estimate_errors(self.request, estimate)._replace(doubts=doubts)
+        errors = estimate_errors(self.request, estimate)
+        if isinstance(likelihood, Mixed) and likelihood.has_few_groups(model):
+            errors = errors._replace(doubts=likelihood.doubts(model, self.point, hessian, bread))
         if errors.kind == "model" and self._has_expected_errors():
             matrix = self._inverse(self._expected_information() + filler)
             errors = errors._replace(matrix=matrix, wording="model-based (expected information)")
@@ -157,7 +158,9 @@ class Fit:
 
     def degrees(self, slopes: Array | None = None) -> Any:
         """Of freedom, for all quantities or for each of those with these derivatives."""
-        return self.errors.df if slopes is None else self.errors.degrees(slopes)
+        if slopes is None or self.errors.doubts is None:
+            return self.errors.df
+        return self.errors.groups(slopes[..., None, :])[1]
 
     def parameter_slopes(self) -> Array | None:
         """Of the model's reported parameters, where `degrees` needs them."""

@@ -1,12 +1,10 @@
 """A family's likelihood of the rows, and its maximum. Every value is a loss: minus its log."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
-from scipy.special import chdtrc
 
 from .._families.family import Family, Limit, RowDerivatives, class_mass, totals_of, weighted_sum
 from .._typing import Array
@@ -48,6 +46,11 @@ class Likelihood:
     def profiled(self) -> int:
         """How many parameters are not in the point, since each evaluation maximises over them."""
         return 0
+
+    @property
+    def bounded(self) -> int:
+        """How many parameters vanish only on a boundary, as a variance does."""
+        return len(self.family.nuisance_names)
 
     @cached_property
     def totals(self) -> Array:
@@ -112,13 +115,9 @@ class Likelihood:
             scores = np.hstack([scores, by_nuisance])
         return np.negative(scores, out=scores)
 
-    def refitter(self, model: CutModel, point: Array) -> Callable[[Array], Array] | None:
-        """From weights, (draws, n), to how far each moves the maximum, where the core can tell."""
-        linear = self.linear(model)
-        if linear is None or not model.has_free_thresholds:
-            return None
-        start, back = point @ model.to_steps, np.linalg.inv(model.to_steps)
-        return lambda weights: linear.refits(start, weights) @ back - point
+    def newton(self, model: CutModel) -> LinearPass | None:
+        """The native pass, if its Newton steps lead to this likelihood's maximum."""
+        return self.linear(model) if model.has_free_thresholds else None
 
     def plain(self) -> "Likelihood":
         """The likelihood without nuisance parameters whose fit starts this one's."""
@@ -142,10 +141,6 @@ class Likelihood:
         cuts = model.predictors(fixed).cuts()
         return np.append(fixed, self.family.start(cuts, self.target, self.weights))
 
-    def doubts(self, model: CutModel, point: Array, hessian: Array, bread: Array) -> Array | None:
-        """See `Errors`."""
-        return None
-
     def pinned(self, point: Array) -> Array:
         """Which nuisance parameters lie on a boundary, and so have no Wald error."""
         return self.family.pinned(point[len(point) - len(self.nuisance_names) :])
@@ -163,8 +158,8 @@ class Likelihood:
         plain = self.plain()
         if plain is not self:
             return self.maximise(model, self.start(model, plain.fit(model).point), None, verbose)
-        start, steps, linear = self.marginal(model), 0, self.linear(model)
-        if linear and model.has_free_thresholds and model.size <= _MOST_FOR_NEWTON and not verbose:
+        start, steps, linear = self.marginal(model), 0, self.newton(model)
+        if linear and model.size <= _MOST_FOR_NEWTON and not verbose:
             near, steps = linear.approach(start @ model.to_steps, _NEAR)
             start = np.linalg.solve(model.to_steps.T, near)
         found = self.maximise(model, start, None, verbose)
@@ -247,14 +242,3 @@ class Likelihood:
             f"a {getattr(other, aspect)} fit is not a special case of this "
             f"{getattr(self.family, aspect)} fit, so no test compares them; {remedy}"
         )
-
-    def p_value(self, statistic: float, df: int, smaller: "Likelihood") -> float:
-        """Of a likelihood ratio against a model nested in this one.
-
-        A parameter tested on its boundary is estimated there in half of all samples (Self and
-        Liang). With several, the same mixture is an upper bound.
-        """
-        if len(smaller.family.nuisance_names) == len(self.family.nuisance_names):
-            return float(chdtrc(df, statistic))
-        fewer = chdtrc(df - 1, statistic) if df > 1 else statistic <= _LEAST_GAIN
-        return float(fewer + chdtrc(df, statistic)) / 2

@@ -1,15 +1,14 @@
 """An estimate's covariance from the variance between units.
 
 `influence` has a row for each group: to first order, how far the estimate moves when one of the
-group's units is left out. A `Refit` gives the estimate, or its move, for each row of weights,
-(draws, n), and NaN where there is no finite maximum.
+group's units is left out. A `Refit` gives the estimate's move for each row of weights, (draws, n),
+and NaN where there is no finite maximum.
 """
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg
 
 from .._typing import Array
 from .units import Units
@@ -18,83 +17,70 @@ Refit = Callable[[Array], Array]
 
 # Weights made at a time, 16 MiB of them.
 _DRAWN = 2**21
-
-
-class Covariance(NamedTuple):
-    """Where `matrix` is None, the one note says why."""
-
-    matrix: Array | None
-    notes: list[str]
-
-
-def _outer(values: Array, weights: Array) -> Array:
-    return (values.T * weights) @ values
-
-
-def _batches(units: Units, draws: int) -> Iterator[Array]:
-    size = max(_DRAWN // max(len(units.codes), len(units.copies)), 1)
-    return (np.arange(first, min(first + size, draws)) for first in range(0, draws, size))
+# The share of its weight that a unit keeps, if without it a refit has no finite maximum.
+_KEPT = 0.1
 
 
 def sandwich(units: Units, influence: Array) -> Array:
-    """With no correction for few units (HC0), unless they lie in a survey's strata."""
-    if units.strata is None:
-        return _outer(influence, units.copies)
-    _, sizes = units.layers()
-    return _outer(units.centred(influence), units.copies * sizes / (sizes - 1))
+    sums, weights = units.sandwich_terms()
+    values = sums @ influence
+    return (values.T * weights) @ values
 
 
-def jackknife(units: Units, influence: Array, refit: Refit) -> Covariance:
-    """Leaves out each unit in turn. In a survey, the rest of its stratum makes up for it."""
-    strata, sizes = units.layers()
-    moves = np.empty_like(influence)
-    for groups in _batches(units, len(sizes)):
-        copies = units.copies - (groups[:, None] == np.arange(len(sizes)))
-        if units.strata is not None:
-            copies *= np.where(strata[groups, None] == strata, sizes / (sizes - 1), 1.0)
-        moves[groups] = refit(units.row_weights(copies))
-    # Where a refit has no finite maximum, its first Newton step stands in.
-    lost = np.isnan(moves[:, 0])
-    moves[lost] = influence[lost]
-    return Covariance(_outer(units.centred(moves), units.copies * (sizes - 1) / sizes), [])
+@dataclass
+class Resampler:
+    """`lost` counts the refits that had no finite maximum."""
 
+    refit: Refit
+    lost: int = 0
 
-def bootstrap(
-    units: Units, refit: Refit, resamples: int, generator: np.random.Generator
-) -> Covariance:
-    """Draws units with replacement, within each stratum.
+    def _moves(self, units: Units, draws: Array, copies_of: Callable[[Array], Array]) -> Array:
+        """A refit with no maximum goes only part of the way to its weights (Fay's method).
 
-    It draws one fewer than there are, as Rao and Wu do, which removes the bias.
-    """
-    strata, _ = units.layers()
-    members = [np.flatnonzero(strata == stratum) for stratum in range(strata.max() + 1)]
-    estimates = []
-    for draws in _batches(units, resamples):
-        copies = np.empty((len(draws), len(strata)))
-        for groups in members:
-            size = round(units.copies[groups].sum())
-            chances = units.copies[groups] / units.copies[groups].sum()
-            drawn = generator.multinomial(size - 1, chances, len(draws))
-            copies[:, groups] = drawn * (size / (size - 1))
-        found = refit(units.row_weights(copies))
-        estimates.append(found[~np.isnan(found[:, 0])])
-    finite = np.vstack(estimates)
-    failed = (
-        f"{resamples - len(finite):,} of {resamples:,} resamples had no finite estimate (an empty "
-        "class, separation or a constant feature)"
-    )
-    if len(finite) < max(resamples / 2, 2):
-        return Covariance(None, [f"{failed}; use covariance='robust'"])
-    note = f"{failed} and were left out, which can make errors too small"
-    matrix = np.atleast_2d(np.cov(finite, rowvar=False))
-    return Covariance(matrix, [note] if len(finite) < resamples else [])
+        Estimates with a finite limit then move almost as far, and the others by several errors.
+        """
+        size, found = max(_DRAWN // max(len(units.codes), len(units.copies)), 1), []
+        for batch in np.split(draws, range(size, len(draws), size)):
+            weights = copies_of(batch).take(units.codes, axis=1) * units.weights
+            moves = self.refit(weights)
+            if (lost := np.isnan(moves[:, 0])).any():
+                kept = _KEPT * units.copies[units.codes] * units.weights
+                moves[lost] = self.refit(kept + (1 - _KEPT) * weights[lost]) / (1 - _KEPT)
+                self.lost += int(lost.sum())
+            found.append(moves)
+        return np.vstack(found)
 
+    def jackknife(self, units: Units, influence: Array, groups: Array) -> Array:
+        """Leaves out a unit of each of `groups` in turn. For the others, `influence` stands in.
 
-def two_way(first: Array, second: Array, cells: Array, bread: Array) -> Array:
-    """Cameron, Gelbach and Miller's sum, with any negative variance raised to 0."""
-    free = np.ix_(*[bread.diagonal() > 0] * 2)
-    matrix = first + second - cells
-    if np.isfinite(matrix).all():
-        values, vectors = linalg.eigh(matrix[free], bread[free])
-        matrix[free] = _outer(vectors.T @ bread[free], np.maximum(values, 0))
-    return matrix
+        In a survey, the rest of a unit's stratum makes up for it.
+        """
+        strata, moves = units.stratified().strata, influence.copy()
+        sizes = np.bincount(strata, units.copies)[strata]
+
+        def without(batch: Array) -> Array:
+            copies = units.copies - (batch[:, None] == np.arange(len(sizes)))
+            if units.strata is not None:
+                copies *= np.where(strata[batch, None] == strata, sizes / (sizes - 1), 1.0)
+            return copies
+
+        moves[groups] = self._moves(units, groups, without)
+        return sandwich(units.stratified(), moves * (1 - 1 / sizes)[:, None])
+
+    def bootstrap(self, units: Units, resamples: int, generator: np.random.Generator) -> Array:
+        """Draws units with replacement, within each stratum.
+
+        It draws one fewer than there are, as Rao and Wu do, which removes the bias.
+        """
+        strata = units.stratified().strata
+        members = [np.flatnonzero(strata == stratum) for stratum in range(strata.max() + 1)]
+
+        def drawn(batch: Array) -> Array:
+            copies = np.empty((len(batch), len(strata)))
+            for groups in members:
+                size = round(total := units.copies[groups].sum())
+                counts = generator.multinomial(size - 1, units.copies[groups] / total, len(batch))
+                copies[:, groups] = counts * (size / (size - 1))
+            return copies
+
+        return np.atleast_2d(np.cov(self._moves(units, np.arange(resamples), drawn), rowvar=False))

@@ -1,10 +1,11 @@
 """The independent units of a sample, which the sandwich adds up and the bootstrap draws."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array, vstack
 
 from .._typing import Array
 
@@ -24,7 +25,7 @@ class Units:
     copies: Array
     weights: Array  # of each row, within one unit
     noun: str
-    strata: Array | None = None
+    strata: Any = None
 
     @property
     def count(self) -> int:
@@ -47,20 +48,23 @@ class Units:
         rows = np.arange(len(self.codes))
         return csr_array((self.weights, (self.codes, rows)), (len(self.copies), len(rows)))
 
-    def layers(self) -> tuple[Array, Array]:
-        """Each group's stratum, and the number of units in that."""
-        strata = np.zeros(len(self.copies), dtype=int) if self.strata is None else self.strata
-        return strata, np.bincount(strata, self.copies)[strata]
+    def sandwich_terms(self) -> tuple[csr_array, Array]:
+        """Sums over the groups, and the weights with which their squares add up to the variance.
 
-    def centred(self, values: Array) -> Array:
-        """A row of `values` for each group, less the mean of its stratum."""
-        strata, sizes = self.layers()
-        means = csr_array((self.copies / sizes, (strata, np.arange(len(strata))))) @ values
-        return values - means[strata]
+        There is no correction for few units (HC0), unless they lie in a survey's strata.
+        """
+        each = eye_array(len(self.copies), format="csr")
+        if self.strata is None:
+            return each, self.copies
+        totals = csr_array((self.copies, (self.strata, np.arange(len(self.strata)))))
+        sizes = totals.sum(axis=1)
+        weights = self.copies * (sizes / (sizes - 1))[self.strata]
+        return vstack([each, totals], "csr"), np.append(weights, -1 / (sizes - 1))
 
-    def row_weights(self, copies: Array) -> Array:
-        """The rows' weights, for other numbers of copies along the last axis."""
-        return copies.take(self.codes, axis=-1) * self.weights
+    def stratified(self) -> "Units":
+        """Units of no survey lie in one stratum."""
+        one = np.zeros(len(self.copies), dtype=int)
+        return replace(self, strata=one) if self.strata is None else self
 
 
 def look_like_a_surveys(

@@ -1,14 +1,21 @@
-"""The likelihood-ratio test, and Rao and Scott's correction of it."""
+"""The likelihood-ratio test, with Rao and Scott's correction or one for few groups."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
+from ..._typing import Array
 from ..fit import Fit
+from ..mixed.likelihood import Mixed
 from .nesting import projection
 from .simulation import Simulation
+
+# From this many degrees of freedom, the chi-square's 5% test rejects under 5.5%.
+_MANY_GROUPS = 50
+# A ratio below this is the solver's own error.
+_NO_GAIN = 1e-7
 
 
 class Test(NamedTuple):
@@ -34,7 +41,44 @@ def compare(small: Fit, large: Fit, robust: bool) -> Test:
         return simulated_test(simulation, df, ratio, robust)
     if robust:
         return _rao_scott(small, large, df, ratio)
-    return Test(df, ratio, large.likelihood.p_value(ratio, df, small.likelihood))
+    p = chdtrc(df, ratio)
+    if large.likelihood.bounded > small.likelihood.bounded:
+        # A parameter tested on its boundary is estimated there in half of all samples (Self and
+        # Liang). With several, the same mixture is an upper bound.
+        p = (p + (chdtrc(df - 1, ratio) if df > 1 else ratio <= _NO_GAIN)) / 2
+    return Test(df, ratio, float(_for_few_groups(small, large, df, ratio) or p))
+
+
+def _for_few_groups(small: Fit, large: Fit, df: int, ratio: float) -> float | None:
+    """The p of fixed effects that few groups decide, which a chi-square makes far too small.
+
+    In a balanced linear model of n groups the ratio is n log(1 + W / n), where W is Wald's
+    statistic. So it is turned into W, and read on the degrees of freedom that the summary has.
+    """
+    likelihood = large.likelihood
+    if not (isinstance(likelihood, Mixed) and likelihood.has_few_groups(large.model)):
+        return None
+    if small.model.size == large.model.size or large.errors.doubts is None:
+        return None
+    tested = _tested(small, large, likelihood.nuisance_names)
+    count, degrees = large.errors.groups(tested.T)
+    if not (tested.size and degrees < _MANY_GROUPS):
+        return None
+    return float(fdtrc(df, degrees, count * np.expm1(min(ratio / count, 700)) / df))
+
+
+def _tested(small: Fit, large: Fit, shared: tuple[str, ...]) -> Array:
+    """Contrasts that are 0 in `small`, and of unit covariance by the model, a column each.
+
+    They leave out the `shared` nuisance parameters, and what runs off or lies on a boundary.
+    """
+    _, bread, flat = large.uncertainty
+    nuisance = np.eye(len(large.nuisance))[:, np.isin(large.likelihood.nuisance_names, shared)]
+    mapping = linalg.block_diag(projection(small.model, large.model)[0], nuisance)
+    size = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1.0))[:, None]
+    tested = linalg.null_space((np.hstack([mapping, flat]) / size).T, 1e-9) / size
+    variances, axes = np.linalg.eigh(tested.T @ bread @ tested)
+    return tested @ axes[:, variances > 1e-12] / np.sqrt(variances[variances > 1e-12])
 
 
 def simulated_test(simulation: Simulation, df: int, ratio: float, robust: bool) -> Test:
@@ -52,20 +96,13 @@ def simulated_test(simulation: Simulation, df: int, ratio: float, robust: bool) 
 
 def _rao_scott(small: Fit, large: Fit, df: int, ratio: float) -> Test:
     """Under the smaller model the ratio is a sum of chi-squares, weighted by design effects."""
-    errors, bread, flat = large.uncertainty
-    mapping = projection(small.model, large.model)[0]
-    places = [large.likelihood.nuisance_names.index(n) for n in small.likelihood.nuisance_names]
-    mapping = linalg.block_diag(mapping, np.eye(len(large.nuisance))[:, places])
-    size = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1.0))[:, None]
-    tested = linalg.null_space((np.hstack([mapping, flat]) / size).T, 1e-9) / size
-    if not tested.size or np.isnan(errors.matrix).any():
+    errors = large.errors
+    if np.isnan(errors.matrix).any():
         return Test(df, np.nan, np.nan)
-    # A direction that runs off or lies on a boundary has no design effect, and takes the mean.
-    variances, axes = linalg.eigh(tested.T @ bread @ tested)
-    varies = variances > 1e-12
-    if not varies.any():
+    tested = _tested(small, large, small.likelihood.nuisance_names)
+    if not tested.size:
         return Test(df, np.nan, np.nan)
-    tested = tested @ axes[:, varies] / np.sqrt(variances[varies])
+    # A direction that is left out has no design effect, and takes the mean.
     effects = linalg.eigvalsh(tested.T @ errors.matrix @ tested)
     statistic = ratio / effects.mean() / df
     effective = df * effects.mean() ** 2 / (effects**2).mean()

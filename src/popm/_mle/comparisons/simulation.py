@@ -4,7 +4,7 @@ A chi-square needs several votes of each class at each level of a term. With few
 often lies on a boundary or at infinity, and the ratio's distribution must be simulated.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -144,7 +144,7 @@ class Simulation:
         parts = []
         for units in self.request.groupings:
             scores = self.likelihood.scores(large, point, units.sums()) @ efficient
-            parts.append(np.trace(sandwich(replace(units, strata=units.layers()[0]), scores)))
+            parts.append(np.trace(sandwich(units.stratified(), scores)))
         target = self.likelihood.target
         table = np.eye(len(large.basis) + 1)[target] if target.ndim == 1 else target
         rows, labels = np.nonzero(table)

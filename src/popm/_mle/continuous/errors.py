@@ -10,7 +10,6 @@ from scipy import sparse
 
 from ..._typing import Array
 from ..fit import Fit
-from ..units import Units
 from .likelihood import Continuous
 
 
@@ -26,7 +25,12 @@ class ThresholdErrors:
         self._scores, self._shared = None, np.zeros_like(self.moves)
         if fit.errors.kind == "model":
             return
-        sums, self._weights = _sandwich_terms(fit.request.groupings)
+        sums, weights = [], []
+        for units, sign in zip(fit.request.groupings, (1, 1, -1), strict=False):
+            groups, own = units.sandwich_terms()
+            sums.append(groups @ units.sums())
+            weights.append(sign * own)
+        sums, self._weights = sparse.vstack(sums, "csr"), np.concatenate(weights)
         influence = likelihood.scores(fit.model, fit.point, sums) @ fit.uncertainty.bread
         # A jackknife or bootstrap of the point widens the thresholds' own errors in proportion.
         widening = np.sqrt(self._matrix[0, 0] / (self._weights @ influence[:, 0] ** 2))
@@ -64,21 +68,6 @@ class ThresholdErrors:
                 scores = self._scores[:, side]
                 own[side] = _sandwich_diagonal(ratios[side], own[side], scores, self._weights)
         return following + own
-
-
-def _sandwich_terms(groupings: tuple[Units, ...]) -> tuple[sparse.csr_array, Array]:
-    """Sums over the rows, and the weights with which their squares add up to the sandwich."""
-    sums, weights = [], []
-    for units, sign in zip(groupings, (1, 1, -1), strict=False):
-        strata, sizes = units.layers()
-        sums.append(units.sums())
-        if units.strata is None:
-            weights.append(sign * units.copies)
-            continue
-        totals = sparse.csr_array((units.copies, (strata, np.arange(len(strata)))))
-        sums.append(totals @ sums[-1])
-        weights += [units.copies * sizes / (sizes - 1), -1 / (totals.sum(axis=1) - 1)]
-    return sparse.vstack(sums, "csr"), np.concatenate(weights)
 
 
 def _sandwich_diagonal(

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from scipy.special import chdtrc
 
 from ..._typing import Array
 from ..cuts import CutModel
@@ -62,6 +61,10 @@ class Mixed(Likelihood):
             for term in self.terms
             for i, j in zip(*np.tril_indices(term.width), strict=True)
         )
+
+    @property
+    def bounded(self) -> int:
+        return super().bounded + sum(term.width for term in self.terms)
 
     def factors(self, nuisance: Array) -> list[Array]:
         factors, first = [], len(self.family.nuisance_names)
@@ -148,10 +151,11 @@ class Mixed(Likelihood):
         self.release()
         return replace(self, terms=terms), self.with_factors(point, factors)
 
-    def doubts(self, model: CutModel, point: Array, hessian: Array, bread: Array) -> Array | None:
+    def has_few_groups(self, model: CutModel) -> bool:
+        return min(term.levels for term in self.terms) <= _MANY_LEVELS * model.size
+
+    def doubts(self, model: CutModel, point: Array, hessian: Array, bread: Array) -> Array:
         search, size = self.search(model), model.size
-        if min(term.levels for term in self.terms) > _MANY_LEVELS * size:
-            return None
         return variance_doubts(search.examine(point), search.places, hessian[:size, :size], bread)
 
     def pinned(self, point: Array) -> Array:
@@ -159,16 +163,6 @@ class Mixed(Likelihood):
         zeros = [(factor == 0) & (factor.diagonal() == 0) for factor in self.factors(nuisance)]
         of_family = self.family.pinned(nuisance[: len(self.family.nuisance_names)])
         return np.append(of_family, packed(zeros))
-
-    def p_value(self, statistic: float, df: int, smaller: Likelihood) -> float:
-        """A variance of 0 is on the boundary, so half of the time it takes no degree of freedom.
-
-        That is exact for one added effect (Stram and Lee), and an upper bound for more.
-        """
-        terms = smaller.terms if isinstance(smaller, Mixed) else ()
-        if statistic <= 0 or sum(t.width for t in self.terms) <= sum(t.width for t in terms):
-            return super().p_value(statistic, df, smaller)
-        return float(chdtrc(df, statistic) + (chdtrc(df - 1, statistic) if df > 1 else 0.0)) / 2
 
     def reductions(self, nuisance: Array) -> dict[str, tuple[Likelihood, Array]]:
         """Each term without one of its slopes, or without itself if it has nothing else."""
