@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <exception>
+#include <mutex>
+#include <utility>
 
 namespace popm::trees {
 namespace {
@@ -215,18 +217,33 @@ double Bag::held_out_loss(const Team& team) const {
 std::vector<double> boost(const Team& team, std::vector<Bag>& bags, Index rounds) {
     // Whole bags go to threads, which then need not wait for each other. Spare threads help them.
     const int count = static_cast<int>(bags.size());
+    const Team leaders{std::min(team.threads, count), team.poll};
     const Team helpers{std::max(1, team.threads / count), nullptr};
     std::vector<double> losses(count);
-    std::vector<std::exception_ptr> failures(count);
-    run_tasks(team, {count, 1e5 * double(count * rounds)}, [&](Index at, double*) {
+    // Bags differ in cost. So a turn takes the free bag with most rounds left, and does half of
+    // them: guided self-scheduling (Polychronopoulos and Kuck 1987). A busy bag has none left.
+    std::vector<Index> left(count, rounds);
+    std::mutex mutex;
+    std::exception_ptr failure;
+    const auto take_turn = [&](Index, double*) {
+        std::unique_lock lock(mutex);
+        const Index at = std::max_element(left.begin(), left.end()) - left.begin();
+        if (left[at] == 0 || failure) return;
+        const Index own = std::exchange(left[at], 0), later = leaders.threads > 1 ? own / 2 : 0;
+        lock.unlock();
         try {
-            for (Index round = 0; round < rounds; ++round) bags[at].add_tree(helpers);
-            losses[at] = bags[at].held_out_loss(helpers);
+            for (Index round = later; round < own; ++round) bags[at].add_tree(helpers);
+            if (later == 0) losses[at] = bags[at].held_out_loss(helpers);
+            lock.lock();
+            left[at] = later;
         } catch (...) {
-            failures[at] = std::current_exception();
+            lock.lock();
+            failure = std::current_exception();
         }
-    });
-    for (const auto& failure : failures) {
+    };
+    // A thread that finds no free bag uses up the turns, so some rounds may need another call.
+    while (*std::max_element(left.begin(), left.end()) > 0) {
+        run_tasks(leaders, {count * rounds, 1e5 * double(count * rounds)}, take_turn);
         if (failure) std::rethrow_exception(failure);
     }
     return losses;
