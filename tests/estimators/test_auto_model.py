@@ -106,5 +106,5 @@ def test_a_blend_cancels_opposite_errors_and_drops_a_bad_candidate(rows):
     rng = np.random.default_rng(0)
     error = rng.normal(size=(rows, 1))
     outputs = np.array([error, -error, error + 5])
-    weights = blend_weights(outputs, lambda o: abs(o).sum(axis=2), np.ones(rows), 5, rng)
+    weights = blend_weights(outputs, lambda o: abs(o).sum(axis=2), np.ones(rows), 0)
     assert_allclose(weights, [0.5, 0.5, 0])

@@ -31,7 +31,7 @@ def chequered(rows, seed=0):
 def small_sample(monkeypatch):
     """So that a few thousand rows are a large table."""
     monkeypatch.setattr("popm._selection.auto.problem._TUNING_ROWS", 100)
-    monkeypatch.setattr("popm._selection.auto.selection._LARGE", 1000)
+    monkeypatch.setattr("popm._selection.auto.problem._LARGE", 1000)
 
 
 def weight_of_trees(model):

@@ -216,3 +216,39 @@ def test_a_saved_model_predicts_the_same(tmp_path):
     loaded = popm.load(tmp_path / "model.popm")
     assert loaded.get_params() == model.get_params()
     assert_array_equal(loaded.predict(X), model.predict(X))
+
+
+def melted(X, counts):
+    rows, labels = np.nonzero(counts)
+    return X.take(rows, axis=0), labels, counts[rows, labels]
+
+
+@pytest.mark.parametrize("kind", [BoostedOdds, popm.AutoMembership])
+@pytest.mark.parametrize("form", [np.asarray, lambda X: pd.DataFrame(X).add_prefix("x")])
+def test_a_long_table_of_counts_gives_the_wide_one_s_fit(kind, form):
+    X, counts = popm.datasets.load_pneumo(return_X_y=True)
+    X, counts = form(np.asarray(X)), np.asarray(counts) + 1
+    wide, long = (kind(random_state=0).fit(*each) for each in ((X, counts), melted(X, counts)))
+    assert_close(long.predict(X), wide.predict(X), 1e-9)
+
+
+def test_weights_that_are_even_within_items_are_not_taken_for_counts():
+    X, labels = np.repeat(np.arange(30.0), 2)[:, None], np.tile([0, 1, 1, 2], 15)
+    weights = np.tile([99, 99, 1, 1], 15)
+    model = BoostedOdds(learning_rate=1e-6, random_state=0).fit(X, labels, weights)
+    assert_close(model.predict(X).mean(axis=0), [0.495, 0.5, 0.005], 1e-3)
+
+
+def test_a_constraint_keeps_the_effects_that_do_not_hold_its_column():
+    rng = np.random.default_rng(0)
+    shop, day, price = rng.integers([[40], [40], [12]], size=(3, 3000))
+    pairs, by_price = rng.normal(0, 2, (40, 40)), rng.normal(0, 2, 12)
+    X = pd.DataFrame({"shop": shop, "day": day % 10, "price": price}).astype({"shop": "category"})
+    X["day"] = X["day"].astype("category")
+    truth = expit(pairs[shop, day % 10] + by_price[price])
+    Y = rng.multinomial(20, np.c_[1 - truth, truth])
+    model = BoostedOdds(monotonic_cst={"price": -1}, max_iter=50, random_state=0).fit(X, Y)
+    assert model.columns_["price"].endswith("gives price")
+    assert ":effect" in model.columns_["day"]
+    offers = X.iloc[[0] * 12].assign(price=np.arange(12))
+    assert (np.diff(model.predict(offers)[:, 0]) >= -1e-15).all()

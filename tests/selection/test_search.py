@@ -21,8 +21,10 @@ from popm._selection.auto.trainer import SearchDesign
 
 def search_on(loss):
     """A search in which each candidate scores `loss(candidate)`."""
-    fold = SimpleNamespace(rows=np.arange(100), predict=lambda c: np.full((100, 1), loss(c)))
-    return Search([fold], np.zeros(100), np.ones(100), lambda _, p: p[:, 0], lambda *_: None)
+    shares = lambda c: np.tile([np.exp(-loss(c) / 100), 0], (100, 1))  # noqa: E731
+    fold, block = SimpleNamespace(rows=np.arange(100), predict=shares), np.eye(2)[[0] * 100]
+    asked = SimpleNamespace(scoring="log_loss", block=SimpleNamespace(target=block))
+    return Search(asked, [fold], np.ones(100), lambda *_: None)
 
 
 @pytest.mark.parametrize(("alpha", "gamma"), [(1e-3, 0.1 / 3), (0.1, 0.3), (10, 8.1)])
@@ -35,7 +37,7 @@ def test_walks_reach_the_bottom_of_a_bowl(alpha, gamma):
 def test_a_walk_ignores_noise_and_ends_at_the_edge_of_the_grid():
     start = KernelCandidate()
     assert search_on(lambda c: 1 + 1e-3 * np.log(c.alpha)).tune_alpha(start) == start
-    assert search_on(lambda c: c.alpha).tune_alpha(start).alpha == 1e-6
+    assert search_on(lambda c: 100 * c.alpha).tune_alpha(start).alpha == 1e-6
 
 
 def test_the_mean_curvature_changes_the_route_and_not_the_optimum():

@@ -1,42 +1,28 @@
 """The model with nothing to tune."""
 
+import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
-
-import numpy as np
 
 from .._backend import native
 from .._data import check_parameters, warn
-from .._data.parameters import NONE, POSITIVE, Rule, random_generator
-from .._data.rows import Dataset
-from .._encoding.fitting import Encoded
+from .._data.parameters import NONE, POSITIVE, Rule
 from .._predictors.models import LatentModel
-from .._selection.auto.account import account
-from .._selection.auto.candidates import Candidate
-from .._selection.auto.importance import importances
-from .._selection.auto.members import Members, joined
+from .._selection.auto.candidates import Candidate, in_words
+from .._selection.auto.members import fit_members
 from .._selection.auto.partitioned import sampling_note
-from .._selection.auto.problem import Problem, stored_as, wants_sparse
-from .._selection.auto.reading import read_table
-from .._selection.auto.selection import UNTUNED, Choice, Selection
-from .._selection.boosting import MONOTONIC_CST, column_signs, feature_signs
-from .._selection.clock import Clock
+from .._selection.auto.problem import Problem, stored_as
+from .._selection.auto.selection import Choice, choose
 from .._selection.scoring import SCORING, choose_scoring
 from .._selection.splits import CV
-from .._selection.weighting import precision_in_use
 from .._typing import Array, Table
 from .base import also_y
 from .raw import RawFrameEstimator
 
 # A fit that takes this many times its budget has missed it.
 _OVERRUN = 1.2
-# With fewer rows kernels lead, and the levels' counts cost them more than they give trees.
-_COUNTS_FROM = 3000
-
-
-def _on_stored(function: Callable[[Any], Array], sparse: bool, X: Any) -> Array:
-    return function(stored_as(X, sparse))
+_SCORES = {"maec": "MAEC", "log_loss": "log loss", "rps": "ranked probability score"}
 
 
 class AutoMembership(RawFrameEstimator):
@@ -103,43 +89,21 @@ class AutoMembership(RawFrameEstimator):
     ('rps', 1.0)
     """
 
-    scoring: str
-    monotonic_cst: Any
-    cv: Any
-    time_budget: float | None
-    random_state: Any
-    memory_budget_mb: float
-    verbose: bool
-    scoring_: str
-    best_score_: float
-    chosen_: list[dict[str, Any]]
-    feature_importances_: Array
+    scoring: str = "auto"
+    cv: Any = None
+    time_budget: float | None = None
+    scoring_: str = field(init=False)
+    chosen_: list[dict[str, Any]] = field(init=False)
     _sparse: bool = False
     _candidates: tuple[Candidate, ...] = ()
     _takes_sparse = True
-    _rules: ClassVar[dict[str, Rule]] = {
+    _rules: ClassVar[dict[str, Rule]] = RawFrameEstimator._rules | {
         "scoring": SCORING,
         "cv": CV,
-        "monotonic_cst": MONOTONIC_CST,
         "time_budget": NONE | POSITIVE,
     }
-
-    def __init__(
-        self,
-        *,
-        scoring: str = "auto",
-        monotone: bool = False,
-        monotonic_cst: Any = None,
-        weighting: str = "auto",
-        cv: Any = None,
-        time_budget: float | None = None,
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        classes: Any = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    # With fewer rows kernels lead, and the levels' counts cost them more than they give trees.
+    _counts_from = 3000
 
     @also_y
     def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
@@ -148,25 +112,18 @@ class AutoMembership(RawFrameEstimator):
         Parameters
         ----------
         X, Y, sample_weight
-            As for `ProportionalOdds.fit`, but X may be a raw frame.
+            As for `ProportionalOdds.fit`, but X may be a raw frame. A long table, with a row for
+            each class and its count as the weight, is fitted as the same table would be wide.
         groups : array of shape (n,), optional
             Pass them if new rows will come from new groups. A group's rows are then held out
             together, in the search and in the encoder. They go to the splitter in `cv` too.
         """
         check_parameters(vars(self), **self._rules)
-        clock, seed = self._start()
         with native.fitting(self.n_threads):
-            settings = self.classes, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(
-                X, Y, sample_weight, groups, *settings, counts_from=_COUNTS_FROM
-            )
-            sparse = wants_sparse(data, self.memory_budget_mb)
-            problem = self._problem(X, data, encoded, sparse, seed)
-            scoring, choice = choose_scoring(self.scoring), Choice({UNTUNED: 1.0}, {})
-            if splits := problem.splits(self.cv, X):
-                aims = scoring, bool(self.monotone), self.weighting
-                choice = Selection(problem, splits, *aims, clock).run()
-            return self._finish(problem, choice, scoring, clock)
+            problem = self._problem(X, Y, sample_weight, groups)
+            problem = replace(problem, scoring=choose_scoring(self.scoring))
+            problem = problem.stored(problem.wants_sparse())
+            return self._finish(problem, choose(problem, self.cv, X))
 
     @also_y
     def refit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
@@ -181,82 +138,40 @@ class AutoMembership(RawFrameEstimator):
         check_parameters(vars(self), **self._rules)
         if bool(self.monotone) != isinstance(self._model, LatentModel):
             raise ValueError("monotone has changed since the blend was chosen; call fit")
-        chosen = list(zip(self._candidates, self.chosen_, strict=True))
+        chosen = dict(zip(self._candidates, self.chosen_, strict=True))
         choice = Choice(
-            {member: entry["weight"] for member, entry in chosen},
-            {member: entry["held_out"] for member, entry in chosen},
+            {member: entry["weight"] for member, entry in chosen.items()},
+            {member: entry["held_out"] for member, entry in chosen.items()},
             -self.best_score_,
-            self.precision_,
-            self._scatter,
+            (self.precision_, self._scatter),
         )
-        clock, seed = self._start()
         with native.fitting(self.n_threads):
-            settings = self.classes_, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(
-                X, Y, sample_weight, groups, *settings, self, counts_from=_COUNTS_FROM
-            )
-            problem = self._problem(X, data, encoded, self._sparse, seed)
-            has_kernel = any(entry["gamma"] for entry in self.chosen_)
-            if problem.resources.signs is not None and has_kernel:
+            problem = self._problem(X, Y, sample_weight, groups, is_refit=True)
+            if problem.signs is not None and any(entry["gamma"] for entry in self.chosen_):
                 raise ValueError("the blend was chosen without monotonic_cst; call fit")
-            return self._finish(problem, choice, self.scoring_, clock)
+            problem = replace(problem, scoring=self.scoring_)
+            return self._finish(problem.stored(self._sparse), choice)
 
-    def _start(self) -> tuple[Clock, int]:
-        seed = int(random_generator(self.random_state).integers(2**32))
-        return Clock(self.time_budget, bool(self.verbose)), seed
-
-    def _problem(
-        self, X: Table, data: Dataset, encoded: Encoded | None, sparse: bool, seed: int
-    ) -> Problem:
-        encoding = None if encoded is None else encoded.encoding
-        width = data.rows.n_features if encoding is None else len(encoding.columns)
-        by_column = column_signs(self.monotonic_cst, data.feature_names, width, X)
-        signs = feature_signs(by_column, encoding) if by_column.any() else None
-        return Problem.of(data, encoded, sparse, seed, self.memory_budget_mb, signs)
-
-    def _finish(self, problem: Problem, choice: Choice, scoring: str, clock: Clock) -> Self:
+    def _finish(self, problem: Problem, choice: Choice) -> Self:
         """Fit the chosen members on all rows, and keep the result."""
-        data, encoded = problem.data, problem.encoded
-        precision = precision_in_use(data, self.weighting, choice.precision)
-        members = Members(problem, choice, precision, clock)
-        models = members.fit()
-        weights = np.array([choice.weights[member] for member in models])
-        weights /= weights.sum()
-        model = joined(list(models.values()), weights, bool(self.monotone))
-        fitted = {
-            "_model": model,
-            "_encoding": None if encoded is None else encoded.encoding,
+        model, entries = fit_members(problem, choice)
+        fitted = self._fit_of(problem, model, choice.loss, choice.precisions) | {
             "_sparse": problem.sparse,
-            "_sampling": sampling_note(data, encoded, blended=True),
-            "_candidates": tuple(models),
-            "scoring_": scoring,
-            "best_score_": -choice.loss,
-            "precision_": choice.precision if self.weighting == "auto" else None,
-            "_scatter": choice.scatter if self.weighting == "auto" else None,
-            "feature_importances_": importances(problem, model, clock.left()),
-            "chosen_": [
-                members.describe(member)
-                | {"held_out": choice.held_out.get(member, np.nan), "weight": float(weight)}
-                for member, weight in zip(models, weights, strict=True)
-            ],
-            "classes_": data.classes,
-            "n_features_in_": data.rows.n_features
-            if encoded is None
-            else len(encoded.encoding.columns),
-            "_present": data.present,
+            "_sampling": sampling_note(problem, blended=True),
+            "_candidates": tuple(entries),
+            "scoring_": problem.scoring,
+            "chosen_": list(entries.values()),
         }
-        if data.feature_names is not None:
-            fitted["feature_names_in_"] = data.feature_names
-        if clock.left(_OVERRUN) < 0:
+        if (clock := problem.clock).left(_OVERRUN) < 0:
             warn(
                 f"the fit took {clock.elapsed:.2g} s, though time_budget={self.time_budget:g}: "
                 "reading X and the quickest model cannot be cut short. Raise it, or pass fewer rows"
             )
-        self._replace_fit(fitted)
-        return self
+        return self._keep_fit(problem.data, fitted)
 
     def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:
-        return super()._apply(partial(_on_stored, function, self._sparse), X)
+        sparse = self._sparse
+        return super()._apply(lambda X: function(stored_as(X, sparse)), X)
 
     def summary(self) -> str:
         """What was chosen, how well it did, and what each column was made into and is worth.
@@ -269,4 +184,13 @@ class AutoMembership(RawFrameEstimator):
         Held-out ranked probability score: 0.0...
         """
         self._fitted()
-        return account(self)
+        lines = [f"Held-out {_SCORES[self.scoring_]}: {-self.best_score_:.4g}"]
+        if math.isnan(self.best_score_):
+            lines = ["Too few distinct rows to validate on, so the linear model is used untuned"]
+        if self.precision_ is not None:
+            lines.append(f"Precision s: {self.precision_:.3g}")
+        lines += [*self._sampling.splitlines(), "", "weight  held out  model"]
+        lines += [f"{m['weight']:6.2f}  {m['held_out']:8.4g}  {in_words(m)}" for m in self.chosen_]
+        if hasattr(self, "feature_importances_"):  # a model from popm 0.1 has none
+            lines += self._column_lines()
+        return "\n".join(lines)

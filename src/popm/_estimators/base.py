@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
+from dataclasses import field
 from functools import partial, wraps
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -18,7 +19,7 @@ from .._data.parameters import Rule
 from .._data.rows import Dataset, read_dataset
 from .._penalised.objective import Control, Solution
 from .._predictors.heads import cumulate
-from .._predictors.models import LatentModel, Model
+from .._predictors.models import Model
 from .._selection.weighting import Precisions, estimate, weighted
 from .._typing import Array, Table
 from ..metrics import maec_scorer
@@ -37,19 +38,6 @@ def _shares(model: Model, present: Array, X: Any) -> Array:
     return padded
 
 
-def _cumulative(model: Model, present: Array, X: Any) -> Array:
-    return cumulate(_shares(model, present, X))
-
-
-def _labels(model: Model, present: Array, classes: Array, rule: str, X: Any) -> Array:
-    shares = _shares(model, present, X)
-    return classes[(shares if rule == "mode" else cumulate(shares) >= 0.5).argmax(axis=1)]
-
-
-def latent_score(model: LatentModel, mean: float, offset: float, X: Any) -> Array:
-    return model.scores(X).mean(axis=0) * mean + offset
-
-
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
@@ -65,15 +53,21 @@ def also_y(method: _Method) -> _Method:
     return cast(_Method, either)
 
 
+def read_rows(X: Table, Y: Table, weights: Table, groups: Table, *options: Any) -> Dataset:
+    """`options` are the classes, and whether X may be sparse."""
+    read = _dask.read_dataset if any(map(is_lazy, (X, Y, weights, groups))) else read_dataset
+    return read(X, Y, weights, *options, **({} if groups is None else {"groups": groups}))
+
+
 class MembershipEstimator(Estimator):
     """Subclasses give `_fit`, which returns the fitted attributes and changes nothing."""
 
-    classes: Any
-    classes_: Array
-    n_features_in_: int
-    feature_names_in_: Array
-    _model: Model
-    _present: Array
+    classes: Any = None
+    classes_: Array = field(init=False)
+    n_features_in_: int = field(init=False)
+    feature_names_in_: Array = field(init=False)
+    _model: Model = field(init=False)
+    _present: Array = field(init=False)
     _takes_sparse: ClassVar[bool] = False
     _rules: ClassVar[dict[str, Rule]] = {}
 
@@ -93,34 +87,21 @@ class MembershipEstimator(Estimator):
         sample_weight : array of shape (n,), optional
             A weight of 2 equals a repeated row. It multiplies the weights of `weighting`.
         """
-        return self._fit_by(self._fit, X, Y, sample_weight)
+        return self._fit_table(X, Y, sample_weight)
 
-    def _fit_weighted(self, fit: Callable[[Dataset], State], data: Dataset) -> State:
-        return fit(data)
+    def _fit_weighted(self, data: Dataset) -> State:
+        return self._fit(data)
 
-    def _fit_by(
-        self,
-        fit: Callable[[Dataset], State],
-        X: Table,
-        Y: Table,
-        sample_weight: Table,
-        **tables: Table,
-    ) -> Self:
-        """Each of `tables` that is given, such as `groups`, joins the rows' `extras`."""
-        tables = {name: table for name, table in tables.items() if table is not None}
+    def _fit_table(self, X: Table, Y: Table, sample_weight: Table, groups: Table = None) -> Self:
         check_parameters(vars(self), **self._rules)
         with native.fitting(getattr(self, "n_threads", None)):
-            read = _dask.read_dataset if any(map(is_lazy, (X, Y, sample_weight))) else read_dataset
-            data = read(X, Y, sample_weight, self.classes, self._takes_sparse, **tables)
-            fitted = self._fit_weighted(fit, data)
-        fitted |= {
-            "classes_": data.classes,
-            "n_features_in_": data.rows.n_features,
-            "_present": data.present,
-        }
-        if data.feature_names is not None:
-            fitted["feature_names_in_"] = data.feature_names
-        self._replace_fit(fitted)
+            data = read_rows(X, Y, sample_weight, groups, self.classes, self._takes_sparse)
+            return self._keep_fit(data, self._fit_weighted(data))
+
+    def _keep_fit(self, data: Dataset, fitted: State) -> Self:
+        usual = {"classes_": data.classes, "n_features_in_": data.rows.n_features}
+        named = {} if data.feature_names is None else {"feature_names_in_": data.feature_names}
+        self._replace_fit(usual | named | {"_present": data.present} | fitted)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -150,13 +131,16 @@ class MembershipEstimator(Estimator):
 
     def predict_cumulative(self, X: Table) -> Array:
         """Cumulative shares of shape (n, K), ending in 1."""
-        return self._apply(partial(_cumulative, *self._fitted()), X)
+        shares = partial(_shares, *self._fitted())
+        return self._apply(lambda X: cumulate(shares(X)), X)
 
     def predict_class(self, X: Table, rule: str = "median") -> Array:
         """One label a row: the ``"median"`` class, or the ``"mode"``."""
         check_parameters({"rule": rule})
-        model, present = self._fitted()
-        return self._apply(partial(_labels, model, present, self.classes_, rule), X)
+        shares, classes = partial(_shares, *self._fitted()), self.classes_
+        if rule == "mode":
+            return self._apply(lambda X: classes[shares(X).argmax(axis=1)], X)
+        return self._apply(lambda X: classes[(cumulate(shares(X)) >= 0.5).argmax(axis=1)], X)
 
     @also_y
     def score(self, X: Table, Y: Table, sample_weight: Table = None) -> float:
@@ -176,29 +160,27 @@ class WeightedEstimator(MembershipEstimator):
     """An estimator that takes `weighting`."""
 
     weighting: str = "rows"
-    precision_: float | None
+    n_threads: int | None = None
+    verbose: bool = False
+    precision_: float | None = field(init=False)
     _scatter: tuple[float, ...] | None = None
-
-    def _fit_weighted(self, fit: Callable[[Dataset], State], data: Dataset) -> State:
-        precision = scatter = None
-        if self.weighting == "auto":
-            with quietly():  # the fit itself gives any warning that is due
-                precision, scatter = self._estimate_precision(data)
-        state = fit(weighted(data, self.weighting, precision))
-        return {"precision_": precision, "_scatter": scatter} | state
-
-    def _estimate_precision(self, data: Dataset) -> Precisions:
-        raise NotImplementedError
 
 
 class SolvedEstimator(WeightedEstimator):
     """An estimator that is fitted by the solver."""
 
-    tol: float
-    max_iter: int
-    verbose: bool
-    n_iter_: int
-    converged_: bool
+    tol: float = 1e-6
+    max_iter: int = 1000
+    n_iter_: int = field(init=False)
+    converged_: bool = field(init=False)
+
+    def _fit_weighted(self, data: Dataset) -> State:
+        precision = scatter = None
+        if self.weighting == "auto":
+            with quietly():  # the fit itself gives any warning that is due
+                precision, scatter = self._estimate_precision(data)
+        state = self._fit(weighted(data, self.weighting, precision))
+        return {"precision_": precision, "_scatter": scatter} | state
 
     def _control(self) -> Control:
         return Control(self.tol, self.max_iter, bool(self.verbose))
@@ -230,8 +212,11 @@ class HasLatent(MembershipEstimator):
 
     def _latent_terms(self) -> tuple[float, float]:
         """g is the mean of the model's scores times the first of these, plus the second."""
-        return 1.0, 0.0
+        coef = getattr(self, "coef_", None)
+        offset = 0.0 if coef is None else float(coef @ self._fitted()[0].latent.centre)
+        return getattr(self, "_shared_part", 1.0), offset
 
     def predict_latent(self, X: Table) -> Array:
         """The latent score g(x), of shape (n,). A higher score means higher classes."""
-        return self._apply(partial(latent_score, self._fitted()[0], *self._latent_terms()), X)
+        model, (factor, offset) = self._fitted()[0], self._latent_terms()
+        return self._apply(lambda X: model.scores(X).mean(axis=0) * factor + offset, X)

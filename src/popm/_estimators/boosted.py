@@ -1,31 +1,21 @@
 """Boosted trees for all thresholds at once."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import field, replace
+from typing import ClassVar, Self
 
-import numpy as np
 from scipy.sparse import issparse
 
 from .._backend import native
 from .._data import check_parameters
-from .._data.parameters import NONE, POSITIVE, Rule, integer, random_generator
-from .._data.rows import Dataset
+from .._data.dask import DaskTable
+from .._data.parameters import NONE, POSITIVE, Rule, integer
+from .._data.rows import Dataset, LocalRows
 from .._penalised.trees.boosting import Growth, boost
-from .._selection.auto.account import column_lines
-from .._selection.auto.importance import importances
-from .._selection.auto.partitioned import in_one_place, sampling_note
+from .._selection.auto.partitioned import sample_of, sampling_note
 from .._selection.auto.problem import Problem
-from .._selection.auto.reading import read_table
-from .._selection.boosting import (
-    MONOTONIC_CST,
-    bagged_rows,
-    column_signs,
-    feature_signs,
-    held_out_precisions,
-    mixed_features,
-)
-from .._selection.clock import Clock
+from .._selection.boosting import bagged_rows, held_out_precisions, mixed_features
 from .._selection.weighting import FIRST_GUESS, weighted
-from .._typing import Array, Table
+from .._typing import Table
 from .base import also_y
 from .raw import RawFrameEstimator
 
@@ -84,96 +74,48 @@ class BoostedOdds(RawFrameEstimator):
     (3, 4)
     """
 
-    learning_rate: float | None
-    max_iter: int
-    max_leaf_nodes: int | None
-    monotonic_cst: Any
-    random_state: Any
-    memory_budget_mb: float
-    verbose: bool
-    n_iter_: int
-    best_score_: float
-    feature_importances_: Array
-    _rules: ClassVar[dict[str, Rule]] = {
+    learning_rate: float | None = None
+    max_iter: int = 1000
+    max_leaf_nodes: int | None = None
+    n_iter_: int = field(init=False)
+    _rules: ClassVar[dict[str, Rule]] = RawFrameEstimator._rules | {
         "learning_rate": NONE
         | Rule("above 0 and at most 1", lambda v: POSITIVE.holds(v) and v <= 1),
         "max_leaf_nodes": NONE
         | Rule("an integer from 2 to 256", lambda v: integer(2).holds(v) and v <= 256),
-        "monotonic_cst": MONOTONIC_CST,
     }
-
-    def __init__(
-        self,
-        *,
-        learning_rate: float | None = None,
-        max_iter: int = 1000,
-        max_leaf_nodes: int | None = None,
-        monotone: bool = False,
-        monotonic_cst: Any = None,
-        weighting: str = "auto",
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        classes: Any = None,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
 
     @also_y
     def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
-        """Fit the trees. A failure or an interrupt leaves the estimator as it was.
-
-        Parameters
-        ----------
-        X, Y, sample_weight, groups
-            As for `AutoMembership.fit`.
-        """
+        """Fit the trees, as `AutoMembership.fit` fits its blend."""
         check_parameters(vars(self), **self._rules)
         if issparse(X):
             raise TypeError("BoostedOdds does not take a sparse X; pass X.toarray()")
-        seed = int(random_generator(self.random_state).integers(2**32))
-        clock = Clock(None, bool(self.verbose))
+        with native.fitting(self.n_threads):
+            problem = self._problem(X, Y, sample_weight, groups)
+            if not isinstance(problem.data.rows, LocalRows):
+                sample = sample_of(DaskTable(problem.data, [], 0), self.memory_budget_mb)
+                problem = replace(problem, data=sample)
+            return self._boost(problem)
 
+    def _boost(self, problem: Problem) -> Self:
         def report(rounds: int, loss: float) -> None:
             clock.report(rounds / self.max_iter, f"round {rounds}", f"held-out RPS {loss:.6g}")
 
-        with native.fitting(self.n_threads):
-            settings = self.classes, self.weighting, seed, self.memory_budget_mb
-            data, encoded = read_table(X, Y, sample_weight, groups, *settings)
-            data = in_one_place(data, self.memory_budget_mb)
-            encoding = None if encoded is None else encoded.encoding
-            width = data.rows.n_features if encoding is None else len(encoding.columns)
-            by_column = column_signs(self.monotonic_cst, data.feature_names, width, X)
-            signs = feature_signs(by_column, encoding)
-            is_auto = self.weighting == "auto"
-            pilot = _pilot_precision(data, seed) if is_auto and data.kind == "counts" else None
-            rows = weighted(data, self.weighting, pilot).rows
-            block, held_out = bagged_rows(rows.sample(rows.extent.rows), seed)
-            growth = self._growth(*block.X.shape)
-            mixed = mixed_features(encoding, width)
-            boosted = boost(block, len(data.mass), held_out, growth, seed, signs, report, mixed)
-            clock.report(1, f"kept {boosted.rounds} rounds", f"held-out RPS {boosted.loss:.6g}")
-            model = boosted.mean()
-            held = held_out_precisions(block, held_out, boosted) if is_auto else (None, None)
-            fitted = {
-                "_model": model,
-                "_encoding": encoding,
-                "_sampling": sampling_note(data, encoded, blended=False),
-                "n_iter_": boosted.rounds,
-                "best_score_": -boosted.loss,
-                "precision_": held[0],
-                "_scatter": held[1],
-                "feature_importances_": importances(
-                    Problem.of(data, encoded, False, seed, self.memory_budget_mb), model, np.inf
-                ),
-                "classes_": data.classes,
-                "n_features_in_": width,
-                "_present": data.present,
-            }
-        if data.feature_names is not None:
-            fitted["feature_names_in_"] = data.feature_names
-        self._replace_fit(fitted)
-        return self
+        data, seed, clock = problem.data, problem.seed, problem.clock
+        is_piloted = self.weighting == "auto" and data.kind == "counts"
+        data = weighted(data, self.weighting, _pilot_precision(data, seed) if is_piloted else None)
+        block, held_out = bagged_rows(data.rows.sample(problem.rows), seed)
+        usual = Growth.for_table(len(block), problem.width, problem.monotone)
+        rate, leaves = self.learning_rate or usual.rate, self.max_leaf_nodes or usual.leaves
+        growth = usual._replace(rate=float(rate), rounds=int(self.max_iter), leaves=int(leaves))
+        signs, mixed = problem.signs, mixed_features(problem.encoded, problem.width)
+        boosted = boost(block, problem.classes, held_out, growth, seed, signs, report, mixed)
+        clock.report(1, f"kept {boosted.rounds} rounds", f"held-out RPS {boosted.loss:.6g}")
+        precisions = held_out_precisions(block, held_out, boosted)
+        fitted = self._fit_of(problem, boosted.mean(), boosted.loss, precisions)
+        fitted |= {"n_iter_": boosted.rounds, "_sampling": sampling_note(problem, blended=False)}
+        return self._keep_fit(data, fitted)
 
     def summary(self) -> str:
         """How well the trees did, which rows they saw, and what each column became and is worth.
@@ -188,18 +130,12 @@ class BoostedOdds(RawFrameEstimator):
         self._fitted()
         score = f"Held-out ranked probability score: {-self.best_score_:.4g}"
         lines = [f"{score}, after {self.n_iter_} rounds", *self._sampling.splitlines()]
-        return "\n".join(lines + column_lines(self))
-
-    def _growth(self, rows: int, features: int) -> Growth:
-        usual = Growth.for_table(rows, features, bool(self.monotone))
-        rate, leaves = self.learning_rate or usual.rate, self.max_leaf_nodes or usual.leaves
-        return usual._replace(rate=float(rate), rounds=int(self.max_iter), leaves=int(leaves))
+        return "\n".join(lines + self._column_lines())
 
 
 def _pilot_precision(data: Dataset, seed: int) -> float | None:
-    block, held_out = bagged_rows(
-        weighted(data, "auto", FIRST_GUESS).rows.sample(_PILOT_ROWS), seed
-    )
+    rows = weighted(data, "auto", FIRST_GUESS).rows
+    block, held_out = bagged_rows(rows.sample(_PILOT_ROWS), seed)
     growth = Growth.for_table(len(block), block.X.shape[1], False)
     growth = growth._replace(rate=0.3, rounds=100, leaves=12)
     boosted = boost(block, len(data.mass), held_out, growth, seed)

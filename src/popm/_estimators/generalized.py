@@ -1,7 +1,6 @@
 """The kernel model with a score of its own for each threshold."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import field, replace
 
 import numpy as np
 
@@ -82,39 +81,14 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
            [0.4, 0.2, 0.4]])
     """
 
-    dual_coef_: Array
-    thresholds_: Array
-    feature_relevances_: Array
-    alpha: float
-    deviation: float
-    gamma: float | None
-    loss: str
-    metric: str
-    _shared_part: float
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.1,
-        deviation: float = 0.5,
-        loss: str = "log",
-        metric: str = "isotropic",
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | str | None = "auto",
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        weighting: str = "rows",
-        classes: Any = None,
-        standardize: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    alpha: float = 0.1
+    deviation: float = 0.5
+    loss: str = "log"
+    metric: str = "isotropic"
+    gamma: float | None = None
+    thresholds_: Array = field(init=False)
+    feature_relevances_: Array = field(init=False)
+    _shared_part: float = field(init=False)
 
     def _fit(self, data: Dataset) -> State:
         space = plain = self._space(data, self.gamma)
@@ -140,6 +114,3 @@ class KernelGeneralizedOdds(KernelEstimator, HasLatent):
             "dual_coef_": dual_coef(fit["_model"], fit["support_"]),
             "thresholds_": with_empty_classes(fit["_model"].head.thresholds, fit["_present"]),
         }
-
-    def _latent_terms(self) -> tuple[float, float]:
-        return self._shared_part, 0.0

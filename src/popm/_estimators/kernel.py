@@ -1,10 +1,9 @@
 """The paper's kernel model."""
 
-from typing import Any
+from dataclasses import field
 
 from .._data.rows import Dataset
 from .._families.cumulative import CumulativeLoss
-from .._penalised.designs.kernel.gram import Space
 from .._predictors.heads import with_empty_classes
 from .._typing import Array
 from .base import HasLatent
@@ -15,12 +14,7 @@ from .state import State
 class OrderedKernelEstimator(KernelEstimator, HasLatent):
     """The paper's objective, at settings that are given or tuned."""
 
-    link: str
-    dual_coef_: Array
-    thresholds_: Array
-
-    def _fit_at(self, data: Dataset, space: Space, alpha: float) -> State:
-        return self._solve(data, space, CumulativeLoss(self.link), alpha)
+    thresholds_: Array = field(init=False)
 
     @classmethod
     def _derived(cls, fit: State) -> State:
@@ -79,30 +73,10 @@ class KernelProportionalOdds(OrderedKernelEstimator):
     array([0, 2, 0])
     """
 
-    alpha: float
-    gamma: float | None
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.1,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | str | None = "auto",
-        link: str = "logit",
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        weighting: str = "rows",
-        classes: Any = None,
-        standardize: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    alpha: float = 0.1
+    gamma: float | None = None
+    link: str = "logit"
 
     def _fit(self, data: Dataset) -> State:
-        return self._fit_at(data, self._space(data, self.gamma), self.alpha)
+        space = self._space(data, self.gamma)
+        return self._solve(data, space, CumulativeLoss(self.link), self.alpha)

@@ -1,5 +1,6 @@
 """What the kernel estimators share."""
 
+from dataclasses import field
 from typing import Any
 
 from .._data.features import check_kernel_matrix
@@ -27,14 +28,15 @@ def dual_coef(model: LatentModel, support: Array) -> Array:
 
 
 class KernelEstimator(SolvedEstimator):
-    kernel: str
-    degree: int
-    coef0: float
-    n_components: int | str | None
-    memory_budget_mb: float
-    random_state: Any
-    standardize: bool
-    support_: Array
+    kernel: str = "rbf"
+    degree: int = 3
+    coef0: float = 1.0
+    n_components: int | str | None = "auto"
+    random_state: Any = None
+    memory_budget_mb: float = 512
+    standardize: bool = True
+    support_: Array = field(init=False)
+    dual_coef_: Array = field(init=False)
 
     def _space(self, data: Dataset, gamma: float | None) -> Space:
         rows = data.rows
@@ -62,7 +64,7 @@ class KernelEstimator(SolvedEstimator):
     def _sizing(self) -> Sizing:
         return Sizing(self.n_components, self.memory_budget_mb, self.random_state)
 
-    def _solve(self, data: Dataset, space: Space, loss: Loss, alpha: float) -> dict[str, Any]:
+    def _solve(self, data: Dataset, space: Space, loss: Loss, alpha: float) -> State:
         design = self._sizing().design(space, data.rows, alpha, function_count(loss))
         objective = Objective(design, loss, alpha, data)
         solution = objective.solve(self._control())

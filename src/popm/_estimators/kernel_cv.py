@@ -1,5 +1,6 @@
 """The paper's kernel model, tuning itself."""
 
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -78,32 +79,8 @@ class KernelProportionalOddsCV(TunedEstimator, OrderedKernelEstimator):
     True
     """
 
-    gammas: Any
-    gamma_: float | None
-
-    def __init__(
-        self,
-        *,
-        alphas: Any = None,
-        gammas: Any = None,
-        cv: Any = None,
-        scoring: str = "auto",
-        kernel: str = "rbf",
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | str | None = "auto",
-        link: str = "logit",
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        weighting: str = "rows",
-        classes: Any = None,
-        standardize: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    gammas: Any = None
+    gamma_: float | None = field(init=False)
 
     def _gammas(self, space: Space, sample: Block) -> list[Any]:
         if self.kernel in _WITHOUT_GAMMA:
@@ -143,5 +120,5 @@ class KernelProportionalOddsCV(TunedEstimator, OrderedKernelEstimator):
         grid = Grid(path_at, _LEAST_ALPHA * mean_weight, scores)
         grid.search(list({*map(float, alphas)}), self._gammas(space, rows), many > _FEW_LANDMARKS)
         alpha, gamma = scores.best
-        fitted = self._fit_at(data, space.with_gamma(gamma or 1.0), alpha)
+        fitted = self._solve(data, space.with_gamma(gamma or 1.0), CumulativeLoss(self.link), alpha)
         return fitted | self._chosen(scores) | {"gamma_": gamma}

@@ -1,7 +1,7 @@
 """The paper's model with free links (equation 12 and Proposition 4.1)."""
 
 import math
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any, ClassVar, cast
 
@@ -77,35 +77,14 @@ class LearnedLinks(KernelEstimator, HasLatent):
            [0.2, 0.8]])
     """
 
-    alpha: float
-    gamma: float | None
-    smoothing: float | str
-    smoothing_: float
-    coef_: Array
-    dual_coef_: Array
+    kernel: str = "linear"
+    alpha: float = 0.1
+    smoothing: float | str = "auto"
+    gamma: float | None = None
+    tol: float = 1e-4
+    smoothing_: float = field(init=False)
+    coef_: Array = field(init=False)
     _rules: ClassVar[dict[str, Rule]] = {"smoothing": one_of("auto") | POSITIVE | _INFINITE}
-
-    def __init__(
-        self,
-        *,
-        kernel: str = "linear",
-        alpha: float = 0.1,
-        smoothing: float | str = "auto",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | str | None = "auto",
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        weighting: str = "rows",
-        classes: Any = None,
-        standardize: bool = True,
-        tol: float = 1e-4,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
 
     def _fit(self, data: Dataset) -> State:
         if len(data.mass) > MOST_CLASSES:
@@ -145,7 +124,3 @@ class LearnedLinks(KernelEstimator, HasLatent):
         if "support_" in fit:
             return {"dual_coef_": dual_coef(fit["_model"], fit["support_"])[0]}
         return {"coef_": fit["_model"].latent.coef[0].copy()}
-
-    def _latent_terms(self) -> tuple[float, float]:
-        centre = self._fitted()[0].latent.centre if hasattr(self, "coef_") else None
-        return 1.0, 0.0 if centre is None else float(self.coef_ @ centre)

@@ -1,6 +1,7 @@
 """The linear proportional odds model."""
 
-from typing import Any, ClassVar
+from dataclasses import field
+from typing import ClassVar
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -22,7 +23,24 @@ from .state import State
 _FAKES_COLLINEARITY, _STRAINS = 1e4, 1e6
 
 
-class ProportionalOdds(SolvedEstimator, HasLatent):
+class LinearEstimator(SolvedEstimator, HasLatent):
+    """The linear model, at settings that are given or tuned."""
+
+    coef_: Array = field(init=False)
+    thresholds_: Array = field(init=False)
+    _takes_sparse = True
+
+    @classmethod
+    def _derived(cls, fit: State) -> State:
+        latent, head = fit["_model"].latent, fit["_model"].head
+        thresholds = head.thresholds + latent.coef[0] @ latent.centre
+        return {
+            "coef_": latent.coef[0].copy(),
+            "thresholds_": with_empty_classes(thresholds, fit["_present"]),
+        }
+
+
+class ProportionalOdds(LinearEstimator):
     """Cumulative shares ``F(thresholds_ - X @ coef_)``, fitted to shares, counts or labels.
 
     Parameters
@@ -33,7 +51,7 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         The distribution F, named as in R's ``ordinal``.
     weighting : {"rows", "votes", "auto"}, default="rows"
         How much a row of counts weighs: once, once a vote, or by the information that it holds
-        at the estimated precision. Weights have mean 1. With `sample_weight`, "auto" is "rows".
+        at the estimated precision. Weights have mean 1.
     classes : list, optional
         The classes from lowest to highest. Word labels need it; it also reorders a frame's columns.
     standardize : bool, default=True
@@ -66,31 +84,13 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
     array([[0.35, 0.31, 0.35]])
     """
 
-    alpha: float
-    link: str
-    standardize: bool
-    coef_: Array
-    thresholds_: Array
-    _separated: bool
-    _takes_sparse = True
+    alpha: float = 0.0
+    link: str = "logit"
+    standardize: bool = True
+    _separated: bool = field(init=False)
     _rules: ClassVar[dict[str, Rule]] = {"alpha": NOT_NEGATIVE}
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.0,
-        link: str = "logit",
-        weighting: str = "rows",
-        classes: Any = None,
-        standardize: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
-
-    def _fit(self, data: Dataset) -> dict[str, Any]:
+    def _fit(self, data: Dataset) -> State:
         design = LinearDesign(data.rows, standardize=self.standardize, unpenalised=self.alpha == 0)
         strains = _FAKES_COLLINEARITY if design.is_collinear else _STRAINS
         harmful = 0 if self.standardize else strains
@@ -114,15 +114,3 @@ class ProportionalOdds(SolvedEstimator, HasLatent):
         else:
             report = self._report(solution)
         return report | {"_model": objective.model(solution), "_separated": separated}
-
-    @classmethod
-    def _derived(cls, fit: State) -> State:
-        latent, head = fit["_model"].latent, fit["_model"].head
-        thresholds = head.thresholds + latent.coef[0] @ latent.centre
-        return {
-            "coef_": latent.coef[0].copy(),
-            "thresholds_": with_empty_classes(thresholds, fit["_present"]),
-        }
-
-    def _latent_terms(self) -> tuple[float, float]:
-        return 1.0, float(self.coef_ @ self._fitted()[0].latent.centre)

@@ -1,6 +1,6 @@
 """The linear model, tuning itself."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,12 +13,11 @@ from .._penalised.designs.linear import LinearDesign
 from .._penalised.designs.outliers import check_far_values
 from .._penalised.objective import Control, Objective
 from .._predictors.models import Model
-from .._selection.auto.stages import WIDE
+from .._selection.auto.problem import WIDE
 from .._selection.path import Path, Scores
 from .._selection.splits import make_splits, tuning_rows
 from .._typing import Array
-from .base import HasLatent
-from .linear import ProportionalOdds
+from .linear import LinearEstimator
 from .state import State
 from .tuned import TunedEstimator
 
@@ -61,7 +60,7 @@ def _walk(scores: Scores, path: Path, rows: Block, standardize: bool) -> None:
             break
 
 
-class ProportionalOddsCV(TunedEstimator, HasLatent):
+class ProportionalOddsCV(TunedEstimator, LinearEstimator):
     """`ProportionalOdds` with `alpha` and `standardize` chosen by cross-validation.
 
     It suits wide or sparse features: words, spectra, embeddings. Penalties are tried from heavy to
@@ -105,31 +104,11 @@ class ProportionalOddsCV(TunedEstimator, HasLatent):
     ('rps', True)
     """
 
-    standardize: bool | str
-    standardize_: bool
-    coef_: Array
-    thresholds_: Array
-    _takes_sparse = True
+    standardize: bool | str = "auto"
+    standardize_: bool = field(init=False)
     _rules: ClassVar[dict[str, Rule]] = TunedEstimator._rules | {
         "standardize": FLAG | one_of("auto")
     }
-
-    def __init__(
-        self,
-        *,
-        alphas: Any = None,
-        standardize: bool | str = "auto",
-        scoring: str = "auto",
-        cv: Any = None,
-        link: str = "logit",
-        weighting: str = "rows",
-        classes: Any = None,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
 
     def _pilot(self, data: Dataset) -> Model:
         # Each of p standardised coefficients is expected to explain 1 / p of a unit of variance.
@@ -164,9 +143,3 @@ class ProportionalOddsCV(TunedEstimator, HasLatent):
         solution = objective.solve(self._control())
         fitted = {"_model": objective.model(solution), "standardize_": standardize}
         return self._report(solution) | self._chosen(scores) | fitted
-
-    @classmethod
-    def _derived(cls, fit: State) -> State:
-        return ProportionalOdds._derived(fit)
-
-    _latent_terms = ProportionalOdds._latent_terms

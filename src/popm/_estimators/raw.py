@@ -1,21 +1,39 @@
-"""What the estimators that take raw frames share."""
+"""What the estimators that take raw frames share: reading and encoding them, and a fit's record."""
 
 from collections.abc import Callable
+from dataclasses import field, replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
+import numpy as np
+from scipy.sparse import issparse
 from sklearn.utils.metaestimators import available_if
 
 from .._backend import native
-from .._data import check_parameters
+from .._data import check_names, check_parameters, check_same_order
 from .._data import dask as _dask
+from .._data.columns import Frame, read_frame
+from .._data.features import check_has_rows
 from .._data.frames import is_lazy
+from .._data.parameters import Rule, random_generator
+from .._data.rows import Dataset, LocalRows
 from .._encoding import Encoding
+from .._encoding.fitting import Encoded, fit_encoding
 from .._predictors.models import LatentModel, Model
-from .._selection.auto.reading import encoded_lazily
+from .._selection.auto.importance import importances
+from .._selection.auto.partitioned import encoded_lazily, sample_of
+from .._selection.auto.problem import Problem
+from .._selection.boosting import MONOTONIC_CST, column_signs, constrained
+from .._selection.clock import Clock
+from .._selection.long import widened
+from .._selection.sample import local_block
+from .._selection.weighting import FIRST_GUESS, Precisions, weighted
 from .._typing import Array, Table
-from .base import WeightedEstimator
+from .base import WeightedEstimator, read_rows
 from .state import State
+
+# A screenful.
+_LISTED_COLUMNS = 25
 
 
 def _one_score(model: Model, X: Any) -> Array:
@@ -27,15 +45,100 @@ def _one_score(model: Model, X: Any) -> Array:
 class RawFrameEstimator(WeightedEstimator):
     """Its model takes the outputs of `_encoding`, or X itself if that is None."""
 
-    monotone: bool
-    n_threads: int | None
+    monotone: bool = False
+    monotonic_cst: Any = None
+    weighting: str = "auto"
+    random_state: Any = None
+    memory_budget_mb: float = 512
+    best_score_: float = field(init=False)
+    feature_importances_: Array = field(init=False)
     _encoding: Encoding | None = None
     _sampling: str = ""  # what a fit on Dask learned from a sample
+    _rules: ClassVar[dict[str, Rule]] = {"monotonic_cst": MONOTONIC_CST}
+    _counts_from: ClassVar[int] = 0  # from so many rows, the encoder gives the levels' counts too
+
+    def _read(
+        self, X: Table, Y: Table, weights: Table, groups: Table, classes: Any
+    ) -> tuple[Dataset, Frame | None]:
+        """The rows, and X if it needs encoding. Of a Dask frame, as many rows as memory allows."""
+        if isinstance(groups, str):
+            raise TypeError(
+                f"groups must hold a label for each row; for a column, pass X[{groups!r}]"
+            )
+        if is_lazy(X) and hasattr(X, "columns"):
+            extras = {} if groups is None else {"groups": groups}
+            table = _dask.read_partitions(X, Y, weights, classes, True, **extras)
+            data = sample_of(table, self.memory_budget_mb)
+            frame = read_frame(table.take(local_block(data).extras["row"]))
+        elif is_lazy(X) or issparse(X):
+            return read_rows(X, Y, weights, groups, classes, True), None
+        elif (frame := read_frame(X)).names is None and frame.is_plain:
+            data = read_rows(X, Y, weights, groups, classes, True)
+            return widened(data, frame, self.weighting), None
+        else:  # the target comes first, since the encoding learns from it
+            check_has_rows((len(frame), frame.width), "X")
+            data = read_rows(np.zeros((len(frame), 1)), Y, weights, groups, classes, False)
+            check_same_order(X=X, Y=Y, sample_weight=weights, groups=groups)
+        return replace(widened(data, frame, self.weighting), feature_names=frame.names), frame
+
+    def _encode(self, data: Dataset, frame: Frame, seed: int) -> Encoded:
+        block = local_block(weighted(data, self.weighting, FIRST_GUESS))
+        groups, counts = block.extras.get("groups"), data.rows.extent.rows >= self._counts_from
+        try:
+            return fit_encoding(frame, block.target, block.weights, groups, seed, counts)
+        except ValueError as error:
+            if data.whole is not None:
+                error.add_note("Rows are counted within a sample of the Dask frame.")
+            raise
+
+    def _problem(
+        self, X: Table, Y: Table, weights: Table, groups: Table, is_refit: bool = False
+    ) -> Problem:
+        clock = Clock(getattr(self, "time_budget", None), bool(self.verbose))
+        seed = int(random_generator(self.random_state).integers(2**32))
+        data, frame = self._read(X, Y, weights, groups, self.classes_ if is_refit else self.classes)
+        names, width = data.feature_names, data.rows.n_features if frame is None else frame.width
+        known = getattr(self, "feature_names_in_", None)
+        if is_refit and (known is None or names is None or {*known} != {*names}):
+            check_names(self, names, width)
+        signs, encoded = column_signs(self.monotonic_cst, names, width, X), None
+        if frame is not None:
+            encoded, signs = constrained(self._encode(data, frame, seed), signs)
+            block = local_block(data)
+            block = replace(
+                block, X=encoded.matrix, extras={**block.extras, "units": encoded.units}
+            )
+            data = replace(data, rows=LocalRows(block))
+        settings = self.weighting, bool(self.monotone), seed, self.memory_budget_mb * 2**20
+        return Problem(data, encoded, signs if signs.any() else None, *settings, clock)
+
+    def _fit_of(self, problem: Problem, model: Model, loss: float, precisions: Precisions) -> State:
+        encoding = problem.encoded.encoding if problem.encoded else None
+        return {
+            "_model": model,
+            "_encoding": encoding,
+            "n_features_in_": len(encoding.columns) if encoding else problem.width,
+            "best_score_": -loss,
+            "precision_": precisions[0] if self.weighting == "auto" else None,
+            "_scatter": precisions[1],
+            "feature_importances_": importances(problem, model),
+        }
 
     @classmethod
     def _derived(cls, fit: State) -> State:
         encoding = fit.get("_encoding")
         return {"columns_": {} if encoding is None else encoding.describe()}
+
+    def _column_lines(self) -> list[str]:
+        shares, names = self.feature_importances_, getattr(self, "feature_names_in_", None)
+        lines = ["", "importance  column"]
+        for at in np.argsort(-shares, kind="stable")[:_LISTED_COLUMNS]:
+            name = f"x{at}" if names is None else names[at]
+            made = f": {self.columns_[name]}" if name in self.columns_ else ""
+            lines.append(f"{shares[at]:10.3f}  {name}{made}")
+        if (rest := len(shares) - _LISTED_COLUMNS) > 0:
+            lines.append(f"and {rest:,} more, in feature_importances_")
+        return lines
 
     def _apply(self, function: Callable[[Any], Array], X: Table) -> Any:
         if self._encoding is None:

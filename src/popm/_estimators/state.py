@@ -1,6 +1,8 @@
 """An estimator's state: its parameters and its fit."""
 
-from typing import Any
+from dataclasses import Field, field, make_dataclass
+from inspect import get_annotations
+from typing import Any, dataclass_transform
 
 from sklearn.base import BaseEstimator
 
@@ -12,8 +14,26 @@ from .._stored import VERSION, blank, name_of, packed, unpacked
 State = dict[str, Any]
 
 
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
 class Estimator(BaseEstimator):
-    """The base of every estimator that can be stored."""
+    """The base of every estimator that can be stored.
+
+    Parameters and fitted attributes are declared as a dataclass's fields are, and are inherited.
+    """
+
+    def __init_subclass__(cls, **requests: Any) -> None:
+        """Only the constructor is a dataclass's: Dask would compare and copy one by its fields."""
+        super().__init_subclass__(**requests)
+        for name in [name for name, value in vars(cls).items() if isinstance(value, Field)]:
+            delattr(cls, name)
+        if cls.__module__.startswith("popm.") and "__init__" not in vars(cls):
+            hints: dict[str, Any] = {}
+            for base in cls.__mro__[: cls.__mro__.index(Estimator)]:
+                hints |= get_annotations(base) | hints
+            names = [name for name in hints if "_" not in (name[0], name[-1])]
+            parameters = [(name, hints[name], getattr(cls, name)) for name in names]
+            made = make_dataclass(cls.__name__, parameters, kw_only=True)
+            cls.__init__ = made.__init__  # type: ignore[method-assign, misc]
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store the constructor's arguments as they came, as scikit-learn asks."""

@@ -1,5 +1,6 @@
 """What the estimators that tune their own penalty share."""
 
+from dataclasses import field
 from typing import Any, ClassVar, Self
 
 from .._data.parameters import Rule
@@ -13,20 +14,20 @@ from .state import State
 
 
 class TunedEstimator(SolvedEstimator):
-    alphas: Any
-    cv: Any
-    link: str
-    scoring: str
-    alpha_: float
-    scoring_: str
-    best_score_: float
-    cv_results_: dict[str, Any]
+    alphas: Any = None
+    cv: Any = None
+    scoring: str = "auto"
+    link: str = "logit"
+    alpha_: float = field(init=False)
+    scoring_: str = field(init=False)
+    best_score_: float = field(init=False)
+    cv_results_: dict[str, Any] = field(init=False)
     _rules: ClassVar[dict[str, Rule]] = {"scoring": SCORING, "cv": CV}
 
     @also_y
     def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
         """Tune, then fit as `ProportionalOdds.fit` does. A group's rows are held out together."""
-        return self._fit_by(self._fit, X, Y, sample_weight, groups=groups)
+        return self._fit_table(X, Y, sample_weight, groups)
 
     def _losses(self) -> tuple[CumulativeLoss, RowLoss]:
         """The one that is fitted, and the one that held-out rows are scored by."""

@@ -11,9 +11,10 @@ from .._data.folds import copies_and_units, deal
 from .._data.messages import listing
 from .._data.parameters import NONE, Rule
 from .._data.rows import Block
-from .._encoding import Encoding
+from .._encoding.fitting import Encoded
 from .._encoding.kinds import Quantity
-from .._penalised.trees.boosting import UNUSED, Boosted
+from .._encoding.learning import with_outputs
+from .._penalised.trees.boosting import Boosted
 from .._typing import Array, Table
 from .weighting import Precisions, precisions
 
@@ -53,10 +54,12 @@ def column_signs(monotonic_cst: Any, names: Array | None, width: int, X: Table =
     return np.array([monotonic_cst.get(name, 0) for name in known], dtype=np.int8)
 
 
-def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
-    """The sign of each encoded feature. One that mixes in a signed column is `UNUSED`."""
-    if encoding is None:
-        return signs
+def constrained(encoded: Encoded, signs: Array) -> tuple[Encoded, Array]:
+    """The encoding without the effects of signed columns, and the sign of each of its outputs.
+
+    An effect may take any shape along its columns. A total of effects keeps its other terms.
+    """
+    encoding = encoded.encoding
     for at in np.flatnonzero(signs).tolist():
         if (column := encoding.columns[at]).kind not in ("number", "date", "ordered", "constant"):
             raise ValueError(
@@ -68,19 +71,28 @@ def feature_signs(signs: Array, encoding: Encoding | None) -> Array:
                 f"monotonic_cst names {column.name!r}, whose digits came as text and may be codes; "
                 "cast it to numbers, as with pd.to_numeric"
             )
-    by_output = np.zeros(len(encoding.outputs), dtype=np.int8)
-    for at, (output, sources) in enumerate(zip(encoding.outputs, encoding.sources, strict=True)):
-        # A gap has no place in a column's order, so its flag is free.
-        if output.kind != "gaps" and signs[list(sources)].any():
-            by_output[at] = signs[sources[0]] if output.kind == "value" else UNUSED
-    return by_output
+    by_slot = signs[encoding.owners]
+
+    def is_free(term: int) -> bool:
+        return not any(by_slot[factor.column] for factor in encoding.terms[term].factors)
+
+    outputs = [
+        replace(each, of=tuple(filter(is_free, each.of))) if each.kind == "effect" else each
+        for each in encoding.outputs
+    ]
+    if tuple(outputs) != encoding.outputs:
+        encoded = replace(encoded, encoding=with_outputs(encoding, [*dict.fromkeys(outputs)]))
+        encoded = replace(encoded, matrix=encoded.holding_out(np.zeros(len(encoded.coded), bool)))
+    # A gap has no place in a column's order, so its flag is free.
+    own = [by_slot[each.of[0]] if each.kind == "value" else 0 for each in encoded.encoding.outputs]
+    return encoded, np.array(own, dtype=np.int8)
 
 
-def mixed_features(encoding: Encoding | None, width: int) -> Array:
+def mixed_features(encoded: Encoded | None, width: int) -> Array:
     """Which of the `width` features are effects of several columns."""
-    if encoding is None:
+    if encoded is None:
         return np.zeros(width, dtype=bool)
-    pairs = zip(encoding.outputs, encoding.sources, strict=True)
+    pairs = zip(encoded.encoding.outputs, encoded.encoding.sources, strict=True)
     return np.array([output.kind == "effect" and len(sources) > 1 for output, sources in pairs])
 
 

@@ -8,6 +8,11 @@ from .._data.rows import Block, Dataset, LocalRows
 from .._typing import Array
 
 
+def local_block(data: Dataset) -> Block:
+    assert isinstance(data.rows, LocalRows)
+    return data.rows.block
+
+
 def sample_rows(data: Dataset, size: int) -> Block:
     """At most about `size` rows, with weights on the scale of the data's own.
 
@@ -23,7 +28,6 @@ def training_part(data: Dataset, sample: Block, kept: Array, precomputed: bool) 
     """The `kept` rows of a sample. A precomputed kernel needs all, so the rest get no weight."""
     if not precomputed:
         return data.part(sample.take(kept))
-    assert isinstance(data.rows, LocalRows)
-    weights = np.zeros(len(data.rows.block))
+    weights = np.zeros(len(local_block(data)))
     weights[sample.full_index()[kept]] = sample.full_weights()[kept]
-    return data.part(replace(data.rows.block, weights=weights))
+    return data.part(replace(local_block(data), weights=weights))

@@ -91,6 +91,12 @@ class MembershipForest(MembershipEstimator):
     array([1, 3, 2])
     """
 
+    n_estimators: int = 200
+    min_samples_leaf: int = 5
+    max_features: int | float | str | None = 0.5
+    max_depth: int | None = None
+    random_state: Any = None
+    n_threads: int | None = None
     _rules: ClassVar[dict[str, Rule]] = {
         "n_estimators": integer(1),
         "min_samples_leaf": integer(1),
@@ -100,19 +106,6 @@ class MembershipForest(MembershipEstimator):
         | NONE,
         "max_depth": NONE | integer(1),
     }
-
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 200,
-        min_samples_leaf: int = 5,
-        max_features: int | float | str | None = 0.5,
-        max_depth: int | None = None,
-        random_state: Any = None,
-        classes: Any = None,
-        n_threads: int | None = None,
-    ) -> None:
-        self._keep(locals())
 
     def _check_memory(self, rows: int, classes: int) -> None:
         leaves = min(0.6 * rows / self.min_samples_leaf, 2.0 ** min(self.max_depth or 60, 60))

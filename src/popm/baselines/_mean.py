@@ -37,8 +37,5 @@ class MeanMembership(MembershipEstimator):
     array([[0.25, 0.5 , 0.25]])
     """
 
-    def __init__(self, *, classes: Any = None) -> None:
-        self.classes = classes
-
     def _fit(self, data: Dataset) -> dict[str, Any]:
         return {"_model": ConstantModel(data.mass / data.mass.sum())}

@@ -1,6 +1,6 @@
 """The kernel baseline that ignores the order of the classes."""
 
-from typing import Any
+from dataclasses import field
 
 import numpy as np
 
@@ -43,31 +43,9 @@ class KernelMultinomialLogit(KernelEstimator):
            [0.1, 0.8, 0.1]])
     """
 
-    alpha: float
-    gamma: float | None
-    dual_coef_: Array
-    intercept_: Array
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.1,
-        kernel: str = "rbf",
-        gamma: float | None = None,
-        degree: int = 3,
-        coef0: float = 1.0,
-        n_components: int | str | None = "auto",
-        random_state: Any = None,
-        memory_budget_mb: float = 512,
-        weighting: str = "rows",
-        classes: Any = None,
-        standardize: bool = True,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        n_threads: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    alpha: float = 0.1
+    gamma: float | None = None
+    intercept_: Array = field(init=False)
 
     def _fit(self, data: Dataset) -> State:
         space = self._space(data, self.gamma)

@@ -23,7 +23,7 @@ _PROGRESS, _PATIENCE, _LEAST_PATIENCE = 2e-4, 2.0, 20
 # From here on the best trees are deep, with a light ridge.
 _MANY_ROWS = 20_000
 # The sign of a feature that trees must not use.
-UNUSED = 2
+_UNUSED = 2
 # With no row held out there are too few rows to overfit in this many rounds.
 _BLIND_ROUNDS = 100
 
@@ -92,7 +92,7 @@ def boost(
     """A bag for each row of the mask `held_out`. They stop together, by the held-out rows' loss.
 
     That is the ranked probability score. `signs` has 1 for each feature that predictions must rise
-    with, -1 for each that they must fall with, and 0 or `UNUSED` for the others.
+    with, -1 for each that they must fall with, and 0 for the others.
 
     `mixed` marks the features that are made from several columns. Trees can lean on those too much,
     so with it every second bag goes without them, and without linear scores.
@@ -111,13 +111,13 @@ def boost(
     # A bag uses only the scores that were learned without its held-out rows.
     is_own = np.eye(bags, dtype=bool)[:, ~is_plain]
     is_own = np.repeat(is_own, binning.terms.shape[1] // is_own.shape[1], axis=1)
-    of_columns = np.where(is_plain[:, None] & (False if mixed is None else mixed), UNUSED, signs)
+    of_columns = np.where(is_plain[:, None] & (False if mixed is None else mixed), _UNUSED, signs)
     booster = core.Booster(
         block.X,
         binning,
         above,
         weights,
-        np.hstack([of_columns, np.where(is_own, 0, UNUSED)]).astype(np.int8),
+        np.hstack([of_columns, np.where(is_own, 0, _UNUSED)]).astype(np.int8),
         np.where(weights > 0, held_out, np.uint8(2)),
         logit(start.clip(1e-9, 1 - 1e-9)),
         growth,

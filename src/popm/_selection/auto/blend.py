@@ -4,21 +4,22 @@ The method is ensemble selection with replacement (Caruana and others, 2004).
 """
 
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from scipy.special import logit
 
 from ..._predictors.heads import between
 from ..._typing import Array
-from ..scoring import DIGITS, RowLoss
+from ..scoring import DIGITS, ROW_LOSSES
 from .candidates import Candidate
+from .problem import Problem
 
 # From outputs of shape (candidates, rows, columns) to losses of shape (candidates, rows).
 Losses = Callable[[Array], Array]
 
 # Weights come in steps of 1 / `_STEPS` at the finest. A light member can still gain 0.1%.
-_STEPS = 12
+_STEPS, _MEMBERS = 12, 5
 # A further member costs time and size, so it must gain this share of the score.
 _MEMBER_COST = 2e-4
 # Below this many rows the winner is largely luck, so the choice is averaged over reweightings.
@@ -45,12 +46,11 @@ def _select(outputs: Array, losses: Losses, weights: Array, steps: int, most: in
     return best
 
 
-def blend_weights(
-    outputs: Array, losses: Losses, weights: Array, most: int, rng: np.random.Generator
-) -> Array:
-    """One weight a candidate, summing to 1. At most `most` are above 0, or 12 on few rows."""
+def blend_weights(outputs: Array, losses: Losses, weights: Array, seed: int) -> Array:
+    """One weight a candidate, summing to 1."""
     if len(weights) >= FEW_ROWS:
-        return _select(outputs, losses, weights, _STEPS, most)
+        return _select(outputs, losses, weights, _STEPS, _MEMBERS)
+    rng = np.random.default_rng(seed)
     draws = weights * (rng.gamma(_DRAW_SHAPE, size=(_DRAWS, len(weights))) + 1e-12)
     choices = [_select(outputs, losses, draw, _DRAW_MEMBERS, _DRAW_MEMBERS) for draw in draws]
     votes = np.sum(choices, axis=0).round(DIGITS)
@@ -58,56 +58,47 @@ def blend_weights(
     return votes / votes.sum()
 
 
-class Blender(NamedTuple):
-    """Blends of up to `most` members. With `monotone`, scores are averaged in place of shares."""
+class Blender:
+    """Blends of candidates, from their held-out `shares` of rows with this `truth` and `weights`.
 
-    row_loss: RowLoss
-    monotone: bool
-    most: int
-    seed: int
+    For a monotone problem, scores are averaged in place of shares.
+    """
 
-    def _outputs(self, shares: Array) -> Array:
-        if not self.monotone:
-            return shares
-        return logit(shares.cumsum(axis=-1)[..., :-1].clip(_EDGE, 1 - _EDGE))
+    def __init__(
+        self, problem: Problem, shares: Mapping[Candidate, Array], truth: Array, weights: Array
+    ) -> None:
+        self._problem, self._truth, self._weights = problem, truth, weights
+        self._outputs = {
+            candidate: logit(own.cumsum(axis=1)[:, :-1].clip(_EDGE, 1 - _EDGE))
+            if problem.monotone
+            else own
+            for candidate, own in shares.items()
+        }
 
-    def _losses(self, truth: Array) -> Losses:
-        def losses(outputs: Array) -> Array:
-            flat = outputs.reshape(-1, outputs.shape[2])
-            shares = between("logit", flat) if self.monotone else flat
-            tiled = np.tile(truth, (len(outputs), 1))
-            return self.row_loss(tiled, shares).reshape(len(outputs), -1)
+    def _losses(self, truth: Array, outputs: Array) -> Array:
+        flat = outputs.reshape(-1, outputs.shape[2])
+        shares = between("logit", flat) if self._problem.monotone else flat
+        losses = ROW_LOSSES[self._problem.scoring](np.tile(truth, (len(outputs), 1)), shares)
+        return losses.reshape(len(outputs), -1)
 
-        return losses
+    def row_losses(self, blend: Mapping[Candidate, float]) -> Array:
+        mean = sum(weight * self._outputs[member] for member, weight in blend.items())
+        return self._losses(self._truth, np.array([mean]))[0]
 
-    def row_losses(
-        self, blend: Mapping[Candidate, float], held_out: Mapping[Candidate, Array], truth: Array
-    ) -> Array:
-        mean = sum(weight * self._outputs(held_out[member]) for member, weight in blend.items())
-        return self._losses(truth)(np.array([mean]))[0]
-
-    def choose(
-        self, held_out: Mapping[Candidate, Array], truth: Array, weights: Array
-    ) -> dict[Candidate, float]:
-        """Members with their weights, heaviest first."""
-        pool = [c for c in held_out if c.is_plain or not self.monotone]
-        blends = [{c: 1.0} for c in held_out if c not in pool]
+    def choose(self, rows: Array | slice = slice(None)) -> dict[Candidate, float]:
+        """The best blend on these rows: members with their weights, heaviest first."""
+        pool = [c for c in self._outputs if c.is_plain or not self._problem.monotone]
+        blends, weights = [{c: 1.0} for c in self._outputs if c not in pool], self._weights[rows]
         if pool:
-            outputs = self._outputs(np.array([held_out[c] for c in pool]))
-            rng = np.random.default_rng(self.seed)
-            shares = blend_weights(outputs, self._losses(truth), weights, self.most, rng)
+            outputs = np.array([self._outputs[c][rows] for c in pool])
+            losses = partial(self._losses, self._truth[rows])
+            shares = blend_weights(outputs, losses, weights, self._problem.seed)
             order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
             blends.insert(0, {pool[at]: float(shares[at]) for at in order})
-        return min(blends, key=lambda blend: weights @ self.row_losses(blend, held_out, truth))
+        return min(blends, key=lambda blend: weights @ self.row_losses(blend)[rows])
 
-    def fair_losses(
-        self, held_out: Mapping[Candidate, Array], truth: Array, weights: Array, half: Array
-    ) -> Array:
+    def fair_losses(self, half: Array) -> Array:
         """Each row's loss under a blend that was chosen on the other `half`."""
-        losses = np.empty(len(truth))
-        for seen in (half, ~half):
-            blend = self.choose(
-                {c: p[seen] for c, p in held_out.items()}, truth[seen], weights[seen]
-            )
-            losses[~seen] = self.row_losses(blend, held_out, truth)[~seen]
-        return losses
+        return np.where(
+            half, self.row_losses(self.choose(~half)), self.row_losses(self.choose(half))
+        )

@@ -26,11 +26,12 @@ from ..._predictors.latent import LinearLatent
 from ..._predictors.models import LatentModel
 from ..._predictors.wide import Projection
 from ..._typing import Array
-from ..boosting import bagged_rows
-from ..sample import sample_rows
+from ..boosting import bagged_rows, mixed_features
+from ..sample import local_block, sample_rows
 from .inputs import METRIC_ROWS, learn_metric, rank_inputs, warped_inputs
+from .problem import FEW_LANDMARKS, MANY_LANDMARKS
 from .projections import components, screened, sparse_columns
-from .trainer import FEW_LANDMARKS, MANY_LANDMARKS, ROUGH, Trainer
+from .trainer import Trainer
 
 # About the best values for a Matérn kernel on real tables of shares.
 ALPHA, GAMMA = 0.1, 0.3
@@ -53,18 +54,36 @@ class Candidate(ABC):
     def fit(self, trainer: Trainer) -> LatentModel:
         """A predictor, from the trainer's rows."""
 
-    @abstractmethod
-    def describe(self, trainer: Trainer) -> dict[str, Any]:
+    def describe(self, pilot: Trainer) -> dict[str, Any]:
         """Its entry in ``chosen_``."""
+        form = {"kernel": "linear", "gamma": None, "features": "raw", "metric": "isotropic"}
+        return form | {"loss": self.loss, "deviation": 0.0, "links": "logit", "alpha": None}
 
-    @abstractmethod
     def growth(self, rows: float, landmarks: float) -> float:
         """How many times longer a fit takes on so many times the rows and the landmarks."""
+        return rows
 
     @property
     def is_plain(self) -> bool:
         """Whether its score can be averaged with others' under one set of logistic links."""
         return False
+
+
+def in_words(settings: dict[str, Any]) -> str:
+    """A candidate, from its entry in ``chosen_``."""
+    if settings["alpha"] is None:
+        return f"boosted {settings['kernel']}"
+    words = [
+        "linear" if settings["gamma"] is None else f"{settings['kernel']} kernel",
+        f"{settings['features']} features".replace("components features", "principal components"),
+    ]
+    if settings["metric"] != "isotropic":
+        words.append(f"{settings['metric']} metric")
+    if settings.get("links") == "learned":
+        words.append("learned links")
+    words.append("likelihood" if settings["loss"] == "likelihood" else f"{settings['loss']} loss")
+    words += [f"{k} {settings[k]:.3g}" for k in ("deviation", "alpha", "gamma") if settings[k]]
+    return ", ".join(words)
 
 
 @dataclass(frozen=True)
@@ -93,10 +112,6 @@ class PenalisedCandidate(Candidate):
     def basis(self, trainer: Trainer) -> Basis:
         """Its design on the trainer's rows."""
 
-    @abstractmethod
-    def form(self, trainer: Trainer) -> dict[str, Any]:
-        """Its kernel, gamma, features and metric, for people to read."""
-
     @property
     def is_plain(self) -> bool:
         return not self.learned_links
@@ -118,20 +133,17 @@ class PenalisedCandidate(Candidate):
         return basis.models[self]
 
     def alpha_for(self, trainer: Trainer) -> float:
-        return self.alpha * trainer.resources.mean_weight
+        return self.alpha * float(trainer.problem.block.full_weights().mean())
 
     def loss_for(self, trainer: Trainer) -> Loss:
         if self.loss == "likelihood":
             return CumulativeLoss()
-        return ThresholdLoss(len(trainer.data.mass) - 1, self.deviation, self.loss == "maec")
+        return ThresholdLoss(trainer.problem.classes - 1, self.deviation, self.loss == "maec")
 
-    def describe(self, trainer: Trainer) -> dict[str, Any]:
-        return self.form(trainer) | {
-            "loss": self.loss,
-            "deviation": self.deviation,
-            "links": "learned" if self.learned_links else "logit",
-            "alpha": self.alpha_for(trainer),
-        }
+    def describe(self, pilot: Trainer) -> dict[str, Any]:
+        links = "learned" if self.learned_links else "logit"
+        settings = {"deviation": self.deviation, "links": links, "alpha": self.alpha_for(pilot)}
+        return super().describe(pilot) | settings
 
     def check(self) -> None:
         known = self.loss in ("likelihood", "log", "maec") and self.alpha > 0
@@ -149,11 +161,12 @@ class LinearCandidate(PenalisedCandidate):
 
     def fit(self, trainer: Trainer) -> LatentModel:
         """Under `monotonic_cst`, features whose slopes have the wrong sign are dropped in turn."""
-        if (signs := trainer.resources.signs) is None:
+        if (signs := trainer.problem.signs) is None:
             return super().fit(trainer)
-        used = abs(signs) <= 1
+        used = np.ones(len(signs), dtype=bool)
         while True:
-            model = super().fit(trainer.on(trainer.data.rows.map(_masked, used)))
+            data = replace(trainer.data, rows=trainer.data.rows.map(_masked, used))
+            model = super().fit(replace(trainer, data=data))
             wrong = (cast(LinearLatent, model.latent).coef * signs < 0).any(axis=0)
             if not wrong.any():
                 return model
@@ -163,12 +176,8 @@ class LinearCandidate(PenalisedCandidate):
         design = LinearDesign(trainer.data.rows, standardize=self.standardize, unpenalised=False)
         return Basis(design, trainer.data)
 
-    def form(self, trainer: Trainer) -> dict[str, Any]:
-        features = "standardized" if self.standardize else "raw"
-        return {"kernel": "linear", "gamma": None, "features": features, "metric": "isotropic"}
-
-    def growth(self, rows: float, landmarks: float) -> float:
-        return rows
+    def describe(self, pilot: Trainer) -> dict[str, Any]:
+        return super().describe(pilot) | {"features": "standardized" if self.standardize else "raw"}
 
 
 def _projected(block: Block, projection: Projection) -> Block:
@@ -198,10 +207,10 @@ class KernelCandidate(PenalisedCandidate):
 
     def _projection(self, pilot: Trainer) -> Projection | None:
         learn = _PROJECTIONS.get(self.features)
-        return pilot.learned(learn, lambda: learn(pilot.block)) if learn else None
+        return pilot.learned(learn, lambda: learn(local_block(pilot.data))) if learn else None
 
     def inputs(self, pilot: Trainer) -> InputMap:
-        projection = self._projection(pilot)
+        projection, block = self._projection(pilot), local_block(pilot.data)
 
         def learn() -> InputMap:
             if self.parent is not None:
@@ -209,10 +218,10 @@ class KernelCandidate(PenalisedCandidate):
                 sample = _projected(sample, projection) if projection else sample
                 return learn_metric(self.parent.fit(pilot), sample, self.metric == "full")
             if projection and self.features == "screened ranks":
-                return rank_inputs(_projected(pilot.block, projection))
+                return rank_inputs(_projected(block, projection))
             if projection:
                 return identity(len(projection.layer.coef))
-            return _INPUTS[self.features](pilot.block)
+            return _INPUTS[self.features](block)
 
         return pilot.learned((self.features, self.metric, self.parent), learn)
 
@@ -228,12 +237,12 @@ class KernelCandidate(PenalisedCandidate):
             data = replace(data, rows=data.rows.map(_projected, projection))
         space = Space(Kernel(self.kernel, self._gamma(pilot)), self.inputs(pilot))
         size = self.landmarks, self.alpha_for(trainer), function_count(self.loss_for(trainer))
-        return Basis(trainer.kernel_design(space, data.rows, *size), data, projection)
+        return Basis(trainer.kernel_design(space, data, *size), data, projection)
 
-    def form(self, trainer: Trainer) -> dict[str, Any]:
-        return {
+    def describe(self, pilot: Trainer) -> dict[str, Any]:
+        return super().describe(pilot) | {
             "kernel": self.kernel,
-            "gamma": self._gamma(trainer.pilot),
+            "gamma": self._gamma(pilot),
             "features": self.features,
             "metric": " then ".join(self._metrics()) or "isotropic",
         }
@@ -264,15 +273,15 @@ class SparseKernelCandidate(PenalisedCandidate):
         return self.gamma / (float(variance) or 1.0)
 
     def basis(self, trainer: Trainer) -> Basis:
-        block = sample_rows(trainer.data, trainer.resources.exact_rows)
+        block = sample_rows(trainer.data, trainer.problem.exact_rows)
         columns, scale, variances = sparse_columns(block)
         gram = SparseGram(block, columns, scale, self._gamma(variances.sum()))
         design = exact_design(cast(Gram, gram), block, self.alpha_for(trainer))
         return Basis(design, trainer.data.part(block))
 
-    def form(self, trainer: Trainer) -> dict[str, Any]:
-        gamma = self._gamma(sparse_columns(trainer.pilot.block)[2].sum())
-        return {"kernel": "matern32", "gamma": gamma, "features": "raw", "metric": "isotropic"}
+    def describe(self, pilot: Trainer) -> dict[str, Any]:
+        gamma = self._gamma(sparse_columns(local_block(pilot.data))[2].sum())
+        return super().describe(pilot) | {"kernel": "matern32", "gamma": gamma}
 
     def growth(self, rows: float, landmarks: float) -> float:
         return rows**2
@@ -304,26 +313,25 @@ class TreeCandidate(Candidate):
                 deviation=10 * growth.deviation,
             )
             held_out = held_out[: max(least_bags, 2)]
-        elif trainer.control is ROUGH:
+        elif trainer.teacher is None:
             growth, held_out = growth._replace(rate=2 * growth.rate), held_out[:2]
 
         def is_late(rounds: int, loss: float) -> bool:
             return time.monotonic() > trainer.control.deadline
 
-        seed, signs = trainer.resources.seed + self.fine, trainer.resources.signs
-        classes, mixed = len(trainer.data.mass), trainer.resources.mixed
-        return boost(rows, classes, held_out, growth, seed, signs, is_late, mixed)
+        problem = trainer.problem
+        seed, mixed = problem.seed + self.fine, mixed_features(problem.encoded, problem.width)
+        return boost(rows, problem.classes, held_out, growth, seed, problem.signs, is_late, mixed)
 
     def fit(self, trainer: Trainer) -> LatentModel:
-        rows = sample_rows(trainer.data, trainer.resources.tree_rows(trainer.data))
+        rows = sample_rows(trainer.data, trainer.problem.tree_rows)
         if "units" in rows.extras:  # they stand for the groups, of which a fold may have just one
             rows = replace(rows, extras={k: v for k, v in rows.extras.items() if k != "groups"})
-        return self.boost(trainer, *bagged_rows(rows, trainer.resources.seed)).mean()
+        return self.boost(trainer, *bagged_rows(rows, trainer.problem.seed)).mean()
 
-    def describe(self, trainer: Trainer) -> dict[str, Any]:
-        form = {"kernel": "fine trees" if self.fine else "trees", "gamma": None, "alpha": None}
-        form |= {"features": "binned", "metric": "isotropic", "loss": self.loss, "links": "logit"}
-        return form | {"deviation": float(not self.single)}
+    def describe(self, pilot: Trainer) -> dict[str, Any]:
+        form = {"kernel": "fine trees" if self.fine else "trees", "features": "binned"}
+        return super().describe(pilot) | form | {"deviation": float(not self.single)}
 
     def growth(self, rows: float, landmarks: float) -> float:
         return 3 * rows  # a rough fit has fewer bags and rounds

@@ -8,9 +8,8 @@ from scipy.sparse import csr_array, issparse
 
 from ..._predictors.models import Model
 from ..._typing import Array
-from .problem import Problem, stored_as
+from .problem import WIDE, Problem, stored_as
 from .projections import screened
-from .stages import WIDE
 
 # Pairs of rows that tell how often a column differs.
 _PAIRS = 2000
@@ -46,10 +45,10 @@ def _worth_measuring(problem: Problem, model: Model, rows: Array) -> Array:
     return np.flatnonzero(np.isin(encoded.encoding.owners, originals))
 
 
-def importances(problem: Problem, model: Model, seconds: float) -> Array:
+def importances(problem: Problem, model: Model) -> Array:
     """Each column's share of the change in cumulative shares when one column is shuffled."""
     block, encoded = problem.block, problem.encoded
-    rng, weights = np.random.default_rng(problem.resources.seed), block.full_weights()
+    rng, weights = np.random.default_rng(problem.seed), block.full_weights()
     rows, partners = rng.choice(len(block), (2, _PAIRS), p=weights / weights.sum())
     table = block.X if encoded is None else encoded.coded[block.full_index()]
     columns = _worth_measuring(problem, model, np.unique(rows[:_MOST]))
@@ -57,7 +56,7 @@ def importances(problem: Problem, model: Model, seconds: float) -> Array:
     own, other = values[rows], values[partners]
     # Only pairs that differ are predicted, so that rare values are measured as well as others.
     differs = (own != other) & ~(np.isnan(own) & np.isnan(other))
-    predictions = _PREDICTIONS if seconds > _HURRY else 0
+    predictions = _PREDICTIONS if problem.clock.left() > _HURRY else 0
     each = min(max(predictions // max(len(columns), 1), _FEWEST), _MOST)
     pair, place = np.nonzero(differs & (differs.cumsum(axis=0) <= each))
 

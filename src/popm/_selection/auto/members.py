@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..._data.rows import Dataset
 from ..._penalised.designs.kernel.choice import AUTO_LANDMARKS
 from ..._penalised.designs.kernel.exact import exact_bytes
 from ..._penalised.objective import Control
@@ -14,15 +13,13 @@ from ..._predictors.heads import CurveHead, OrderedHead
 from ..._predictors.latent import LatentBlend
 from ..._predictors.models import Blend, LatentModel
 from ..._typing import Array
-from ..clock import Clock
 from ..sample import sample_rows
-from ..weighting import weighted_at
-from .account import in_words
-from .candidates import Candidate, KernelCandidate
+from ..weighting import precision_in_use, weighted_at
+from .candidates import Candidate, KernelCandidate, in_words
 from .partitioned import all_rows
-from .problem import Problem
+from .problem import FEW_LANDMARKS, Problem
 from .selection import VALIDATION_ENDS, Choice
-from .trainer import FEW_LANDMARKS, FinalTrainer, Trainer
+from .trainer import Trainer
 
 # Members are stopped well within their statistical error, not at the optimum's last digits.
 _CLOSE = Control(tol=2e-3, max_iter=200, on_average=True)
@@ -37,84 +34,77 @@ _FITTED_BY = 0.95
 _CLOSE_COST = 1.5
 
 
-class Members:
+def _final_trainer(problem: Problem, choice: Choice) -> Trainer:
     """Metrics and the like are learned on the tuning rows, and coefficients on all rows."""
+    precision = precision_in_use(problem.data, problem.weighting, choice.precisions[0])
+    pilot, data = (
+        Trainer(problem, problem.data.part(problem.weighted(precision))),
+        all_rows(problem),
+    )
+    is_whole = problem.rows <= problem.tuning_size
+    if is_whole and data is problem.data:
+        data = pilot.data  # so that weights and repeated rows give the same digits
+    elif precision is not None:
+        data = weighted_at(data, precision)
+    rows = data.rows.extent.rows
+    exact = rows <= _EXACT_ROWS and exact_bytes(rows, problem.classes - 1) <= problem.budget
+    detail = float(np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, AUTO_LANDMARKS / FEW_LANDMARKS))
+    if not is_whole:  # the kernels' error counts by the square of their weight
+        kernels = sum(w for c, w in choice.weights.items() if isinstance(c, KernelCandidate))
+        detail = 1 + (detail - 1) * kernels**2
+    control = replace(_CLOSE, deadline=problem.clock.deadline())
+    return Trainer(problem, data, pilot, control, None if exact else detail)
 
-    def __init__(
-        self, problem: Problem, choice: Choice, precision: float | None, clock: Clock
-    ) -> None:
-        self._choice, self._clock = choice, clock
-        tuning = problem.data.part(problem.weighted(precision))
-        data = all_rows(problem.data, problem.encoded)
-        self._pilot = Trainer(tuning, problem.resources)
-        if problem.is_whole and data is problem.data:
-            self._data = tuning  # so that weights and repeated rows give the same digits
+
+def _fit_within(member: Candidate, trainer: Trainer, seconds: float) -> LatentModel:
+    """As well as `seconds` allow. A rough fit tells the pace, and is the last resort."""
+    clock, data, rough_rows = trainer.problem.clock, trainer.data, len(trainer.problem.block)
+    start = clock.elapsed
+    rough = member.fit(trainer.pilot)
+    growth = (seconds / max(clock.elapsed - start, 1e-9) - 1) / _CLOSE_COST
+    rows, detail = data.rows.extent.rows, trainer.detail or _EXACT_DETAIL
+    if member.growth(rows / rough_rows, detail) <= growth:
+        return member.fit(trainer)
+    while detail > 1 and member.growth(rows / rough_rows, detail) > growth:
+        detail = max(0.9 * detail, 1.0)
+    while rows >= rough_rows and member.growth(rows / rough_rows, detail) > growth:
+        rows = int(0.9 * rows)
+    if rows < rough_rows:
+        return rough
+    if rows < data.rows.extent.rows:
+        data = data.part(sample_rows(data, rows))
+    return member.fit(replace(trainer, data=data, detail=detail))
+
+
+def fit_members(
+    problem: Problem, choice: Choice
+) -> tuple[LatentModel | Blend, dict[Candidate, dict[str, Any]]]:
+    """The blend, and each member's entry in ``chosen_``. If time runs out, the lightest go."""
+    trainer, clock = _final_trainer(problem, choice), problem.clock
+    models: dict[Candidate, LatentModel] = {}
+    for member, weight in choice.weights.items():
+        waiting = sum(w for c, w in choice.weights.items() if c not in models | choice.models)
+        seconds = clock.left(_FITTED_BY) * weight / (waiting or 1.0)
+        if member in choice.models:
+            models[member] = choice.models[member]
+        elif math.isinf(seconds):
+            models[member] = member.fit(trainer)
+        elif seconds >= 0 or not models:
+            models[member] = _fit_within(member, trainer, seconds)
         else:
-            self._data = data if precision is None else weighted_at(data, precision)
-        rows, budget = self._data.rows.extent.rows, problem.resources.memory_budget_mb * 2**20
-        exact = rows <= _EXACT_ROWS and exact_bytes(rows, len(data.mass) - 1) <= budget
-        detail = np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, AUTO_LANDMARKS / FEW_LANDMARKS)
-        if not problem.is_whole:  # the kernels' error counts by the square of their weight
-            kernels = sum(w for c, w in choice.weights.items() if isinstance(c, KernelCandidate))
-            detail = 1 + (detail - 1) * kernels**2
-        self._size = rows, _EXACT_DETAIL if exact else float(detail)
-        self._full = self._trainer(self._data, None if exact else float(detail))
-
-    def _trainer(self, data: Dataset, detail: float | None) -> FinalTrainer:
-        return FinalTrainer(
-            data, self._pilot, detail, replace(_CLOSE, deadline=self._clock.deadline())
-        )
-
-    def _size_within(self, member: Candidate, rough_fits: float) -> tuple[int, float]:
-        """The rows and the detail that take no longer than so many rough fits."""
-        (rows, detail), rough_rows = self._size, len(self._pilot.block)
-
-        def too_slow() -> bool:
-            return _CLOSE_COST * member.growth(rows / rough_rows, detail) > rough_fits
-
-        while too_slow() and detail > 1:
-            detail = max(0.9 * detail, 1.0)
-        while too_slow() and rows >= rough_rows:
-            rows = int(0.9 * rows)
-        return rows, detail
-
-    def _fit_within(self, member: Candidate, seconds: float) -> LatentModel:
-        """As well as `seconds` allow. A rough fit tells the pace, and is the last resort."""
-        start = self._clock.elapsed
-        rough = member.fit(self._pilot)
-        spent = max(self._clock.elapsed - start, 1e-9)
-        rows, detail = self._size_within(member, seconds / spent - 1)
-        if (rows, detail) == self._size:
-            return member.fit(self._full)
-        if rows < len(self._pilot.block):
-            return rough
-        data = self._data
-        if rows < data.rows.extent.rows:
-            data = data.part(sample_rows(data, rows))
-        return member.fit(self._trainer(data, detail))
-
-    def fit(self) -> dict[Candidate, LatentModel]:
-        """The members' models. The lightest are left out if time runs out."""
-        weights, ready = self._choice.weights, self._choice.models
-        models: dict[Candidate, LatentModel] = {}
-        for member, weight in weights.items():
-            waiting = sum(w for c, w in weights.items() if c not in models | ready)
-            seconds = self._clock.left(_FITTED_BY) * weight / (waiting or 1.0)
-            if member in ready:
-                models[member] = ready[member]
-            elif models and seconds < 0:
-                continue
-            elif math.isinf(seconds):
-                models[member] = member.fit(self._full)
-            else:
-                models[member] = self._fit_within(member, seconds)
-            share = np.interp(len(models), [0, len(weights)], [VALIDATION_ENDS, 1])
-            news = f"{len(models)} of {len(weights)}, {in_words(self.describe(member))}"
-            self._clock.report(share, "final fits", news)
-        return models
-
-    def describe(self, member: Candidate) -> dict[str, Any]:
-        return member.describe(self._pilot)
+            continue
+        share = np.interp(len(models), [0, len(choice.weights)], [VALIDATION_ENDS, 1])
+        news = f"{len(models)} of {len(choice.weights)}, {in_words(member.describe(trainer.pilot))}"
+        clock.report(share, "final fits", news)
+    weights = np.array([choice.weights[member] for member in models])
+    weights /= weights.sum()
+    entries = {
+        member: member.describe(trainer.pilot)
+        | {"held_out": choice.held_out.get(member, np.nan), "weight": float(weight)}
+        for member, weight in zip(models, weights, strict=True)
+    }
+    join = _one_score if problem.monotone else Blend
+    return join(tuple(models.values()), weights), entries
 
 
 def _first_score(latent: Any) -> Any:
@@ -122,10 +112,8 @@ def _first_score(latent: Any) -> Any:
     return replace(latent, coef=latent.coef[:1].copy()) if hasattr(latent, "coef") else latent
 
 
-def joined(members: list[Any], weights: Array, monotone: bool) -> LatentModel | Blend:
-    """The blend. With `monotone` it is taken over scores and thresholds, and is one score."""
-    if not monotone:
-        return Blend(tuple(members), weights)
+def _one_score(members: tuple[Any, ...], weights: Array) -> LatentModel:
+    """The blend, taken over scores and thresholds."""
     if isinstance(members[0].head, CurveHead):  # learned links stand alone
         return members[0]
     scores = tuple(_first_score(member.latent) for member in members)

@@ -1,68 +1,72 @@
-"""A raw Dask frame: a sample to learn the encoding from, and then all partitions encoded.
+"""A Dask table: a sample to learn the encoding from, and then all partitions encoded.
 
 The sampled rows keep their cross-fitted values. The encoding never saw the other rows' targets, so
 they are encoded as new rows are.
 """
 
 from dataclasses import replace
+from typing import Any
 
-from scipy.sparse import issparse
+import numpy as np
 
-from ..._data.dask import DaskTable
-from ..._data.rows import Dataset, LocalRows
-from ..._encoding.fitting import Encoded
-from ..sample import sample_rows
+from ..._data import dask as _dask
+from ..._data.rows import Dataset
+from ..._encoding import Encoding
+from ..._typing import Table
+from ..sample import local_block, sample_rows
+from .problem import Problem
 
 # A fit holds about so many copies of a row as it came, and so many floats a column and a class.
 _COPIES, _FLOATS = 2, 4
 _FEWEST_ROWS = 3000
 
 
-def sample_of(table: DaskTable, budget_mb: float) -> Dataset:
+def sample_of(table: _dask.DaskTable, budget_mb: float) -> Dataset:
     """As many rows as the budget allows. If that is not all, its `whole` is the table."""
     data, rows = table.data, table.data.rows.extent.rows
-    a_row = _COPIES * table.frame_bytes / rows + 8 * _FLOATS * (
-        data.rows.n_features + len(data.mass)
-    )
+    floats = _FLOATS * (data.rows.n_features + len(data.mass))
+    a_row = _COPIES * table.frame_bytes / rows + 8 * floats
     room = max(int(min(budget_mb * 2**20 / a_row, rows)), _FEWEST_ROWS)
     block = sample_rows(data, room)
     block = replace(block, index=None, extras={**block.extras, "row": block.full_index()})
     return replace(data.part(block), whole=table if room < rows else None)
 
 
-def in_one_place(data: Dataset, budget_mb: float) -> Dataset:
-    """The same for rows of numbers, which may be here already."""
-    return (
-        data if isinstance(data.rows, LocalRows) else sample_of(DaskTable(data, [], 0), budget_mb)
-    )
-
-
-def _stays_sampled(data: Dataset, encoded: Encoded) -> bool:
-    """With groups, the other rows' effects would come from their own group, and so leak."""
-    assert isinstance(data.rows, LocalRows)
-    block = data.rows.block
-    return issparse(block.X) or (encoded.supervised and "groups" in block.extras)
-
-
-def all_rows(data: Dataset, encoded: Encoded | None) -> Dataset:
-    """The encoded rows that `data` is a sample of, where a model can be fitted on them."""
-    if data.whole is None or encoded is None or _stays_sampled(data, encoded):
+def all_rows(problem: Problem) -> Dataset:
+    """The encoded rows that the problem's are a sample of, if a model can be fitted on them."""
+    data, encoded = problem.data, problem.encoded
+    if encoded is None or not _goes_beyond_sample(problem):
         return data
-    assert isinstance(data.rows, LocalRows)
-    sampled = data.rows.block.extras["row"]
+    sampled = local_block(data).extras["row"]
     return data.whole.encoded(encoded.encoding.__call__, sampled, encoded.matrix)
 
 
-def sampling_note(data: Dataset, encoded: Encoded | None, blended: bool) -> str:
+def _goes_beyond_sample(problem: Problem) -> bool:
+    """With groups, the other rows' effects would come from their own group, and so leak."""
+    if problem.data.whole is None or problem.encoded is None or problem.sparse:
+        return False
+    return not (problem.encoded.supervised and "groups" in local_block(problem.data).extras)
+
+
+def sampling_note(problem: Problem, blended: bool) -> str:
     """What was learned from which rows. A `blended` model may have more than trees."""
-    if data.whole is None:
+    if (whole := problem.data.whole) is None:
         return ""
-    sample = (
-        f"From a sample of {data.rows.extent.rows:,} of {data.whole.data.rows.extent.rows:,} rows"
-    )
-    if blended and encoded is not None and not _stays_sampled(data, encoded):
+    sample = f"From a sample of {problem.rows:,} of {whole.data.rows.extent.rows:,} rows"
+    if blended and _goes_beyond_sample(problem):
         return (
             f"{sample}: the encoding, the choice of models, and any trees\n"
             "From all partitions, time allowing: the linear and kernel models"
         )
     return f"{sample}: the whole fit. Raise memory_budget_mb for more"
+
+
+def encoded_lazily(encoding: Encoding, X: Table) -> Any:
+    """A Dask array of the encoded rows of a Dask table. Its columns are checked at once."""
+    import dask
+
+    no_rows = _dask.no_rows(X) if hasattr(X, "columns") else np.zeros((0, _dask.describe(X)[1]))
+    empty, encode = encoding(no_rows), dask.delayed(encoding.__call__, pure=False, traverse=False)
+    blocks = [encode(block) for block in _dask.row_blocks(X)]
+    lengths: list[Any] = _dask.known_lengths(X) or [np.nan] * len(blocks)
+    return _dask.as_dask_array(blocks, lengths, empty.shape[1:], empty)

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
+from scipy.sparse import issparse
 
+from ..._data.rows import Block
 from ..._typing import Array
-from ..scoring import DIGITS, RowLoss
+from ..scoring import DIGITS, ROW_LOSSES
+from ..splits import Split
+from .blend import FEW_ROWS, Blender
 from .candidates import GAMMA, Candidate, KernelCandidate, PenalisedCandidate, SparseKernelCandidate
+from .problem import Problem
 from .trainer import Trainer
 
 _Any = TypeVar("_Any", bound=PenalisedCandidate)
@@ -27,39 +32,37 @@ _NOISE = 0.1
 _MOST_GAMMA_STEPS = 3
 
 
-class OutOfTime(Exception):
-    pass
-
-
-@dataclass(frozen=True)
 class Fold:
-    """A trainer on one side of a split, and the rows of the other: their X, and their numbers."""
+    """A trainer on one side of a split of `block`, and the other's `X` and numbers of `rows`."""
 
-    trainer: Trainer
-    X: Array
-    rows: Array
+    def __init__(self, problem: Problem, split: Split, block: Block, most_bases: int = 1) -> None:
+        if issparse(block.X) and block.X.nnz and problem.signs is None:
+            # A candidate is only settings, so empty columns can go.
+            block = replace(block, X=block.X[:, np.unique(block.X.indices)])
+        data = problem.data.part(block.take(split.train))
+        self.trainer = Trainer(problem, data, most_bases=most_bases)
+        self.X, self.rows = block.X[split.test], split.test
 
     def predict(self, candidate: Candidate) -> Array:
         return candidate.fit(self.trainer).shares(self.X)
 
 
 class Search:
-    """Scores each candidate once, on `folds`. `truth` and `weights` are of all tuning rows.
+    """Scores each candidate once, on `folds`, and then calls `scored`.
 
-    `scored` is called after each new candidate, and may raise `OutOfTime`.
+    `weights` are those of all tuning rows.
     """
 
     def __init__(
         self,
+        problem: Problem,
         folds: list[Fold],
-        truth: Array,
         weights: Array,
-        row_loss: RowLoss,
         scored: Callable[[Candidate, float], None],
     ) -> None:
-        self.folds, self._row_loss, self._scored = folds, row_loss, scored
+        self.problem, self.folds, self._scored = problem, folds, scored
         self.rows = np.concatenate([fold.rows for fold in folds])
-        self.truth, self.weights = truth[self.rows], weights[self.rows]
+        self._truth, self._weights = problem.block.target[self.rows], weights[self.rows]
         self._least_gain = _NOISE / np.sqrt(len(np.unique(self.rows)))
         self.held_out: dict[Candidate, Array] = {}
         self.scores: dict[Candidate, float] = {}
@@ -69,7 +72,8 @@ class Search:
     def score(self, candidate: Candidate) -> float:
         if candidate not in self.scores:
             shares = np.concatenate([fold.predict(candidate) for fold in self.folds])
-            loss = np.average(self._row_loss(self.truth, shares), weights=self.weights)
+            losses = ROW_LOSSES[self.problem.scoring](self._truth, shares)
+            loss = np.average(losses, weights=self._weights)
             self.held_out[candidate], self.scores[candidate] = shares, round(float(loss), DIGITS)
             self._scored(candidate, self.scores[candidate])
         return self.scores[candidate]
@@ -87,6 +91,17 @@ class Search:
 
     def best_kernel(self) -> KernelCandidate:
         return self.best([c for c in self.scores if isinstance(c, KernelCandidate)])
+
+    def pool(self) -> dict[Candidate, Array]:
+        """What a blend is chosen from. On many rows, each form's best penalty is enough."""
+        pool = sorted(self.scores, key=self.score)
+        if len(self.rows) >= FEW_ROWS:
+            pool = list({_without_alpha(c): c for c in reversed(pool)}.values())
+        return {candidate: self.held_out[candidate] for candidate in pool}
+
+    def contenders(self) -> list[Candidate]:
+        """The members of the best blend so far."""
+        return list(Blender(self.problem, self.pool(), self._truth, self._weights).choose())
 
     def _walk(self, start: _Any, step: Callable[[_Any, int], _Any], most: int) -> _Any:
         """Step down, or failing that up, for as long as it gains."""
@@ -113,6 +128,10 @@ class Search:
             return self.tune_alpha(narrowed(at, by))
 
         return self._walk(self.tune_alpha(candidate), step, _MOST_GAMMA_STEPS)
+
+
+def _without_alpha(candidate: Candidate) -> Candidate:
+    return replace(candidate, alpha=1.0) if isinstance(candidate, PenalisedCandidate) else candidate
 
 
 def penalised(candidate: _Any, steps: float) -> _Any:

@@ -6,20 +6,19 @@ rows are few. Only the forms that are worth blending are then fitted under other
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 from ..._penalised.curves import MOST_CLASSES
 from .candidates import (
-    Candidate,
     KernelCandidate,
     LinearCandidate,
     PenalisedCandidate,
     SparseKernelCandidate,
     TreeCandidate,
 )
+from .problem import FEW_LANDMARKS, MANY_LANDMARKS, WIDE, Problem
 from .search import Search, narrowed, penalised
-from .trainer import FEW_LANDMARKS, MANY_LANDMARKS
 
 _Any = TypeVar("_Any", bound=PenalisedCandidate)
 
@@ -33,9 +32,7 @@ _FEWEST_ROWS = 30
 _QUICK_ROWS = 500
 # With fewer, trees add nothing to kernels.
 _FEWEST_TREE_ROWS = 800
-# With more columns than this, kernels see projections in place of ranks and warped features.
-WIDE = 200
-# With more still, distances over all columns cost too much and say too little.
+# With more columns than this, distances over all of them cost too much and say too little.
 _VERY_WIDE = 1000
 # A loss by threshold takes time for each, so with more classes the paper's likelihood stands in.
 _MANY_CLASSES = 16
@@ -59,78 +56,63 @@ _LOCAL_ROWS = 2500
 _STEPS = penalised(narrowed(KernelCandidate(kernel="laplacian", features="ranks"), 1), 1)
 
 
-@dataclass(frozen=True)
-class Task:
-    """What the stages need to know. `contenders` gives the best blend's members so far."""
-
-    rows: int
-    features: int
-    classes: int
-    sparse: bool
-    outliers: bool  # whether a few far values flatten a standardised feature
-    exact_kernel: bool  # whether one on all rows fits in memory
-    monotone: bool
-    constrained: bool  # by `monotonic_cst`
-    trees_come_later: bool  # at the table's real size
-    large: bool  # so that trees will lead, and the finer points of kernels hardly matter
-    loss: str  # "maec" or "log", to suit the score
-    contenders: Callable[[Search], list[Candidate]]
-
-    @property
-    def deviation(self) -> float:
-        return 0.0 if self.monotone or self.classes == 2 else _DEVIATION
-
-    def settling(self, candidate: _Any) -> _Any:
-        """Under the loss that features, widths and metrics are settled on."""
-        if self.classes > _MANY_CLASSES:
-            return replace(candidate, loss="likelihood")
-        loss = self.loss if self.rows < _QUICK_ROWS else "log"
-        return replace(candidate, loss=loss, deviation=self.deviation)
-
-    @property
-    def kinds_of_features(self) -> list[str]:
-        """Widths are tuned on the first."""
-        if self.sparse or self.features > _VERY_WIDE:
-            kinds = ["components", "screened", "screened ranks"]
-        elif self.features > WIDE:
-            kinds = ["components", "standardized", "screened"]
-        else:
-            kinds = ["standardized", "ranks", "warped"] + ["components"] * (self.features > 2)
-        return ["ranks", *(kind for kind in kinds if kind != "ranks")] if self.outliers else kinds
+def _suited(problem: Problem, candidate: _Any) -> _Any:
+    """Under the loss by threshold that suits the score."""
+    deviation = 0.0 if problem.monotone or problem.classes == 2 else _DEVIATION
+    loss = "maec" if problem.scoring == "maec" else "log"
+    return replace(candidate, loss=loss, deviation=deviation)
 
 
-def linear(search: Search, task: Task) -> None:
+def _settling(problem: Problem, candidate: _Any) -> _Any:
+    """Under the loss that features, widths and metrics are settled on."""
+    if problem.classes > _MANY_CLASSES:
+        return candidate
+    suited = _suited(problem, candidate)
+    return suited if len(problem.block) < _QUICK_ROWS else replace(suited, loss="log")
+
+
+def _kinds_of_features(problem: Problem) -> list[str]:
+    """Widths are tuned on the first."""
+    if problem.sparse or problem.width > _VERY_WIDE:
+        kinds = ["components", "screened", "screened ranks"]
+    elif problem.width > WIDE:
+        kinds = ["components", "standardized", "screened"]
+    else:
+        kinds = ["standardized", "ranks", "warped"] + (["components"] if problem.width > 2 else [])
+    return list(dict.fromkeys(["ranks", *kinds])) if problem.has_outliers else kinds
+
+
+def linear(search: Search, problem: Problem) -> None:
     # Standardising blows up rare columns, which is often wrong for wide tables.
-    scalings = (True, False) if task.sparse or task.features > WIDE else (True,)
+    scalings = (True, False) if problem.sparse or problem.width > WIDE else (True,)
     best = search.best(
-        search.scan_alpha(LinearCandidate(loss="likelihood", standardize=s), _LINEAR_ALPHAS)
-        for s in scalings
+        search.scan_alpha(LinearCandidate(standardize=s), _LINEAR_ALPHAS) for s in scalings
     )
-    search.tune_alpha(penalised(replace(best, loss=task.loss, deviation=task.deviation), 1))
+    search.tune_alpha(penalised(_suited(problem, best), 1))
 
 
-def kernel(search: Search, task: Task) -> None:
+def kernel(search: Search, problem: Problem) -> None:
     first = KernelCandidate(
-        features=task.kinds_of_features[0],
+        features=_kinds_of_features(problem)[0],
         # A linear trend alone takes a landmark for each feature.
-        landmarks=FEW_LANDMARKS if 2 * task.features <= FEW_LANDMARKS else MANY_LANDMARKS,
+        landmarks=FEW_LANDMARKS if 2 * problem.width <= FEW_LANDMARKS else MANY_LANDMARKS,
     )
-    first = task.settling(first)
-    if task.rows < _SCANNED_ROWS:
+    first = _settling(problem, first)
+    if len(problem.block) < _SCANNED_ROWS:
         first = search.scan_alpha(first, _KERNEL_ALPHAS)
     best = search.tune_gamma(first)
-    if task.rows > best.landmarks:
+    if len(problem.block) > best.landmarks:
         richer = replace(best, landmarks=MANY_LANDMARKS)
         if search.gains(richer, best, _LANDMARKS_GAIN):
             best = search.tune_gamma(richer)
         elif richer != best:
             search.forget(richer)
     search.tuned = best
-    if task.sparse and task.exact_kernel:
-        search.tune_gamma(task.settling(SparseKernelCandidate(alpha=best.alpha)))
+    if problem.sparse and problem.rows <= problem.exact_rows:
+        search.tune_gamma(_settling(problem, SparseKernelCandidate(alpha=best.alpha)))
 
 
-def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -> KernelCandidate:
+def _stretch(search: Search, parent: KernelCandidate, metric: str) -> KernelCandidate:
     """One step of a metric, since it may serve the blend, and more if it gains clearly."""
     best = parent.stretched(metric)
     if search.gains(best, parent):  # a better metric takes a lighter penalty
@@ -144,65 +126,58 @@ def _stretch(search: Search, task: Task, parent: KernelCandidate, metric: str) -
     return search.tune_gamma(best)
 
 
-def inputs(search: Search, task: Task) -> None:
-    if task.rows < _FEWEST_ROWS:
-        return
+def inputs(search: Search, problem: Problem) -> None:
     plain = search.tuned
-    forms = [replace(plain, features=kind) for kind in task.kinds_of_features]
+    forms = [replace(plain, features=kind) for kind in _kinds_of_features(problem)]
     forms.sort(key=search.score)
     if search.gains(forms[0], plain):
         forms[0] = search.tune_alpha(forms[0])
     if search.gains(forms[0], plain, _CLEAR_GAIN):  # the width was tuned on poor features
         forms[0] = search.tune_gamma(forms[0])
-    if task.features == 1:
+    if problem.width == 1:
         return
     for form in forms[:2]:
-        _stretch(search, task, form, "diagonal")
+        _stretch(search, form, "diagonal")
     form = forms[0]
     width = len(form.inputs(search.folds[0].trainer).scale)
-    if width <= min(task.rows / _ROWS_A_FEATURE, WIDE):
-        _stretch(search, task, form, "full")
+    if width <= min(len(problem.block) / _ROWS_A_FEATURE, WIDE):
+        _stretch(search, form, "full")
 
 
-def smoothness(search: Search, task: Task) -> None:
-    if task.rows < _FEWEST_ROWS:
-        return
+def smoothness(search: Search, problem: Problem) -> None:
     best = search.tune_alpha(search.best_kernel())
     search.score(penalised(replace(best, kernel="rbf"), -1))
     search.score(narrowed(best, 1))
     rough = replace(best, kernel="laplacian")
     if search.gains(search.tune_alpha(rough), best, _CLEAR_GAIN):  # steps, not slopes
-        _stretch(search, task, search.tune_gamma(rough), "diagonal")
-    if task.rows <= _LOCAL_ROWS:  # seldom the best alone, but its errors differ from the others'
-        search.score(task.settling(replace(_LOCAL, features=task.kinds_of_features[0])))
+        _stretch(search, search.tune_gamma(rough), "diagonal")
+    if (
+        len(problem.block) <= _LOCAL_ROWS
+    ):  # seldom the best alone, but its errors differ from the others'
+        search.score(_settling(problem, replace(_LOCAL, features=_kinds_of_features(problem)[0])))
 
 
-def losses(search: Search, task: Task) -> None:
-    forms = [
-        c for c in task.contenders(search) if isinstance(c, KernelCandidate | SparseKernelCandidate)
-    ]
+def losses(search: Search, problem: Problem) -> None:
+    forms = search.contenders()
     first = search.best_kernel()
-    best = search.tune_alpha(replace(first, loss=task.loss, deviation=task.deviation))
+    best = search.tune_alpha(_suited(problem, first))
     others = [penalised(replace(first, loss="likelihood", deviation=0.0), -1)]
-    if task.deviation:
+    if best.deviation:
         others += [replace(best, deviation=0.0), replace(best, deviation=_FREE_DEVIATION)]
     best = search.tune_alpha(search.best([best, *others]))
     for form in forms:
-        changed = replace(form, loss=best.loss, deviation=best.deviation)
-        search.score(penalised(changed, 2 * math.log10(best.alpha / first.alpha)))
-    if task.rows >= _FEWEST_ROWS and "ranks" in task.kinds_of_features:
+        if isinstance(form, KernelCandidate | SparseKernelCandidate):
+            changed = replace(form, loss=best.loss, deviation=best.deviation)
+            search.score(penalised(changed, 2 * math.log10(best.alpha / first.alpha)))
+    if len(problem.block) >= _FEWEST_ROWS and "ranks" in _kinds_of_features(problem):
         search.tune_alpha(replace(_STEPS, loss=best.loss, deviation=best.deviation))
 
 
-def trees(search: Search, task: Task) -> None:
-    few = task.rows < _FEWEST_TREE_ROWS and not task.constrained
-    if not (few or task.sparse or task.trees_come_later):
-        search.score(TreeCandidate(single=task.monotone))
+def trees(search: Search, problem: Problem) -> None:
+    search.score(TreeCandidate(single=problem.monotone))
 
 
-def links(search: Search, task: Task) -> None:
-    if task.rows < _FEWEST_ROWS or task.classes > MOST_CLASSES:
-        return
+def links(search: Search, problem: Problem) -> None:
     scored = [
         c for c in search.scores if isinstance(c, PenalisedCandidate) and c.loss == "likelihood"
     ]
@@ -213,23 +188,19 @@ def links(search: Search, task: Task) -> None:
             search.forget(bent)
 
 
-class Stage(NamedTuple):
-    name: str
-    run: Callable[[Search, Task], None]
-    done: float  # about the share of a whole fit's time that has passed when it starts
-
-
-def stages_for(task: Task) -> list[Stage]:
+def stages_for(problem: Problem) -> dict[str, Callable[[Search, Problem], None]]:
     """No kernel can keep `monotonic_cst`, and on a large table only their main choices pay."""
-    kernels = not task.constrained
-    finely = kernels and not task.large
+    kernels, rows = problem.signs is None, len(problem.block)
+    finely, enough = kernels and not problem.is_large, rows >= _FEWEST_ROWS
+    # The trees of a sample come later, at the table's real size.
+    may_grow = not (problem.sparse or problem.is_sample)
     stages = [
-        (Stage("linear models", linear, 0.02), True),
-        (Stage("kernel widths", kernel, 0.06), kernels),
-        (Stage("features and metrics", inputs, 0.14), kernels),
-        (Stage("trees", trees, 0.28), True),
-        (Stage("other kernels", smoothness, 0.35), finely),
-        (Stage("losses", losses, 0.42), finely or (kernels and task.loss == "maec")),
-        (Stage("learned links", links, 0.52), finely),
+        ("linear models", linear, True),
+        ("kernel widths", kernel, kernels),
+        ("features and metrics", inputs, kernels and enough),
+        ("trees", trees, may_grow and (rows >= _FEWEST_TREE_ROWS or not kernels)),
+        ("other kernels", smoothness, finely and enough),
+        ("losses", losses, finely or (kernels and problem.scoring == "maec")),
+        ("learned links", links, finely and enough and problem.classes <= MOST_CLASSES),
     ]
-    return [stage for stage, pays in stages if pays]
+    return {name: stage for name, stage, pays in stages if pays}

@@ -1,0 +1,56 @@
+"""A long table, with a row for each class of an item and its count as the weight, made wide.
+
+Left long, an item's rows would look like so many noisy labels, and would inform each other across
+folds.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._data.columns import Frame
+from .._data.columns.values import as_text
+from .._data.folds import group_codes
+from .._data.rows import Block, Dataset, LocalRows
+from .._typing import Array
+
+# With more rows than this for each class of an item, they are weighted votes, as a survey's are.
+_MOST_REPEATS = 10
+
+
+def _items(frame: Frame, block: Block) -> Array | None:
+    """A number for each row, shared by equal features of one group. None if most rows are alone."""
+    groups = block.extras.get("groups")
+    items = np.zeros(len(block), np.intp) if groups is None else group_codes(groups, len(block))
+    for at in range(frame.width):
+        text = as_text(frame.values(at))
+        items = np.unique(items * len(text.labels) + text.codes, return_inverse=True)[1]
+        if 3 * items.max() >= 2 * len(block):
+            return None
+    return items
+
+
+def widened(data: Dataset, frame: Frame, weighting: str) -> Dataset:
+    """If the table is long, each item's first row stands for it, and the others have no weight."""
+    if data.kind != "labels" or data.whole is not None or not isinstance(data.rows, LocalRows):
+        return data
+    block, classes = data.rows.block, len(data.mass)
+    if block.weights is None or (items := _items(frame, block)) is None:
+        return data
+    first = np.unique(items, return_index=True)[1]
+    # Weights that are even within most items say how much the items matter, and are not counts.
+    uneven = np.bincount(items, block.weights != block.weights[first][items])
+    counts = np.bincount(items * classes + block.target, block.weights, len(first) * classes)
+    is_survey = np.count_nonzero(block.weights) > _MOST_REPEATS * np.count_nonzero(counts)
+    if 2 * np.count_nonzero(uneven) <= len(first) or is_survey:
+        return data
+    counts = counts.reshape(-1, classes)
+    totals, leads = counts.sum(axis=1), first[items] == np.arange(len(items))
+    counts[totals == 0] = 1
+    shares = counts / counts.sum(axis=1, keepdims=True)
+    wide = replace(block, target=shares[items], weights=totals[items] * leads)
+    if weighting == "rows" or (block.weights % 1).any():
+        return replace(data.part(wide), kind="shares")
+    extras = {**block.extras, "totals": totals[items]}
+    wide = replace(wide, weights=np.sign(wide.full_weights()), extras=extras)
+    return replace(data.part(wide), kind="counts")
