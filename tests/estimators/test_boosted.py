@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 from scipy.special import expit
-from support import labelled, problem
+from support import assert_close, labelled, problem
 
 import popm
 from popm import BoostedOdds

@@ -151,9 +151,7 @@ def smoothness(search: Search, problem: Problem) -> None:
     rough = replace(best, kernel="laplacian")
     if search.gains(search.tune_alpha(rough), best, _CLEAR_GAIN):  # steps, not slopes
         _stretch(search, search.tune_gamma(rough), "diagonal")
-    if (
-        len(problem.block) <= _LOCAL_ROWS
-    ):  # seldom the best alone, but its errors differ from the others'
+    if len(problem.block) <= _LOCAL_ROWS:  # seldom best alone, but it errs unlike the others
         search.score(_settling(problem, replace(_LOCAL, features=_kinds_of_features(problem)[0])))
 
 
