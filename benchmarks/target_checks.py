@@ -3,7 +3,8 @@
 python -m benchmarks.target_checks FOLDER [samples of each table]
 
 The folder holds CSV or Parquet tables with y_<class> columns of counts, or labels in y. A sample
-has 4 to 20 rows: half are drawn at random, and half are neighbours in the file.
+has 4 to 20 rows, or 40 to 150 for "longer": half are drawn at random, and half are neighbours in
+the file. `KNOWN_FAULTS` are taken out of the features first.
 """
 
 import sys
@@ -23,6 +24,8 @@ FAULTS = {
     "total row": lambda counts: np.r_[counts, [counts.sum(axis=0)]],
     "cumulative": lambda counts: counts.cumsum(axis=1),
 }
+# A code for "missing", and a tree's diameter that a spreadsheet made a date.
+KNOWN_FAULTS = [-999, 42085]
 
 
 def check_features(X):
@@ -48,8 +51,8 @@ def refused(check, samples):
     return 1000 * count / len(samples)
 
 
-def draw(rows, rng):
-    size = rng.integers(4, min(20, rows) + 1)
+def draw(rows, rng, fewest=4, most=20):
+    size = rng.integers(fewest, min(most, rows) + 1)
     if rng.random() < 0.5:
         return rng.choice(rows, size, replace=False)
     return rng.integers(rows - size + 1) + np.arange(size)
@@ -61,6 +64,7 @@ def measure(table, draws):
         return None
     check_target(target)  # its names, and all its rows
     X = table.drop(columns=target.columns).select_dtypes("number").astype(float)
+    X = X.replace(KNOWN_FAULTS, np.nan)
     X, Y = np.ascontiguousarray(X.fillna(X.median()).fillna(0)), target.to_numpy()
     rng = np.random.default_rng(0)
     picks = [draw(len(Y), rng) for _ in range(draws)]
@@ -69,6 +73,11 @@ def measure(table, draws):
     if X.size:
         found["honest X"] = refused(check_features, [X[rows] for rows in picks])
         found["whole X"] = refused(check_features, [X])
+    if len(Y) >= 40:
+        longer = [draw(len(Y), rng, 40, 150) for _ in range(draws)]
+        found["longer"] = refused(check_target, [Y[rows] for rows in longer])
+        if X.size:
+            found["longer X"] = refused(check_features, [X[rows] for rows in longer])
     if Y.shape[1] > 1:
         found["honest raters"] = refused(check_panel, samples[: draws // 4])
         for name, spoil in FAULTS.items():

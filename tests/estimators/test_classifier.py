@@ -9,6 +9,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.base import clone
 from sklearn.ensemble import BaggingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
@@ -141,6 +143,25 @@ def test_numbers_are_not_taken_for_places_unless_they_can_be():
         cross_val_predict(model, features, ranks)
     with refused("list just the classes that y has"):
         WRAPPERS["folds"](model.set_params(classes=["awful", *WORDS]), 1, X, LABELS)
+
+
+@pytest.mark.parametrize("form", ["category", "text", "curve", "sparse", "list", "many"])
+def test_a_clone_refuses_the_users_own_ranks_whatever_shows_them(form):
+    rng = np.random.default_rng(0)
+    level, noise = rng.integers(-3, 4, 200), rng.normal(size=(200, 30))
+    latent, features = {
+        "category": (level, pd.DataFrame({"a": np.take(list("qwertyu"), level)})),
+        "text": (level, pd.DataFrame({"a": [f"row {i} is w{k}" for i, k in enumerate(level)]})),
+        "curve": (level**2 - 4, level[:, None]),
+        "sparse": (level, csr_array(level[:, None])),
+        "list": (level, level[:, None].tolist()),
+        "many": (noise[:, :8].sum(axis=1), noise),
+    }[form]
+    ranks = np.digitize(latent + rng.logistic(size=200), [-1, 1])
+    for model in (OrdinalClassifier(LINEAR, classes=WORDS), FrameEncoder(classes=WORDS)):
+        if not (form == "sparse" and isinstance(model, FrameEncoder)):
+            with refused("seem to be ranks"):
+                clone(model).fit(features, ranks)
 
 
 def test_gaps_are_allowed_if_the_estimator_takes_them():

@@ -1,24 +1,28 @@
 """Labels that scikit-learn has replaced by their places in sorted order, before `fit` sees them.
 
 `cross_val_predict` does so for probabilities, and most ensembles always. They fit a clone, and hand
-it a plain array of whole numbers. So a clone reads such numbers as places if they are not classes.
+it a plain array of whole numbers. A user's own ranks reach a clone in the very same form, so only X
+can tell the two apart.
 """
 
 import inspect
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_array, hstack, issparse
 from sklearn.base import BaseEstimator
 from sklearn.preprocessing import LabelEncoder
 
-from .._data.frames import frame_columns, is_frame, is_plain
+from .._data.frames import is_lazy, take_rows
 from .._data.labels import check_classes, places_among
 from .._data.messages import listing
 from .._typing import Array, Table
 
 _OWN_RANKS = "number y from lowest to highest, and leave out classes"
-# How much more of X the numbers must explain as ranks than as places: as a ratio, and as a χ².
-_RATIO, _CHI_SQUARED = 1.5, 12.0
+# Ranks must explain X better than places do, by more than in any of so many shuffles of the rows.
+_SHUFFLES = 1000
+# The rows that are looked at, and the commonest words of each column.
+_MOST_ROWS, _MOST_WORDS = 2000, 100
 
 
 def class_settings(estimator: Any) -> dict[str, Any]:
@@ -52,7 +56,7 @@ class TakesRenumbered(BaseEstimator):
     def _classes_in(self, classes: Any, X: Table, y: Table) -> Any:
         """`classes`, lowest first, in the terms of `y`."""
         plain = type(y) is np.ndarray and y.dtype == np.intp and y.ndim == 1 and len(y)
-        if self._words_hidden is None or not plain or y.min() < 0:
+        if self._words_hidden is None or not plain or y.min() < 0 or is_lazy(X):
             return classes
         if classes is None:
             if self._words_hidden:
@@ -75,7 +79,7 @@ class TakesRenumbered(BaseEstimator):
                 f"not tell which of the classes {listing(order)} they are; list just the classes "
                 f"that y has and stratify the folds, or {_OWN_RANKS}"
             )
-        if _explained(X, y) > _RATIO * _explained(X, ranks[y]) + _CHI_SQUARED:
+        if _fit_better(X, y, ranks[y]):
             raise ValueError(
                 f"y has the labels {listing(labels)}, which are not in classes {listing(order)} "
                 f"and seem to be ranks; pass the classes themselves as y, or {_OWN_RANKS}"
@@ -89,14 +93,37 @@ class TakesRenumbered(BaseEstimator):
         return bool(shifted and y.min() >= 0 and y.max() == len(order) - 1)
 
 
-def _explained(X: Table, ranks: Array) -> float:
-    """The largest χ² of a linear trend between `ranks` and a numeric column."""
-    columns = frame_columns(X) if is_frame(X) else X.T if isinstance(X, np.ndarray) else ()
-    numeric = [values for values in map(np.asarray, columns) if is_plain(values.dtype)]
-    with np.errstate(all="ignore"):
-        trends = [np.corrcoef(values, ranks)[0, 1] ** 2 for values in numeric]
-    by_chance = 2 * np.log(max(len(trends), 1))
-    return max(len(ranks) * float(np.nanmax([0, *trends])) - by_chance, 0)
+def _fit_better(X: Table, first: Array, second: Array) -> bool:
+    """Whether `first` follows X better than `second` does, by a permutation test."""
+    rng = np.random.default_rng(0)
+    rows = np.sort(rng.permutation(len(first))[:_MOST_ROWS])
+    features, pair = _as_features(X, rows), np.column_stack([first, second])[rows]
+    pair = (pair - pair.mean(axis=0)) / (pair.std(axis=0) + 1e-12)
+    variances = features.power(2).mean(axis=0) - features.mean(axis=0) ** 2 + 1e-12
+
+    def lead(scores: Array) -> float:
+        """Fourth powers let one strong feature show among many that are noise."""
+        explained = (((features.T @ scores) ** 2 / variances[:, None]) ** 2).sum(axis=0)
+        return explained[0] - explained[1]
+
+    found = lead(pair)
+    return found > 0 and all(lead(rng.permutation(pair)) < found for _ in range(_SHUFFLES))
+
+
+def _as_features(X: Table, rows: Array) -> csr_array:
+    """Any table as numbers: the ranks of numbers and their squares, and marks for words."""
+    if issparse(X):
+        return csr_array(X, dtype=float)[rows]
+    import pandas as pd
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    cells = np.asarray(take_rows(X if hasattr(X, "shape") else np.array(X, object), rows), object)
+    table = pd.DataFrame(cells.reshape(len(rows), -1)).infer_objects()
+    words = table.select_dtypes(exclude=["number", "bool", "datetime", "datetimetz", "timedelta"])
+    ranks = (table.drop(columns=words.columns).rank(pct=True) - 0.5).fillna(0).to_numpy(float)
+    counter = CountVectorizer(token_pattern=r"\S+|^\s*$", binary=True, max_features=_MOST_WORDS)
+    marks = [counter.fit_transform(map(str, column)) for _, column in words.items()]
+    return csr_array(hstack([csr_array(ranks), csr_array(ranks**2), *marks]))
 
 
 def _a_caller_numbered_words() -> bool:

@@ -22,11 +22,11 @@ _PROBED_ROWS, _MOST_SUSPECTS = 64, 16
 _NARROWED = 0.9
 # The usual codes for "missing".
 _CODE = re.compile(r"-?(99|99+[7-9])(\.9+)?|-9")
-# A code lies so many times the other values' range away from them, and any other far value so many.
+# A code lies at least so many times the other values' range away from them, any other value so many.
 _CODE_AWAY, _FAR_AWAY = 4, 12
 # The most distinct values that are tried as far ones.
 _MOST_FAR = 4
-# In fewer rows the largest of skewed values may lie far out, so a stray one must lie farther.
+# In fewer rows off the median, skewed values may hide their tail, so a stray one must lie farther.
 _MANY_ROWS = 120
 
 
@@ -43,66 +43,56 @@ def _values(X: Any, column: int) -> Array:
     return X[:, [column]].toarray()[:, 0] if issparse(X) else X[:, column].astype(np.float64)
 
 
-def _probe(rows: Rows) -> tuple[Array, Array]:
-    """A few rows' sorted values in the columns that are not nearly empty, and those columns."""
-    if isinstance(rows, LocalRows) and rows.block.weights is None:
-        # An odd step keeps clear of the commonest periods in the order of rows.
-        X = rows.block.X[:: rows.extent.rows // _PROBED_ROWS | 1]
-    else:
-        X = rows.sample(_PROBED_ROWS).X
-    if not issparse(X):
-        return np.sort(X, axis=0), np.arange(X.shape[1])
-    columns, filled = np.unique(X.indices, return_counts=True)
-    columns = columns[filled > X.shape[0] // 8]
-    return np.sort(X[:, columns].toarray(), axis=0), columns
-
-
 def _suspects(rows: Rows, scale: Array, narrow: float) -> list[tuple[int, float, float]]:
     """Columns whose quartiles are under `narrow` deviations apart: each's median, and that gap."""
-    probe, columns = _probe(rows)
-    quarter, tail, scale = len(probe) // 4, len(probe) // 16, scale[columns]
+    if isinstance(rows, LocalRows) and rows.block.weights is None:
+        # An odd step keeps clear of the commonest periods in the order of rows.
+        probe = rows.block.X[:: rows.extent.rows // _PROBED_ROWS | 1]
+    else:
+        probe = rows.sample(_PROBED_ROWS).X
+    columns = np.arange(rows.n_features)
+    if not isinstance(probe, np.ndarray):  # sparse, so leave out the columns that are nearly empty
+        columns = np.flatnonzero(np.bincount(probe.indices) > probe.shape[0] // 8)
+        probe, scale = probe[:, columns].toarray(), scale[columns]
+    probe, quarter, tail = np.sort(probe, axis=0), len(probe) // 4, len(probe) // 16
     width, middle = probe[~quarter] - probe[quarter], probe[len(probe) // 2]
     if not np.count_nonzero(width * scale < narrow):
         return []
-    if not width.all():
-        # Of a column that is mostly one value, the nearest others give the width.
-        distances = np.where(probe == middle, np.inf, abs(probe - middle))
-        nearest = np.where(probe[~tail] > probe[tail], distances.min(axis=0), np.inf)
-        width = np.where(width > 0, width, nearest)
-    with np.errstate(invalid="ignore"):
-        size = width * scale
-    suspects = np.flatnonzero((size > 0) & (size < narrow))
-    suspects = suspects[size[suspects].argsort()][:_MOST_SUSPECTS]
+    # Of a column that is mostly one value, the nearest others give the width.
+    nearest = np.where(probe == middle, np.inf, abs(probe - middle)).min(axis=0)
+    width = np.where((width == 0) & (probe[~tail] > probe[tail]), nearest, width)
+    size = width * scale
+    suspects = [at for at in size.argsort() if 0 < size[at] < narrow][:_MOST_SUSPECTS]
     return [(int(columns[at]), float(middle[at]), float(width[at])) for at in suspects]
 
 
-def _ends(block: Block, column: int, far: list[float]) -> tuple[list[float]]:
-    """The least and the greatest value that is not `far`. Blocks add up to one list."""
+def _ends(block: Block, column: int, far: list[float], median: float) -> tuple[list[float], int]:
+    """Of the values that are not `far`: the least and greatest, and how many are off the median."""
     values = _values(block.X, column)
     if far or block.weights is not None:
         values = values[~np.isin(values, far) & (block.full_weights() > 0)]
-    return ([values.min(), values.max()] if len(values) else [],)
+    return [values.min(), values.max()] if len(values) else [], np.count_nonzero(values != median)
 
 
 def _peel(rows: Rows, column: int, median: float, width: float, ratio: float) -> Outlier | None:
     """Take off the outermost values, until one is seen to lie apart from all that are left."""
     far: list[float] = []
-    few = max(_MANY_ROWS / rows.extent.rows, 1)
-    while len(set(ends := rows.sum(_ends, column, far)[0])) > 1:
+    for _ in range(_MOST_FAR + 1):
+        ends, others = rows.sum(_ends, column, far, median)
         low, high = min(ends), max(ends)
+        if low == high:
+            break
         if far:
             value = far[-1]
             away = max(low - value, value - high) / (high - low)
-            if _is_code(value) and (
-                away > _CODE_AWAY * max(few / 4, 1) ** 2 or value <= -99 < 0 <= low
-            ):
+            # The longer the tail of the rest, the farther its last value may honestly lie.
+            tail, few = max((high - low) / width, 2), max(_MANY_ROWS / others, 1)
+            is_apart = away > max(tail, _CODE_AWAY) * max(few / 4, 1) ** 2
+            if _is_code(value) and (is_apart or value <= -99 < 0 <= low):
                 return Outlier(column, value, ratio, True)
             if away > _FAR_AWAY and ratio >= FLATTENS:
-                # The longer the tail of the rest, the farther its last value may honestly lie.
-                stray = away > max(((high - low) / width) ** 2, _FAR_AWAY) * few**4
-                return Outlier(column, value, ratio, stray)
-        outer = [end for end in (low, high) if _is_code(end) or ratio >= FLATTENS]
-        if not outer or len(far) == _MOST_FAR:
+                return Outlier(column, value, ratio, away > 2 * tail**3 * few**4)
+        if not (outer := [end for end in (low, high) if _is_code(end) or ratio >= FLATTENS]):
             break
         far.append(max(outer, key=lambda end: abs(end - median)))
     return None
