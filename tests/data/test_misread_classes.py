@@ -288,3 +288,9 @@ def test_the_class_none_that_pandas_read_as_a_gap():
             read()
     table = pd.read_csv(io.StringIO(file + "1,,Mild"), keep_default_na=False, na_values=[""])
     assert len(clm("a ~ x", table, classes=classes, missing="drop").dropped) == 1
+
+
+def test_a_7_beside_1_to_5_is_a_code_if_many_rows_have_it_and_none_has_6():
+    with refused(r"\[7\].*no answer"):
+        check_target(np.repeat([1, 2, 3, 4, 5, 7], 20))
+    assert len(check_target(np.repeat([1, 2, 3, 4, 5, 7], [90, 40, 20, 9, 3, 2])).classes) == 6

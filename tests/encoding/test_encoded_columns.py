@@ -159,6 +159,9 @@ NUMERALS = [*map(str, range(18, 38))]
         ([f"{n // 60}h {n % 60}m" for n in range(61, 120)], "several units"),
         ([f"1,2{n}" for n in NUMERALS], "decimals or thousands"),
         (["950", *(f"1.2{n}" for n in NUMERALS)], "decimals or thousands"),
+        ([f"USD {n}" for n in NUMERALS], "amount or a key"),
+        ([f"Rs. {n**3}" for n in range(2, 22)], "amount or a key"),
+        ([f"EUR{n**2}" for n in range(2, 22)], "amount or a key"),
         (["9:30", "1:02:03"], "hours or in minutes"),
         (pd.date_range("2020", periods=20, freq="MS").strftime("%d/%m/%Y"), "order of day"),
         ([*DAYS.strftime("%d/%m/%Y"), "03/25/2021"], "'03/25/2021' in row 20"),
@@ -177,6 +180,8 @@ def test_a_column_that_would_be_a_guess_is_refused_until_it_is_cast(column, caus
     "column",
     [
         [f"R{n}" for n in NUMERALS],
+        [f"lab {n}" for n in range(1, 21)],
+        [f"SKU{n}7" for n in NUMERALS],
         [f"shop {n}" for n in NUMERALS],
         [f"{n}{seat}" for n in NUMERALS for seat in "ABC"],
         [f"{n}-{int(n) + 4}" for n in NUMERALS],

@@ -1,7 +1,8 @@
 """Tables and targets, checked and made into rows. Nothing here changes a caller's array."""
 
-from .features import check_features, check_names, check_same_order, read_features
+from .features import check_features, check_names, read_features
 from .messages import DataWarning, warn
+from .pairing import check_same_order
 from .parameters import check_parameters
 from .target import Target, check_target, check_weights
 

@@ -1,14 +1,13 @@
 """Checks of X."""
 
-from itertools import combinations
+import math
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import coo_array, csr_array, issparse
 
 from .._backend.native import core, threads
 from .._typing import Array, Table
-from .frames import index_of
 from .messages import DataWarning, listing, warn
 from .tables import as_floats, column_name, for_core
 
@@ -16,7 +15,6 @@ _ENCODERS = "popm.FrameEncoder in a pipeline or AutoMembership, fitted on a data
 _REMEDY = f"convert it to plain numbers, or encode it with {_ENCODERS}"
 # Rows that are scanned at once, so that no check copies a large table.
 _SCAN_ROWS = 256
-_JOIN = "join them into one frame, and pass its columns"
 _ASYMMETRY = 1e-5  # of the largest entry: above float32's rounding
 
 
@@ -27,33 +25,49 @@ def read_features(
 
     `offset` is the number of the first row in messages. `fitted` is an estimator to match.
     """
-    if issparse(X):
-        if not sparse:
-            raise TypeError(
-                f"{name} is sparse, which only ProportionalOdds, ProportionalOddsCV and "
-                f"AutoMembership take; use {name}.toarray()"
-            )
-        values = _read_sparse(X, name)
-        if fitted is not None:
-            check_names(fitted, None, values.shape[1])
-        return values, None
-    values, columns = as_floats(X, name, _REMEDY, offset)
+    if type(X) is np.ndarray or not issparse(X):
+        values, columns = as_floats(X, name, _REMEDY, offset)
+    elif sparse:
+        values, columns = X, None
+    else:
+        raise TypeError(
+            f"{name} is sparse, which only ProportionalOdds, ProportionalOddsCV and "
+            f"AutoMembership take; use {name}.toarray()"
+        )
     check_shape(values.shape, name)
     names = feature_names(columns)
     if fitted is not None:
         check_names(fitted, names, values.shape[1])
-    values = for_core(values)
-    # A sum is not finite if any term is not, and needs no copy of X.
-    sums = core.moments(values, None, None, threads())[0]
-    if np.count_nonzero(np.isfinite(sums)) < len(sums):  # quicker than all() on few features
-        for start in range(0, len(values), _SCAN_ROWS):
-            bad = ~np.isfinite(values[start : start + _SCAN_ROWS])
-            if bad.any():
-                row, column = np.argwhere(bad)[0]
-                where = f"row {start + row + offset}, {column_name(columns, column)}"
-                fill = f"fill its gaps with {_ENCODERS}" if name == "X" else "correct it"
-                raise _not_finite(name, values[start + row, column], where, fill)
+    if isinstance(values, np.ndarray):
+        values = for_core(values)
+        # A sum is not finite if any term is not, and needs no copy of X.
+        is_finite = math.isfinite(sum(core.moments(values, None, None, threads())[0].tolist()))
+    else:
+        values = _canonical(values, name)
+        is_finite = np.isfinite(values.data).all()
+    if not is_finite:
+        _check_finite(values, columns, name, offset)
     return values, names
+
+
+def _canonical(X: Any, name: str) -> Any:
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is complex; pass real numbers")
+    values = csr_array(X, dtype=np.float64, copy=not getattr(X, "has_canonical_format", False))
+    values.sum_duplicates()
+    return values
+
+
+def _check_finite(values: Any, columns: list[Any] | None, name: str, offset: int) -> None:
+    fill = "as SimpleImputer does" if issparse(values) else f"with {_ENCODERS}"
+    for start in range(0, values.shape[0], _SCAN_ROWS):
+        cells = coo_array(values[start : start + _SCAN_ROWS])
+        for at in np.flatnonzero(~np.isfinite(cells.data)):
+            where = f"row {offset + start + cells.row[at]}, {column_name(columns, cells.col[at])}"
+            is_gap = np.isnan(cells.data[at])
+            remedy = f"fill its gaps {fill}" if is_gap and name == "X" else "correct it"
+            found = "NaN" if is_gap else "an infinite value"
+            raise ValueError(f"{name} has {found} in {where}; drop the row, or {remedy}")
 
 
 def feature_names(columns: list[Any] | None) -> Array | None:
@@ -87,36 +101,14 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
         )
 
 
-def _not_finite(name: str, value: float, where: str, fill: str) -> ValueError:
-    if not np.isnan(value):
-        return ValueError(f"{name} has an infinite value in {where}; drop the row or correct it")
-    return ValueError(f"{name} has NaN in {where}; drop the row, or {fill}")
-
-
-def _read_sparse(X: Any, name: str) -> Any:
-    check_shape(X.shape, name)
-    if X.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} is complex; pass real numbers")
-    values = csr_array(X, dtype=np.float64)
-    if not values.has_canonical_format:
-        values = values.copy()
-        values.sum_duplicates()
-    bad = ~np.isfinite(values.data)
-    if bad.any():
-        at = bad.argmax()
-        row = np.searchsorted(values.indptr, at, side="right") - 1
-        where = f"row {row}, column {values.indices[at]}"
-        raise _not_finite(name, values.data[at], where, "fill its gaps, as SimpleImputer does")
-    return values
-
-
 def check_names(estimator: Any, names: Array | None, count: int) -> None:
     """Refuse features other than those that `estimator` was fitted on."""
     owner, fitted = type(estimator).__name__, getattr(estimator, "feature_names_in_", None)
     if fitted is not None and names is not None and list(fitted) != list(names):
         unseen, missing = sorted(set(names) - set(fitted)), sorted(set(fitted) - set(names))
         message = "The feature names should match those that were passed during fit.\n"
-        for title, group in (("unseen at fit time", unseen), (_MISSING, missing)):
+        groups = {"unseen at fit time": unseen, "seen at fit time, yet now missing": missing}
+        for title, group in groups.items():
             if group:
                 message += f"Feature names {title}:\n" + "".join(f"- {n}\n" for n in group[:5])
         if not unseen and not missing:
@@ -130,9 +122,6 @@ def check_names(estimator: Any, names: Array | None, count: int) -> None:
     if (fitted is None) != (names is None):
         has, was = ("does not have valid", "with") if names is None else ("has", "without")
         warn(f"X {has} feature names, but {owner} was fitted {was} feature names", DataWarning)
-
-
-_MISSING = "seen at fit time, yet now missing"
 
 
 def check_kernel_matrix(K: Array) -> None:
@@ -152,31 +141,3 @@ def check_kernel_matrix(K: Array) -> None:
                 f"with kernel='precomputed', X must be symmetric, but row {start + row}, column "
                 f"{column} differs from its mirror image; pass the kernel matrix of the rows"
             )
-
-
-def check_same_order(**tables: Table) -> None:
-    """Refuse pandas inputs whose indexes pair the rows otherwise than their positions do."""
-    indexed = [(name, index) for name in tables if (index := index_of(tables[name])) is not None]
-    for (first, ours), (second, theirs) in combinations(indexed, 2):
-        if _pair_otherwise(ours, theirs):
-            can_align = theirs.is_unique and ours.isin(theirs).all()
-            remedy = f"pass {second}.loc[{first}.index]" if can_align else _JOIN
-            raise unpaired(first, second, remedy)
-
-
-def _pair_otherwise(ours: Any, theirs: Any) -> bool:
-    if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels or ours.equals(theirs):
-        return False
-    shared = ours.isin(theirs)
-    if ours.dtype.kind not in "iu":
-        return bool(shared.any())
-    # One table may have been numbered afresh, and then shares numbers by chance.
-    same_ends = ours[[0, -1]].equals(theirs[[0, -1]])
-    return bool(same_ends or (shared.all() and theirs.isin(ours).all()))
-
-
-def unpaired(first: str, second: str, remedy: str = _JOIN) -> ValueError:
-    return ValueError(
-        f"{first} and {second} have the same index labels on different rows. To pair rows by "
-        f"label, {remedy}; to pair them by position, use reset_index(drop=True) on both"
-    )

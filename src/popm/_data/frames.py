@@ -1,11 +1,13 @@
-"""Frames and series of any library, through narwhals, which is imported on first use.
+"""Frames and series of any library, through narwhals.
 
-pandas is also met directly, for what narwhals leaves out: an index, and repeated column names.
+pandas is also met directly, for what narwhals leaves out: an index, and repeated column names. It
+is imported on use, since a fit of arrays needs none.
 """
 
 import sys
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._typing import Array, Table
@@ -25,23 +27,14 @@ def _is_pandas(table: Table) -> bool:
     return hasattr(table, "iloc") and is_from(table, "pandas", "DataFrame", "Series")
 
 
-def _narwhals() -> Any:
-    import narwhals.stable.v2
-
-    return narwhals.stable.v2
-
-
 def _wrap(value: Any) -> Any:
     """A narwhals frame or series in memory, or None for anything else."""
     if value is None or isinstance(value, np.ndarray | list | tuple | float | int):
         return None
-    if is_from(value, "pandas", "Categorical", "CategoricalIndex"):
-        value = sys.modules["pandas"].Series(value)
-    elif is_from(value, "pyarrow", "Array"):
+    if is_from(value, "pyarrow", "Array"):
         value = sys.modules["pyarrow"].chunked_array([value])
     elif is_from(value, "pyarrow", "RecordBatch"):
         value = sys.modules["pyarrow"].table(value)
-    nw = _narwhals()
     wrapped = nw.from_native(value, eager_only=True, allow_series=True, pass_through=True)
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
@@ -67,7 +60,7 @@ def library_of(table: Table) -> str | None:
     """The library of a frame or a series. None for anything else."""
     if _is_pandas(table):
         return "pandas"
-    wrapped = None if is_from(table, "pandas", "Categorical", "Index") else _wrap(table)
+    wrapped = _wrap(table)
     return None if wrapped is None else wrapped.implementation.value
 
 
@@ -80,42 +73,44 @@ def is_plain(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-def _wrap_series(column: Table) -> Any:
-    """A narwhals series, unless numpy can read the column as it is."""
-    dtype = getattr(column, "dtype", None)
-    if is_plain(dtype):
+def as_pandas(column: Any) -> Any:
+    """A list, an array or a series as a pandas Series. polars' own conversion needs pyarrow."""
+    import pandas as pd
+
+    if isinstance(column, pd.Series):
+        is_dictionary = hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered")
+        return as_pandas(column.array.__arrow_array__()) if is_dictionary else column
+    if isinstance(column, list):
+        column = np.fromiter(column, object, len(column))
+    if (series := _wrap(column)) is None:
+        return pd.Series(column, dtype=object if column.dtype == object else None, copy=False)
+    dtype = series.dtype
+    if series.implementation.is_pyarrow() and dtype == nw.Categorical:
+        made = column.to_pandas()  # narwhals would drop the order and the gaps
+        # An unordered dictionary lists its levels as they happened to come.
+        return made if made.cat.ordered else made.cat.set_categories(sorted(made.cat.categories))
+    if dtype in (nw.Categorical, nw.Enum):
+        order = dtype.categories if dtype == nw.Enum else None
+        return pd.Series(pd.Categorical(series.to_numpy(), order, ordered=order is not None))
+    if dtype == nw.Datetime and dtype.time_zone:
+        naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(naive).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
+    # numpy would round long integers with gaps to floats, and make a matrix of lists.
+    is_lossy = dtype.is_nested() or (dtype.is_integer() and series.null_count())
+    return as_pandas(series.to_list() if is_lossy else series.to_numpy())
+
+
+def typed_series(column: Table) -> Any:
+    """As a pandas Series, if it may hold gaps or categories that numpy would lose. Else None."""
+    if isinstance(column, np.ndarray) or is_plain(getattr(column, "dtype", None)):
         return None
-    if hasattr(dtype, "pyarrow_dtype") and _is_pandas(column):
-        column = sys.modules["pyarrow"].array(column)  # pandas hides a dictionary's categories
-    return None if is_frame(column) else _wrap(column)
+    is_series = library_of(column) and not is_frame(column)
+    is_typed = is_series or is_from(column, "pandas", "Categorical", "CategoricalIndex")
+    return as_pandas(column) if is_typed else None
 
 
 def is_category(column: Table) -> bool:
-    series = _wrap_series(column)
-    return series is not None and series.dtype in (_narwhals().Categorical, _narwhals().Enum)
-
-
-def ordered_categories(column: Table) -> list[Any] | None:
-    """Those of an ordered pandas Categorical, a polars Enum or an ordered Arrow dictionary."""
-    series = _wrap_series(column)
-    if series is None:
-        return None
-    if series.dtype == _narwhals().Enum:
-        return list(series.dtype.categories)
-    if series.implementation.is_pyarrow() and _narwhals().is_ordered_categorical(series):
-        return series.cat.get_categories().to_list()
-    return None
-
-
-def with_gaps(column: Table) -> Array | None:
-    """A series with missing values, as objects and None. None for anything else."""
-    series = _wrap_series(column)
-    if series is None or not series.null_count():
-        return None
-    # numpy's own conversion would fill a gap in an Arrow dictionary with one of its categories.
-    values = np.fromiter(series.to_list(), object, len(series))
-    values[series.is_null().to_numpy()] = None
-    return values
+    return hasattr(typed_series(column), "cat")
 
 
 def require_in_memory(**tables: Table) -> None:
@@ -134,25 +129,21 @@ def make_frame(library: str | None, values: Array, columns: Any, index: Any = No
         import pandas
 
         return pandas.DataFrame(values, index=index, columns=list(columns))
-    return _narwhals().from_numpy(values, list(map(str, columns)), backend=library).to_native()
-
-
-def make_series(library: str | None, values: Array, name: str, index: Any = None) -> Table:
-    return values if library is None else make_frame(library, values[:, None], [name], index)[name]
+    return nw.from_numpy(values, list(map(str, columns)), backend=library).to_native()
 
 
 def with_row_names(frame: Table, name: str, labels: list[str]) -> Table:
     """A frame with `labels` as its index, or as its first column where there is no index."""
     if _is_pandas(frame):
         return frame.set_axis(labels).rename_axis(name)
-    nw, wrapped = _narwhals(), _wrap(frame)
+    wrapped = _wrap(frame)
     column = nw.new_series(name, labels, backend=wrapped.implementation)
     return wrapped.select(column, nw.all()).to_native()
 
 
 def with_constant(frame: Table, name: Any, value: Any) -> Table:
     """A copy of `frame` with `value` throughout one column. Categories stay categories."""
-    nw, wrapped = _narwhals(), _wrap(frame)
+    wrapped = _wrap(frame)
     column = wrapped.get_column(name)
     if column.dtype in (nw.Categorical, nw.Enum) and (found := (column == value).arg_true()).len():
         return wrapped.with_columns(column[np.full(len(column), found[0])]).to_native()
@@ -167,6 +158,8 @@ def frame_like(table: Table, values: Array, columns: Any) -> Table:
 def take_rows(table: Table, rows: Array) -> Table:
     if _is_pandas(table):
         return table.iloc[rows]
+    if isinstance(table, list | tuple):
+        return [table[row] for row in rows]
     wrapped = _wrap(table)
     return table[rows] if wrapped is None else wrapped[rows].to_native()
 

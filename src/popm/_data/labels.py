@@ -1,6 +1,6 @@
 """Checks of a target that is one label a row."""
 
-import re
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 from unicodedata import normalize
@@ -8,10 +8,10 @@ from unicodedata import normalize
 import numpy as np
 
 from .._typing import Array, Table
-from .frames import ordered_categories
+from .frames import typed_series
 from .messages import listing, show
-from .nonanswers import no_answer_codes
-from .tables import as_array
+from .names import no_answer_codes
+from .tables import NUMERAL, as_array, is_missing
 
 MOST_CLASSES = 1000
 # More distinct values than this need a reason to be taken for classes.
@@ -19,7 +19,8 @@ _FEW = 25
 # Labels are continuous if this share of the rows have one of their own.
 _MOSTLY_UNIQUE = 0.9
 _FINEST_STEP = 0.25  # of a scale of scores: quarter points
-_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
+# The zero-width space, the word joiner, the byte-order mark and the marks of direction.
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
 # Words that pandas reads from a file as gaps, and that may name a class.
 _READ_AS_GAPS = ("None", "NA", "N/A", "n/a", "NULL", "null")
 _KEEP_WORDS = "read the file with keep_default_na=False, na_values=['']"
@@ -29,14 +30,15 @@ def tidy(value: Any) -> Any:
     """Text in one Unicode form and without stray spaces. Anything else as it is."""
     if not isinstance(value, str):
         return value
-    return " ".join(normalize("NFKC", value).replace("\ufeff", "").split())
+    plain = value if value.isascii() else normalize("NFKC", value).translate(_INVISIBLE)
+    return " ".join(plain.rstrip("\0").split())
 
 
 def meaning(label: Any) -> Any:
     """What all spellings of a label have in common: the tidy text, or the number that it holds."""
     text = tidy(label)
     numeral = text.replace("\N{MINUS SIGN}", "-") if isinstance(text, str) else ""
-    if not _NUMERAL.fullmatch(numeral):
+    if not NUMERAL.fullmatch(numeral):
         return text
     return float(numeral) if "." in numeral else int(numeral)
 
@@ -53,20 +55,16 @@ def class_array(classes: Any) -> Array:
     items = [item.item() if isinstance(item, np.generic) else item for item in classes]
     if all(isinstance(item, bool | int | float) for item in items):
         return np.array(items)
-    array = np.empty(len(items), dtype=object)
-    array[:] = items
-    return array
+    return np.fromiter(items, object, len(items))
 
 
 def check_classes(classes: Any) -> Array:
     if isinstance(classes, str | bytes | set | frozenset) or not np.iterable(classes):
         raise TypeError(f"classes must list the classes from lowest to highest, not {classes!r}")
     array = class_array(classes)
-    try:
-        repeated = len(set(array.tolist())) < len(array)
-    except TypeError:
-        raise TypeError("classes must be a flat list of labels") from None
-    if repeated or any(is_missing(item) for item in array):
+    if not all(isinstance(item, Hashable) for item in array):
+        raise TypeError("classes must be a flat list of labels")
+    if len(set(array.tolist())) < len(array) or any(map(is_missing, array)):
         raise ValueError(f"classes must name each class once, without NaN, not {listing(array)}")
     check_class_count(len(array), "classes")
     return array
@@ -81,12 +79,12 @@ def check_class_count(count: int, name: str) -> None:
 
 
 def declared_order(column: Table) -> Array | None:
-    """The order that a column of ordered categories carries."""
-    categories = ordered_categories(column)
-    if categories is None:
+    """That of an ordered pandas Categorical, a polars Enum or an ordered Arrow dictionary."""
+    dtype: Any = getattr(typed_series(column), "dtype", None)
+    if not getattr(dtype, "ordered", False):
         return None
     spellings: dict[Any, Any] = {}
-    for category in categories:
+    for category in dtype.categories.tolist():
         spellings.setdefault(tidy(category), category)
     return class_array(spellings.values())
 
@@ -101,11 +99,6 @@ def check_gaps_are_no_class(classes: Array, seen: Any, name: str) -> None:
             )
 
 
-def is_missing(value: Any) -> bool:
-    same = value == value
-    return value is None or not (isinstance(same, bool | np.bool_) and same)
-
-
 def read_labels(column: Table, name: str, offset: int = 0) -> Array:
     """Labels as a 1-D array of numbers or of objects, none missing."""
     labels = as_array(column, name).ravel()
@@ -117,11 +110,15 @@ def read_labels(column: Table, name: str, offset: int = 0) -> Array:
         bad = ~np.isfinite(labels)
     else:
         labels = labels.astype(object)
-        if any(isinstance(value, list | dict | set | np.ndarray) for value in labels):
+        types = set(map(type, labels))
+        if not all(issubclass(kind, Hashable) for kind in types):
             raise TypeError(f"{name} holds a collection in each row; pass an (n, K) table instead")
-        bad = np.array([is_missing(value) for value in labels], dtype=bool)
-        if not bad.any() and all(isinstance(value, Real | np.bool_) for value in labels):
-            return read_labels(np.array(labels.tolist(), dtype=_number_type(labels)), name, offset)
+        if all(issubclass(kind, Real | np.bool_) for kind in types):
+            numbers = np.array(labels.tolist())
+            return read_labels(
+                numbers.astype(float) if numbers.dtype == object else numbers, name, offset
+            )
+        bad = np.array([type(label) is not str and is_missing(label) for label in labels])
     if bad.any():
         row = int(bad.argmax())
         kind = "an infinite" if labels[row] in (np.inf, -np.inf) else "a missing (NaN)"
@@ -130,11 +127,6 @@ def read_labels(column: Table, name: str, offset: int = 0) -> Array:
             remedy += f", or if pandas took a class such as 'None' for a gap, {_KEEP_WORDS}"
         raise ValueError(f"{name} has {kind} label in row {row + offset}; {remedy}")
     return labels
-
-
-def _number_type(labels: Array) -> Any:
-    dtype = np.array(labels.tolist()).dtype
-    return dtype if dtype.kind in "biuf" else np.float64
 
 
 def factorize(labels: Array) -> tuple[Array, Array]:
@@ -170,8 +162,8 @@ def looks_continuous(distinct: Array, rows: int) -> bool:
     return count > min(_FEW, rows / 2) and not _are_on_grid(distinct)
 
 
-def natural_order(distinct: Array, rows: int, name: str) -> Array:
-    """The classes that labels stand for when no order is given."""
+def natural_order(distinct: Array, counts: Array, name: str) -> Array:
+    """The classes that labels stand for when no order is given. `counts` are their rows."""
     if distinct.dtype == object:
         texts = {meaning(label): label for label in distinct}
         if not all(isinstance(number, Real) for number in texts):
@@ -179,10 +171,11 @@ def natural_order(distinct: Array, rows: int, name: str) -> Array:
                 f"{name} has word labels {listing(distinct)}, and their order is unknown; pass "
                 "classes=[lowest, ..., highest], an ordered pandas Categorical or a polars Enum"
             )
-        numbers = natural_order(np.sort(class_array(texts)), rows, name)
+        numbers, places = np.unique([*map(meaning, distinct)], return_inverse=True)
+        numbers = natural_order(numbers, np.bincount(places, counts).astype(int), name)
         one_spelling = len(texts) == len(distinct) and all(isinstance(t, str) for t in distinct)
         return class_array(texts[n] for n in numbers.tolist()) if one_spelling else numbers
-    count = len(distinct)
+    count, rows = len(distinct), sum(counts.tolist())
     if looks_continuous(distinct, rows):
         check_class_count(count if _are_on_grid(distinct) else 0, name)
         raise ValueError(
@@ -191,12 +184,12 @@ def natural_order(distinct: Array, rows: int, name: str) -> Array:
             "these are classes"
         )
     check_class_count(count, name)
-    if codes := no_answer_codes(distinct.tolist(), rows):
+    if codes := no_answer_codes(distinct.tolist(), rows, counts[-1]):
         raise ValueError(
             f"{name} has the labels {listing(codes)}, which seem to mean no answer; drop those "
             "rows, or list every class in classes=[...] to rank them as classes"
         )
-    return distinct.astype(distinct.dtype.newbyteorder("="))
+    return distinct.astype(distinct.dtype.type)
 
 
 def places_among(labels: list[Any], classes: Array) -> Array:

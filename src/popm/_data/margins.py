@@ -1,21 +1,24 @@
-"""Finds sums in a table of votes: columns and rows of totals, and cumulative counts.
+"""Refuses sums in a table of votes: columns and rows of totals, and cumulative counts.
 
 A sum that holds in every row holds in the column sums too. So those are searched, which costs next
 to nothing, and a match is then confirmed on a few of the rows.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr
 
 from .._typing import Array
-from .nonanswers import words_of
+from .names import words_of
+from .tables import column_name
 
-_PROBE_ROWS = 64
+PROBE_ROWS = 64
+# Totals of rounded shares stay within this ratio of each other.
+EVEN_TOTALS = 1.05
 # The first or the last group's subtotal is looked for this far from its end of the table.
 _LONGEST_GROUP = 1000
 # Weighted counts are rounded apart from their totals. Smaller counts than 1 / these must be exact.
@@ -26,46 +29,68 @@ _LOG_ODDS = np.log(2000)
 _FEW_ROWS, _MANY_ROWS = 3, 30
 # Tables that were typed in have slips, so a column of totals may be wrong in this share of rows.
 _SLIPS = 0.1
-# A grand total is the sum of all other rows, or half of it with subtotals, or a third with two
-# levels of them.
-_LEVELS = (1, 2, 3)
 
 _TOTAL = re.compile(r"((\w+ )*(sub)?totals?( \w+)*|all|overall|sum|n|count|base|margin)")
 _CUMULATIVE = re.compile(r"cum|[<>]=|[≤≥]|\+$|at.(least|most)|up.to|or.(more|less|better|worse)")
+_CONFIRM = "divide each row by its total to confirm"
 
 
-@dataclass(frozen=True)
-class Margins:
-    """What a block of rows says about sums. Its size does not grow with the rows."""
+@dataclass
+class Sketch:
+    """What some rows reveal about the table that they belong to. It does not grow with them.
+
+    The fields from `sums` on are left out for shares that sum to 1, which can hold no totals.
+    """
 
     rows: int
-    sums: list[float]  # of the columns
-    probe: Array  # rows from all over the block
-    largest: Array  # the row with the largest total
-    largest_at: int
-    largest_total: float
-    subtotal_at: int | None
-    rises: bool  # in every row
-    falls: bool
+    probe: Array  # rows from all over the table
+    fractional: bool  # some value is not a whole number
+    rise_to_one: bool  # all rows do
+    least: float  # of the rows' totals
+    most: float
+    total_at: int | None  # a row that is called a total, or that adds up a run of others
+    sums: Array | None = None  # of the columns
+    largest: Any = None  # the row with the largest total
+    largest_at: int = 0
+    rises: bool = False  # in every row
+    falls: bool = False
+
+    def add_margins(self, values: Array, shares: Array, totals: Array, offset: int) -> None:
+        """`values` is the table as given, which equals `shares` times `totals`."""
+        self.sums, at = totals @ shares, int(totals.argmax())
+        self.largest, self.largest_at = values[at].astype(np.float64), at + offset
+        sums = self.sums.tolist()
+        self.rises = sums == sorted(sums) and _never_fall(self.probe, values)
+        self.falls = sums[::-1] == sorted(sums) and _never_fall(
+            self.probe[:, ::-1], values[:, ::-1]
+        )
+        if (row := _subtotal(values, totals)) is not None:
+            self.total_at = offset + row
+        elif (row := _subtotal(values[::-1], totals[::-1])) is not None:
+            self.total_at = offset + len(values) - 1 - row
+
+    def __add__(self, other: "Sketch") -> "Sketch":
+        return replace(
+            self if self.most >= other.most else other,
+            rows=self.rows + other.rows,
+            probe=np.concatenate([self.probe, other.probe]),
+            fractional=self.fractional or other.fractional,
+            rise_to_one=self.rise_to_one and other.rise_to_one,
+            least=min(self.least, other.least),
+            total_at=other.total_at if self.total_at is None else self.total_at,
+            sums=None if self.sums is None or other.sums is None else self.sums + other.sums,
+            rises=self.rises and other.rises,
+            falls=self.falls and other.falls,
+        )
+
+    def different_rows(self) -> Array:
+        """The probe, without rows that repeat the shares of another."""
+        shares = (self.probe / self.probe.sum(axis=1, keepdims=True)).round(9)
+        return self.probe[np.unique(shares, axis=0, return_index=True)[1]]
 
 
-def margins_of(values: Array, shares: Array, totals: Array, offset: int = 0) -> Margins:
-    """`values` is the table as given, which equals `shares` times `totals`."""
-    sums, at = (totals @ shares).tolist(), int(totals.argmax())
-    probe = np.array(values[:: -(-len(values) // _PROBE_ROWS)], np.float64)
-    rises = sums == sorted(sums) and _never_fall(probe) and _never_fall(values)
-    falls = sums[::-1] == sorted(sums) and all(_never_fall(v[:, ::-1]) for v in (probe, values))
-    subtotal = _subtotal(values, totals)
-    if subtotal is None and (subtotal := _subtotal(values[::-1], totals[::-1])) is not None:
-        subtotal = len(values) - 1 - subtotal
-    subtotal = None if subtotal is None else subtotal + offset
-    largest = values[at].astype(np.float64)
-    most = float(totals[at])
-    return Margins(len(values), sums, probe, largest, at + offset, most, subtotal, rises, falls)
-
-
-def _never_fall(values: Array) -> bool:
-    return bool((values[:, 1:] >= values[:, :-1]).all())
+def _never_fall(*tables: Array) -> bool:
+    return all((table[:, 1:] >= table[:, :-1]).all() for table in tables)
 
 
 def _is_sum(row: Array, sums: Array, terms: int) -> bool:
@@ -78,27 +103,19 @@ def _is_sum(row: Array, sums: Array, terms: int) -> bool:
 def _subtotal(values: Array, totals: Array) -> int | None:
     """The first row that is the sum of all before it."""
     totals = totals[:_LONGEST_GROUP]
-    for row in (totals.cumsum() == 2 * totals).nonzero()[0].tolist():
-        if row > 1 and _is_sum(values[row], values[:row].sum(axis=0), row):
-            return row
-    return None
+    rows = (totals.cumsum() == 2 * totals).nonzero()[0].tolist()
+    return next((at for at in rows if _is_sum(values[at], values[:at].sum(axis=0), at)), None)
 
 
-def _whole(parts: Sequence[Margins]) -> tuple[list[float], int]:
-    """The sums of the columns, and the number of rows."""
-    sums = zip(*(part.sums for part in parts), strict=True)
-    return list(map(sum, sums)), sum(part.rows for part in parts)
-
-
-def row_of_totals(parts: Sequence[Margins]) -> int | None:
-    """A row that adds up all the others, or else a run of them at an end of a block."""
-    top, (sums, rows) = max(parts, key=lambda part: part.largest_total), _whole(parts)
-    level = round(sum(sums) / top.largest_total) - 1
-    if level in _LEVELS and _is_sum(
-        top.largest, (sums - top.largest) / level, rows + 1 - 2 * level
-    ):
-        return top.largest_at
-    return next((part.subtotal_at for part in parts if part.subtotal_at is not None), None)
+def row_of_totals(table: Sketch) -> int | None:
+    if table.sums is not None:
+        # A grand total is the sum of all other rows, or half of it with subtotals, or a third with
+        # two levels of them.
+        level = round(table.sums.sum() / table.most) - 1
+        terms = table.rows + 1 - 2 * level
+        if 1 <= level <= 3 and _is_sum(table.largest, (table.sums - table.largest) / level, terms):
+            return table.largest_at
+    return table.total_at
 
 
 def weights_that_total(ranks: Array, weights: Array) -> int | None:
@@ -113,7 +130,7 @@ def weights_that_total(ranks: Array, weights: Array) -> int | None:
     return top if _is_sum(largest, sums - largest, others) else None
 
 
-def row_called_total(index: Any, shares: Array, totals: Array) -> int | None:
+def row_called_total(index: Any, shares: Array, totals: Array, offset: int) -> int | None:
     """The first, last or largest row, if `index` calls it a total and it is a mean of the rest.
 
     A margin of percents sums to 100 like any other row, so only its name gives it away.
@@ -125,15 +142,38 @@ def row_called_total(index: Any, shares: Array, totals: Array) -> int | None:
         if words_of(label) != "n" and _TOTAL.fullmatch(words_of(label)):
             others = np.delete(shares, row, axis=0)
             if ((others.min(axis=0) <= shares[row]) & (shares[row] <= others.max(axis=0))).all():
-                return row
+                return row + offset
     return None
 
 
-def _different_rows(parts: Sequence[Margins]) -> Array:
-    """The probes, without rows that repeat the shares of another."""
-    probe = np.concatenate([part.probe for part in parts])
-    shares = (probe / probe.sum(axis=1, keepdims=True)).round(9)
-    return probe[np.unique(shares, axis=0, return_index=True)[1]]
+def check_rows(table: Sketch, names: list[Any] | None, name: str) -> None:
+    """Refuse a row of totals, shares or percents that fall short, and cumulative votes."""
+    if (row := row_of_totals(table)) is not None:
+        raise ValueError(
+            f"{name} row {row} looks like a total of other rows; drop it, or {_CONFIRM}"
+        )
+    if table.fractional and table.most > EVEN_TOTALS * table.least:
+        typical, whole = np.median(table.probe.sum(axis=1)), 1 if table.most < 10 else 100
+        if whole / 2 < typical < whole / EVEN_TOTALS and table.most < whole * EVEN_TOTALS:
+            raise ValueError(
+                f"the rows of {name} are not counts, yet their totals run from {table.least:.4g} "
+                f"to {table.most:.4g}, so a class seems to be missing; add it, or {_CONFIRM}"
+            )
+    if (table.rises or table.falls or table.rise_to_one) and _is_cumulative(table, names):
+        rises = table.rises or table.rise_to_one
+        own = "np.diff({}, axis=1, prepend=0)" if rises else "-np.diff({}, axis=1, append=0)"
+        raise ValueError(
+            f"every row of {name} {'rises' if rises else 'falls'} from class to class, so these "
+            f"look cumulative; pass each class's own votes, {own.format(name)}, or {_CONFIRM}"
+        )
+
+
+def check_columns(table: Sketch, names: list[Any] | None, name: str) -> None:
+    if table.sums is not None and (column := next(_columns_of_totals(table, names), -1)) >= 0:
+        raise ValueError(
+            f"{name} {column_name(names, column)} looks like a total or a mean of the classes; "
+            "drop it, or list every class in classes=[...] to rank it as one"
+        )
 
 
 def _summands(sums: list[float], column: int) -> Iterator[list[int]]:
@@ -151,56 +191,50 @@ def _summands(sums: list[float], column: int) -> Iterator[list[int]]:
                 yield list(side[:count])
 
 
-def column_of_totals(parts: Sequence[Margins], names: list[Any] | None) -> int | None:
-    """A column that adds up or averages others, is the base of percents, or is called a total."""
-    sums, rows = _whole(parts)
-    whole = sum(sums)
-    for column, own in enumerate(sums):
-        for terms in _summands(sums, column):
-            if sum(sums[term] > 0 for term in terms) > 1 and _adds_up(parts, column, terms):
-                return column
+def _columns_of_totals(table: Sketch, names: list[Any] | None) -> Iterator[int]:
+    """Those that add up or average others, are the base of percents, or are called a total."""
+    means = (np.asarray(table.sums) / table.rows).tolist()
+    for column, own in enumerate(means):
+        for terms in _summands(means, column):
+            if sum(means[term] > 0 for term in terms) > 1 and _adds_up(table, column, terms):
+                yield column
         for unit in (1, 100):
-            if abs((whole - own) / rows / unit - 1) < _COLUMN_TOLERANCE / 2 and _is_base(
-                parts, column, unit
-            ):
-                return column
-    fractions = sum(np.count_nonzero(part.probe % 1, axis=0) for part in parts)
-    percents = abs(whole / rows / 100 - 1) < 5 * _COLUMN_TOLERANCE  # small ones may have decimals
-    if len(sums) > 2 and not percents and np.max(fractions) == np.sum(fractions) >= _FEW_ROWS:
-        return int(np.argmax(fractions))  # a mean among counts
+            is_whole = abs((sum(means) - own) / unit - 1) < _COLUMN_TOLERANCE / 2
+            if is_whole and _is_base(table.different_rows(), column, unit):
+                yield column
+    percents = abs(sum(means) / 100 - 1) < 5 * _COLUMN_TOLERANCE  # small ones may have decimals
+    if table.fractional and len(means) > 2 and not percents:
+        fractions = np.count_nonzero(table.probe % 1, axis=0)
+        if fractions.max() == fractions.sum() >= _FEW_ROWS:
+            yield int(fractions.argmax())  # a mean among counts
     # A total may count votes that the table leaves out. "All" may also be an honest class.
     for column, name in enumerate(names or ()):
-        if rows > 1 and isinstance(name, str) and _TOTAL.fullmatch(words_of(name)):
-            probe = _different_rows(parts)
-            votes, rest = probe[:, column], probe.sum(axis=1) - probe[:, column]
+        if table.rows > 1 and isinstance(name, str) and _TOTAL.fullmatch(words_of(name)):
+            votes, rest = table.probe[:, column], np.delete(table.probe, column, 1).sum(axis=1)
             if (votes >= 0.8 * rest).all() or ((abs(rest - 100) <= 2) & (votes > 2)).all():
-                return column
-    return None
+                yield column
 
 
-def _adds_up(parts: Sequence[Margins], column: int, terms: list[int]) -> bool:
+def _adds_up(table: Sketch, column: int, terms: list[int]) -> bool:
     def matches(rows: Array) -> Array:
         total = rows[:, column]
         return abs(rows[:, terms].sum(axis=1) - total) <= _COLUMN_TOLERANCE * total
 
-    probe = np.concatenate([part.probe for part in parts])
-    if matches(probe).mean() < 1 - _SLIPS:
+    if matches(table.probe).mean() < 1 - _SLIPS:
         return False
-    different, of_all = _different_rows(parts), len(terms) == probe.shape[1] - 1
-    if matches(different).mean() < 1 - _SLIPS:
-        return False
+    different, of_all = table.different_rows(), len(terms) == table.probe.shape[1] - 1
     # Rows of few votes repeat, and each repeat tells more, unless a rare class is the sum.
-    rows = probe if of_all else different
+    rows = table.probe if of_all else different
     totals = rows[matches(rows), column]
     # One class seldom holds as much as three others, so then two rows are enough.
     of_many = of_all and len(terms) > 2 and (different[:, terms] > 0).mean() > 0.5
     evidence = np.log1p(totals).sum() + of_many * len(totals) * np.log(len(terms) / 2)
-    return bool(len(different) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS)
+    enough = len(different) >= _FEW_ROWS - of_many and evidence > _LOG_ODDS
+    return bool(enough and matches(different).mean() >= 1 - _SLIPS)
 
 
-def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
+def _is_base(probe: Array, column: int, unit: int) -> bool:
     """Whether the other columns are shares or rounded percents, which this one spoils."""
-    probe = _different_rows(parts)
     own, slack = probe[:, column], 2 * _COLUMN_TOLERANCE * unit
     rest = probe.sum(axis=1) - own
     if len(probe) < _FEW_ROWS or (abs(rest - unit) > slack).any() or (own <= slack).any():
@@ -208,24 +242,21 @@ def _is_base(parts: Sequence[Margins], column: int, unit: int) -> bool:
     if (np.delete(probe, column, axis=1) % 1).any():
         return not (own % 1).any()
     # Counts may total about 100 too, but then they vary no less than any one class does.
-    return bool(
-        unit == 100
-        and (len(probe) - 1) * np.log(max(own.std() / (np.ptp(rest) + 0.5), 1)) > _LOG_ODDS
-    )
+    evidence = (len(probe) - 1) * np.log(max(own.std() / (np.ptp(rest) + 0.5), 1))
+    return bool(unit == 100 and evidence > _LOG_ODDS)
 
 
-def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
-    """Whether rows look like running totals, from the lowest class or from the highest."""
-    rises = all(part.rises for part in parts)
-    if not (rises or all(part.falls for part in parts)):
-        return False
-    probe = _different_rows(parts)[:, :: 1 if rises else -1]
+def _is_cumulative(table: Sketch, names: list[Any] | None) -> bool:
+    """Whether rows that all rise, or all fall, are running totals."""
+    if table.rise_to_one:  # as do two votes on the top two classes, but then all rows are the same
+        return table.most > EVEN_TOTALS and (table.fractional or table.least < table.most)
+    probe = table.different_rows()[:, :: 1 if table.rises else -1]
     rows, width = probe.shape
     named = sum(bool(_CUMULATIVE.search(str(name).casefold())) for name in names or ())
     if named >= max(width - 1, 2):
         return True
-    last = np.concatenate([part.probe[:, -1 if rises else 0] for part in parts])
-    if rows < _FEW_ROWS or ((probe % 1 == 0).all() and np.log1p(last).sum() < _LOG_ODDS):
+    last = table.probe.max(axis=1)
+    if rows < _FEW_ROWS or (not table.fractional and np.log1p(last).sum() < _LOG_ODDS):
         return False
     if np.ptp(last) == 0 and np.ptp(probe.sum(axis=1)) > 0:  # each row ends in the same total
         return rows * (width - 1) >= 6
@@ -234,14 +265,10 @@ def is_cumulative(parts: Sequence[Margins], names: list[Any] | None) -> bool:
     last_step, cells = steps[:, -1] / steps.max(axis=1), rows * (width - 2)
     levels_off = cells >= 12 and (last_step < 1 / 3).all()
     enough = cells >= (12 if probe.max() <= 1 else 27)  # shares would not sum to more than 1
-    if rises and (levels_off or (enough and (last_step < 1).mean() > 0.25)):
+    if table.rises and (levels_off or (enough and (last_step < 1).mean() > 0.25)):
         return True
-    return width > 2 and rows >= _MANY_ROWS and _log_odds_against_order(probe) > 3
-
-
-def _log_odds_against_order(rows: Array) -> float:
-    """Neighbours that come close in some rows would swap in others, were their leads normal."""
-    pairs = rows[:, 1:] + rows[:, :-1]
-    leads = np.ma.masked_array(np.diff(rows, axis=1), pairs == 0) / pairs
+    # Neighbours that come close in some rows would swap in others, were their leads normal.
+    pairs = probe[:, 1:] + probe[:, :-1]
+    leads = np.ma.masked_array(steps[:, 1:], pairs == 0) / pairs
     scores = (leads.mean(axis=0) / leads.std(axis=0)).filled(np.inf)
-    return float(-leads.count(axis=0) @ log_ndtr(scores))
+    return bool(width > 2 and rows >= _MANY_ROWS and -leads.count(axis=0) @ log_ndtr(scores) > 3)

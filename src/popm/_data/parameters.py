@@ -86,6 +86,7 @@ _RULES = {
     "rule": one_of("median", "mode"),
     "standardize": FLAG,
     "tol": POSITIVE,
+    "unmatched": one_of("raise", "drop"),
     "verbose": FLAG | integer(0),
     "weighting": one_of("rows", "votes", "auto"),
 }

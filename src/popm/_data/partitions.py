@@ -7,15 +7,15 @@ run: their graphs are never optimised apart, and their blocks are always compute
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import numpy as np
 
 from .._backend import native
 from .._typing import Table
-from .features import check_has_rows, unpaired
-from .frames import index_of, is_lazy
+from .features import check_has_rows
+from .frames import is_lazy
 from .tables import realigned
 from .target import check_lengths
 
@@ -37,15 +37,10 @@ def task(function: Callable[..., Any], *blocks: Any) -> Any:
 
 def row_blocks(table: Table) -> list[Any]:
     """Delayed blocks of whole rows."""
-    if not hasattr(table, "to_delayed"):
-        return [table]
     if not hasattr(table, "chunks"):
-        return list(table.to_delayed(optimize_graph=False))
-    table = (
-        table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
-        if max(table.numblocks[1:], default=1) > 1
-        else table
-    )
+        return table.to_delayed(optimize_graph=False) if hasattr(table, "to_delayed") else [table]
+    if max(table.numblocks[1:], default=1) > 1:
+        table = table.rechunk(dict.fromkeys(range(1, table.ndim), -1))
     return list(table.to_delayed(optimize_graph=False).ravel())
 
 
@@ -56,45 +51,22 @@ def known_lengths(table: Table) -> list[int] | None:
 
 
 def _blocks_of(tables: Mapping[str, Table]) -> dict[str, list[Any]]:
-    """The blocks of those tables that are lazy."""
+    """The blocks of those tables that are lazy. All tables must share their shuffles."""
     blocks = {name: row_blocks(table) for name, table in tables.items() if is_lazy(table)}
     given = [name for name, table in tables.items() if table is not None and not np.isscalar(table)]
-    if len(given) > 1:
-        _check_one_source({name: _task_names(blocks.get(name)) for name in given})
-    return blocks
-
-
-def _task_names(blocks: list[Any] | None) -> set[str]:
-    return (
-        {key[0] for key in blocks[0].__dask_graph__() if isinstance(key, tuple)}
-        if blocks
-        else set()
-    )
-
-
-def _check_one_source(tasks: dict[str, set[str]]) -> None:
-    """Refuse unless all tables, given by the names of their tasks, share their shuffles."""
-    for pair in pairwise(tasks):
-        ours, theirs = (set(filter(_UNORDERED.match, tasks[name])) for name in pair)
+    for pair in pairwise(given):
+        graphs = [blocks[name][0].__dask_graph__() if name in blocks else () for name in pair]
+        tasks = [{key[0] for key in graph if isinstance(key, tuple)} for graph in graphs]
+        ours, theirs = (set(filter(_UNORDERED.match, names)) for names in tasks)
         # A sort gives the rows an order again, which a table that was never shuffled may have too.
-        is_sorted = any("sort" in task for name in pair for task in tasks[name])
+        is_sorted = any("sort" in name for name in tasks[0] | tasks[1])
         if ours != theirs and ((ours and theirs) or not is_sorted):
             raise ValueError(
                 f"{pair[0]} and {pair[1]} do not come from the same merges or shuffles, so their "
                 "rows may be in different orders; pass columns of one Dask frame, or persist that "
                 "frame before taking arrays from it or computing a part"
             )
-
-
-def _persist(blocks: dict[str, list[Any]]) -> dict[str, list[Any]]:
-    import dask
-
-    kept = iter(dask.persist(*(block for own in blocks.values() for block in own)))
-    return {name: [next(kept) for _ in own] for name, own in blocks.items()}
-
-
-def _slice(table: Table, start: int, stop: int) -> Table:
-    return table.iloc[start:stop] if hasattr(table, "iloc") else table[start:stop]
+    return blocks
 
 
 def concatenate_rows(pieces: list[Table]) -> Table:
@@ -124,24 +96,6 @@ def in_memory(**tables: Table) -> tuple[Table, ...]:
     )
 
 
-def persisted(**tables: Table) -> tuple[Table, ...]:
-    """The tables, with any that are lazy kept from one run, for code that reads them apart."""
-    if sum(map(is_lazy, tables.values())) < 2:
-        return tuple(tables.values())
-    kept = _persist(_blocks_of(tables))
-    return tuple(
-        _like(tables[name], kept[name]) if name in kept else tables[name] for name in tables
-    )
-
-
-def _like(table: Table, blocks: list[Any]) -> Table:
-    if hasattr(table, "chunks"):
-        return as_dask_array(blocks, table.chunks[0], table.shape[1:], no_rows(table))
-    import dask.dataframe
-
-    return dask.dataframe.from_delayed(blocks, meta=no_rows(table), verify_meta=False)
-
-
 def no_rows(table: Table) -> Table:
     """An empty block of a Dask array or frame, with nothing computed."""
     if hasattr(table, "chunks"):
@@ -169,10 +123,9 @@ def row_labels(table: Table) -> Table:
     return table[[]] if is_lazy(table) and hasattr(table, "columns") else None
 
 
-def _join(ranges: list[tuple[int, int]], *blocks: Table) -> Table:
-    return concatenate_rows(
-        [_slice(block, *span) for block, span in zip(blocks, ranges, strict=True)]
-    )
+def _join(spans: list[slice], *blocks: Table) -> Table:
+    pairs = zip(blocks, spans, strict=True)
+    return concatenate_rows([getattr(block, "iloc", block)[span] for block, span in pairs])
 
 
 def _cut(blocks: list[Any], lengths: list[int], bounds: list[int]) -> list[Any]:
@@ -182,8 +135,8 @@ def _cut(blocks: list[Any], lengths: list[int], bounds: list[int]) -> list[Any]:
     for low, high in pairwise(bounds):
         first, last = np.searchsorted(ends, low, "right"), np.searchsorted(starts, high)
         used = [i for i in range(first, last) if lengths[i]]
-        ranges = [(max(low - starts[i], 0), high - starts[i]) for i in used]
-        cut.append(task(partial(_join, ranges), *(blocks[i] for i in used)))
+        spans = [slice(max(low - starts[i], 0), high - starts[i]) for i in used]
+        cut.append(task(partial(_join, spans), *(blocks[i] for i in used)))
     return cut
 
 
@@ -195,7 +148,9 @@ def aligned(X: Table, **others: Table) -> tuple[list[tuple[Any, ...]], list[int]
     blocks = _blocks_of(tables)
     lengths: dict[str, Any] = {name: known_lengths(tables[name]) for name in blocks}
     if None in lengths.values():
-        blocks = _persist(blocks)  # or else counting the rows would be a run of its own
+        # Counting the rows must not be a run of its own.
+        kept = iter(dask.persist(*chain(*blocks.values())))
+        blocks = {name: [next(kept) for _ in own] for name, own in blocks.items()}
         (lengths,) = dask.compute({name: [task(len, b) for b in blocks[name]] for name in blocks})
     bounds = sorted({0, *accumulate(lengths["X"])})
     check_has_rows((bounds[-1], X.shape[1]), "X")
@@ -208,29 +163,6 @@ def aligned(X: Table, **others: Table) -> tuple[list[tuple[Any, ...]], list[int]
             columns.append([table] * (len(bounds) - 1))
         else:
             check_lengths(bounds[-1], len(table), name)
-            pieces = [_slice(table, *span) for span in pairwise(bounds)]
+            pieces = [_join([slice(*span)], table) for span in pairwise(bounds)]
             columns.append([dask.delayed(piece, pure=False, traverse=False) for piece in pieces])
     return list(zip(*columns, strict=True)), bounds[:-1]
-
-
-def index_differences(X: Table, **others: Table) -> dict[str, int]:
-    """For each block whose index is not that of X, a checksum of its labels less those of X.
-
-    Over a whole table these cancel if the labels are the same.
-    """
-    differences, first = {}, index_of(X)
-    for name, table in others.items():
-        index = index_of(table)
-        if first is not None and index is not None and not index.equals(first):
-            from pandas.util import hash_pandas_object
-
-            ours, theirs = (int(hash_pandas_object(i).to_numpy().sum()) for i in (first, index))
-            differences[name] = theirs - ours
-    return differences
-
-
-def check_indexes(differences: list[dict[str, int]]) -> None:
-    """Refuse as for local frames, given `index_differences` of each block."""
-    for name in dict.fromkeys(name for block in differences for name in block):
-        if sum(block.get(name, 0) for block in differences) % 2**64 == 0:
-            raise unpaired("X", name)

@@ -33,6 +33,12 @@ class Block:
     def __len__(self) -> int:
         return len(self.target)
 
+    def __sizeof__(self) -> int:
+        """Dask would take a block for a few bytes, move it freely, and never spill it."""
+        from dask.sizeof import sizeof
+
+        return sizeof((self.X, self.target, self.weights, dict(self.extras)))
+
     def full_weights(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
 

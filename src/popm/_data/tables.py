@@ -1,6 +1,6 @@
 """Turns lists, arrays and frames into arrays of numbers."""
 
-import sys
+import re
 from dataclasses import fields, is_dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,15 +8,10 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Table
-from .frames import (
-    column_labels,
-    frame_columns,
-    is_category,
-    is_from,
-    is_plain,
-    with_gaps,
-)
+from .frames import column_labels, frame_columns, is_from, is_plain, typed_series
 from .messages import show
+
+NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 
 
 def column_name(names: list[Any] | None, column: int) -> str:
@@ -29,8 +24,8 @@ def as_array(values: Table, name: str) -> Array:
         return values
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(values.mask, None, values.data)  # type: ignore[call-overload]
-    if (gappy := with_gaps(values)) is not None:
-        return gappy
+    if (series := typed_series(values)) is not None:
+        return series.to_numpy(object, na_value=None) if series.hasnans else np.asarray(series)
     if is_from(values, "polars", "LazyFrame"):
         raise TypeError(f"{name} is a polars LazyFrame; call .collect() on it first")
     try:
@@ -42,36 +37,41 @@ def as_array(values: Table, name: str) -> Array:
     return array
 
 
-def _column_as_floats(column: Array, where: str, remedy: str, offset: int) -> Array:
-    if column.dtype.kind in "biuf":
-        return column
-    if column.dtype.kind == "c":
+def is_missing(value: Any) -> bool:
+    same = value == value
+    return value is None or not (isinstance(same, bool | np.bool_) and same)
+
+
+def missing(values: Array) -> Array:
+    """Where a flattened array has NaN, NaT, None or blank text."""
+    if values.dtype.kind not in "OUST":
+        return (values != values).ravel()
+    blank = [not v.strip() if isinstance(v, str) else is_missing(v) for v in values.flat]
+    return np.array(blank, dtype=bool)
+
+
+def _column_as_floats(column: Table, where: str, remedy: str, offset: int) -> Array:
+    series = typed_series(column)
+    if hasattr(series, "cat"):
+        raise TypeError(f"{where} is a category, not a number; {remedy}")
+    cells = as_array(column if series is None else series, where)
+    if cells.dtype.kind in "biuf":
+        return cells
+    if cells.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {where} is complex; pass real numbers")
-    if column.dtype.kind in "mM":
+    if cells.dtype.kind in "mM":
         raise TypeError(f"{where} holds dates or durations, not numbers; {remedy}")
-    numbers = np.empty(len(column))
-    missing = getattr(sys.modules.get("pandas"), "NA", None)
-    texts = [row for row, value in enumerate(column) if isinstance(value, str | bytes)]
-    if texts:
+    if texts := [row for row, value in enumerate(cells) if isinstance(value, str | bytes)]:
         # "0,5" makes a whole column text, and is more telling than its neighbour "1".
-        row = next((row for row in texts if not _is_number(column[row])), texts[0])
-        raise ValueError(
-            f"{where} holds text ({show(column[row])} in row {row + offset}); {remedy}"
-        )
-    for row, value in enumerate(column):
+        row = min(texts, key=lambda row: bool(NUMERAL.fullmatch(str(cells[row]))))
+        raise ValueError(f"{where} holds text ({show(cells[row])} in row {row + offset}); {remedy}")
+    numbers = np.empty(len(cells))
+    for row, value in enumerate(cells):
         try:
-            numbers[row] = np.nan if value is None or value is missing else float(value)
+            numbers[row] = np.nan if is_missing(value) and not np.iterable(value) else float(value)
         except (TypeError, ValueError, OverflowError) as error:
             raise TypeError(f"{where}, row {row + offset}: {error}; {remedy}") from None
     return numbers
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
 
 
 def as_floats(
@@ -80,30 +80,24 @@ def as_floats(
     """A native float64 or float32 array, and a frame's column names. Copies only if it must."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values, None
-    names = column_labels(values)
-    if names is None:
+    if (names := column_labels(values)) is None:
         array = as_array(values, name)
-        columns = None if array.dtype.kind in "biuf" or not array.size else _columns_of(array)
+        if array.dtype.kind in "biuf" or not array.size:
+            return array.astype("f" if array.dtype == np.float32 else "d", copy=False), None
+        if array.ndim != 2:
+            floats = _column_as_floats(array.ravel(), name, remedy, offset)
+            return floats.reshape(array.shape), None
+        columns = list(array.T)
     elif (dtypes := set(getattr(values, "dtypes", ()))) and all(map(is_plain, dtypes)):
-        single = dtypes == {np.dtype(np.float32)}  # pandas can hand such a frame over whole
-        array, columns = values.to_numpy(np.float32 if single else np.float64), None
+        # pandas can hand such a frame over whole.
+        return values.to_numpy("f" if dtypes == {np.dtype(np.float32)} else "d"), names
     else:
-        array, columns = np.empty(values.shape, order="F"), frame_columns(values)
-    if columns is not None:
-        numbers = np.empty((len(columns), array.size // max(len(columns), 1)))
-        for index, column in enumerate(columns):
-            where = f"{name} {column_name(names, index)}" if array.ndim == 2 else name
-            if is_category(column):
-                raise TypeError(f"{where} is a category, not a number; {remedy}")
-            numbers[index] = _column_as_floats(as_array(column, name), where, remedy, offset)
-        array = numbers.T.reshape(array.shape)
-    if array.dtype != np.float64 and array.dtype != np.float32:
-        array = array.astype(np.float64)
-    return array, names
-
-
-def _columns_of(array: Array) -> list[Array]:
-    return list(array.T) if array.ndim == 2 else [array.ravel()]
+        columns = frame_columns(values)
+    numbers = np.empty((len(values), len(columns)), order="F")
+    for at, column in enumerate(columns):
+        where = f"{name} {column_name(names, at)}"
+        numbers[:, at] = _column_as_floats(column, where, remedy, offset)
+    return numbers, names
 
 
 def for_core(array: Array) -> Array:

@@ -5,7 +5,7 @@ Reading a target takes three steps, so that a table in blocks is judged as a who
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
@@ -13,18 +13,10 @@ from scipy.sparse import issparse
 from .._typing import Array, Table
 from .frames import frame_columns, is_frame, library_of
 from .labels import check_classes, declared_order, factorize, natural_order, ranks, read_labels
-from .margins import weights_that_total
+from .margins import Sketch, check_rows, weights_that_total
 from .messages import DataWarning, listing, warn
 from .names import check_names_of_classes
-from .shares import (
-    Totals,
-    are_counts,
-    arrange_columns,
-    check_not_cumulative,
-    check_rows,
-    place_columns,
-    read_shares,
-)
+from .shares import are_counts, arrange_columns, place_columns, read_shares
 from .tables import as_array, as_floats
 
 Kind = Literal["labels", "counts", "shares"]
@@ -54,20 +46,23 @@ def as_shares(values: Array, count: int) -> Array:
     return values if values.ndim == 2 else np.eye(count)[values]
 
 
-@dataclass(frozen=True)
-class TargetSummary:
-    """What one block says about the classes. Its size does not grow with the rows."""
+class TargetSummary(NamedTuple):
+    """What one block says about the classes. Its size does not grow with the rows.
+
+    Labels give those that are `distinct`, their `counts`, and any declared `order`. A table gives
+    its `columns` and a `sketch`.
+    """
 
     rows: int
     width: int = 1
-    distinct: Array | None = None
+    distinct: Any = None
+    counts: Any = None
     order: Array | None = None
     columns: list[Any] | None = None
-    totals: Totals | None = None
+    sketch: Sketch | None = None
 
 
-@dataclass(frozen=True)
-class TargetBlock:
+class TargetBlock(NamedTuple):
     values: Array
     summary: TargetSummary
     totals: Array | None = None
@@ -81,50 +76,45 @@ def check_target_shape(shape: tuple[int, ...], name: str) -> None:
 def read_part(Y: Table, name: str = "Y", offset: int = 0) -> TargetBlock:
     if Y is None:
         raise ValueError(f"this requires y to be passed, but the target y is None; pass {name}")
-    if issparse(Y):
+    if type(Y) is not np.ndarray and issparse(Y):
         raise TypeError(f"{name} is sparse; use {name}.toarray()")
     if not hasattr(Y, "shape") and not library_of(Y):
         Y = as_array(Y, name)
-    shape: tuple[int, ...] = (
-        Y.shape if hasattr(Y, "shape") else (len(Y),)
-    )  # an Arrow column has none
+    shape = Y.shape if hasattr(Y, "shape") else (len(Y),)  # an Arrow column has none
     check_target_shape(shape, name)
-    if len(shape) == 2 and shape[1] > 1:
-        shares, totals, columns, ranges = read_shares(Y, name, offset)
-        return TargetBlock(
-            shares, TargetSummary(shape[0], shape[1], columns=columns, totals=ranges), totals
-        )
-    column = frame_columns(Y)[0] if is_frame(Y) else Y
+    if shape[1:] > (1,):
+        shares, totals, columns, sketch = read_shares(Y, name, offset)
+        return TargetBlock(shares, TargetSummary(*shape, columns=columns, sketch=sketch), totals)
+    column = frame_columns(Y)[0] if shape[1:] and is_frame(Y) else Y
     distinct, codes = factorize(read_labels(column, name, offset))
-    return TargetBlock(
-        codes, TargetSummary(len(codes), distinct=distinct, order=declared_order(column))
-    )
+    summary = TargetSummary(len(codes), 1, distinct, np.bincount(codes), declared_order(column))
+    return TargetBlock(codes, summary)
 
 
 def agree(
     summaries: list[TargetSummary], classes: Any, name: str = "Y", *, fitted: bool = False
-) -> tuple[Array, Array | None]:
-    """The classes of a whole target, and where its columns go."""
+) -> tuple[Array, Array | None, Kind]:
+    """The classes of a whole target, where its columns go, and its kind."""
     given = classes if classes is None or fitted else check_classes(classes)
-    filled = [summary for summary in summaries if summary.rows] or summaries
-    first = filled[0]
-    if first.totals is not None:
-        tables = [summary.totals for summary in filled if summary.totals]
-        arranged = arrange_columns(tables, first.columns, given, name, fitted)
-        check_rows(tables, name)
-        check_not_cumulative(tables, first.columns, name)
-        return arranged
+    first, *others = [summary for summary in summaries if summary.rows] or summaries
+    if first.sketch:
+        table = sum((other.sketch for other in others if other.sketch), first.sketch)
+        given, places = arrange_columns(table, first.columns, given, name, fitted)
+        check_rows(table, first.columns, name)
+        return given, places, "counts" if are_counts(table) else "shares"
     if given is not None:
-        return given, None
+        return given, None, "labels"
     if first.order is not None:
-        if not all(np.array_equal(summary.order, first.order) for summary in filled[1:]):  # type: ignore[arg-type]
+        if not all(np.array_equal(other.order, first.order) for other in others):  # type: ignore[arg-type]
             raise ValueError(
                 f"the blocks of {name} give their categories different orders; pass classes=[...]"
             )
-        return check_declared(first.order, name), None
-    seen = [summary.distinct for summary in filled if summary.distinct is not None]
-    distinct = seen[0] if len(seen) == 1 else factorize(np.concatenate(seen))[0]
-    return natural_order(distinct, sum(summary.rows for summary in filled), name), None
+        return check_declared(first.order, name), None, "labels"
+    distinct, counts = first.distinct, first.counts
+    for other in others:
+        distinct, codes = factorize(np.append(distinct, other.distinct))
+        counts = np.bincount(codes, np.append(counts, other.counts)).astype(int)
+    return natural_order(distinct, counts, name), None, "labels"
 
 
 def check_declared(order: Array, name: str) -> Array:
@@ -132,13 +122,6 @@ def check_declared(order: Array, name: str) -> Array:
     classes = check_classes(order)
     check_names_of_classes(classes.tolist(), name, declared=True)
     return classes
-
-
-def kind_of(summaries: list[TargetSummary]) -> Kind:
-    tables = [summary.totals for summary in summaries if summary.totals]
-    if not tables:
-        return "labels"
-    return "counts" if are_counts(tables) else "shares"
 
 
 def encode(
@@ -159,9 +142,8 @@ def check_target(Y: Table, classes: Any = None, name: str = "Y", *, fitted: bool
 
 def target_of(part: TargetBlock, classes: Any, name: str, *, fitted: bool = False) -> Target:
     """The target of a part that holds all the rows."""
-    classes, places = agree([part.summary], classes, name, fitted=fitted)
-    values = encode(part, classes, places, name)
-    return Target(values, classes, kind_of([part.summary]), part.totals)
+    classes, places, kind = agree([part.summary], classes, name, fitted=fitted)
+    return Target(encode(part, classes, places, name), classes, kind, part.totals)
 
 
 def check_lengths(rows: int, other: int, name: str, against: str = "X") -> None:
@@ -172,16 +154,12 @@ def check_lengths(rows: int, other: int, name: str, against: str = "X") -> None:
         )
 
 
-def check_weights_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) > 1:
-        raise ValueError(f"sample_weight must be one number a row, but has shape {shape}")
-
-
 def read_weights(weights: Table, rows: int, offset: int = 0) -> Array:
     values, _ = as_floats(weights, "sample_weight", "pass one number a row", offset)
     if values.ndim == 0:
         values = np.full(rows, values)
-    check_weights_shape(values.shape)
+    if values.ndim > 1:
+        raise ValueError(f"sample_weight must be one number a row, not {values.shape[1]}")
     check_lengths(rows, len(values), "sample_weight")
     if rows and not (values.min() >= 0 and values.max() < np.inf):
         row = int((~np.isfinite(values) | (values < 0)).argmax())

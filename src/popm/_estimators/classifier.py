@@ -14,8 +14,8 @@ from .._data import check_parameters, check_weights, warn
 from .._data.frames import is_lazy
 from .._data.labels import check_classes, places_among
 from .._data.messages import listing
-from .._data.partitions import in_memory, persisted
-from .._data.target import TargetBlock, agree, check_lengths, read_part
+from .._data.pairing import skips_blank_rows
+from .._data.target import agree, check_lengths, read_part
 from .._predictors.heads import cumulate
 from .._selection.renumbered import TakesRenumbered, class_settings, sorted_classes
 from .._typing import Array, Table
@@ -36,14 +36,12 @@ def weight_argument(estimator: Any) -> str:
     return weight_argument(estimator.estimator) if is_search else "sample_weight"
 
 
-def _read_labels(y: Table) -> TargetBlock:
-    part = read_part(y, "y")
-    if part.summary.distinct is None:
+def _check_width(width: int) -> None:
+    if width > 1:
         raise ValueError(
-            f"y has {part.summary.width} columns, but OrdinalClassifier takes one label a row; fit "
-            "shares with a membership estimator, such as KernelProportionalOdds"
+            f"y has {width} columns, but OrdinalClassifier takes one label a row; fit shares with "
+            "a membership estimator, such as KernelProportionalOdds"
         )
-    return part
 
 
 def _labels(order: Array, rule: str, shares: Array) -> Array:
@@ -107,6 +105,7 @@ class OrdinalClassifier(ClassifierMixin, TakesRenumbered, Estimator):
                 )
         return orders[0] if orders else None
 
+    @skips_blank_rows
     def fit(self, X: Table, y: Table, sample_weight: Table = None) -> Self:
         """Fit a copy of `estimator` to n labels. If this fails, the classifier stays as it was."""
         check_parameters({"rule": self.rule})
@@ -117,20 +116,24 @@ class OrdinalClassifier(ClassifierMixin, TakesRenumbered, Estimator):
                 f"estimator must be a membership estimator, such as ProportionalOdds(), or a "
                 f"pipeline or search around one; got {inner!r}"
             )
-        X, y, sample_weight = persisted(X=X, y=y, sample_weight=sample_weight)
-        (y,) = in_memory(y=y)
-        summary = _read_labels(y).summary
-        order, _ = agree([summary], self._classes_in(self._given_order(settings), X, y), "y")
-        sorted_classes(order)  # refused before the fit, not after it
-        if np.asarray(y).ndim == 2:
-            warn(
-                "A column-vector y was passed when a 1d array was expected; pass n labels",
-                DataConversionWarning,
-            )
-        inner = clone(inner).set_params(**dict.fromkeys(settings, order.tolist()))
-        inner.fit(
-            X, y, **({} if sample_weight is None else {weight_argument(inner): sample_weight})
-        )
+        order = self._classes_in(self._given_order(settings), X, y)
+        if is_lazy(y):  # reading it here would be a run of its own, maybe in another order
+            _check_width(y.shape[1] if y.ndim > 1 else 1)
+        else:
+            summary = read_part(y, "y").summary
+            _check_width(summary.width)
+            order = agree([summary], order, "y")[0]
+            sorted_classes(order)  # refused before the fit, not after it
+            if np.asarray(y).ndim == 2:
+                warn(
+                    "A column-vector y was passed when a 1d array was expected; pass n labels",
+                    DataConversionWarning,
+                )
+        classes = None if order is None else order.tolist()
+        inner = clone(inner).set_params(**dict.fromkeys(settings, classes))
+        weights = {} if sample_weight is None else {weight_argument(inner): sample_weight}
+        inner.fit(X, y, **weights)
+        order = inner.classes_ if order is None else order
         ambiguous = self._may_be_places(order, y)
         self._replace_fit({"estimator_": inner, "order_": order})
         if ambiguous:
@@ -160,13 +163,15 @@ class OrdinalClassifier(ClassifierMixin, TakesRenumbered, Estimator):
             return shares.map_blocks(lambda s: _labels(order, rule, s), drop_axis=1, meta=order[:0])
         return _labels(order, rule, shares)
 
+    @skips_blank_rows
     def score(self, X: Table, y: Table, sample_weight: Table = None) -> float:
         """Accuracy, as for any classifier. `popm.metrics.maec_scorer` also heeds the order."""
         # scikit-learn's own would take half stars for a continuous target.
         y, predicted, sample_weight = read_scored(X, y, self.predict(X), sample_weight)
-        part = _read_labels(y)
+        part = read_part(y, "y")
+        _check_width(part.summary.width)
         check_lengths(len(predicted), len(part.values), "y")
-        distinct = np.asarray(part.summary.distinct)
+        distinct = part.summary.distinct
         places = places_among(distinct.tolist(), self.order_)
         if places.max() < 0 and (distinct.dtype == object) != (self.order_.dtype == object):
             raise ValueError(

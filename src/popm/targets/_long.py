@@ -5,26 +5,20 @@ from typing import Any
 import numpy as np
 
 from .._backend.memory import require_memory
-from .._data import check_target
-from .._data.frames import (
-    column_labels,
-    frame_columns,
-    index_of,
-    is_frame,
-    library_of,
-    require_in_memory,
-    take_columns,
-    take_rows,
-    to_list,
-)
-from .._data.labels import caseless, factorize, tidy
+from .._data import check_parameters, check_target, frames
+from .._data.labels import caseless, tidy
+from .._data.margins import check_columns, row_of_totals
 from .._data.messages import show
-from .._data.shares import check_columns_are_classes, find_row_of_totals, read_shares
-from .._data.tables import as_array, as_floats
+from .._data.pairing import skips_blank_rows
+from .._data.shares import read_shares
+from .._data.tables import as_floats
 from .._typing import Array, Table
-from ._votes import Votes, assemble, column_names, drops, missing
+from ._votes import Votes, assemble, column_names
+
+_OR_DROP = "correct it, or pass unmatched='drop' to leave such items out"
 
 
+@skips_blank_rows
 def from_long(
     table: Table,
     *,
@@ -70,51 +64,44 @@ def from_long(
     array([[0.5, 0.5],
            [0. , 1. ]])
     """
-    drop = drops(unmatched)
-    require_in_memory(table=table, features=features)
-    if not is_frame(table):
-        raise TypeError(
-            f"table must be a pandas, polars or Arrow frame, not {type(table).__name__}"
-        )
-    item = column_names(table, item, "item")
-    ranks, order = _read_labels(table, label, classes, item)
-    codes, first = _group(table, item, "table")
-    size = len(first) * len(order)
-    require_memory(24.0 * size, "the table of counts", "check item and label")
-    cells = np.bincount(codes * len(order) + ranks, _read_counts(table, count), size)
-    counts = cells.reshape(len(first), len(order)).astype(np.float64)
-    items = take_rows(take_columns(table, item), first)
-    keys = _keys(items)
-    if is_frame(features):
-        X, rows = _join(features, table, item, keys, first, drop)
+    check_parameters({"unmatched": unmatched})
+    frames.require_in_memory(table=table, features=features)
+    if not frames.is_frame(table):
+        kind = type(table).__name__
+        raise TypeError(f"table must be a pandas, polars or Arrow frame, not {kind}")
+    item, drop = column_names(table, item, "item"), unmatched == "drop"
+    column, where = _one_column(table, label, "label")
+    if column_names(table, label, "label")[0] in item:
+        raise ValueError(f"{where} is both the label and part of item; remove it from item")
+    target, items = check_target(column, classes, where), _Items(table, item, "table")
+    shape = len(items.first), len(target.classes)
+    require_memory(24.0 * shape[0] * shape[1], "the table of counts", "check item and label")
+    counts = np.zeros(shape)
+    np.add.at(counts, (items.codes, target.values), _read_counts(table, count))
+    if frames.is_frame(features):
+        X, rows = _join(features, table, item, items, drop)
     else:
-        X, rows = _constant(table, features, codes, first, keys), np.arange(len(first))
-    voted = counts[rows].sum(axis=1) > 0
+        X, rows = _constant(table, features, items), np.arange(len(counts))
+    voted = counts[rows].any(axis=1)
     if not (drop or voted.all()):
-        at = rows[voted.argmin()]
-        raise ValueError(
-            f"the item {_named(keys[at])} (table row {first[at]}) has no votes, since all its "
-            f"counts are 0; {_OR_DROP}"
-        )
+        empty = items.title(rows[voted.argmin()])
+        raise ValueError(f"{empty} has no votes, since all its counts are 0; {_OR_DROP}")
     rows = rows[voted]
-    if count is not None and len(rows) and len(order) > 1:
-        summary = [read_shares(counts[rows], "table")[-1]]
-        if (row := find_row_of_totals(summary)) is not None:
+    if count is not None and len(rows) and shape[1] > 1:
+        sketch = read_shares(counts[rows], "table")[-1]
+        if (row := row_of_totals(sketch)) is not None:
             raise ValueError(
-                f"the item {_named(keys[rows[row]])} (table row {first[rows[row]]}) has the counts "
-                "of other items added up; drop it, or read that item apart if it is no total"
+                f"{items.title(rows[row])} has the counts of other items added up; drop it, or "
+                "read that item apart if it is no total"
             )
         if classes is None:
-            check_columns_are_classes(summary, order.tolist(), "Y")
-    items = take_rows(items, rows)
-    X = None if X is None else take_rows(X, np.flatnonzero(voted))
-    if library_of(table) == "pandas":
-        items = items.set_index(item, drop=False)
-        X = None if X is None else X.set_axis(items.index)
-    return assemble(table, counts[rows], order, X, items, index_of(items))
-
-
-_OR_DROP = "correct it, or pass unmatched='drop' to leave such items out"
+            check_columns(sketch, target.classes.tolist(), "Y")
+    kept = frames.take_rows(items.table, rows)
+    X = None if X is None else frames.take_rows(X, np.flatnonzero(voted))
+    if frames.library_of(table) == "pandas":
+        kept = kept.set_index(item, drop=False)
+        X = None if X is None else X.set_axis(kept.index)
+    return assemble(table, counts[rows], target.classes, X, kept, frames.index_of(kept))
 
 
 def _one_column(table: Table, name: Any, argument: str) -> tuple[Table, str]:
@@ -124,132 +111,105 @@ def _one_column(table: Table, name: Any, argument: str) -> tuple[Table, str]:
     return table[names[0]], f"table column {show(names[0])}"
 
 
-def _read_labels(table: Table, label: Any, classes: Any, item: list[Any]) -> tuple[Array, Array]:
-    column, where = _one_column(table, label, "label")
-    if column_names(table, label, "label")[0] in item:
-        raise ValueError(f"{where} is both the label and part of item; remove it from item")
-    target = check_target(column, classes, where)
-    return target.values, target.classes
-
-
-def _read_counts(table: Table, count: Any) -> Array | None:
+def _read_counts(table: Table, count: Any) -> Array | float:
     if count is None:
-        return None
+        return 1.0
     column, where = _one_column(table, count, "count")
     counts = as_floats(column, where, "convert it to plain numbers")[0].astype(np.float64)
-    bad = ~np.isfinite(counts) | (counts < 0)
-    if bad.any():
-        row = bad.argmax()
+    if (bad := ~np.isfinite(counts) | (counts < 0)).any():
         raise ValueError(
-            f"{where} has {counts[row]:g} in row {row}; a count must be finite and not negative, "
-            "so correct it (0 for no votes) or drop the row"
+            f"{where} has {counts[bad][0]:g} in row {bad.argmax()}; a count must be finite and not "
+            "negative, so correct it (0 for no votes) or drop the row"
         )
     return counts
 
 
-def _codes(column: Table) -> tuple[Array, Array]:
-    """The distinct values, and each row's place among them: -1 where the value is missing."""
-    values = as_array(column, "table")
-    known = ~missing(values)
-    codes = np.full(len(values), -1, dtype=np.int64)
-    values = values[known]
-    if values.dtype.kind in "mM":
-        distinct, codes[known] = np.unique(values, return_inverse=True)
-    else:
-        distinct, codes[known] = factorize(values)
-    if distinct.dtype == object:  # a stray space makes no new item
-        distinct, merged = factorize(np.fromiter(map(tidy, distinct), object, len(distinct)))
-        codes[known] = merged[codes[known]]
-    return distinct, codes
+def _codes(column: Table) -> tuple[Array, Any]:
+    """Each row's place among the distinct values, or -1 for a gap; and those, if words."""
+    codes, distinct = frames.as_pandas(column).factorize()
+    if distinct.dtype.kind != "O":
+        return codes, ()
+    tidied = [None if word == "" else word for word in map(tidy, distinct)]
+    merged, distinct = frames.as_pandas([*tidied, None]).factorize()  # stray spaces do not count
+    return merged[codes], distinct
 
 
-def _group(table: Table, item: list[Any], owner: str) -> tuple[Array, Array]:
-    """Each row's item, numbered in order of appearance, and each item's first row."""
-    combined = np.zeros(len(table), dtype=np.int64)
-    for name in item:
-        distinct, codes = _codes(table[name])
-        where = f"{owner} column {show(name)}"
-        if (codes < 0).any():
-            raise ValueError(f"{where} has no item in row {codes.argmin()}; fill or drop that row")
-        _check_cases(distinct, codes, where)
-        merged = combined * len(distinct) + codes
-        _, first, combined = np.unique(merged, return_index=True, return_inverse=True)
-    return first.argsort().argsort()[combined], np.sort(first)
+class _Items:
+    """`codes` numbers each row's item, in order of appearance. `first` is each item's first row."""
+
+    def __init__(self, table: Table, item: list[Any], owner: str) -> None:
+        self.owner, self.codes = owner, np.zeros(len(table), dtype=np.int64)
+        for name in item:
+            (codes, words), where = _codes(table[name]), f"{owner} column {show(name)}"
+            if (codes < 0).any():
+                raise ValueError(
+                    f"{where} has no item in row {codes.argmin()}; fill or drop that row"
+                )
+            seen: dict[str, int] = {}
+            for place, word in enumerate(words):
+                if (other := seen.setdefault(str(word).casefold(), place)) != place:
+                    raise ValueError(
+                        f"{where} has both {show(words[other])} and {show(word)} (row "
+                        f"{(codes == place).argmax()}); spell them alike, or else number the items"
+                    )
+            self.codes = _codes(self.codes * len(table) + codes)[0]
+        self.first = np.unique(self.codes, return_index=True)[1]
+        self.table = frames.take_rows(frames.take_columns(table, item), self.first)
+        columns = (map(tidy, frames.to_list(self.table[name])) for name in item)
+        self.keys = list(zip(*columns, strict=True))
+
+    def name(self, at: Any) -> str:
+        return repr(self.keys[at] if self.keys[at][1:] else self.keys[at][0])
+
+    def title(self, at: Any) -> str:
+        return f"the item {self.name(at)} ({self.owner} row {self.first[at]})"
 
 
-def _check_cases(distinct: Array, codes: Array, where: str) -> None:
-    seen: dict[str, int] = {}
-    for place, value in enumerate(distinct if distinct.dtype == object else ()):
-        if (other := seen.setdefault(str(value).casefold(), place)) != place:
-            raise ValueError(
-                f"{where} has both {show(distinct[other])} and {show(value)} (row "
-                f"{(codes == place).argmax()}); spell them alike, or else number the items"
-            )
-
-
-def _keys(items: Table) -> list[tuple[Any, ...]]:
-    return list(zip(*(map(tidy, to_list(c)) for c in frame_columns(items)), strict=True))
-
-
-def _named(key: tuple[Any, ...]) -> str:
-    return repr(key if key[1:] else key[0])
-
-
-def _constant(table: Table, features: Any, codes: Array, first: Array, keys: list[Any]) -> Table:
+def _constant(table: Table, features: Any, items: _Items) -> Table:
     """The feature columns, from each item's first row."""
     if features is None:
         return None
     if np.ndim(features) > 1:
         raise TypeError("features must be column names, or a frame that has the item columns")
-    names = column_names(table, features, "features")
+    names, firsts = column_names(table, features, "features"), items.first[items.codes]
     for name in names:
-        values = _codes(table[name])[1]
-        differs = values != values[first[codes]]
-        if differs.any():
-            row = differs.argmax()
+        values = _codes(table[name])[0]
+        for row in np.flatnonzero(values != values[firsts]):
             raise ValueError(
-                f"the feature {show(name)} differs between table rows {first[codes[row]]} and "
-                f"{row}, both of the item {_named(keys[codes[row]])}; correct it, or add the "
-                "column to item"
+                f"the feature {show(name)} differs between table rows {firsts[row]} and {row}, "
+                f"both of the item {items.name(items.codes[row])}; correct it, or add the column "
+                "to item"
             )
-    return take_rows(take_columns(table, names), first)
+    return frames.take_rows(frames.take_columns(table, names), items.first)
 
 
 def _join(
-    features: Table, table: Table, item: list[Any], keys: list[Any], first: Array, drop: bool
+    features: Table, table: Table, item: list[Any], items: _Items, drop: bool
 ) -> tuple[Table, Array]:
     """The rows of `features` that have votes, without the item columns, and the item of each."""
-    if library_of(features) != library_of(table):
-        raise TypeError(f"features must be a {library_of(table)} frame, as table is; convert it")
-    if (index := index_of(features)) is not None:
+    if frames.library_of(features) != (library := frames.library_of(table)):
+        raise TypeError(f"features must be a {library} frame, as table is; convert it")
+    if (index := frames.index_of(features)) is not None:
         levels = [name for name in item if name in index.names and name not in features.columns]
         features = features.reset_index(levels) if levels else features
     column_names(features, item, "item", "features")
     if not len(features):
         raise ValueError("features has no rows; give it one row an item")
-    own = _keys(take_columns(features, item))
-    codes, firsts = _group(features, item, "features")
-    repeated = firsts[codes] != np.arange(len(codes))
-    if repeated.any():
-        row = repeated.argmax()
+    own = _Items(features, item, "features")
+    for row in np.flatnonzero(own.codes != np.arange(len(features))):
         raise ValueError(
-            f"features has the item {_named(own[row])} in both rows {firsts[codes[row]]} and "
+            f"features has the item {own.name(own.codes[row])} in both rows {own.codes[row]} and "
             f"{row}; keep one row an item"
         )
-    places = {key: place for place, key in enumerate(keys)}
-    rows = np.array([places.get(key, -1) for key in own])
-    near = {tuple(map(caseless, own[row])): own[row] for row in np.flatnonzero(rows < 0)}
-    for place in np.setdiff1d(np.arange(len(keys)), rows):
-        twin = near.get(tuple(map(caseless, keys[place])))
-        if twin or not drop:
-            raise ValueError(
-                f"the item {_named(keys[place])} (table row {first[place]}) has no row in "
-                "features; " + (f"did you mean {_named(twin)}?" if twin else _OR_DROP)
-            )
+    places = {key: place for place, key in enumerate(items.keys)}
+    rows = np.array([places.get(key, -1) for key in own.keys])
+    near = {tuple(map(caseless, own.keys[at])): own.name(at) for at in np.flatnonzero(rows < 0)}
+    for place in np.setdiff1d(np.arange(len(places)), rows):
+        if (twin := near.get(tuple(map(caseless, items.keys[place])))) or not drop:
+            remedy = f"did you mean {twin}?" if twin else _OR_DROP
+            raise ValueError(f"{items.title(place)} has no row in features; {remedy}")
     if not drop and (rows < 0).any():
-        row = rows.argmin()
-        raise ValueError(
-            f"the item {_named(own[row])} (features row {row}) has no votes in table; {_OR_DROP}"
-        )
-    others = [name for name in column_labels(features) or () if name not in item]
-    return take_rows(take_columns(features, others), np.flatnonzero(rows >= 0)), rows[rows >= 0]
+        raise ValueError(f"{own.title(rows.argmin())} has no votes in table; {_OR_DROP}")
+    others = [name for name in frames.column_labels(features) or () if name not in item]
+    matched = np.flatnonzero(rows >= 0)
+    return frames.take_rows(frames.take_columns(features, others), matched), rows[matched]

@@ -1,7 +1,6 @@
 """Votes from a wide table: one row an item, one column a rater."""
 
 import re
-from dataclasses import replace
 from numbers import Real
 from statistics import median_low
 from typing import Any
@@ -9,23 +8,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from .._data import check_same_order
-from .._data.frames import (
-    column_labels,
-    index_of,
-    is_frame,
-    library_of,
-    require_in_memory,
-    take_columns,
-    take_rows,
-)
+from .._data import check_parameters, check_same_order, frames
 from .._data.labels import check_classes, check_gaps_are_no_class, declared_order, meaning
 from .._data.messages import listing
-from .._data.nonanswers import words_of
-from .._data.tables import as_array, column_name
+from .._data.names import words_of
+from .._data.tables import as_array, column_name, missing
 from .._data.target import TargetBlock, agree, check_declared, check_lengths, encode, read_part
 from .._typing import Array, Table
-from ._votes import Votes, assemble, column_names, drops, missing
+from ._votes import Votes, assemble, column_names
 
 _IDENTIFIER = re.compile(r".*\b(id|item|index|unnamed)\b.*|case|no|nr|number|row|sample|subject")
 # On so few items a rater's votes may well count up, or all differ from the others'.
@@ -70,30 +60,30 @@ def from_raters(
     array([[0.75, 0.25],
            [0.  , 1.  ]])
     """
-    drop = drops(unmatched)
-    require_in_memory(table=table, features=features)
+    check_parameters({"unmatched": unmatched})
+    frames.require_in_memory(table=table, features=features)
     columns, X = _split(table, raters, features)
     counts, order = _count(columns, None if classes is None else check_classes(classes), raters)
     voted = counts.any(axis=1)
-    if not (drop or voted.all()):
+    if unmatched == "raise" and not voted.all():
         raise ValueError(
             f"table row {voted.argmin()} has no votes; correct it, or pass unmatched='drop' to "
             "leave such rows out"
         )
-    rows, index = np.flatnonzero(voted), index_of(table)
-    X = None if X is None else take_rows(X, rows)
+    rows, index = np.flatnonzero(voted), frames.index_of(table)
+    X = None if X is None else frames.take_rows(X, rows)
     return assemble(table, counts[rows], order, X, rows, None if index is None else index[rows])
 
 
 def _split(table: Table, raters: Any, features: Any) -> tuple[dict[str, Table], Table]:
     """The raters' columns, by their names in messages, and the features."""
     named = features is not None and not issparse(features) and np.ndim(features) < 2
-    if is_frame(table):
+    if frames.is_frame(table):
         taken = column_names(table, features, "features") if named else []
-        rest = [name for name in column_labels(table) or () if name not in taken]
+        rest = [name for name in frames.column_labels(table) or () if name not in taken]
         names = column_names(table, rest if raters is None else raters, "raters")
         columns = {column_name(names, at): table[name] for at, name in enumerate(names)}
-        X = take_columns(table, taken) if named else features
+        X = frames.take_columns(table, taken) if named else features
     else:
         if named or raters is not None:
             raise TypeError("columns can be named only in a frame; pass just the raters as table")
@@ -102,9 +92,8 @@ def _split(table: Table, raters: Any, features: Any) -> tuple[dict[str, Table], 
             raise ValueError(f"table must have one column a rater, but has shape {values.shape}")
         columns = {column_name(None, at): column for at, column in enumerate(values.T)}
         X = features
-    if X is not None and not library_of(X):
-        X = X.tocsr() if issparse(X) else as_array(X, "features")
     if X is not None:
+        X = X.tocsr() if issparse(X) else X if frames.library_of(X) else as_array(X, "features")
         check_lengths(len(table), X.shape[0], "features", "table")
         check_same_order(table=table, features=X)
     return {f"table {where}": column for where, column in columns.items()}, X
@@ -123,14 +112,15 @@ def _count(columns: dict[str, Table], classes: Array | None, raters: Any) -> tup
         labels = labels[np.maximum.accumulate(np.where(gaps, 0, np.arange(len(gaps))))]
         start = int(gaps.argmin())
         part = read_part(labels[start:], where, start)
-        parts[where] = replace(part, summary=replace(part.summary, rows=int((~gaps).sum()))), gaps
+        counts = np.bincount(part.values[~gaps[start:]])
+        parts[where] = part._replace(summary=part.summary._replace(counts=counts)), gaps
     if not parts:
         raise ValueError("table has no votes at all; check raters")
     summaries = [part.summary for part, _ in parts.values()]
     if classes is None and raters is None:
         _check_raters({where: part for where, (part, _) in parts.items()})
     if classes is not None and any(gaps.any() for _, gaps in parts.values()):
-        seen = [label for summary in summaries for label in np.asarray(summary.distinct)]
+        seen = [label for summary in summaries for label in summary.distinct]
         check_gaps_are_no_class(classes, seen, "table")
     order = agree(summaries, classes, "table")[0]
     counts = np.zeros((len(gaps), len(order)))
@@ -157,9 +147,7 @@ def _declared(columns: dict[str, Table]) -> Array | None:
 
 def _check_raters(parts: dict[str, TargetBlock]) -> None:
     """Refuse a column that is not votes, such as an item's name or number."""
-    values = {
-        where: list(map(meaning, np.asarray(parts[where].summary.distinct))) for where in parts
-    }
+    values = {where: list(map(meaning, part.summary.distinct)) for where, part in parts.items()}
     worded = [where for where in parts if not all(isinstance(v, Real) for v in values[where])]
     if 2 * len(worded) > len(parts) or len(parts) < 2:
         return  # words have no order, which is refused in its turn

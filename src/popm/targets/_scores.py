@@ -7,7 +7,7 @@ import numpy as np
 from .._data.frames import frame_like, require_in_memory
 from .._data.labels import check_class_count, check_classes, class_array
 from .._data.messages import listing
-from .._data.nonanswers import no_answer_codes
+from .._data.names import no_answer_codes
 from .._data.tables import as_floats
 from .._typing import Table
 
@@ -59,7 +59,7 @@ def from_scores(scores: Table, centres: Any, *, classes: Any = None) -> Table:
         raise ValueError(f"classes has {len(names)} names, but there are {len(peaks)} centres")
     if (outside := (values < peaks[0]) | (values > peaks[-1])).any():
         known = np.union1d(values[outside], peaks).tolist()
-        if codes := [code for code in no_answer_codes(known, len(values)) if code not in peaks]:
+        if codes := [code for code in no_answer_codes(known, len(values), 0) if code not in peaks]:
             raise ValueError(
                 f"scores has {listing(codes)}, which seem to mean no answer; drop those rows, or "
                 "clip scores to the outer centres to keep them"

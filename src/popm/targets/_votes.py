@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data import check_parameters
-from .._data.frames import column_labels, library_of, make_frame, make_series
-from .._data.labels import is_missing, near_match
+from .._data.frames import column_labels, library_of, make_frame
+from .._data.labels import near_match
 from .._data.messages import listing, show
-from .._data.parameters import one_of
 from .._typing import Array, Table
 
 
@@ -53,15 +51,10 @@ def assemble(
     library = library_of(source)
     if not len(counts):
         raise ValueError("no row is left that has votes; check the labels and the items")
-    totals = counts.sum(axis=1)
-    names = classes.tolist()
-    Y, table = (make_frame(library, v, names, index) for v in (counts / totals[:, None], counts))
-    return Votes(X, Y, make_series(library, totals, "total", index), names, items, table)
-
-
-def drops(unmatched: str) -> bool:
-    check_parameters({"unmatched": unmatched}, unmatched=one_of("raise", "drop"))
-    return unmatched == "drop"
+    totals, names = counts.sum(axis=1, keepdims=True), classes.tolist()
+    Y, table = (make_frame(library, values, names, index) for values in (counts / totals, counts))
+    column = make_frame(library, totals, ["total"], index)["total"] if library else totals[:, 0]
+    return Votes(X, Y, column, names, items, table)
 
 
 def column_names(table: Table, names: Any, argument: str, owner: str = "table") -> list[Any]:
@@ -81,11 +74,3 @@ def column_names(table: Table, names: Any, argument: str, owner: str = "table") 
                 + remedy
             )
     return listed
-
-
-def missing(values: Array) -> Array:
-    """Where a column has NaN, NaT, None or blank text."""
-    if values.dtype.kind not in "OUST":
-        return values != values
-    blank = [is_missing(v) or (isinstance(v, str) and not v.strip()) for v in values.tolist()]
-    return np.array(blank, dtype=bool)

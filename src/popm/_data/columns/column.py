@@ -15,14 +15,13 @@ from ..messages import listing, show
 from ..tables import Caching
 from .dates import ORDERS, find_calendar, on_clocks, parse_date, parse_dates, zone_name
 from .levels import folded, is_gap, loosely, merge_cases
-from .numbers import BARE, HOURS, LONGEST, MINUTES, TRUTHS, find_reading, parse_number
+from .numbers import BARE, FEW, HOURS, LONGEST, MINUTES, TRUTHS, find_reading, parse_number
 from .values import Numbers, Text, Times, Values, as_text, spelling
 
 KINDS = ("number", "boolean", "duration", "date", "ordered", "category")
 UNSEEN = -1.0
-# So few words are levels if any is no number, as "3+" beside "1" and "2". So are the second
-# number of them, if they recur.
-_FEW, _SEVERAL = 5, 12
+# So many words, if they recur, are still few.
+_SEVERAL = 12
 # How many words are tried first, so that a million names are not all parsed.
 _GLANCE = 100
 # A duration as Python, pandas and ISO 8601 write it.
@@ -232,7 +231,7 @@ def _parsed(counts: Counter[str], name: str, title: str) -> Column | None:
     """The rule for text that is numbers or dates. `Column.read` refuses the odd word among them."""
     words = sorted(word for word in counts if not is_gap(word))
     glance, recur = words[:: len(words) // _GLANCE + 1], counts.total() >= 2 * len(words)
-    is_few = len(words) <= (_SEVERAL if recur else _FEW)
+    is_few = len(words) <= (_SEVERAL if recur else FEW)
     if not words:
         return None
     if all(word.lower() in TRUTHS for word in words):
@@ -253,7 +252,7 @@ def _parsed(counts: Counter[str], name: str, title: str) -> Column | None:
     if is_few and any(isnan(parse_number(word, unit, decimal)) for word in words):
         return None
     # A few doses, such as "10 mg" and "20 mg", name the arms of a trial.
-    if len(words) <= _FEW and recur and unit not in (HOURS, MINUTES) and unit != unit.upper():
+    if len(words) <= FEW and recur and unit not in (HOURS, MINUTES) and unit != unit.upper():
         return None
     if doubt:
         _refuse_guess(title, "number", doubt)

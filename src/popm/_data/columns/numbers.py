@@ -14,6 +14,8 @@ BARE, HOURS, MINUTES = "#", "h:mm", "mm:ss"
 TRUTHS = {"false": 0.0, "true": 1.0}
 # No number or date is longer, and the limit keeps the time of every pattern linear.
 LONGEST = 64
+# So few words are levels if any is no number, as "3+" beside "1" and "2".
+FEW = 5
 
 # A unit may end in a digit, as m2 does.
 _AMOUNT = re.compile(
@@ -27,6 +29,8 @@ _DIGITS = {
 }
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?(\.\d+)?(?: ?([ap])\.?m\.?)?", re.I)
 _KEY = re.compile(r"[^\W\d_][\w.-]*\d[\w.-]*|\d+[A-Z][\dA-Z]*")
+# An abbreviation before a whole number: a currency, as in "USD 120", or a key, as in "lot 120".
+_TAGGED = re.compile(r"(?:[^\W\d_]{1,3}\.? |([A-Z]{3}))-?([1-9]\d*|0)(?:[.,' ]\d+)*")
 _CODE = re.compile(r"0\d+|\d{17,}")
 _CHOICES = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
 _COMPOUND = re.compile(r"(\d[\d.,]* ?([^\W\d_]{1,8}|['\"]) ?){2,3}")
@@ -130,7 +134,7 @@ def find_reading(words: list[str], glance: list[str]) -> Reading | None:
     amounts = [(word, amount) for word in glance if (amount := _split(word))]
     units = Counter(amount.unit for word, amount in amounts if _is_measured(word, amount))
     if 2 * units.total() <= len(glance):
-        return _compound_reading(glance)
+        return _tagged_reading(words) or _compound_reading(glance)
     unit, count = units.most_common(1)[0]
     if 2 * count <= len(glance) and len(units) > _MOST_UNITS:
         return None
@@ -168,6 +172,18 @@ def _clock_reading(words: list[str]) -> Reading:
     if 0 < len(short) < len(clocks):
         return Reading(HOURS, doubt=f"{short[0][0]!r} may be in hours or in minutes")
     return Reading(HOURS)
+
+
+def _tagged_reading(words: list[str]) -> Reading | None:
+    """Keys are counted off from 1, or else joined to their tag and of one width."""
+    found = [match for word in words if (match := _TAGGED.fullmatch(word[:LONGEST]))]
+    numbers = [int(match[2]) for match in found]
+    if len(found) <= max(FEW, len(words) / 2):
+        return None
+    are_counted = min(numbers) <= 1 and max(numbers) < 2 * len(numbers)
+    if are_counted or (found[0][1] and len({len(match[0]) for match in found}) == 1):
+        return None
+    return Reading(doubt=f"{found[0][0]!r} may be an amount or a key")
 
 
 def _compound_reading(glance: list[str]) -> Reading | None:

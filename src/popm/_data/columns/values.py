@@ -6,18 +6,17 @@ from functools import cached_property
 from numbers import Real
 from types import NoneType
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 
 from ..._typing import Array
+from ..frames import as_pandas, is_plain
+from ..labels import tidy
 
 # What pandas infers for objects that are all numbers.
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 # Above this, floats merge neighbouring whole numbers.
 EXACT_INTEGERS = 2**53
-# The zero-width space, the word joiner, the byte-order mark and the marks of direction.
-_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u200e\u200f"))
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,7 @@ def spelling(value: Any) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        plain = value if value.isascii() else normalize("NFKC", value).translate(_INVISIBLE)
-        return " ".join(plain.rstrip("\0").split())
+        return tidy(value)
     if isinstance(value, Real) and not isinstance(value, bool) and value % 1 == 0:
         return str(int(value))  # type: ignore[call-overload]
     return str(value)
@@ -73,22 +71,16 @@ def spelling(value: Any) -> str:
 def as_text(values: Values) -> Text:
     if isinstance(values, Text):
         return values
-    import pandas as pd
-
-    return _factorized(pd.Series(values.stamps if isinstance(values, Times) else values.array))
+    return _factorized(as_pandas(values.stamps if isinstance(values, Times) else values.array))
 
 
 def read_values(column: Any, title: str) -> Values:
     """`column` is a list, an array, or a series of pandas, polars or Arrow."""
-    if isinstance(column, list):
-        return _from_list(column) or _from_pandas(_objects(column), title)
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return Numbers(
-            np.asarray(getattr(column, "values", column)),
-            "boolean" if dtype.kind == "b" else "number",
-        )
-    return _from_pandas(as_pandas(column), title)
+    if is_plain(getattr(column, "dtype", None)):
+        array = np.asarray(getattr(column, "values", column))
+        return Numbers(array, "boolean" if array.dtype == bool else "number")
+    plain = _from_list(column) if isinstance(column, list) else None
+    return plain or _from_pandas(as_pandas(column), title)
 
 
 def _from_list(cells: list[Any]) -> Values | None:
@@ -105,46 +97,6 @@ def _from_list(cells: list[Any]) -> Values | None:
         codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
         return Text(np.array(codes), [*places, ""])
     return None
-
-
-def _objects(cells: list[Any]) -> Any:
-    import pandas as pd
-
-    return pd.Series(np.fromiter(cells, object, len(cells)), dtype=object)
-
-
-def as_pandas(column: Any) -> Any:
-    """A pandas Series. polars' own conversion would need pyarrow."""
-    import narwhals.stable.v2 as nw
-    import pandas as pd
-
-    if isinstance(column, pd.Series):
-        is_dictionary = hasattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered")
-        return _from_dictionary(column.array.__arrow_array__()) if is_dictionary else column
-    if isinstance(column, np.ndarray):
-        return pd.Series(column, dtype=object if column.dtype == object else None, copy=False)
-    series = nw.from_native(column, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        return column.to_pandas() if hasattr(column, "to_pandas") else pd.Series(column)
-    dtype = series.dtype
-    if series.implementation.is_pyarrow() and dtype == nw.Categorical:
-        return _from_dictionary(series.to_native())  # narwhals would drop the order and the gaps
-    if dtype in (nw.Categorical, nw.Enum):
-        order = dtype.categories if dtype == nw.Enum else None
-        return pd.Series(pd.Categorical(series.to_numpy(), order, ordered=order is not None))
-    if dtype == nw.Datetime and dtype.time_zone:
-        naive = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
-        return pd.Series(naive).dt.tz_localize("UTC").dt.tz_convert(dtype.time_zone)
-    # numpy would round long integers with gaps to floats, and make a matrix of lists.
-    if dtype.is_nested() or (dtype.is_integer() and series.null_count()):
-        return _objects(series.to_list())
-    return as_pandas(series.to_numpy())
-
-
-def _from_dictionary(column: Any) -> Any:
-    """An unordered Arrow dictionary lists its levels as they happened to come."""
-    made = column.to_pandas()
-    return made if made.cat.ordered else made.cat.set_categories(sorted(made.cat.categories))
 
 
 def _from_pandas(series: Any, title: str) -> Values:

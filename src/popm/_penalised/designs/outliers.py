@@ -76,9 +76,9 @@ def _ends(block: Block, column: int, far: list[float], median: float) -> tuple[l
 
 def _peel(rows: Rows, column: int, median: float, width: float, ratio: float) -> Outlier | None:
     """Take off the outermost values, until one is seen to lie apart from all that are left."""
-    far: list[float] = []
+    far, others = list[float](), 0
     for _ in range(_MOST_FAR + 1):
-        ends, others = rows.sum(_ends, column, far, median)
+        before, (ends, others) = others, rows.sum(_ends, column, far, median)
         low, high = min(ends), max(ends)
         if low == high:
             break
@@ -91,7 +91,8 @@ def _peel(rows: Rows, column: int, median: float, width: float, ratio: float) ->
             if _is_code(value) and (is_apart or value <= -99 < 0 <= low):
                 return Outlier(column, value, ratio, True)
             if away > _FAR_AWAY and ratio >= FLATTENS:
-                return Outlier(column, value, ratio, away > 2 * tail**3 * few**4)
+                repeats = before - others  # a value that many rows have may be a cluster's
+                return Outlier(column, value, ratio, away > 2 * tail**3 * few**4 * repeats)
         if not (outer := [end for end in (low, high) if _is_code(end) or ratio >= FLATTENS]):
             break
         far.append(max(outer, key=lambda end: abs(end - median)))
