@@ -184,7 +184,7 @@ def natural_order(distinct: Array, counts: Array, name: str) -> Array:
             "these are classes"
         )
     check_class_count(count, name)
-    if codes := no_answer_codes(distinct.tolist(), rows, counts[-1]):
+    if codes := no_answer_codes(distinct.tolist(), rows, counts[-1] if rows else 0):
         raise ValueError(
             f"{name} has the labels {listing(codes)}, which seem to mean no answer; drop those "
             "rows, or list every class in classes=[...] to rank them as classes"
