@@ -47,7 +47,7 @@ def unpaired(first: str, second: str, remedy: str = _JOIN) -> ValueError:
 
 def without_blank_rows(tables: dict[str, Any]) -> tuple[dict[str, Any], Array | None]:
     """The arguments without rows that are empty in both X and Y; and the rows kept, if not all."""
-    names = [name for name in ("Y", "y", "X", "table") if name in tables]
+    names: list[str] = [name for name in ("Y", "y", "X", "table") if name in tables]
     blank = np.array(True)
     for name in names:
         cells = np.empty(0) if is_lazy(tables[name]) else as_array(tables[name], name)
@@ -56,7 +56,7 @@ def without_blank_rows(tables: dict[str, Any]) -> tuple[dict[str, Any], Array | 
         blank = blank & missing(cells).reshape(len(cells), -1).all(axis=1)
         if blank.all() or not blank.any():
             return tables, None
-    names += [name for name in ("sample_weight", "groups") if np.ndim(tables.get(name))]
+    names += [name for name in ("sample_weight", "groups") if np.ndim(tables.get(name, 0))]
     for name in names:
         check_lengths(len(blank), len(tables[name]), name)
     return tables | {name: take_rows(tables[name], (~blank).nonzero()[0]) for name in names}, ~blank

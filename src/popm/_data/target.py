@@ -84,7 +84,8 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> TargetBlock:
     check_target_shape(shape, name)
     if shape[1:] > (1,):
         shares, totals, columns, sketch = read_shares(Y, name, offset)
-        return TargetBlock(shares, TargetSummary(*shape, columns=columns, sketch=sketch), totals)
+        summary = TargetSummary(shape[0], shape[1], columns=columns, sketch=sketch)
+        return TargetBlock(shares, summary, totals)
     column = frame_columns(Y)[0] if shape[1:] and is_frame(Y) else Y
     distinct, codes = factorize(read_labels(column, name, offset))
     summary = TargetSummary(len(codes), 1, distinct, np.bincount(codes), declared_order(column))

@@ -15,6 +15,7 @@ from .._data import dask as _dask
 from .._data.columns import is_records, records_in_order
 from .._data.frames import is_lazy
 from .._data.messages import quietly
+from .._data.pairing import skips_blank_rows
 from .._data.parameters import Rule
 from .._data.rows import Dataset, read_dataset
 from .._penalised.objective import Control, Solution
@@ -42,7 +43,8 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 def also_y(method: _Method) -> _Method:
-    """Take the target by the name `y` too, as scikit-learn passes it."""
+    """Take the target by the name `y` too, as scikit-learn passes it; and skip blank rows."""
+    method = skips_blank_rows(method)
 
     @wraps(method)
     def either(self: Any, *args: Any, **kwargs: Any) -> Any:

@@ -112,8 +112,8 @@ def _count(columns: dict[str, Table], classes: Array | None, raters: Any) -> tup
         labels = labels[np.maximum.accumulate(np.where(gaps, 0, np.arange(len(gaps))))]
         start = int(gaps.argmin())
         part = read_part(labels[start:], where, start)
-        counts = np.bincount(part.values[~gaps[start:]])
-        parts[where] = part._replace(summary=part.summary._replace(counts=counts)), gaps
+        votes = np.bincount(part.values[~gaps[start:]])
+        parts[where] = part._replace(summary=part.summary._replace(counts=votes)), gaps
     if not parts:
         raise ValueError("table has no votes at all; check raters")
     summaries = [part.summary for part, _ in parts.values()]

@@ -66,7 +66,7 @@ def _suspects(rows: Rows, scale: Array, narrow: float) -> list[tuple[int, float,
     return [(int(columns[at]), float(middle[at]), float(width[at])) for at in suspects]
 
 
-def _ends(block: Block, column: int, far: list[float], median: float) -> tuple[list[float], int]:
+def _ends(block: Block, column: int, far: list[float], median: float) -> tuple[list[float], Any]:
     """Of the values that are not `far`: the least and greatest, and how many are off the median."""
     values = _values(block.X, column)
     if far or block.weights is not None:
