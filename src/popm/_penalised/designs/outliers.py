@@ -22,7 +22,7 @@ _PROBED_ROWS, _MOST_SUSPECTS = 64, 16
 _NARROWED = 0.9
 # The usual codes for "missing".
 _CODE = re.compile(r"-?(99|99+[7-9])(\.9+)?|-9")
-# A code lies at least so many times the other values' range away from them, any other value so many.
+# The least distance of a code, and of any other far value, in ranges of the other values.
 _CODE_AWAY, _FAR_AWAY = 4, 12
 # The most distinct values that are tried as far ones.
 _MOST_FAR = 4
