@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from popm._backend import native
 from popm._families.structures import Cumulative
-from popm._formula.language.thresholds import SPACINGS, threshold_basis
+from popm._formula.language.design import SPACINGS, threshold_basis
 from popm._mle.cuts import CutModel
 from popm._mle.likelihood import Likelihood
 

@@ -1,36 +1,33 @@
-"""`clm` and `anova`."""
+"""`clm`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from .._backend import native
 from .._data import check_parameters, warn
+from .._data.messages import listing
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
 from .._families.structures import STRUCTURES
 from .._mle.continuous.likelihood import Continuous
-from .._mle.covariance import KINDS, Request
+from .._mle.covariance import KINDS
+from .._mle.cuts import CutModel
 from .._mle.firth import Firth
 from .._mle.likelihood import Likelihood
 from .._typing import Table
-from .call import Call, read_call, roles_of
-from .fitted import Convergence, Fitted, Sample, fit_model, restored_fit
-from .language.design import learn_design
-from .language.thresholds import SPACINGS, threshold_basis
+from .call import read_call
+from .fitted import Fitted, fit_model
+from .language.design import SPACINGS, FormulaDesign, learn_design, threshold_basis
 from .mixed.fitting import fit_mixed
 from .mixed.likelihood import mixed_likelihood
-from .mixed.stored import restored_mixed
-from .results.comparisons import sequence
 from .results.extensions.base import Extension
 from .results.extensions.continuous import ContinuousExtension
 from .results.extensions.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
 from .results.result import CumulativeLinkFit
-from .results.summary import aliasing_notes
-from .sample.sampling import read_sampling
+from .sample.sampling import Sample
 
 _COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
 _CLUSTERS = _COLUMN | Rule(
@@ -146,10 +143,6 @@ def clm(
     n_threads : int, optional
     verbose : bool, default=False
 
-    Returns
-    -------
-    CumulativeLinkFit
-
     Examples
     --------
     >>> import popm
@@ -159,92 +152,49 @@ def clm(
     """
     options = {name: value for name, value in locals().items() if name not in ("formula", "data")}
     check_parameters(options, **_RULES)
-    return fit_call(read_call(formula, data, options))
-
-
-def fit_call(call: Call, stored: Mapping[str, Any] | None = None) -> CumulativeLinkFit:
-    """Fit what was read. With the `stored` estimates of a pickle, nothing is searched for."""
-    options, frame, response = call.options, call.frame, call.response
-    link, family, verbose = options["link"], options["family"], options["verbose"]
-    with native.fitting(options["n_threads"]):
-        sampling = read_sampling(call.population, call.used, roles_of(options))
-        observed = STRUCTURES[options["structure"]](link), response.target, sampling.weights
-        likelihood: Any = (Firth if options["penalty"] else Likelihood)(*observed)
-        if family == "dirichlet":
-            likelihood = dirichlet_likelihood(link, response, sampling.weights)
-        if options["latent_noise"]:
-            likelihood = with_noise(likelihood)
-        if response.profiled:
-            likelihood = Continuous.of(likelihood)
-        has_scatter = family == "dirichlet" or options["latent_noise"]
-        if call.random:
-            likelihood = mixed_likelihood(call.random, frame, likelihood, options["quadrature"])
-        spread_is_modelled = response.one_vote_a_row or has_scatter
-        prefers_model = bool(call.random) or (sampling.is_plain and spread_is_modelled)
-        wanted = options["covariance"], options["n_resamples"], options["random_state"]
-        are_votes = response.kind != "shares"
-        request = Request(*wanted, sampling.groupings, sampling.is_plain, are_votes, prefers_model)
-        sample = Sample(frame, call.index, response, sampling, request)
-        classes = response.classes[response.fitted]
-        if response.profiled:
-            classes = classes[likelihood.middle :][:2]
-        basis, names = threshold_basis(options["thresholds"], classes)
-        coordinates = stored["coordinates"] if stored else None
-        design, model = learn_design(
-            call.formulas, frame, basis, names, options["offset"], coordinates
-        )
-        extension: Any = ContinuousExtension() if response.profiled else Extension()
-        if stored:
-            fitted = restored_fit(sample, design, model, likelihood, stored)
-            if call.random:
-                fitted, extension = restored_mixed(fitted, stored["extension"])
-        elif call.random:
-            is_auto = options["quadrature"] == "auto"
-            fitted, extension = fit_mixed(sample, design, model, likelihood, is_auto, verbose)
+    sample, notes = read_call(formula, data, options)
+    with native.fitting(n_threads):
+        parts = sample, *set_up(sample)
+        if sample.random:
+            fitted, of_random = fit_mixed(*parts, quadrature == "auto", verbose)
         else:
-            fitted = fit_model(sample, design, model, likelihood, verbose)
-        if has_scatter:
-            of_family = scatter_extension(fitted)
-            extension = replace(extension, of_family=of_family) if call.random else of_family
-        if stored:
-            convergence = Convergence(**stored["convergence"])
-            return CumulativeLinkFit(call, convergence, fitted, extension, tuple(stored["notes"]))
-        convergence = fitted.convergence()
-    _warn_of(fitted, convergence.problems)
-    notes = *call.notes, *aliasing_notes(fitted), *convergence.problems
-    return CumulativeLinkFit(call, convergence, fitted, extension, (*notes, *fitted.errors.notes))
+            fitted, of_random = fit_model(*parts, verbose), None
+        extension, convergence = extension_of(fitted, of_random), fitted.convergence()
+        for part, names in fitted.design.aliased.items():
+            notes += [
+                f"the {part} columns {listing(names)} are constant or aliased, and were dropped"
+            ]
+        notes += [*convergence.problems, *fitted.errors.notes]
+        for problem in convergence.problems:
+            warn(problem, ConvergenceWarning)
+        if np.isnan(fitted.errors.matrix).any() and fitted.errors.notes:
+            warn(fitted.errors.notes[0])
+        return CumulativeLinkFit(fitted, extension, convergence, notes)
 
 
-def _warn_of(fitted: Fitted, problems: tuple[str, ...]) -> None:
-    for problem in problems:
-        warn(problem, ConvergenceWarning)
-    if np.isnan(fitted.errors.matrix).any() and fitted.errors.notes:
-        warn(fitted.errors.notes[0])
+def set_up(sample: Sample, coordinates: Any = None) -> tuple[FormulaDesign, CutModel, Any]:
+    """The terms, their model and the likelihood. `coordinates` are those of a stored fit."""
+    options, response, classes = sample.options, sample.response, sample.response.present
+    observed = STRUCTURES[options["structure"]](options["link"]), response.target, sample.weights
+    likelihood: Any = (Firth if options["penalty"] else Likelihood)(*observed)
+    if options["family"] == "dirichlet":
+        likelihood = dirichlet_likelihood(options["link"], response, sample.weights)
+    if options["latent_noise"]:
+        likelihood = with_noise(likelihood)
+    if response.profiled:
+        likelihood = Continuous.of(likelihood)
+        classes = classes[likelihood.middle :][:2]
+    if sample.random:
+        likelihood = mixed_likelihood(
+            sample.random, sample.frame, likelihood, options["quadrature"]
+        )
+    basis, names = threshold_basis(options["thresholds"], classes)
+    terms = sample.formulas, sample.frame, basis, names, options["offset"]
+    return *learn_design(*terms, coordinates), likelihood
 
 
-def anova(*fits: CumulativeLinkFit) -> pd.DataFrame:
-    """Test nested models of the same rows, each against the next smaller.
-
-    Parameters
-    ----------
-    *fits : results of `clm`
-        Two or more, in any order. The largest one's errors choose the test: the likelihood ratio
-        if they are model-based, and otherwise Rao and Scott's F.
-
-    Returns
-    -------
-    DataFrame
-        A row a model, with the columns parameters, df, log_likelihood, aic, statistic and p.
-
-    Examples
-    --------
-    >>> import popm
-    >>> wine = popm.datasets.load_wine(as_frame=True).frame
-    >>> small, large = (popm.clm(f"rating ~ {terms}", wine) for terms in ("temp", "temp + contact"))
-    >>> popm.anova(small, large)["p"].round(4).tolist()
-    [nan, 0.0009]
-    """
-    if len(fits) < 2 or not all(isinstance(fit, CumulativeLinkFit) for fit in fits):
-        raise TypeError("anova compares two or more results of clm; for one, use fit.drop1()")
-    with native.fitting(fits[0]._threads):
-        return sequence([fit._fitted for fit in fits], [fit.formula for fit in fits])
+def extension_of(fitted: Fitted, of_random: Any) -> Extension:
+    if fitted.sample.response.profiled:
+        return ContinuousExtension()
+    of_family = scatter_extension(fitted) if fitted.sample.has_scatter else Extension()
+    return replace(of_random, of_family=of_family) if of_random else of_family

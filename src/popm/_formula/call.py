@@ -4,7 +4,6 @@ A stored result does not pass through here again, so it opens even if its input 
 """
 
 import re
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,131 +11,86 @@ import pandas as pd
 
 from .._data.messages import listing, show
 from .._data.rows import Block, LocalRows
+from .._data.target import check_total_weight
+from .._mle.units import look_like_a_surveys
 from .._penalised.designs.outliers import far_value, find_stray
 from .._typing import Array, Table
-from .language.design import Formulas
+from .language.design import Formulas, numbers
+from .language.evaluation import Coding
 from .language.text import ModelTerm, columns_in, parse, right_side, sides
-from .mixed.syntax import Written, split_random
+from .mixed.syntax import split_random
 from .results.extensions.dirichlet import check_scatter
-from .results.summary import counted
-from .sample.frame import (
-    Formats,
-    column_names,
-    describe_gaps,
-    find_gaps,
-    keep_rows,
-    open_table,
-    read_frame,
-    without_blank_rows,
-)
-from .sample.response import Response, check_gaps, read_continuous, read_response
-from .sample.sampling import Roles, check_repeats, read_weights
-from .sample.subset import rows_inside, subset_terms
+from .sample import frame as frames
+from .sample.frame import Arrays, counted
+from .sample.response import check_gaps, read_response
+from .sample.sampling import Roles, Sample, group_codes
 
 # Functions of a bare column that a far value spoils as it does the column itself.
 _KEEPS_FAR_VALUES = re.compile(
     r"(poly|[bn]s|cr|scale|center|standardize)\((`[^`]+`|(?!\d)[\w.]+)[,)]"
 )
 _WANTS_TEXT = re.compile(r"""['"]|\.(str\b|astype|to_(numeric|datetime|timedelta))""")
+_FLAGS = "subset must be True or False for each row, as in subset='age >= 18'"
 
 
-@dataclass(frozen=True, eq=False)
-class Call:
-    """All that a fit depends on. A pickle stores each field, which must hold no class of popm's.
-
-    `frame` has the rows that are fitted, and `index` their labels. `population` has the columns of
-    the sampling design for all rows, of which `used` marks the fitted ones.
-    """
-
-    wording: str
-    options: dict[str, Any]
-    formulas: Formulas
-    random: list[Written]
-    response: Response
-    frame: pd.DataFrame
-    index: pd.Index
-    population: pd.DataFrame
-    used: Array
-    dropped: pd.Index
-    notes: tuple[str, ...] = ()
-    formats: Formats = field(default_factory=dict)
-
-
-def roles_of(options: dict[str, Any]) -> Roles:
-    clusters = options["clusters"]
-    grouped = (clusters,) if isinstance(clusters, str) else tuple(clusters or ())
-    return Roles(options["weights"], options["survey_weights"], options["strata"], grouped)
-
-
-def read_call(formula: str, data: Table, options: dict[str, Any]) -> Call:
-    roles, table = roles_of(options), open_table(data)
+def read_call(formula: str, data: Table, options: dict[str, Any]) -> tuple[Sample, list[str]]:
+    """The sample, and notes on the rows that were left out."""
+    roles, table, subset = Roles.of(options), frames.open_table(data), options["subset"]
     left, right = sides(formula)
-    names = tuple(column_names(table))
+    names, index = tuple(frames.column_names(table)), frames.row_labels(table)
     right, random = split_random(right, names)
     _check_combination(bool(random), roles, options)
-    reserved = [*left, *roles.columns, *filter(None, [options["offset"]])]
-    reserved += [name for term in random for name in term.group]
-    subset, condition = options["subset"], subset_terms(options["subset"], names)
-    reserved += [subset] if condition and subset in names else []
+    groups = [name for term in random for name in term.group]
+    reserved = [*left, *roles.columns, *filter(None, [options["offset"]]), *groups]
+    condition: list[ModelTerm] = []
+    if isinstance(subset, str):  # one term, so that its columns are read as a formula's are
+        condition = [parse(f"`{subset}`" if subset in names else f"{{{subset}}}", names)[1]]
+        reserved += [subset] if subset in names else []
     dot = tuple(name for name in names if name not in reserved)
     texts = right, *(right_side(options[part], part) for part in ("scale", "nominal"))
     formulas = Formulas(*(list(parse(text, names, dot)) for text in texts))
-    terms = [term for part in formulas for term in part]
-    read = [*columns_in(terms), *(name for term in random for name in term.columns)]
-    if both := [name for name in read if name in left]:
+    fixed = [term for part in formulas for term in part]
+    terms = [*fixed, *(each for term in random for each in term.effects)]
+    if both := [name for name in columns_in(terms) + groups if name in left]:
         raise ValueError(f"the column {both[0]!r} is on both sides of the model; take it off one")
 
-    labels = [*roles.clusters, roles.strata, *(name for term in random for name in term.group)]
-    every = [*terms, *(each for term in random for each in term.effects)]
-    kinds = (
-        columns_in(every),
-        labels + _read_as_text(every + condition),
-        left if len(left) == 1 else [],
-    )
-    whole, formats = read_frame(table, [*reserved, *read, *columns_in(condition)], *kinds)
-    inside = None if subset is None else rows_inside(subset, condition, whole, table)
-    whole = without_blank_rows(whole, table)
-    if len(left) == 1:
-        check_gaps(whole[left[0]], options["classes"])
-    used, dropped, notes = _usable_rows(
-        whole if inside is None else whole[inside], left, roles, options["missing"]
-    )
-    if inside is not None:
-        notes.insert(0, f"outside the subset: {counted((~inside).sum(), 'row')}")
-        inside[inside] = used
-        used = inside
-    frame, complete = keep_rows(whole, used, left), bool(used.all())
-    index = whole.index if complete else whole.index[used]
-    for factor in dict.fromkeys(factor for term in terms for factor in term.factors):
-        if factor.is_column or (factor.columns and _KEEPS_FAR_VALUES.match(factor.label)):
+    wanted = [*reserved, *columns_in(terms + condition)]
+    labels = [*roles.clusters, roles.strata, *groups, *_read_as_text(terms + condition)]
+    words = [] if left[1:] else left
+    columns, formats = frames.read_columns(table, wanted, columns_in(terms), labels, words)
+    gaps, filled = frames.find_gaps(columns), np.ones(len(index), dtype=bool)
+    if len(gaps) == len(columns):
+        filled = ~frames.blank_rows(table, np.all([*gaps.values()], axis=0))
+    if words and left[0] in gaps and gaps[left[0]][filled].any():
+        check_gaps(pd.Series(columns[left[0]], name=left[0]), options["classes"])
+    inside, notes = filled, []
+    if subset is not None:
+        inside = filled & _rows_inside(subset, condition, columns, index)
+        notes.append(f"outside the subset: {counted((filled & ~inside).sum(), 'row')}")
+    if left[1:] and options["missing"] == "drop":
+        votes = pd.DataFrame({name: columns[name] for name in left})
+        gaps[" + ".join(left)] = (votes == 0).all(axis=1).to_numpy()
+    used, note = _complete_rows(inside, gaps, index, options["missing"])
+    notes, dropped = notes + note, index[inside & ~used]
+    weights = _read_weights(columns, roles, used, index)
+    if weights is not None and not weights.all():
+        notes.append(f"left out for a weight of 0: {counted((weights == 0).sum(), 'row')}")
+        used[used], weights = weights > 0, weights[weights > 0]
+
+    frame = frames.keep_rows(columns, np.flatnonzero(used), left)
+    index = index if used.all() else index[used]
+    for factor in dict.fromkeys(factor for term in fixed for factor in term.factors):
+        is_bare = factor.is_column or (factor.columns and _KEEPS_FAR_VALUES.match(factor.label))
+        if is_bare and columns[factor.columns[0]].dtype.kind in "if":
             _check_far_values(frame[factor.columns[0]], index)
-    weights, structured = read_weights(frame, roles), options["thresholds"] != "flexible"
-    response = None
-    if len(left) == 1 and options["classes"] is None and not options["counts"]:
-        response = read_continuous(frame[left[0]], _bar_to_profiling(bool(random), options))
-    if response and options["penalty"]:
-        raise ValueError(
-            "penalty='firth' cannot go with a continuous response, whose many thresholds would "
-            "shrink the slopes too; cut the response into classes"
-        )
-    response = response or read_response(
-        frame, left, options["classes"], options["counts"], weights, structured, complete
-    )
-    if options["covariance"] != "model":
-        check_repeats(frame, left, response.target, roles)
+    target = frame[left if left[1:] else left[0]]
+    response = read_response(target, options, weights, bool(random), len(index) == filled.sum())
     check_scatter(response, options["family"] == "dirichlet", options["latent_noise"])
-    population = frame if complete else whole[list(dict.fromkeys(roles.columns))].copy()
-    rows = frame, index, population, used, dropped, tuple(notes), formats
-    return Call(_wording(formula, options), options, formulas, random, response, *rows)
-
-
-def _bar_to_profiling(random: bool, options: dict[str, Any]) -> str | None:
-    """An option under which the thresholds' information is not tridiagonal."""
-    plain = {"scale": None, "nominal": None, "thresholds": "flexible", "structure": "cumulative"}
-    for name, value in plain.items():
-        if options[name] != value:
-            return f"{name}={options[name]!r}"
-    return "random effects" if random else None
+    population = {name: columns[name][filled] for name in roles.columns}
+    rows = frame, index, population, used[filled], dropped, formats
+    sample = Sample(_wording(formula, options), options, formulas, random, response, *rows)
+    _check_repeats(sample)
+    return sample, notes
 
 
 def _read_as_text(terms: list[ModelTerm]) -> list[str]:
@@ -146,9 +100,81 @@ def _read_as_text(terms: list[ModelTerm]) -> list[str]:
     return [name for factor in marked for name in factor.columns]
 
 
-def _check_far_values(column: pd.Series, index: pd.Index) -> None:
-    if column.dtype.kind not in "if":
+def _rows_inside(subset: Any, terms: list[ModelTerm], columns: Arrays, index: pd.Index) -> Array:
+    """A row that a gap leaves in doubt is inside, to count as a gap."""
+    if terms:
+        read = {name: columns[name] for name in columns_in(terms)}
+        inside = frames.in_any(frames.find_gaps(read), len(index))
+        coding = Coding(terms[0].factors[0], frames.keep_rows(read, np.flatnonzero(~inside), ()))
+        flags = coding.fitted().ravel()
+        if (coding.levels is not None and not coding.is_flag) or not np.isin(flags, (0, 1)).all():
+            raise ValueError(f"{_FLAGS}, but {subset!r} has other values")
+        inside[~inside] = flags
+    else:
+        if isinstance(subset, pd.Series) and not subset.index.equals(index):
+            raise ValueError("subset has another index than the data; make it a column of the data")
+        flags = pd.array(np.asarray(subset, object))
+        if flags.shape != (len(index),) or flags.dtype != "boolean" or flags.isna().any():
+            raise ValueError(f"{_FLAGS}: {len(index):,} values, with no gaps")
+        inside = flags.to_numpy(bool)
+    if not inside.any():
+        raise ValueError("subset leaves no rows to fit")
+    return inside
+
+
+def _complete_rows(
+    inside: Array, gaps: dict[str, Array], index: pd.Index, missing: str
+) -> tuple[Array, list[str]]:
+    """Those `inside` that have no gaps, and a note on any others."""
+    gaps = {name: rows & inside for name, rows in gaps.items() if rows[inside].any()}
+    used, places = inside & ~frames.in_any(gaps, len(index)), frames.describe_gaps(gaps, index)
+    if gaps and missing == "raise":
+        raise ValueError(f"the data has gaps: {places}; fill them, or pass missing='drop'")
+    if not used.any():
+        raise ValueError(
+            f"the data has no complete rows: {places}" if gaps else "the data has no rows"
+        )
+    if not gaps:
+        return used, []
+    dropped = index[inside & ~used]
+    causes = ", ".join(f"{rows.sum():,} in {name!r}" for name, rows in gaps.items())
+    return used, [
+        f"dropped for gaps: {counted(len(dropped), 'row')}, {listing(dropped, 8)}; {causes}"
+    ]
+
+
+def _read_weights(columns: Arrays, roles: Roles, used: Array, index: pd.Index) -> Array | None:
+    """The product of repeats and survey weights."""
+    product = None
+    for role in ("weights", "survey_weights"):
+        if (name := getattr(roles, role)) is not None:
+            values = numbers(pd.Series(columns[name][used], index[used], name=name), role)
+            if (values < 0).any():
+                row = show(index[used][(values < 0).argmax()])
+                raise ValueError(f"{role}={name!r} is negative in row {row}; 0 ignores a row")
+            product = values if product is None else product * values
+    if product is not None:
+        check_total_weight(product.sum())
+    return product
+
+
+def _check_repeats(sample: Sample) -> None:
+    """Refuses whole weights that would count as repeats, but look like a survey's."""
+    name, target, frame = sample.roles.weights, sample.response.target, sample.frame
+    if name is None or sample.options["covariance"] == "model" or not sample.request.is_plain:
         return
+    others = frame.columns.drop([*sample.response.columns, name]).tolist()
+    labels = target if target.ndim == 1 else None
+    if look_like_a_surveys(sample.copies, labels, lambda: group_codes(frame, others)):
+        raise ValueError(
+            f"weights={name!r} holds large whole numbers. As repeats they make "
+            f"{sample.copies.sum():,.0f} independent rows, and far too small errors if they are a "
+            f"survey's weights. Pass survey_weights={name!r} instead, or add "
+            "covariance='model' if each row was seen that often"
+        )
+
+
+def _check_far_values(column: pd.Series, index: pd.Index) -> None:
     name, values = column.name, column.to_numpy(float)
     with np.errstate(all="ignore"):
         scale = 1 / values.std(keepdims=True)
@@ -188,54 +214,26 @@ def _check_combination(random: bool, roles: Roles, options: dict[str, Any]) -> N
             "latent_noise cannot go with random effects; leave it out, and for noise on each row "
             "add a column that numbers the rows and the term (1 | that column)"
         )
-    structure, penalty = (f"{name}={options[name]!r}" for name in ("structure", "penalty"))
+    if roles.is_survey and roles.clusters[1:]:
+        raise ValueError("a survey takes one column of clusters: its primary sampling units")
+    if options["quadrature"] not in ("auto", 1) and not random:
+        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 'auto'")
+    is_cumulative = options["structure"] == "cumulative"
     scatter = {
         "family='dirichlet'": options["family"] == "dirichlet",
         "latent_noise": options["latent_noise"],
     }
-    if options["structure"] != "cumulative":
-        _refuse_with(structure, scatter)
+    if not is_cumulative:
+        _refuse_with(f"structure={options['structure']!r}", scatter)
     if options["penalty"]:
-        _refuse_with(penalty, scatter | {"random effects": random, "scale=": options["scale"]})
         # The information in a cumulative class's width grows without bound as that closes.
         nominal = "nominal=, unless structure='sequential' or 'adjacent'"
-        _refuse_with(
-            penalty, {nominal: options["nominal"] and options["structure"] == "cumulative"}
-        )
-    if options["quadrature"] not in ("auto", 1) and not random:
-        raise ValueError("quadrature needs a random term, such as (1 | group); leave it at 'auto'")
+        others = {"random effects": random, "scale=": options["scale"]}
+        others[nominal] = options["nominal"] and is_cumulative
+        _refuse_with("penalty='firth'", scatter | others)
 
 
 def _refuse_with(option: str, others: dict[str, Any]) -> None:
     for name, is_given in others.items():
         if is_given:
             raise ValueError(f"{option} cannot go with {name}; leave out one of the two")
-
-
-def _usable_rows(
-    whole: pd.DataFrame, left: list[str], roles: Roles, missing: str
-) -> tuple[Array, pd.Index, list[str]]:
-    """The rows to fit, the labels of those dropped for gaps, and notes on what was left out."""
-    gaps, notes = find_gaps(whole), []
-    if len(left) > 1 and missing == "drop" and (empty := (whole[left] == 0).all(axis=1)).any():
-        gaps[" + ".join(left)] = empty.to_numpy()
-    if gaps and missing == "raise":
-        raise ValueError(
-            f"the data has gaps: {describe_gaps(gaps, whole.index)}; fill them, or pass "
-            "missing='drop'"
-        )
-    used = ~np.any([np.zeros(len(whole), dtype=bool), *gaps.values()], axis=0)
-    dropped = whole.index[~used]
-    if not used.any():
-        cause = f"complete rows: {describe_gaps(gaps, whole.index)}" if gaps else "rows"
-        raise ValueError(f"the data has no {cause}")
-    if gaps:
-        notes.append(
-            f"dropped for gaps: {counted(len(dropped), 'row')}, {listing(dropped, 8)}; "
-            + ", ".join(f"{rows.sum():,} in {name!r}" for name, rows in gaps.items())
-        )
-    weights = read_weights(whole[used] if gaps else whole, roles)
-    if weights is not None and not weights.all():
-        used[used] = weights > 0
-        notes.append(f"left out for a weight of 0: {counted((weights == 0).sum(), 'row')}")
-    return used, dropped, notes

@@ -1,42 +1,20 @@
 """A fit whose rows and parameters have names."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-import pandas as pd
 
 from .._data.messages import listing
 from .._mle.continuous.errors import ThresholdErrors
 from .._mle.continuous.likelihood import Continuous
-from .._mle.covariance import Errors, Request
 from .._mle.cuts import CutModel
-from .._mle.fit import Fit, Uncertainty
+from .._mle.fit import Fit
 from .._mle.likelihood import Likelihood
-from .._mle.solver import Optimum
 from .._typing import Array
 from .language.design import FormulaDesign, Formulas, learn_design
-from .sample.response import Response
-from .sample.sampling import Sampling
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """What all models of one data set share. `index` labels the rows of `frame`."""
-
-    frame: pd.DataFrame
-    index: pd.Index
-    response: Response
-    sampling: Sampling
-    request: Request
-
-    @property
-    def sizes(self) -> Array:
-        """How much each row counts: its weight times its votes."""
-        weights = self.sampling.weights
-        return self.response.totals if weights is None else self.response.totals * weights
+from .sample.sampling import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +53,15 @@ class Fitted(Fit):
     @property
     def parameter_count(self) -> int:
         return len(self.point) + self.likelihood.profiled
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.parameter_count - self.log_likelihood)
+
+    @property
+    def bic(self) -> float:
+        penalty = self.parameter_count * np.log(self.likelihood.observations())
+        return float(penalty - 2 * self.log_likelihood)
 
     @cached_property
     def profiled(self) -> Array:
@@ -161,35 +148,5 @@ def fit_model(
     likelihood: Likelihood,
     verbose: bool = False,
 ) -> Fitted:
-    return Fitted(model, likelihood, likelihood.fit(model, verbose), sample.request, sample, design)
-
-
-def stored_fit(fitted: Fitted) -> dict[str, Any]:
-    """A maximum and its errors as plain data, so that a pickle repeats no search or bootstrap.
-
-    The point is that of centred columns, since moving it to the user's origin loses digits.
-    """
-    errors, bread, flat = fitted.uncertainty
-    return {
-        "names": fitted.design.names,
-        "coordinates": fitted.design.coordinates,
-        "optimum": fitted.optimum._asdict(),
-        "errors": errors._asdict(),
-        "bread": bread,
-        "flat": flat,
-    }
-
-
-def restored_fit(
-    sample: Sample,
-    design: FormulaDesign,
-    model: CutModel,
-    likelihood: Likelihood,
-    stored: Mapping[str, Any],
-) -> Fitted:
-    if design.names != stored["names"]:
-        raise ValueError("the stored terms no longer give the stored parameters; fit them again")
-    optimum, errors = Optimum(**stored["optimum"]), Errors(**stored["errors"])
-    fitted = Fitted(model, likelihood, optimum, sample.request, sample, design)
-    vars(fitted)["uncertainty"] = Uncertainty(errors, stored["bread"], stored["flat"])
-    return fitted
+    request = sample.request  # first, since it may refuse the design
+    return Fitted(model, likelihood, likelihood.fit(model, verbose), request, sample, design)

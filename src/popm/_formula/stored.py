@@ -5,20 +5,26 @@ pickle lacks takes its default, so a change of default or of meaning needs a new
 """
 
 import copyreg
+from dataclasses import astuple, fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._backend import native
 from .._data.messages import quietly
-from .api import clm, fit_call
-from .call import Call, roles_of
-from .fitted import stored_fit
+from .._mle.covariance import Errors
+from .._mle.fit import Uncertainty
+from .._mle.solver import Optimum
+from .api import clm, extension_of, set_up
+from .fitted import Convergence, Fitted
 from .language.design import Formulas
-from .language.text import plain_terms, restored_terms
+from .language.text import Expression, ModelTerm
+from .mixed.stored import restored_mixed
 from .mixed.syntax import Written
 from .results.result import CumulativeLinkFit
 from .sample.response import Response
+from .sample.sampling import Sample
 
 VERSION = 1
 # The key that marks a dict as one of pandas' objects, whose own pickles depend on its version.
@@ -26,34 +32,57 @@ _KIND = "pandas type"
 
 
 def _reduce(fit: CumulativeLinkFit) -> tuple[Any, ...]:
-    call = fit._call
-    read = vars(call) | {
-        "formulas": [plain_terms(terms) for terms in call.formulas],
-        "random": [(plain_terms(term.effects), *term[1:]) for term in call.random],
-        "response": vars(call.response),
-        "population": call.population[list(dict.fromkeys(roles_of(call.options).columns))],
+    """The point is that of centred columns, since moving it to the user's origin loses digits."""
+    fitted, sample = fit._fitted, fit._fitted.sample
+    call = {field.name: getattr(sample, field.name) for field in fields(sample)} | {
+        "formulas": [[*map(astuple, terms)] for terms in sample.formulas],
+        "random": [([*map(astuple, term.effects)], *term[1:]) for term in sample.random],
+        "response": vars(sample.response),
     }
-    estimates = stored_fit(fit._fitted) | {
+    estimates = fitted.uncertainty._asdict() | {
+        "errors": fitted.errors._asdict(),
+        "names": fitted.design.names,
+        "coordinates": {name: (p.centre, p.mixing) for name, p in fitted.design.parts.items()},
+        "optimum": fitted.optimum._asdict(),
         "extension": fit._extension.stored(),
         "convergence": vars(fit.convergence),
         "notes": fit._notes,
     }
-    return _open_result, (_plain({"version": VERSION, "call": read, "estimates": estimates}),)
+    return _open_result, (_plain({"version": VERSION, "call": call, "estimates": estimates}),)
 
 
 def _open_result(stored: dict[str, Any]) -> CumulativeLinkFit:
+    """It repeats no search or bootstrap."""
     if stored["version"] > VERSION:
         raise ValueError("this result was pickled by a later version of popm; upgrade to open it")
-    stored = _restored(stored)
-    read = stored["call"]
-    read |= {
-        "options": clm.__kwdefaults__ | read["options"],
-        "formulas": Formulas(*map(restored_terms, read["formulas"])),
-        "random": [Written(restored_terms(terms), *rest) for terms, *rest in read["random"]],
-        "response": Response(**read["response"]),
+    call, found = _restored(stored["call"]), _restored(stored["estimates"])
+    call |= {
+        "options": clm.__kwdefaults__ | call["options"],
+        "formulas": Formulas(*map(_terms, call["formulas"])),
+        "random": [Written(_terms(terms), *rest) for terms, *rest in call["random"]],
+        "response": Response(**call["response"]),
     }
-    with quietly():
-        return fit_call(Call(**read), stored["estimates"])
+    sample, optimum, of_random = Sample(**call), Optimum(**found["optimum"]), None
+    with quietly(), native.fitting(sample.options["n_threads"]):
+        design, model, likelihood = set_up(sample, found["coordinates"])
+        if design.names != found["names"]:
+            raise ValueError(
+                "the stored terms no longer give the stored parameters; fit them again"
+            )
+        fitted = Fitted(model, likelihood, optimum, sample.request, sample, design)
+        errors = Errors(**found["errors"])
+        vars(fitted)["uncertainty"] = Uncertainty(errors, found["bread"], found["flat"])
+        if sample.random:
+            fitted, of_random = restored_mixed(fitted, found["extension"])
+        extension, convergence = (
+            extension_of(fitted, of_random),
+            Convergence(**found["convergence"]),
+        )
+        return CumulativeLinkFit(fitted, extension, convergence, found["notes"])
+
+
+def _terms(terms: list[Any]) -> list[ModelTerm]:
+    return [ModelTerm(tuple(Expression(*each) for each in factors), out) for factors, out in terms]
 
 
 _open_result.__module__ = "popm"

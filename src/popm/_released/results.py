@@ -80,7 +80,7 @@ def _call(old: Any) -> dict[str, Any]:
         "response": vars(response) | {"scores": scores.astype(float)},
         "frame": sample.frame,
         "index": sample.index,
-        "population": population,
+        "population": dict(population.items()),
         "used": np.arange(len(population)) < len(sample.frame),
         "dropped": old.dropped,
     }

@@ -64,7 +64,7 @@ def effects(
     require_fit(fit)
     from .._formula.results.effects import levels_of, variables_of  # here: they bring formulaic
 
-    frame, at = fit._frame, dict(at or {})
+    frame, at = fit._fitted.sample.frame, dict(at or {})
     variable, *others = variables_of(fit._fitted, variable)
     if len(others) + (by is not None) > 1:
         raise ValueError("a picture shows two columns at most; fix the others with at={...}")

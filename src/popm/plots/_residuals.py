@@ -42,14 +42,14 @@ def residuals(
         column = fit.predict(kind="latent")
     else:
         against = variables_of(fit._fitted, against)[0]
-        column, levels = fit._frame[against], levels_of(fit._fitted, against)
+        column, levels = fit._fitted.sample.frame[against], levels_of(fit._fitted, against)
     if levels is None:
         x = column.to_numpy(float)
         count = int(np.clip(len(x) // _GROUP_ROWS, 2, _MOST_GROUPS))
         groups = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
     else:
         x = groups = column.astype(object).map({v: at for at, v in enumerate(levels)}).to_numpy(int)
-    groups, weights = np.unique(groups, return_inverse=True)[1], fit._likelihood.weights
+    groups, weights = np.unique(groups, return_inverse=True)[1], fit._fitted.sample.weights
     weights = np.ones(len(x)) if weights is None else weights
     weights = weights / np.bincount(groups, weights)[groups]
     places, means = (np.bincount(groups, weights * each) for each in (x, values))

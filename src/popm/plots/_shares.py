@@ -130,7 +130,7 @@ def stacked_shares(model: Any, X: Table = None, feature: Any = None, *, ax: Any 
     """
     wrapped = _unwrapped(model)
     if is_own := is_fit(model) and (X is None or feature is None):
-        X, feature = model._frame, X if feature is None else feature
+        X, feature = model._fitted.sample.frame, X if feature is None else feature
     X, column, name = _read_column(X, feature)
     wrapped.shares(X)  # any fault in X is reported with its own row number
     values = as_array(column, "X")

@@ -9,6 +9,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from ..._typing import Array
 from .evaluation import Coding
 from .parts import Part, learn_part
 from .text import ModelTerm, columns_in, label
+
+SPACINGS = ("flexible", "symmetric", "equidistant")
 
 
 class Formulas(NamedTuple):
@@ -45,8 +48,17 @@ class FormulaDesign:
         return {"nominal": self.nominal, "location": self.location, "scale": self.scale}
 
     @property
-    def coordinates(self) -> dict[str, tuple[Array, Array | None]]:
-        return {name: (part.centre, part.mixing) for name, part in self.parts.items()}
+    def aliased(self) -> dict[str, list[str]]:
+        return {name: part.aliased for name, part in self.parts.items() if part.aliased}
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Of each part among the parameters, in the order of a summary."""
+        count = len(self.basis_names)
+        first = count * (1 + len(self.nominal.names))
+        last = first + len(self.location.names)
+        effects = {"location": slice(first, last), "scale": slice(last, len(self.names))}
+        return effects | {"nominal": slice(count, first), "thresholds": slice(count)}
 
     @property
     def formulas(self) -> Formulas:
@@ -57,6 +69,10 @@ class FormulaDesign:
         """The data's columns that the terms read."""
         parts = (self.location, self.scale, self.nominal)
         return list(dict.fromkeys(name for part in parts for name in part.terms.columns))
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.variables, *filter(None, [self.offset])]
 
     @cached_property
     def terms(self) -> dict[str, list[str]]:
@@ -148,16 +164,40 @@ class FormulaDesign:
 
     def reported(self, values: Array) -> Array:
         """A point, or each column of a matrix, for columns that are not centred."""
-        count, result = self.basis.shape[1], values.copy()
-        first = count * (1 + len(self.nominal_centre))
-        places = slice(first, first + len(self.location_centre))
+        count, places, result = self.basis.shape[1], self.places["location"], values.copy()
         result[:count] += np.multiply.outer(self._rise, self.location_centre @ values[places])
-        for start, centre in zip(range(count, first, count), self.nominal_centre, strict=True):
+        for start, centre in zip(
+            range(count, places.start, count), self.nominal_centre, strict=True
+        ):
             result[:count] -= centre * values[start : start + count]
         if (mixing := self.location.mixing) is not None:
             kept = self.location.kept
             result[places] = mixing[np.ix_(kept, kept)] @ values[places]
         return result
+
+
+def cut_names(classes: Array) -> list[str]:
+    return [f"{lower}|{upper}" for lower, upper in pairwise(classes.tolist())]
+
+
+def threshold_basis(structure: str, classes: Array) -> tuple[Array, list[str]]:
+    """The thresholds that each parameter makes, (K - 1, T), and the parameters' names."""
+    count = len(classes) - 1
+    if structure == "flexible":
+        return np.eye(count), cut_names(classes)
+    if count < 2:
+        raise ValueError(f"{structure} thresholds need at least 3 classes; use 'flexible'")
+    if structure == "equidistant":
+        return np.column_stack([np.ones(count), np.arange(count)]), ["threshold.1", "spacing"]
+    # Each threshold's signed number of steps from the middle one, or from the middle two.
+    place = np.arange(count) - (count - 1) / 2
+    spacings = np.sign(place)[:, None] * (
+        np.floor(abs(place))[:, None] == np.arange(1, (count + 1) // 2)
+    )
+    names = [f"spacing.{step + 1}" for step in range(spacings.shape[1])]
+    if count % 2:
+        return np.column_stack([np.ones(count), spacings]), ["central", *names]
+    return np.column_stack([place < 0, place > 0, spacings]), ["central.1", "central.2", *names]
 
 
 def learn_design(
@@ -195,18 +235,17 @@ def learn_design(
 
 
 def _offset(frame: pd.DataFrame, name: str | None) -> Array | None:
-    return None if name is None else numbers(frame, name, "offset")
+    return None if name is None else numbers(frame[name], "offset")
 
 
-def numbers(frame: pd.DataFrame, name: str, role: str) -> Array:
-    column = frame[name]
+def numbers(column: pd.Series, role: str) -> Array:
     numeric = column.dtype.kind in "biuf"
     bad = ~np.isfinite(column if numeric else pd.to_numeric(column.astype(str), errors="coerce"))
     if bad.any() or not numeric:
         at = bad.argmax()
         raise ValueError(
-            f"{role}={name!r} must name a column of finite numbers, but row "
-            f"{show(frame.index[at])} holds {show(column.iloc[at])}; correct it, or convert the "
+            f"{role}={column.name!r} must name a column of finite numbers, but row "
+            f"{show(column.index[at])} holds {show(column.iloc[at])}; correct it, or convert the "
             "column with pd.to_numeric"
         )
     return column.to_numpy(float)

@@ -10,7 +10,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
 from unicodedata import normalize
 
 from .functions import MODULES, with_meaning
@@ -85,14 +84,6 @@ def label(term: ModelTerm) -> str:
 def columns_in(terms: Iterable[ModelTerm]) -> list[str]:
     factors = (factor for term in terms for factor in term.factors)
     return list(dict.fromkeys(name for factor in factors for name in factor.columns))
-
-
-def plain_terms(terms: Iterable[ModelTerm]) -> list[Any]:
-    return [([(each.label, each.code) for each in term.factors], term.without) for term in terms]
-
-
-def restored_terms(terms: list[Any]) -> list[ModelTerm]:
-    return [ModelTerm(tuple(Expression(*each) for each in factors), out) for factors, out in terms]
 
 
 def encode(name: str) -> str:

@@ -1,9 +1,8 @@
 """`pool`: one result from fits to several imputations of a table."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,10 @@ from ..._mle.cuts import dense
 from ..._typing import Array
 from ..fitted import Fitted
 from ..results.comparisons import droppable
-from ..results.contrasts import contrast_columns
+from ..results.contrasts import of_parameters, with_interval
+from ..results.effects import as_probabilities
 from ..results.result import CumulativeLinkFit
-from ..results.summary import FitSummary
+from ..results.summary import FitSummary, with_odds
 from .tables import Tabulated
 
 # Options of `clm` that leave the model and its errors' meaning as they are.
@@ -30,15 +30,17 @@ def _barnard_rubin(lost: Array, count: int, df: float) -> Array:
     return (count - 1) * observed / (count - 1 + lost**2 * observed)
 
 
-def _rubin(values: Array, se: Array, df: float, level: float) -> dict[str, Array]:
-    """Rubin's rules, for a row of estimates from each imputation."""
+def _rubin(values: Array, se: Array, df: float, level: float, comparison: str) -> dict[str, Array]:
+    """Rubin's rules, for a row of estimates from each imputation. Ratios are pooled in logs."""
+    if comparison != "difference":
+        values, se = np.log(values), se / values
     count, estimate = len(values), values.mean(axis=0)
     between = (1 + 1 / count) * values.var(axis=0, ddof=1)
     total = np.sqrt((se**2).mean(axis=0) + between)
     varying = np.where(total > 0, total, np.nan)
     lost = np.nan_to_num(between / varying**2)
     freedom, t = _barnard_rubin(lost, count, df), estimate / varying
-    columns = contrast_columns(estimate, total, stdtrit(freedom, (1 + level) / 2), "difference")
+    columns = with_interval(estimate, total, stdtrit(freedom, (1 + level) / 2), comparison)
     fmi = lost + (1 - lost) * 2 / (freedom + 3)
     return columns | {"t": t, "df": freedom, "p": 2 * stdtr(freedom, -abs(t)), "fmi": fmi}
 
@@ -65,65 +67,41 @@ def _shared_names(fit: CumulativeLinkFit) -> list[str]:
     return design.names[len(design.basis_names) if fit._fitted.sample.response.continuous else 0 :]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class PooledFit(Tabulated):
     """What `pool` returns. Its attributes and methods are named as those of a single fit."""
 
-    fits: tuple[CumulativeLinkFit, ...]
+    __maketables_default_stat_keys__: ClassVar = ["N", "imputations", "pseudo_r2", "concordance"]
 
-    @cached_property
-    def _estimates(self) -> pd.DataFrame:
-        tables = (fit.parameters.to_frame().assign(se=fit.parameter_se) for fit in self.fits)
-        return self._pooled([table.loc[_shared_names(self.fits[0])] for table in tables], 0.95)
+    def __init__(self, fits: tuple[CumulativeLinkFit, ...]) -> None:
+        self.fits, self._fitted, names = fits, fits[0]._fitted, _shared_names(fits[0])
+        self.n_observations = round(np.mean([fit.n_observations for fit in fits]))
+        # Those without gaps: the design's, or else as in R's mice the observations less parameters.
+        self._df = float(np.mean([fit._fitted.errors.df for fit in fits]))
+        if np.isinf(self._df):
+            self._df = max(self.n_observations - len(names) - len(self._fitted.nuisance), 1.0)
+        table = self._pooled([of_parameters(fit, 0.95).loc[names] for fit in fits], 0.95)
+        self.parameters, self.parameter_se = table["estimate"], table["se"]
+        location = table.loc[fits[0].coef.index]
+        self.coef, self.coef_se = location["estimate"], location["se"]
 
-    parameters = property(lambda self: self._estimates["estimate"])
-    parameter_se = property(lambda self: self._estimates["se"])
-    coef = property(lambda self: self.parameters[self.fits[0].coef.index])
-    coef_se = property(lambda self: self.parameter_se[self.fits[0].coef.index])
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pool, (self.fits,)
 
-    @property
-    def _fitted(self) -> Fitted:
-        return self.fits[0]._fitted
-
-    @cached_property
-    def _df(self) -> float:
-        """Without gaps: the design's, or else as in R's mice the observations less parameters."""
-        df = float(np.mean([fit._fitted.errors.df for fit in self.fits]))
-        parameters = len(_shared_names(self.fits[0])) + len(self._fitted.nuisance)
-        return df if df < np.inf else max(self.n_observations - parameters, 1.0)
-
-    @property
-    def n_observations(self) -> int:
-        return round(np.mean([fit.n_observations for fit in self.fits]))
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary().to_html()
-
-    def _pooled(self, tables: list[pd.DataFrame], level: float, logs: bool = False) -> pd.DataFrame:
+    def _pooled(
+        self, tables: list[pd.DataFrame], level: float, comparison: str = "difference"
+    ) -> pd.DataFrame:
         check_parameters({"level": level}, level=FRACTION)
         if not all(table.index.equals(tables[0].index) for table in tables):
             raise ValueError("the imputations give different rows; impute only values that occur")
         values, se = (np.array([table[name] for table in tables]) for name in ("estimate", "se"))
-        if logs:
-            values, se = np.log(values), se / values
-        table = pd.DataFrame(_rubin(values, se, self._df, level), tables[0].index)
-        if logs:
-            table[["estimate", "lower", "upper"]] = np.exp(table[["estimate", "lower", "upper"]])
-            table["se"] *= table["estimate"]
-        return table
+        return pd.DataFrame(_rubin(values, se, self._df, level, comparison), tables[0].index)
 
     def summary(self, level: float = 0.95) -> FitSummary:
         """As for one fit, with each estimate's df and fmi, its fraction of missing information."""
         summaries, tables = [fit.summary(level) for fit in self.fits], {}
         for part, first in summaries[0].tables.items():
             table = self._pooled([each.tables[part] for each in summaries], level)
-            if "odds_ratio" in first:
-                ends = ["upper", "lower"] if part == "nominal" else ["lower", "upper"]
-                logs = table[["estimate", *ends]] * (-1 if part == "nominal" else 1)
-                table[["odds_ratio", "or_lower", "or_upper"]] = np.exp(logs.to_numpy())
+            table = with_odds(table, part) if "odds_ratio" in first else table
             unasked = [name for name in ("lower", "upper", "p") if name not in first]
             tables[part] = table.drop(columns=unasked + ["t"] * ("p" in unasked))
         rule = f"Rubin's rules over {len(self.fits)} imputations. Intervals: {100 * level:g}%"
@@ -144,9 +122,7 @@ class PooledFit(Tabulated):
         """
         design, rows = self._fitted.design, {}
         for term in droppable(design.formulas):
-            if own := [
-                n for n, label in zip(design.names, design.labels, strict=True) if label == term
-            ]:
+            if own := [*compress(design.names, np.array(design.labels) == term)]:
                 values = np.array([fit.parameters[own] for fit in self.fits])
                 matrices = np.array([fit.covariance.loc[own, own] for fit in self.fits])
                 statistic, df = _joint_test(values, matrices, self._df)
@@ -157,37 +133,30 @@ class PooledFit(Tabulated):
     def marginal_effects(self, *args: Any, level: float = 0.95, **options: Any) -> pd.DataFrame:
         """Each fit's `marginal_effects`, pooled. Ratios are pooled in logs."""
         tables = [fit.marginal_effects(*args, **options) for fit in self.fits]
-        logs = options.get("comparison", "difference") != "difference"
-        return self._pooled(tables, level, logs).drop(columns="t")
+        comparison = options.get("comparison", "difference")
+        return self._pooled(tables, level, comparison).drop(columns="t")
 
     def win_probability(self, variable: str, *, level: float = 0.95, **options: Any) -> Any:
         """Each fit's `win_probability`, pooled as log odds."""
         tables = [fit.win_probability(variable, **options) for fit in self.fits]
         tables = [t.assign(estimate=t.win_odds, se=t.se / (1 - t.estimate) ** 2) for t in tables]
-        table = self._pooled(tables, level, logs=True).drop(columns="t")
-        ends = ["estimate", "lower", "upper"]
-        table[["win_odds", "odds_lower", "odds_upper"]] = table[ends].to_numpy()
-        table[ends] /= 1 + table[ends]
-        return table.assign(se=table["se"] * (1 - table["estimate"]) ** 2)
+        return as_probabilities(self._pooled(tables, level, "ratio").drop(columns="t"))
 
     def __maketables_stat__(self, key: str) -> Any:
         if key in ("pseudo_r2", "concordance"):
             return float(np.mean([getattr(fit, key) for fit in self.fits]))
         return {"N": self.n_observations, "imputations": len(self.fits)}.get(key)
 
-    @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N", "imputations", "pseudo_r2", "concordance"]
-
 
 def _aspects(fit: CumulativeLinkFit) -> dict[str, Any]:
-    options = {name: value for name, value in fit._call.options.items() if name not in _INCIDENTAL}
+    sample, likelihood = fit._fitted.sample, fit._fitted.likelihood
+    options = {name: value for name, value in sample.options.items() if name not in _INCIDENTAL}
     return {
-        "responses": fit._fitted.sample.response.columns,
-        "classes": "continuous" if fit._fitted.sample.response.continuous else fit.classes,
-        "parameters": [*_shared_names(fit), *fit._likelihood.nuisance_names],
+        "responses": sample.response.columns,
+        "classes": "continuous" if sample.response.continuous else fit.classes,
+        "parameters": [*_shared_names(fit), *likelihood.nuisance_names],
         "reference levels": {k: v.tolist() for k, v in fit._fitted.design.levels.items()},
-        "numbers of rows": len(fit._frame),
+        "numbers of rows": len(sample.index),
     } | {f"{name}=": value for name, value in options.items()}
 
 

@@ -4,7 +4,7 @@ import html
 import re
 import sys
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
@@ -82,14 +82,21 @@ def _key(piece: Piece) -> str:
 
 
 class Tabulated:
-    """For a result that has a `summary` and answers `__maketables_stat__`."""
+    """A result that prints as its `summary`, and answers `__maketables_stat__`."""
 
     _fitted: Any
     summary: Any
+    __maketables_default_stat_keys__: ClassVar = ["N", "pseudo_r2", "concordance", "null_p"]
+    __maketables_stat_labels__: ClassVar = {
+        "null_p": "p against no terms",
+        "imputations": "Imputations",
+    }
 
-    @property
-    def __maketables_default_stat_keys__(self) -> list[str]:
-        return ["N", "pseudo_r2", "concordance", "null_p"]
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
 
     @cached_property
     def __maketables_coef_table__(self) -> pd.DataFrame:
@@ -109,10 +116,6 @@ class Tabulated:
         return {name: as_text(name) for name in (*names, self.__maketables_depvar__)}
 
     @property
-    def __maketables_stat_labels__(self) -> dict[str, str]:
-        return {"null_p": "p against no terms", "imputations": "Imputations"}
-
-    @property
     def __maketables_vcov_info__(self) -> dict[str, Any]:
-        clusters = self._fitted.sample.sampling.roles.clusters
+        clusters = self._fitted.sample.roles.clusters
         return {"vcov_type": self._fitted.errors.kind, "clustervar": [*map(as_text, clusters)]}

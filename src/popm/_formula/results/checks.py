@@ -1,13 +1,45 @@
-"""Checks of a fit: residuals and dispersion."""
+"""How well a model fits its rows: residuals, simulations and figures of merit."""
+
+from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy.special import xlogy
 
+from ..._data.parameters import random_generator
 from ..._families.links import LINKS, quantile
-from ..._typing import Array
+from ..._typing import Array, Table
+from ...metrics._concordance import label_pairs
+from ..fitted import Fitted
+from .estimates import Estimates
 from .predictions import PredictedRows
 
 
-def surrogate_residuals(rows: PredictedRows, generator: np.random.Generator) -> Array:
+def residuals(
+    fit: Estimates, kind: str = "surrogate", *, random_state: Any = 0, random: str = "known"
+) -> Table:
+    """Residuals of the fitted rows.
+
+    Parameters
+    ----------
+    kind : {"surrogate", "pearson"}, default="surrogate"
+        A surrogate residual is one random draw a row. If the model is right they follow the
+        link's distribution, centred, whatever the columns. Pearson's have a column a class.
+    random_state : int or generator, default=0
+    random : {"known", "typical", "average"}, default="known"
+    """
+    sample = fit._fitted.sample
+    with fit._working(
+        ("surrogate", "pearson"), kind=kind, random_state=random_state, random=random
+    ):
+        if kind == "surrogate":
+            values = _surrogates(fit._rows(random), random_generator(random_state))
+            return fit._marked(pd.Series(values, sample.index, name=kind), random)
+        values = sample.response.widen(_pearson(fit._rows(random)))
+    return fit._marked(pd.DataFrame(values, sample.index, fit.classes), random)
+
+
+def _surrogates(rows: PredictedRows, generator: np.random.Generator) -> Array:
     """Liu and Zhang's: a latent error drawn from between the cuts of each row's class.
 
     A row of counts or shares first draws one of its votes.
@@ -19,16 +51,12 @@ def surrogate_residuals(rows: PredictedRows, generator: np.random.Generator) -> 
     return quantile(link, below + within * own, above + (1 - within) * own) - LINKS[link].mean
 
 
-def pearson_residuals(rows: PredictedRows, inflation: Array | float = 1.0) -> Array:
+def _pearson(rows: PredictedRows) -> Array:
     """(observed - expected) / sqrt(expected), for each row and fitted class."""
-    response = rows.fitted.sample.response
-    shares, totals, inflation = (
-        rows.shares(),
-        response.totals[:, None],
-        np.reshape(inflation, (-1, 1)),
-    )
+    fitted, response, shares = rows.fitted, rows.fitted.sample.response, rows.shares()
+    totals, inflation = response.totals[:, None], np.reshape(fitted.inflation(), (-1, 1))
     observed, expected = response.table(), shares * totals
-    family, nuisance = rows.fitted.likelihood.family, rows.fitted.family_nuisance
+    family, nuisance = fitted.likelihood.family, fitted.family_nuisance
     with np.errstate(divide="ignore", invalid="ignore"):
         if family.latent_sd(nuisance):  # the law of total variance, over the noise
             moved = ((family.shares(at.cuts(), nuisance), weight) for at, _, weight in rows.nodes())
@@ -38,10 +66,76 @@ def pearson_residuals(rows: PredictedRows, inflation: Array | float = 1.0) -> Ar
     return np.where(observed == expected, 0.0, residuals)
 
 
-def dispersion(rows: PredictedRows) -> float:
+def simulate(
+    fit: Estimates, n: int | None = None, *, random_state: Any = None, random: str = "average"
+) -> Table:
+    """Draw a new response for the fitted rows: a label a row, or counts with the same totals.
+
+    Parameters
+    ----------
+    n : int, optional
+        The number of draws, which then are the (outer) columns 0 to n - 1.
+    random_state : int or generator, optional
+    random : {"known", "typical", "average"}, default="average"
+        "average" draws new effects for the groups.
+    """
+    fitted, sample = fit._fitted, fit._fitted.sample
+    if sample.has_bare_shares or not np.allclose(sample.response.totals % 1, 0):
+        raise ValueError(
+            "rows of shares have no number of votes to draw; fit counts, or family='dirichlet'"
+        )
+    with fit._working(n=n, random_state=random_state, random=random):
+        generator, rows, draws = random_generator(random_state), fit._rows("typical"), []
+        for _ in range(n or 1):
+            shift = fit._extension.draw_latent(fitted.nuisance, generator, random)
+            draws.append(sample.response.labelled(rows.draw(shift, generator), sample.index))
+    return fit._marked(draws[0] if n is None else pd.concat(draws, axis=1, keys=range(n)), random)
+
+
+def dispersion(fit: Estimates) -> float:
     """Pearson's statistic over its degrees of freedom."""
-    fitted = rows.fitted
-    residuals = pearson_residuals(rows, fitted.inflation())
+    fitted = fit._fitted
+    with fit._working():
+        squares = _pearson(fit._rows("known")) ** 2
     weights = fitted.sample.sizes / fitted.sample.response.totals
-    df = weights.sum() * (residuals.shape[1] - 1) - fitted.model.size - fitted.likelihood.profiled
-    return float(weights @ (residuals**2).sum(axis=1) / df) if df > 0 else np.nan
+    df = weights.sum() * (squares.shape[1] - 1) - fitted.model.size - fitted.likelihood.profiled
+    return float(weights @ squares.sum(axis=1) / df) if df > 0 else np.nan
+
+
+def n_observations(fit: Estimates) -> int:
+    """Those that the BIC counts. Weights count only if they are repeats."""
+    likelihood = fit._fitted.likelihood
+    if fit._fitted.sample.counts_in_full:
+        return round(likelihood.observations())
+    return round(likelihood.family.observations(likelihood.totals).sum())
+
+
+def _votes(fitted: Fitted) -> tuple[Array, Array, Array]:
+    """The row, the class and the weight of each label, or of each cell that has votes."""
+    target, weights = fitted.likelihood.target, fitted.likelihood.weights
+    rows, ranks = np.nonzero(target) if target.ndim == 2 else (np.arange(len(target)), target)
+    mass = target[rows, ranks] if target.ndim == 2 else np.ones(len(rows))
+    return rows, ranks, mass if weights is None else mass * weights[rows]
+
+
+def pseudo_r2(fit: Estimates) -> float:
+    """McFadden's, from the log loss of the mean shares, so that it serves every family."""
+    (rows, ranks, weights), loss = _votes(fit._fitted), -fit.log_likelihood
+    if len(fit._fitted.nuisance):
+        with fit._working():
+            loss = -float(weights @ np.log(fit._rows("average").shares()[rows, ranks]))
+    mass = np.bincount(ranks, weights)
+    return float(1 + loss / xlogy(mass, mass / mass.sum()).sum())
+
+
+def concordance(fit: Estimates) -> float:
+    """Among pairs of votes for different classes, the share that the terms put in their order."""
+    model, (rows, ranks, weights) = fit._fitted.model, _votes(fit._fitted)
+    with fit._working():
+        scores = model.predictors(fit._fitted.point).latent
+        if model.nominal.shape[1] or model.scale.shape[1]:
+            scores = fit._rows("average").shares() @ np.arange(len(model.basis) + 1)
+        # Equal rows must tie, whatever the rounding.
+        scores = np.round(scores / (np.ptp(scores) or 1.0), 11)
+        agreeing, total = label_pairs(ranks, scores[rows], weights, int(ranks.max()) + 1)
+    return agreeing / total

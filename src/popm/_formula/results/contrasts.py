@@ -1,7 +1,8 @@
-"""Wald's tests and intervals for contrasts: differences, ratios and linear hypotheses."""
+"""Wald's tests and intervals: for parameters, linear hypotheses, differences and ratios."""
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from difflib import get_close_matches
 from typing import Any
 
@@ -11,12 +12,15 @@ from scipy import linalg
 from scipy.special import chdtrc, fdtrc, logit
 
 from ..._data.messages import listing
+from ..._mle.profile import profile_interval
 from ..._typing import Array
 from ..fitted import Fitted
 from ..language.library import constraints
+from ..language.text import decode, encode
+from .estimates import Estimates
 
 COMPARISONS = ("difference", "ratio", "odds_ratio")
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?"
+_NUMBER = r"(?<!\w)(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?(?!\w)"
 
 
 def comparisons_of(fitted: Fitted, kind: str) -> tuple[str, ...]:
@@ -51,16 +55,17 @@ def on_scale(values: Array, kind: str, comparison: str) -> tuple[Array, Array]:
     return logit(values), 1 / (values * (1 - values))
 
 
-def with_infinities(fitted: Fitted, values: Array, se: Array) -> Array:
-    """For linear quantities. One with no error in a fit that has them runs off under separation."""
+def linear_errors(fitted: Fitted, values: Array, slopes: Array) -> tuple[Array, Array]:
+    """A linear quantity with no error, in a fit that has them, runs off under separation."""
+    se = fitted.standard_errors(slopes) + 0 * values
     runs_off = np.isnan(se) & ~np.isnan(values) & np.isfinite(fitted.errors.matrix).all()
-    return np.where(runs_off, np.copysign(np.inf, values), values)
+    return np.where(runs_off, np.copysign(np.inf, values), values), se
 
 
-def contrast_columns(
-    values: Array, se: Array, quantile: Array | float, comparison: str
+def with_interval(
+    values: Array, se: Array, quantile: Array | float, comparison: str = "difference"
 ) -> dict[str, Any]:
-    """A ratio has its interval on the log scale."""
+    """A ratio is given in logs, and has its interval on that scale."""
     lower, upper = values - quantile * se, values + quantile * se
     if comparison != "difference":
         with np.errstate(over="ignore"):
@@ -69,69 +74,123 @@ def contrast_columns(
     return {"estimate": values, "se": se, "lower": lower, "upper": upper}
 
 
-def hypothesis_table(fitted: Fitted, hypotheses: Sequence[str], level: float) -> pd.DataFrame:
-    if not hypotheses or not all(isinstance(each, str) for each in hypotheses):
-        raise TypeError(
-            "pass one or more hypotheses as text, such as '`arm[T.b]` - `arm[T.c]` = 0'"
-        )
-    size = fitted.model.size
+def wald(
+    fitted: Fitted,
+    values: Array,
+    se: Array,
+    slopes: Array | None,
+    level: float,
+    comparison: str = "difference",
+) -> pd.DataFrame:
+    """Estimates with their intervals, and tests against 0."""
+    statistic = values / np.where(se > 0, se, np.nan)
+    columns = with_interval(values, se, fitted.quantile(level, slopes), comparison)
+    return pd.DataFrame(columns | {"statistic": statistic, "p": fitted.p_value(statistic, slopes)})
+
+
+def of_parameters(fit: Estimates, level: float) -> pd.DataFrame:
+    values, se = fit.parameters, fit.parameter_se.to_numpy()
+    table = wald(fit._fitted, values.to_numpy(), se, fit._fitted.parameter_slopes(), level)
+    return table.set_axis(values.index)
+
+
+def confint(fit: Estimates, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
+    """Intervals for the location and scale effects, and for any deviations or precision.
+
+    Parameters
+    ----------
+    method : {"wald", "profile"}, default="wald"
+        "profile" follows the likelihood, and is better in small samples. "wald" also gives
+        intervals for thresholds and nominal effects.
+    level : float, default=0.95
+
+    Returns
+    -------
+    DataFrame
+        With the columns lower and upper, indexed by name.
+    """
+    fitted, first = fit._fitted, fit._fitted.model.slices.location.start
+    with fit._working(method=method, level=level):
+        table = of_parameters(fit, level)[["lower", "upper"]]
+        effects, thresholds = table.iloc[first:].copy(), table.iloc[:first]
+        if method == "profile":
+            thresholds = None
+            for at in range(len(effects)):
+                effects.iloc[at] = profile_interval(*fitted.exposing(first + at), level)
+        return pd.concat([effects, thresholds, fit._extension.intervals(fit, method, level)])
+
+
+def hypothesis_table(fit: Estimates, *hypotheses: str, level: float = 0.95) -> pd.DataFrame:
+    """Wald's tests of linear hypotheses, singly and then jointly.
+
+    Parameters
+    ----------
+    *hypotheses : str
+        Equations in the names of `parameters`, such as ``"`a` - 2 * `b` = 0"``.
+    level : float, default=0.95
+
+    Returns
+    -------
+    DataFrame
+        A row a hypothesis, whose estimate is the left side less the right, with se, lower,
+        upper, statistic, df and p. The last row, "joint", has an F statistic.
+
+    Examples
+    --------
+    >>> import popm
+    >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+    >>> fit.test("`temp[T.warm]` = `contact[T.yes]`")["p"].round(2).tolist()
+    [0.13, 0.13]
+    """
+    fitted, size = fit._fitted, fit._fitted.model.size
     texts, matrix, targets = _read(hypotheses, fitted.design.names)
-    slopes = matrix @ fitted.reported(np.eye(size, len(fitted.point)))
-    values, se = slopes @ fitted.point - targets, fitted.standard_errors(slopes)
-    if not fitted.uncertainty.flat.size:  # a scale may still have run off
-        se[matrix[:, fitted.infinite[:size]].any(axis=1)] = np.nan
-    values = with_infinities(fitted, values, se)
-    columns = contrast_columns(values, se, fitted.quantile(level, slopes), "difference")
-    columns |= {"statistic": values / se, "df": 1, "p": fitted.p_value(values / se, slopes)}
-    table = pd.DataFrame(columns, pd.Index(texts, name="hypothesis"))
-    rows = _independent_rows(matrix, targets)
-    statistic, p, count, df = np.nan, np.nan, len(rows), np.min(fitted.degrees(slopes))
-    if np.isfinite(se).all() and count <= df:
-        scaled = slopes[rows] / se[rows, None]
-        z = values[rows] / se[rows]
-        weighted = np.linalg.lstsq(fitted.covariance(scaled), z, rcond=None)[0]
-        statistic = float(z @ weighted) / count
-        p = chdtrc(count, statistic * count) if np.isinf(df) else fdtrc(count, df, statistic)
+    with fit._working(level=level):
+        slopes = matrix @ fitted.reported(np.eye(size, len(fitted.point)))
+        values, se = linear_errors(fitted, slopes @ fitted.point - targets, slopes)
+        if not fitted.uncertainty.flat.size:  # a scale may still have run off
+            runs_off = matrix[:, fitted.infinite[:size]].any(axis=1)
+            values[runs_off], se[runs_off] = np.copysign(np.inf, values[runs_off]), np.nan
+        table = wald(fitted, values, se, slopes, level).set_axis(texts)
+        table.insert(5, "df", 1)
+        rows, df = _independent_rows(matrix, targets), np.min(fitted.degrees(slopes))
+        statistic, p, count = np.nan, np.nan, len(rows)
+        if np.isfinite(se).all() and count <= df:
+            z, correlation = (
+                values[rows] / se[rows],
+                fitted.covariance(slopes[rows] / se[rows, None]),
+            )
+            statistic = float(z @ np.linalg.lstsq(correlation, z, rcond=None)[0]) / count
+            p = chdtrc(count, statistic * count) if np.isinf(df) else fdtrc(count, df, statistic)
     joint = pd.DataFrame({"statistic": statistic, "df": count, "p": p}, ["joint"])
     return pd.concat([table, joint]).rename_axis("hypothesis")
 
 
 def _read(hypotheses: Sequence[str], names: list[str]) -> tuple[list[str], Array, Array]:
     """The text of each equation A x = b, and A and b. formulaic sees only codes for the names."""
-    places = {name: place for place, name in enumerate(names)}
+    if not hypotheses or not all(isinstance(each, str) for each in hypotheses):
+        raise TypeError("pass one or more hypotheses as text, such as '`a` - `b` = 0'")
+
+    def coded(found: re.Match[str]) -> str:
+        name = found[1] or found[2] or found[3]
+        if name and name not in names:
+            close = get_close_matches(name, names, 4, 0.4) or names
+            raise ValueError(f"the fit has no parameter {name!r}; it has {listing(close)}")
+        return encode(name) if name else found[0]
+
     bare = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    token = re.compile(
-        rf"`([^`]*)`|({bare})(?![\w.\[:])|({_NUMBER})(?!\w)|(==?)|(\w[^\s,=]*)|.", re.DOTALL
-    )
-    texts: list[str] = []
-    equations: list[str] = []
-    used: dict[int, str] = {}
-    for hypothesis in hypotheses:
-        texts, equations = [*texts, ""], [*equations, ""]
-        for found in token.finditer(hypothesis):
-            name, piece = found[1] or found[2] or found[5], found[0]
-            if piece == ",":
-                texts, equations = [*texts, ""], [*equations, ""]
-                continue
-            if name and name not in places:
-                close = get_close_matches(name, names, 4, 0.4) or names
-                raise ValueError(f"the fit has no parameter {name!r}; it has {listing(close)}")
-            if name:
-                piece = used.setdefault(places[name], f"v{len(used)}")
-            elif found[3] or found[4]:
-                piece = np.format_float_positional(float(piece), trim="0") if found[3] else "="
-            texts[-1] += name or found[0]
-            equations[-1] += piece
-    matrix, targets = np.zeros((len(texts), len(names))), np.zeros(len(texts))
-    for row, (text, equation) in enumerate(zip(texts, equations, strict=True)):
-        read = constraints(equation, list(used.values())) if used else None
+    token = rf"`([^`]*)`|({bare})(?![\w.\[:])|{_NUMBER}|(\w[^\s,=]*)"
+    equations = re.sub(token, coded, ",".join(hypotheses)).split(",")
+    texts, rows = [decode(equation).strip() for equation in equations], []
+    for text, equation in zip(texts, equations, strict=True):
+        plain = re.sub(_NUMBER, lambda number: f"{Decimal(number[0]):f}", equation)
+        read = constraints(plain.replace("==", "="), [*map(encode, names)])
         if read is None or len(read[1]) != 1 or not read[0].any():
             raise ValueError(
-                f"{text.strip()!r} is no linear equation in the parameters; write one like "
+                f"{text!r} is no linear equation in the parameters; write one like "
                 "'`a` - 2 * `b` = 0', with the names of fit.parameters in backticks"
             )
-        matrix[row, list(used)], targets[row] = read[0][0], read[1][0]
-    return [text.strip() for text in texts], matrix, targets
+        rows.append(np.append(*read))
+    return texts, np.array(rows)[:, :-1], np.array(rows)[:, -1]
 
 
 def _independent_rows(matrix: Array, targets: Array) -> Array:

@@ -1,39 +1,163 @@
 """What a change in one column does, averaged over the fitted rows."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
-from scipy.special import expit
 
 from ..._data import warn
 from ..._data.messages import listing
-from ..._mle.cuts import Matrix
-from ..._typing import Array
 from ..fitted import Fitted
 from ..language import steps
-from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
-from .extensions.base import Extension
+from ..sample.frame import is_factor
+from .contrasts import check_comparison, comparisons_of, linear_errors, on_scale, wald
+from .estimates import Estimates
 from .predictions import Estimand, PredictedRows, in_order, output_labels, rows_of, warn_of_nan
 
 # A factor with more levels than this costs a pass over the data for each, or has over 1,200 pairs.
 MOST_LEVELS = 50
 
 
-def with_classes(rows: pd.Index, labels: pd.Index | None) -> pd.Index:
-    """Each row, repeated for each label."""
-    if labels is None:
-        return rows
-    frame = rows.repeat(len(labels)).to_frame(index=False)
-    outputs = np.tile(labels.to_numpy(), len(rows))
-    return pd.MultiIndex.from_arrays(
-        [*(c for _, c in frame.items()), outputs], names=[*rows.names, "class"]
+def marginal_effects(
+    fit: Estimates,
+    variables: str | Sequence[str] | None = None,
+    kind: str = "shares",
+    *,
+    by: str | Sequence[str] = (),
+    comparison: str = "difference",
+    level: float = 0.95,
+    random: str = "average",
+) -> pd.DataFrame:
+    """The effect of each variable, through all its terms, averaged over the fitted rows.
+
+    A factor, or a column of two values, has a change from its first level to each other.
+    A number has a slope, or across a step the change for one unit, marked "+1".
+
+    Parameters
+    ----------
+    variables : str or list, optional
+        Columns of the data. By default all that the model reads.
+    kind : {"shares", "cumulative", "exceedance", "latent", "expected"}, default="shares"
+    by : str or list, optional
+        Columns within whose levels the rows are averaged.
+    comparison : {"difference", "ratio", "odds_ratio"}, default="difference"
+        Of the two averages. A number then has the ratio for one unit.
+    level : float, default=0.95
+    random : {"known", "typical", "average"}, default="average"
+
+    Returns
+    -------
+    DataFrame
+        With the columns estimate, se, lower, upper and p, by term and class.
+    """
+    fitted, sample = fit._fitted, fit._fitted.sample
+    by = variables_of(fitted, by, sample.frame.columns.drop(sample.response.columns))
+    if variables is None:
+        variables, levels = fitted.design.variables, fitted.design.levels
+        if many := [name for name in variables if len(levels.get(name, ())) > MOST_LEVELS]:
+            warn(f"{listing(many)} have over {MOST_LEVELS} levels and are left out unless named")
+        variables = [name for name in variables if name not in many]
+    with fit._working(kind=kind, level=level, random=random):
+        check_comparison(comparison, comparisons_of(fitted, kind), kind)
+        means, found = _Standardised(fit, random, by), {}
+        for name in variables_of(fitted, variables):
+            for term, before, after in means.changes(name, kind, comparison == "difference"):
+                low, falls = on_scale(before.values, kind, comparison)
+                high, rises = on_scale(after.values, kind, comparison)
+                slopes = rises[..., None] * after.slopes - falls[..., None] * before.slopes
+                found[term] = Estimand(high - low, slopes)
+        if unknown := [term for term in found if np.isnan(found[term].values).all(axis=1).any()]:
+            cause = (
+                "the data never changes that column alone; for nested factors use marginal_means"
+            )
+            warn_of_nan(fitted, f"the effects {listing(unknown, 4)} are NaN", cause)
+        values = np.array([change.values for change in found.values()]).ravel()
+        rows = [row for change in found.values() for group in change.slopes for row in group]
+        slopes = np.array(rows) if rows else np.empty((0, len(fitted.point)))
+        linear, se = linear_errors(fitted, values, slopes)
+        table = wald(fitted, linear if kind == "latent" else values, se, slopes, level, comparison)
+    keys = pd.DataFrame({"term": list(found)}).merge(means.keys, how="cross")
+    table = table.drop(columns="statistic").set_axis(with_classes(fitted, keys, kind))
+    return fit._marked(table, random)
+
+
+def win_probability(
+    fit: Estimates, variable: str, *, level: float = 0.95, random: str = "average"
+) -> pd.DataFrame:
+    """The chance that a row at each level is in a higher class than one at the first level.
+
+    Ties count half. It is Mann and Whitney's probability, adjusted for the other terms by
+    averaging each level's shares over all the fitted rows.
+
+    Parameters
+    ----------
+    variable : str
+        A factor, or a column of two values.
+    level : float, default=0.95
+    random : {"known", "typical", "average"}, default="average"
+
+    Returns
+    -------
+    DataFrame
+        A row a level: estimate, se, lower, upper, p against one half, and win_odds between
+        odds_lower and odds_upper.
+
+    Examples
+    --------
+    >>> import popm
+    >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+    >>> fit.win_probability("temp")["estimate"].round(2).to_dict()
+    {'warm': 0.8}
+    """
+    fitted = fit._fitted
+    name, *others = variables_of(fitted, variable)
+    levels = levels_of(fitted, name)
+    if others or levels is None or len(levels) < 2:
+        raise ValueError(
+            f"{variable!r} must be one factor, or a column of two values; for doses, fit C({name})"
+        )
+
+    def against(rows: PredictedRows, others: PredictedRows) -> Estimand:
+        """Each class is scored by the share of the others that it beats, with half of its ties."""
+        shares = others.quantity("shares", means.sums, slopes=False).values[0]
+        return rows.scored(shares.cumsum() - shares / 2, means.sums)
+
+    with fit._working(level=level, random=random):
+        means = _Standardised(fit, random, [])
+        cells = means.at_levels(name, levels)
+        first = next(cells)
+        pairs = [(against(cell, first), against(first, cell)) for cell in cells]
+        values = np.array([won.values[0, 0] for won, _ in pairs])
+        slopes = np.array([won.slopes[0, 0] - lost.slopes[0, 0] for won, lost in pairs])
+        log_odds, rate = on_scale(values, "shares", "odds_ratio")
+        se = fitted.standard_errors(slopes) * rate
+        odds = wald(fitted, log_odds, se, slopes, level, "odds_ratio").drop(columns="statistic")
+    if np.isnan(values).any():
+        warn_of_nan(fitted, "some probabilities are NaN", f"the data never changes {name!r} alone")
+    index = pd.Index(levels[1:].tolist(), name=f"{name}, against {levels[0]}")
+    return fit._marked(as_probabilities(odds).assign(estimate=values).set_axis(index), random)
+
+
+def as_probabilities(odds: pd.DataFrame) -> pd.DataFrame:
+    """From a table of win odds, which move to further columns."""
+    table = odds.assign(
+        win_odds=odds["estimate"], odds_lower=odds["lower"], odds_upper=odds["upper"]
     )
+    table[["estimate", "lower", "upper"]] = 1 / (1 + 1 / odds[["estimate", "lower", "upper"]])
+    return table.assign(se=odds["se"] / (1 + odds["estimate"]) ** 2)
+
+
+def with_classes(fitted: Fitted, keys: pd.DataFrame, kind: str) -> pd.Index:
+    """An index of the keys, each repeated for each output of this kind."""
+    levels, labels = [column for _, column in keys.items()], output_labels(fitted, kind)
+    if labels is not None:
+        levels = [column.repeat(len(labels)) for column in levels]
+        levels.append(labels[np.tile(np.arange(len(labels)), len(keys))])
+    return pd.MultiIndex.from_arrays(levels) if levels[1:] else pd.Index(levels[0])
 
 
 def variables_of(fitted: Fitted, names: Any, others: Sequence[str] = ()) -> list[str]:
@@ -58,168 +182,67 @@ def levels_of(fitted: Fitted, name: str) -> pd.Series | None:
     column, levels = fitted.sample.frame[name], fitted.design.levels.get(name)
     if levels is not None:
         return pd.Series(levels, dtype=column.dtype, name=name)
-    if (
-        isinstance(column.dtype, pd.CategoricalDtype)
-        or column.isin(column.agg(["min", "max"])).all()
-    ):
+    if is_factor(column) or column.isin(column.agg(["min", "max"])).all():
         return column.drop_duplicates().sort_values(ignore_index=True)
     return None
 
 
-@dataclass(frozen=True, eq=False)
-class Standardised:
-    """Averages over the fitted rows, or within groups of them, with one column set to others."""
+class _Standardised:
+    """Averages over the fitted rows, or within groups of them, with one column set to others.
 
-    fitted: Fitted
-    extension: Extension
-    random: str
-    by: Sequence[str] = ()
+    `keys` names the groups, and `sums` holds each row's share of its group.
+    """
 
-    @cached_property
-    def groups(self) -> tuple[pd.DataFrame, Array, Array]:
-        """Their keys, each row's group, and its share of that."""
-        frame, sizes = self.fitted.sample.frame, self.fitted.sample.sizes
-        keys, codes = pd.DataFrame(index=[0]), np.zeros(len(frame), dtype=int)
-        if self.by:
-            grouped = frame.groupby(list(self.by), observed=True)
-            keys, codes = grouped.size().index.to_frame(index=False), grouped.ngroup().to_numpy()
-        if len(keys) > MOST_LEVELS:
+    def __init__(self, fit: Estimates, random: str, by: list[str]) -> None:
+        self.fitted, self.extension, self.random = fit._fitted, fit._extension, random
+        self.frame, sizes = self.fitted.sample.frame, self.fitted.sample.sizes
+        self.keys, codes = pd.DataFrame(index=[0]), np.zeros(len(sizes), dtype=int)
+        if by:
+            grouped = self.frame.groupby(by, observed=True)
+            self.keys, codes = (
+                grouped.size().index.to_frame(index=False),
+                grouped.ngroup().to_numpy(),
+            )
+        if len(self.keys) > MOST_LEVELS:
             raise ValueError(
-                f"by={list(self.by)} makes {len(keys):,} groups, and {MOST_LEVELS} is the most; "
+                f"by={by} makes {len(self.keys):,} groups, and {MOST_LEVELS} is the most; "
                 "for values of a number, use marginal_means with at={...}"
             )
-        return keys, codes, sizes / np.bincount(codes, sizes)[codes]
+        shares = sizes / np.bincount(codes, sizes)[codes]
+        self.sums = csr_array((shares, (codes, np.arange(len(codes)))))
+        self.rows = fit._rows(random)
 
-    @cached_property
-    def _rows(self) -> PredictedRows:
-        return rows_of(self.fitted, self.extension, None, self.random)
-
-    def sums(self, divisor: Array | float = 1.0) -> Matrix:
-        _, codes, shares = self.groups
-        return csr_array((shares / divisor, (codes, np.arange(len(codes)))))
-
-    def _changed(self, name: str, values: Any) -> PredictedRows:
-        fitted, frame = self.fitted, self.fitted.sample.frame
-        values = pd.Series(values, copy=False)
-        model, known = fitted.design.changed(fitted.model, frame, name, values)
-        rows = self._rows
+    def changed(self, name: str, values: Any) -> PredictedRows:
+        fitted, rows, values = self.fitted, self.rows, pd.Series(values, copy=False)
+        model, known = fitted.design.changed(fitted.model, self.frame, name, values)
         if name in (*self.extension.columns, *self.extension.groups):
-            other = frame.copy(deep=False)
+            other = self.frame.copy(deep=False)
             other[name] = values
             rows = rows_of(fitted, self.extension, other, self.random, (model, known))
         return replace(rows, model=model, known=known & in_order(fitted, model))
 
-    def mean(self, name: str, values: Any, kind: str) -> Estimand:
-        return self._changed(name, values).quantity(kind, self.sums())
-
     def at_levels(self, name: str, levels: pd.Series) -> Iterator[PredictedRows]:
         for at in range(len(levels)):
-            yield self._changed(name, levels.array.take(np.full(self.fitted.model.rows, at)))
+            yield self.changed(name, levels.array.take(np.full(len(self.frame), at)))
 
-    def slope(self, name: str, low: Array, high: Array, kind: str) -> Estimand:
-        known, sums = self._rows.known, self.sums(high - low)
-        if self.fitted.design.is_tied(name):  # so short a step would hide that others must follow
-            frame = self.fitted.sample.frame
-            moved = (frame[name] + frame[name].std() / 10).clip(upper=frame[name].max())
-            known = self.fitted.design.changed(self.fitted.model, frame, name, moved)[1]
-        below, above = (
-            replace(self._changed(name, side), known=known).quantity(kind, sums)
-            for side in (low, high)
-        )
-        return Estimand(above.values - below.values, above.slopes - below.slopes)
-
-
-def marginal_effects(
-    means: Standardised, names: Any, kind: str, comparison: str, level: float
-) -> pd.DataFrame:
-    fitted = means.fitted
-    check_comparison(comparison, comparisons_of(fitted, kind), kind)
-    if names is None:
-        names, levels = fitted.design.variables, fitted.design.levels
-        if many := [name for name in names if len(levels.get(name, ())) > MOST_LEVELS]:
-            warn(f"{listing(many)} have over {MOST_LEVELS} levels and are left out unless named")
-        names = [name for name in names if name not in many]
-
-    def compared(before: Estimand, after: Estimand) -> Estimand:
-        (low, falls), (high, rises) = (
-            on_scale(q.values, kind, comparison) for q in (before, after)
-        )
-        slopes = rises[..., None] * after.slopes - falls[..., None] * before.slopes
-        return Estimand(high - low, slopes)
-
-    found = {
-        label: change
-        for name in variables_of(fitted, names)
-        for label, change in _changes(means, name, kind, compared, comparison == "difference")
-    }
-    if unknown := [term for term, each in found.items() if np.isnan(each.values).all(axis=1).any()]:
-        cause = "the data never changes that column alone; for nested factors use marginal_means"
-        warn_of_nan(fitted, f"the effects {listing(unknown, 4)} are NaN", cause)
-    values = np.array([change.values for change in found.values()]).ravel()
-    rows = [row for change in found.values() for group in change.slopes for row in group]
-    slopes = np.array(rows) if rows else np.empty((0, len(fitted.point)))
-    se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
-    values = with_infinities(fitted, values, se) if kind == "latent" else values
-    columns = contrast_columns(values, se, fitted.quantile(level, slopes), comparison)
-    columns["p"] = fitted.p_value(values / np.where(se > 0, se, np.nan), slopes)
-    index = pd.Index(list(found), name="term")
-    if means.by:
-        index = pd.MultiIndex.from_frame(index.to_frame().merge(means.groups[0], how="cross"))
-    return pd.DataFrame(columns, with_classes(index, output_labels(fitted, kind)))
-
-
-def _changes(
-    means: Standardised,
-    name: str,
-    kind: str,
-    compared: Callable[[Estimand, Estimand], Estimand],
-    slope: bool,
-) -> Iterator[tuple[str, Estimand]]:
-    """From the first level to each other one; or the `slope`; or else the change for one unit."""
-    frame, codings = means.fitted.sample.frame, means.fitted.design.codings(name)
-    if (levels := levels_of(means.fitted, name)) is not None:
-        cells = (rows.quantity(kind, means.sums()) for rows in means.at_levels(name, levels))
-        first, shown = next(cells), levels.tolist()
-        for value, cell in zip(shown[1:], cells, strict=True):
-            yield f"{name}: {value} - {shown[0]}", compared(first, cell)
-    elif slope and (sides := steps.around(codings, frame, name)):
-        yield name, means.slope(name, *sides, kind)
-    else:
-        before, after = (means.mean(name, x, kind) for x in steps.one_unit(codings, frame, name))
-        unit = " day" if frame[name].dtype.kind in "mM" else ""
-        yield f"{name}: +1{unit}", compared(before, after)
-
-
-def win_probability(means: Standardised, variable: str, level: float) -> pd.DataFrame:
-    """Mann and Whitney's probability, between two standardised distributions of the classes."""
-    fitted = means.fitted
-    name, *others = variables_of(fitted, variable)
-    levels = levels_of(fitted, name)
-    if others or levels is None or len(levels) < 2:
-        raise ValueError(
-            f"{variable!r} must be one factor, or a column of two values; for doses, fit C({name})"
-        )
-    sums = means.sums()
-
-    def against(rows: PredictedRows, others: PredictedRows) -> Estimand:
-        """Each class is scored by the share of the others that it beats, with half of its ties."""
-        shares = others.quantity("shares", sums, slopes=False).values[0]
-        return rows.scored(shares.cumsum() - shares / 2, sums)
-
-    cells = means.at_levels(name, levels)
-    first = next(cells)
-    pairs = [(against(cell, first), against(first, cell)) for cell in cells]
-    values = np.array([won.values[0, 0] for won, _ in pairs])
-    slopes = np.array([won.slopes[0, 0] - lost.slopes[0, 0] for won, lost in pairs])
-    if np.isnan(values).any():
-        warn_of_nan(fitted, "some probabilities are NaN", f"the data never changes {name!r} alone")
-    se = fitted.standard_errors(slopes) + 0 * values
-    log_odds, rate = on_scale(values, "shares", "odds_ratio")
-    reach = fitted.quantile(level, slopes) * se * rate
-    lower, upper = log_odds - reach, log_odds + reach
-    columns = {"estimate": values, "se": se, "lower": expit(lower), "upper": expit(upper)}
-    columns["p"] = fitted.p_value(log_odds / (se * rate), slopes)
-    columns |= zip(
-        ("win_odds", "odds_lower", "odds_upper"), np.exp([log_odds, lower, upper]), strict=True
-    )
-    return pd.DataFrame(columns, pd.Index(levels[1:].tolist(), name=f"{name}, against {levels[0]}"))
+    def changes(
+        self, name: str, kind: str, slope: bool
+    ) -> Iterator[tuple[str, Estimand, Estimand]]:
+        """From the first level to each other one; or for the `slope`; or else by one unit."""
+        design, frame, x = self.fitted.design, self.frame, self.frame[name]
+        if (levels := levels_of(self.fitted, name)) is not None:
+            cells = (rows.quantity(kind, self.sums) for rows in self.at_levels(name, levels))
+            first, shown = next(cells), levels.tolist()
+            for value, cell in zip(shown[1:], cells, strict=True):
+                yield f"{name}: {value} - {shown[0]}", first, cell
+        elif slope and (sides := steps.around(design.codings(name), frame, name)):
+            known, sums = self.rows.known, (self.sums / (sides[1] - sides[0])).tocsr()
+            if design.is_tied(name):  # so short a step would hide that others must follow
+                moved = (x + x.std() / 10).clip(upper=x.max())
+                known = design.changed(self.fitted.model, frame, name, moved)[1]
+            below, above = (replace(self.changed(name, side), known=known) for side in sides)
+            yield name, below.quantity(kind, sums), above.quantity(kind, sums)
+        else:
+            units = steps.one_unit(design.codings(name), frame, name)
+            before, after = (self.changed(name, side).quantity(kind, self.sums) for side in units)
+            yield f"{name}: +1 day" if x.dtype.kind in "mM" else f"{name}: +1", before, after

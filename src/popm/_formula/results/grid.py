@@ -21,7 +21,7 @@ _MOST_CELLS = 2_000_000
 
 def reference_grid(
     fitted: Fitted,
-    slopes: tuple[str, ...],
+    read: list[str],
     shown: list[str],
     at: Mapping[str, Any],
     weights: str,
@@ -30,10 +30,11 @@ def reference_grid(
     """The cells to report; the rows to average; and each cell's weights for those rows."""
     design, frame, sizes = fitted.design, fitted.sample.frame, fitted.sample.sizes
     levels, axes = {}, {}
-    for name in dict.fromkeys([*design.variables, *filter(None, [design.offset]), *slopes]):
+    for name in dict.fromkeys(read):
         values = None if name == design.offset and name not in shown else levels_of(fitted, name)
         if name in at:
-            axes[name] = read_new(open_table({name: np.atleast_1d(at[name])}), [name], frame, {})
+            given = open_table({name: np.atleast_1d(at[name])})
+            axes[name] = pd.DataFrame(read_new(given, [name], frame, {}))
         elif values is None:
             axes[name] = pd.DataFrame({name: [_mean(frame[name], sizes)]})
         elif kind == "latent" and weights == "equal" and _is_linear(fitted, name, shown):
@@ -58,7 +59,7 @@ def reference_grid(
     cells = _product([axes[name] for name in shown])
     grid, each = _product([cells, *others]), size // len(cells)
     shares = np.tile(np.repeat(shares, each // len(shares)), len(cells))
-    if any(part.aliased for part in design.parts.values()):
+    if design.aliased:
         shares = shares * _nesting(frame, levels, grid, weights == "equal")
     rows = np.flatnonzero(shares)
     if not len(rows):

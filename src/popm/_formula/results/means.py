@@ -1,6 +1,6 @@
 """Marginal means, as in R's emmeans, and comparisons between them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
 from typing import Any, ClassVar
@@ -15,11 +15,11 @@ from ..._data.messages import listing
 from ..._data.parameters import FRACTION, one_of
 from ..._typing import Array
 from ..fitted import Fitted
-from .contrasts import check_comparison, comparisons_of, contrast_columns, on_scale, with_infinities
-from .effects import MOST_LEVELS, with_classes
-from .extensions.base import Extension
+from .contrasts import check_comparison, comparisons_of, linear_errors, on_scale, with_interval
+from .effects import MOST_LEVELS, variables_of, with_classes
+from .estimates import Estimates
 from .grid import reference_grid
-from .predictions import interval, output_labels, rows_of, warn_of_nan
+from .predictions import interval, warn_of_nan
 
 
 class MarginalMeans(pd.DataFrame):
@@ -102,7 +102,7 @@ class MarginalMeans(pd.DataFrame):
         index = pd.Index(labels, name="contrast")
         if rest.shape[1]:
             index = pd.MultiIndex.from_arrays([index, *(c for _, c in rest.iloc[first].items())])
-        columns = contrast_columns(values, se, quantiles, comparison)
+        columns = with_interval(values, se, quantiles, comparison)
         table = pd.DataFrame(columns | {"statistic": statistic, "p": p}, index)
         table.columns.name, table.attrs = self.columns.name, self.attrs
         return table
@@ -173,33 +173,61 @@ def _degrees_of_pairs(fitted: Fitted, slopes: Array, count: int) -> Array:
 
 
 def marginal_means(
-    fitted: Fitted,
-    extension: Extension,
-    names: list[str],
-    by: list[str],
-    at: Mapping[str, Any],
-    kind: str,
-    weights: str,
-    level: float,
-    random: str,
+    fit: Estimates,
+    variables: str | Sequence[str],
+    kind: str = "latent",
+    *,
+    by: str | Sequence[str] = (),
+    at: Mapping[str, Any] | None = None,
+    weights: str = "equal",
+    level: float = 0.95,
+    random: str = "average",
 ) -> MarginalMeans:
-    shown = [*names, *by]
-    cells, grid, sums = reference_grid(fitted, extension.columns, shown, at, weights, kind)
-    means, slopes = rows_of(fitted, extension, grid, random).quantity(kind, sums)
+    """Means at each level, averaged over the other factors, with numbers at their means.
+
+    A column of two values counts as a factor.
+
+    Parameters
+    ----------
+    variables : str or list
+        The columns whose levels ``pairs()`` compares.
+    kind : {"latent", "shares", "cumulative", "exceedance", "expected"}, default="latent"
+        Here the latent score is measured from the mean threshold, as in R's emmeans.
+    by : str or list, optional
+        Columns within whose levels the comparisons are made.
+    at : dict, optional
+        Values to use for some columns, such as ``{"dose": [1, 2, 4]}``.
+    weights : {"equal", "proportional"}, default="equal"
+        Whether the other factors' combinations count alike, or as often as in the data.
+    level : float, default=0.95
+    random : {"typical", "average"}, default="average"
+
+    Returns
+    -------
+    DataFrame
+        With the columns estimate, se, lower and upper, and a method ``pairs()``.
+    """
+    if random == "known":
+        raise ValueError("marginal means belong to no group; use random='typical' or 'average'")
+    fitted, at = fit._fitted, at or {}
+    read = [*fitted.design.columns, *fit._extension.columns]
+    names, by, _ = (variables_of(fitted, each, read) for each in (variables, by, at))
+    if not names or len({*names, *by}) < len(names) + len(by):
+        raise ValueError("name at least one column in variables, and each column only once")
+    with fit._working(kind=kind, weights=weights, level=level, random=random):
+        cells, grid, sums = reference_grid(fitted, read, [*names, *by], at, weights, kind)
+        means, slopes = fit._rows(random, grid).quantity(kind, sums)
     means[sums.sum(axis=1) == 0] = np.nan
     values, slopes = means.ravel(), np.reshape(slopes, (means.size, -1))
     if kind == "latent":  # measured from the mean threshold, so that no level is a reference
-        first = fitted.model.basis.mean(axis=0)
-        origin = np.pad(first, (0, len(fitted.point) - len(first)))
-        origin = fitted.design.reported(np.eye(len(origin))).T @ origin
+        basis = fitted.model.basis
+        origin = basis.mean(axis=0) @ fitted.reported(np.eye(len(fitted.point)))[: basis.shape[1]]
         values, slopes = values - origin @ fitted.point, slopes - origin
     if np.isnan(values).any():
         cause = "they need levels that the data never combines; drop the interaction, or use at="
         warn_of_nan(fitted, "some means are NaN", cause)
-    se = np.where(np.isnan(values), np.nan, fitted.standard_errors(slopes))
-    values = with_infinities(fitted, values, se) if kind == "latent" else values
-    index = pd.MultiIndex.from_frame(cells) if len(shown) > 1 else pd.Index(cells[shown[0]])
-    index = with_classes(index, output_labels(fitted, kind))
+    linear, se = linear_errors(fitted, values, slopes)
+    values, index = linear if kind == "latent" else values, with_classes(fitted, cells, kind)
     table = MarginalMeans(interval(fitted, kind, values, se, fitted.quantile(level, slopes)), index)
     table._source = {
         "index": index,
@@ -210,4 +238,4 @@ def marginal_means(
         "kind": kind,
         "comparisons": comparisons_of(fitted, kind),
     }
-    return table
+    return fit._marked(table, random)

@@ -236,7 +236,7 @@ def warn_of_nan(fitted: Fitted, statement: str, if_aliased: str) -> None:
         causes.append(
             "nominal effects make the thresholds cross there, which structure='sequential' avoids"
         )
-    if not causes or any(part.aliased for part in fitted.design.parts.values()):
+    if not causes or fitted.design.aliased:
         causes.append(if_aliased)
     warn(f"{statement}, since {', or '.join(causes)}")
 

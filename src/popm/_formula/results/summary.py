@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._data.messages import listing
 from ..._typing import Array
 from ...inference._report import Report
 from ..fitted import Fitted
+from ..sample.frame import counted
 from ..sample.response import Response
+from ..sample.sampling import Sample
+from .contrasts import linear_errors, of_parameters, with_interval
 
 _TITLES = {
     "location": "Location",
@@ -84,73 +86,76 @@ class FitSummary:
         return self.to_html()
 
 
-def summarise(fit: Any, level: float) -> FitSummary:
-    fitted, extension = fit._fitted, fit._extension
-    errors, link, family = fitted.errors, fitted.likelihood.link, fitted.likelihood.family
-    response, tables = fitted.sample.response, dict[str, pd.DataFrame]()
-    for part, (values, se) in {
-        "location": (fit.coef, fit.coef_se),
-        "scale": (fit.scale.add_prefix("scale."), fit.scale_se.add_prefix("scale.")),
-        "nominal": (fit.nominal, fit.nominal_se),
-        "thresholds": (
-            fit.parameters[: len(fitted.design.basis_names)],
-            fit.parameter_se[: len(fitted.design.basis_names)],
-        ),
-    }.items():
-        if len(values) and not (response.continuous and part == "thresholds" and tables):
-            tables[part] = _estimates(fitted, values, se, level, part)
-            if part == "nominal" and not fitted.model.has_free_thresholds:
-                tables["by threshold"] = _by_threshold(fit, level)
-    tables |= dict(extension.blocks(fit))
+def summary(fit: Any, level: float = 0.95) -> FitSummary:
+    """The estimates with errors, intervals and tests, and how the rows were counted.
+
+    Returns
+    -------
+    Summary
+        It prints as text, shows in a notebook, and has ``to_frame()`` and ``to_html()``.
+    """
+    fitted, extension, sample = fit._fitted, fit._extension, fit._fitted.sample
+    errors, family = fitted.errors, fitted.likelihood.family
+    with fit._working(level=level):
+        tables = _tables(fit, level) | dict(extension.blocks(fit))
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
     if errors.doubts is not None:
         reference = "; t with degrees of freedom that allow for few groups"
     # Weights that are no repeats, and shares, make a loss that is no sample's likelihood.
-    sample = fitted.sample
-    pseudo = sample.sampling.roles.is_survey or not sample.sampling.repeats
-    pseudo |= sample.response.kind == "shares" and fitted.likelihood.family.name == "multinomial"
-    figures = "Pseudo log" if pseudo else "Log"
+    figures = "Log" if sample.counts_in_full and not sample.has_bare_shares else "Pseudo log"
     figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
-    if not fitted.sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
+    if not sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
         figures += f", dispersion {fit.dispersion:.3g}"
-    title = f"{family.structure.capitalize()} {link} model"
+    title = f"{family.structure.capitalize()} {fit.link} model"
     title += f", {extension.title}" if extension.title else ""
     heading = [
         f"{title}: {fit.formula}",
-        _classes(response),
-        f"Rows: {_counting(fitted)}",
+        _classes(sample.response),
+        f"Rows: {_counting(sample)}",
         f"Errors: {errors.wording}{reference}",
         f"{figures}. Intervals: {100 * level:g}%",
     ]
     if any("odds_ratio" in table for table in tables.values()):
         heading.append(f"Odds: of {family.odds}")
-    notes = *fit._notes, *extension.notes
-    return FitSummary(tuple(heading), tables, notes, _unprinted(fitted))
+    return FitSummary(tuple(heading), tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+
+
+def _tables(fit: Any, level: float) -> dict[str, pd.DataFrame]:
+    fitted, whole, slopes = fit._fitted, of_parameters(fit, level), fit._fitted.parameter_slopes()
+    is_normal = np.isinf(fitted.errors.df) and slopes is None
+    whole = whole.rename(columns={"statistic": "z" if is_normal else "t"})
+    if slopes is not None:
+        whole.insert(5, "df", fitted.degrees(slopes))
+    tables = {part: whole.iloc[places] for part, places in fitted.design.places.items()}
+    thresholds = tables.pop("thresholds")[["estimate", "se", "lower", "upper"]]
+    nominal = "nominal" if fitted.model.has_free_thresholds else "by threshold"
+    if nominal == "by threshold":
+        tables[nominal] = _by_threshold(fit, level)
+    # With a scale effect, an odds ratio would hold only where the scale is 1.
+    if fit.link == "logit" and not fitted.design.scale.names:
+        tables |= {part: with_odds(tables[part], part) for part in ("location", nominal)}
+    tables = {part: table for part, table in tables.items() if len(table)}
+    if not (fitted.sample.response.continuous and tables):
+        tables["thresholds"] = thresholds
+    return tables
 
 
 def _by_threshold(fit: Any, level: float) -> pd.DataFrame:
     """The nominal effects that symmetric or equidistant thresholds imply."""
     fitted, names = fit._fitted, fit._fitted.design.nominal.names
-    basis = fitted.model.basis
-    slopes = np.kron(np.eye(len(names) + 1)[1:], basis)
-    slopes = np.pad(slopes, ((0, 0), (0, len(fitted.point) - slopes.shape[1])))
-    slopes = slopes @ fitted.reported(np.eye(len(fitted.point)))
+    slopes = fitted.reported(np.eye(len(fitted.point)))[fitted.design.places["nominal"]]
+    slopes = np.kron(np.eye(len(names)), fitted.model.basis) @ slopes
+    values, se = linear_errors(fitted, slopes @ fitted.point, slopes)
     index = [f"{cut}.{name}" for name in names for cut in fit.thresholds.index]
-    values, se = slopes @ fitted.point, fitted.standard_errors(slopes)
-    values = np.where(np.isnan(se) & fitted.infinite.any(), np.copysign(np.inf, values), values)
-    reach = fitted.quantile(level, slopes) * se
-    columns = {"estimate": values, "se": se, "lower": values - reach, "upper": values + reach}
-    return _with_odds(fitted, pd.DataFrame(columns, index), -1)
+    return pd.DataFrame(with_interval(values, se, fitted.quantile(level, slopes)), index)
 
 
-def _with_odds(fitted: Fitted, table: pd.DataFrame, sense: int) -> pd.DataFrame:
-    """A nominal effect is added to a threshold, so its `sense` is against a location effect's."""
-    # With a scale effect, an odds ratio would hold only where the scale is 1.
-    if fitted.likelihood.link == "logit" and not fitted.design.scale.names:
-        logs = table[["estimate", *["lower", "upper"][::sense]]].to_numpy()
-        with np.errstate(over="ignore"):
-            table[["odds_ratio", "or_lower", "or_upper"]] = np.exp(sense * logs)
-    return table
+def with_odds(table: pd.DataFrame, part: str) -> pd.DataFrame:
+    """A nominal effect is added to a threshold, so its sense is against a location effect's."""
+    logs = table[["estimate", "lower", "upper"]].to_numpy()
+    with np.errstate(over="ignore"):
+        odds, lower, upper = np.exp(logs if part == "location" else -logs[:, [0, 2, 1]]).T
+    return table.assign(odds_ratio=odds, or_lower=lower, or_upper=upper)
 
 
 def _classes(response: Response) -> str:
@@ -171,53 +176,18 @@ def _unprinted(fitted: Fitted) -> frozenset[str]:
     )
 
 
-def _estimates(
-    fitted: Fitted, values: pd.Series, se: pd.Series, level: float, part: str
-) -> pd.DataFrame:
-    slopes = fitted.parameter_slopes()
-    if slopes is not None:
-        slopes = slopes[pd.Index(fitted.design.names).get_indexer_for(values.index)]
-    reach = fitted.quantile(level, slopes) * se.to_numpy()
-    table = pd.DataFrame(
-        {"estimate": values, "se": se.to_numpy(), "lower": values - reach, "upper": values + reach}
-    )
-    if part != "thresholds":
-        statistic = table["estimate"] / table["se"]
-        table["z" if np.isinf(fitted.errors.df) and slopes is None else "t"] = statistic
-        if slopes is not None:
-            table["df"] = fitted.degrees(slopes)
-        table["p"] = fitted.p_value(statistic.to_numpy(), slopes)
-    if part == "location" or (part == "nominal" and fitted.model.has_free_thresholds):
-        return _with_odds(fitted, table, 1 if part == "location" else -1)
-    return table
-
-
-def _counting(fitted: Fitted) -> str:
-    sample = fitted.sample
-    response, roles = sample.response, sample.sampling.roles
-    rows = counted(len(sample.index), "row")
-    votes = f"{rows} of counts, with {response.totals.sum():,.10g} votes"
-    wording = {
-        "labels": counted(len(sample.index), "value" if response.continuous else "label"),
-        "counts": votes + " that each count" * (fitted.likelihood.family.name == "multinomial"),
-        "shares": f"{rows} of shares, each counted once",
-    }
-    text = wording[response.kind]
+def _counting(sample: Sample) -> str:
+    response, roles, rows = sample.response, sample.roles, counted(len(sample.index), "row")
+    if response.kind == "labels":
+        text = counted(len(sample.index), "value" if response.continuous else "label")
+    elif response.kind == "shares":
+        text = f"{rows} of shares, each counted once"
+    else:
+        text = f"{rows} of counts, with {response.totals.sum():,.10g} votes"
+        text += " that each count" if sample.options["family"] == "multinomial" else ""
     if roles.weights is not None:
-        how = "repeated" if sample.sampling.repeats else "weighted"
+        how = "repeated" if sample.repeats else "weighted"
         text += f", {how} by {roles.weights!r} to a total of {sample.sizes.sum():,.10g}"
     if roles.survey_weights is not None:
         text += f", with the survey weights {roles.survey_weights!r} scaled to a mean of 1"
     return text
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * int(count != 1)
-
-
-def aliasing_notes(fitted: Fitted) -> list[str]:
-    return [
-        f"the {name} columns {listing(part.aliased)} are constant or aliased, and were dropped"
-        for name, part in fitted.design.parts.items()
-        if part.aliased
-    ]

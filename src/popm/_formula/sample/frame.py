@@ -1,4 +1,4 @@
-"""The columns of any table as pandas: numbers, booleans, times, and text as categories."""
+"""The columns of any table as arrays: numbers, booleans, times, and text as categories."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -18,6 +18,8 @@ from ..._data.frames import library_of, require_in_memory, take_rows
 from ..._data.messages import listing, show
 from ..._typing import Array, Table
 
+# Arrays of numpy or pandas, by name. A frame of them is slow to make, so is made once, at the end.
+Arrays = dict[str, Any]
 # How each column of text was parsed: the fields of its `Column`.
 Formats = dict[str, dict[str, Any]]
 _KINDS = {"b": "boolean", "m": "duration", "M": "date"}
@@ -48,12 +50,12 @@ def open_table(data: Table, name: str = "data") -> Table:
 
 
 def column_names(table: Table) -> list[str]:
-    return [str(name) for name in table.columns]
+    return [str(name) for name in np.asarray(table.columns, object)]
 
 
 def _columns(table: Table, wanted: Iterable[str]) -> Iterable[tuple[str, str, Values]]:
     """Each column's name, its title in messages, and its values."""
-    labels = list(table.columns)
+    labels = np.asarray(table.columns, object)
     names = list(map(str, labels))
     for name in dict.fromkeys(wanted):
         if names.count(name) != 1:
@@ -73,24 +75,18 @@ def _dtype_of(words: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
     return pd.CategoricalDtype(words, ordered)
 
 
-def _frame(columns: dict[str, Any], index: pd.Index) -> pd.DataFrame:
-    frame = pd.DataFrame(dict(enumerate(columns.values())), index=index, copy=False)
-    frame.columns = index_of(tuple(columns))
-    return frame
-
-
-def _row_labels(table: Table) -> pd.Index:
+def row_labels(table: Table) -> pd.Index:
     return table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(table))
 
 
-def read_frame(
+def read_columns(
     table: Table,
     wanted: Iterable[str],
     terms: Collection[str],
     labels: Collection[str | None],
     classes: Collection[str],
-) -> tuple[pd.DataFrame, Formats]:
-    """The `wanted` columns, with the table's index if it has one. Gaps stay.
+) -> tuple[Arrays, Formats]:
+    """The `wanted` columns, with their gaps.
 
     Text is parsed if it is numbers or dates, except in `labels`. `terms` could be either. The
     words in `classes` are left for the target's reader.
@@ -117,13 +113,11 @@ def read_frame(
             formats[name] = {
                 key: getattr(column, key) for key in ("unit", "decimal", "order", "zone")
             }
-    return _frame(columns, _row_labels(table)), formats
+    return columns, formats
 
 
-def read_new(
-    table: Table, wanted: Iterable[str], fitted: pd.DataFrame, formats: Formats
-) -> pd.DataFrame:
-    """As `read_frame`, held to the types of the `fitted` rows. Unseen levels follow theirs."""
+def read_new(table: Table, wanted: Iterable[str], fitted: pd.DataFrame, formats: Formats) -> Arrays:
+    """As `read_columns`, held to the types of the `fitted` rows. Unseen levels follow theirs."""
     columns = {}
     for name, title, values in _columns(table, wanted):
         dtype = fitted[name].dtype
@@ -134,7 +128,7 @@ def read_new(
         else:
             column = Column(name, _KINDS.get(dtype.kind, "number"), **formats.get(name, {}))
             columns[name] = _parsed(values, column, title, getattr(dtype, "tz", None))
-    return _frame(columns, _row_labels(table))
+    return columns
 
 
 def _no_single_column(name: str, table: Table) -> ValueError:
@@ -255,24 +249,30 @@ def is_factor(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
-def find_gaps(frame: pd.DataFrame) -> dict[str, Array]:
+def find_gaps(columns: Arrays) -> dict[str, Array]:
     """For each column that has gaps, their rows."""
-    gaps = {name: np.asarray(pd.isna(column.array)) for name, column in frame.items()}
+    gaps = {name: np.asarray(pd.isna(values)) for name, values in columns.items()}
     return {name: rows for name, rows in gaps.items() if rows.any()}
 
 
-def without_blank_rows(frame: pd.DataFrame, table: Table) -> pd.DataFrame:
-    """Without the rows that are empty in all of `table`, as a spreadsheet leaves them."""
-    if not pd.isna(frame[frame.columns[0]].array).any():
-        return frame
-    rows = np.flatnonzero(frame.isna().all(axis=1))
-    part = take_rows(nw.to_native(table, pass_through=True), rows)
+def in_any(gaps: dict[str, Array], rows: int) -> Array:
+    return np.any([np.zeros(rows, dtype=bool), *gaps.values()], axis=0)
+
+
+def blank_rows(table: Table, suspects: Array) -> Array:
+    """Those of the `suspects` that are empty in all of `table`, as a spreadsheet leaves them."""
+    part = take_rows(nw.to_native(table, pass_through=True), np.flatnonzero(suspects))
     cells = part.to_numpy(object) if isinstance(part, pd.DataFrame) else nw.from_native(part).rows()
-    is_blank = [
+    blank = suspects.copy()
+    blank[suspects] = [
         all(not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True for cell in row)
         for row in cells
     ]
-    return frame.iloc[np.delete(np.arange(len(frame)), rows[np.array(is_blank, dtype=bool)])]
+    return blank
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + "s" * int(count != 1)
 
 
 def describe_gaps(gaps: dict[str, Array], index: pd.Index) -> str:
@@ -282,16 +282,17 @@ def describe_gaps(gaps: dict[str, Array], index: pd.Index) -> str:
     )
 
 
-def keep_rows(frame: pd.DataFrame, rows: Array, whole: Iterable[str]) -> pd.DataFrame:
-    """A copy of the marked rows, without the levels that they lack, except in columns `whole`."""
-    kept = frame if rows.all() else frame[rows]
-    columns = {}
-    for name, column in kept.items():
-        values = column.array
-        if is_factor(column) and name not in whole:
-            used = np.bincount(values.codes, minlength=len(values.categories)) > 0
+def keep_rows(columns: Arrays, places: Array, whole: Iterable[str]) -> pd.DataFrame:
+    """Some complete rows, without the levels that they lack, except in the columns `whole`."""
+    kept: dict[int, Any] = {}
+    for name, column in columns.items():
+        values = column[places]
+        if isinstance(values, pd.Categorical) and name not in whole:
+            used = np.bincount(values.codes, minlength=len(values.categories))
             values = values if used.all() else values.remove_unused_categories()
         elif isinstance(values, pd.arrays.BooleanArray | pd.arrays.IntegerArray):
             values = values.to_numpy(values.dtype.numpy_dtype)
-        columns[name] = values.copy()
-    return _frame(columns, pd.RangeIndex(len(kept)))
+        kept[len(kept)] = values
+    frame = pd.DataFrame(kept, pd.RangeIndex(len(places)), copy=False)
+    frame.columns = index_of(tuple(columns))
+    return frame

@@ -1,6 +1,7 @@
 """The left side of a formula: its classes, and how its rows count."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,8 @@ from ..._typing import Array, Table
 _LONG_SCALE = 200
 # Up to this many rows times values, such a scale keeps all its thresholds among the parameters.
 _MOST_CELLS = 1e7
+# The options under which the thresholds' information is tridiagonal, as profiling needs.
+_TRIDIAGONAL = {"scale": None, "nominal": None, "thresholds": "flexible", "structure": "cumulative"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,10 @@ class Response:
     scores: Array  # what each class adds to the expected score
     continuous: bool = False
     profiled: bool = False
+
+    @property
+    def present(self) -> Array:
+        return self.classes[self.fitted]
 
     @property
     def one_vote_a_row(self) -> bool:
@@ -64,13 +71,10 @@ class Response:
 
     def labels(self, ranks: Array, index: pd.Index) -> pd.Series:
         """Numbers as they are, and words as an ordered category. A rank of -1 is a gap."""
-        if self.continuous:
-            values = pd.Series(self.classes[ranks], index, name=self.columns[0])
-            return values.where(ranks >= 0)
-        labels = pd.Series(pd.Categorical.from_codes(ranks, self.classes, ordered=True), index)
-        if self.classes.dtype != object and ranks.min() >= 0:
-            labels = labels.astype(self.classes.dtype)
-        return labels.rename(self.columns[0] if self.kind == "labels" else "class")
+        name = self.columns[0] if self.kind == "labels" else "class"
+        if self.classes.dtype != object:
+            return pd.Series(self.classes[ranks], index, name=name).where(ranks >= 0)
+        return pd.Series(pd.Categorical.from_codes(ranks, self.classes, True), index, name=name)
 
     def labelled(self, target: Array, index: pd.Index) -> Table:
         """Ranks or an (n, K) table, over the fitted classes, in the form that the data had."""
@@ -83,12 +87,51 @@ class Response:
 def check_gaps(labels: pd.Series, classes: Table) -> None:
     """Before rows with gaps are dropped: refuse gaps that were a class in the file."""
     order = declared_order(labels) if classes is None else check_classes(classes)
-    if order is not None and labels.hasnans:
+    if order is not None:
         check_gaps_are_no_class(order, labels.unique(), f"the response {labels.name!r}")
 
 
-def read_continuous(column: pd.Series, obstacle: str | None) -> Response | None:
-    """None unless the column is a measurement. `obstacle` is an option that bars profiling."""
+def read_response(
+    target: pd.Series | pd.DataFrame,
+    options: dict[str, Any],
+    weights: Array | None,
+    has_random: bool,
+    is_complete: bool,
+) -> Response:
+    """`is_complete` says that `target` has all of the user's rows, whose numbers then hold."""
+    classes, counts, is_labels = options["classes"], options["counts"], target.ndim == 1
+    if is_labels and counts:
+        raise ValueError(
+            "counts=True needs a column for each class, as in 'low + mid + high ~ x'; for "
+            "labels with a column of counts, pass weights='that column'"
+        )
+    if is_labels and classes is None and (found := _continuous(target, options, has_random)):
+        return found
+    name = f"the response {target.name!r}" if is_labels else "the response"
+    name += "" if is_complete else " (counting only the rows used)"
+    read = check_target(target, classes, name)
+    kind, values = "labels" if is_labels else "shares", read.values
+    if is_labels:
+        check_counts_of_labels(read, weights, f"the weight of {name}")
+    elif read.kind == "counts" if counts is None else counts:
+        kind, values = "counts", values * np.asarray(read.totals)[:, None]
+        whole = np.rint(values)
+        values = whole if np.allclose(values, whole, rtol=1e-12, atol=1e-9) else values
+    mass = class_mass(values, weights, len(read.classes))
+    # Structured thresholds pass through a class that no row has.
+    if options["thresholds"] != "flexible" and (mass > 0).sum() > 2:
+        fitted = np.ones(len(mass), dtype=bool)
+    else:
+        fitted = check_mass(mass, max(len(values), 2), read.classes)
+    if not fitted.all():
+        ranks = fitted.cumsum(dtype=np.int32) - 1
+        values = ranks[values] if is_labels else np.ascontiguousarray(values[:, fitted])
+    columns = [target.name] if is_labels else list(target)
+    return Response(columns, read.classes, fitted, kind, values, class_scores(read.classes))
+
+
+def _continuous(column: pd.Series, options: dict[str, Any], has_random: bool) -> Response | None:
+    """None unless the column is a measurement."""
     if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
         numbers = pd.to_numeric(column.cat.categories.to_numpy(object), errors="coerce")
         if np.isfinite(numbers).all():
@@ -100,6 +143,15 @@ def read_continuous(column: pd.Series, obstacle: str | None) -> Response | None:
     count, is_measured = len(values), looks_continuous(values, len(column))
     if count < 2 or not (is_measured or count > _LONG_SCALE):
         return None
+    if options["penalty"]:
+        raise ValueError(
+            "penalty='firth' cannot go with a continuous response, whose many thresholds would "
+            "shrink the slopes too; cut the response into classes"
+        )
+    obstacles = [
+        f"{key}={options[key]!r}" for key in _TRIDIAGONAL if options[key] != _TRIDIAGONAL[key]
+    ]
+    obstacle = obstacles[0] if obstacles else "random effects" if has_random else None
     if obstacle and count > MOST_CLASSES:
         raise ValueError(
             f"{name} has {count:,} distinct values, and with {obstacle} the limit is "
@@ -109,45 +161,3 @@ def read_continuous(column: pd.Series, obstacle: str | None) -> Response | None:
     profiled = count > _LONG_SCALE and is_large and not obstacle
     fitted, scores = np.ones(count, dtype=bool), values.astype(float)
     return Response([column.name], values, fitted, "labels", ranks, scores, True, profiled)
-
-
-def read_response(
-    frame: pd.DataFrame,
-    columns: list[str],
-    classes: Table,
-    counts: bool | None,
-    weights: Array | None,
-    keep_empty: bool,
-    complete: bool,
-) -> Response:
-    """With `keep_empty`, a class that no row has keeps its thresholds.
-
-    `complete` says that the frame has all of the user's rows, whose numbers then hold for both.
-    """
-    name = "the response" + f" {columns[0]!r}" * (len(columns) == 1)
-    name += "" if complete else " (counting only the rows used)"
-    if len(columns) == 1:
-        if counts:
-            raise ValueError(
-                "counts=True needs a column for each class, as in 'low + mid + high ~ x'; for "
-                "labels with a column of counts, pass weights='that column'"
-            )
-        read = check_target(frame[columns[0]], classes, name)
-        check_counts_of_labels(read, weights, f"the weight of {name}")
-        kind, target = "labels", read.values
-    else:
-        read = check_target(frame[columns], classes, name)
-        kind, target = "shares", read.values
-        if read.kind == "counts" if counts is None else counts:
-            kind, target = "counts", target * np.asarray(read.totals)[:, None]
-            whole = np.rint(target)
-            target = whole if np.allclose(target, whole, rtol=1e-12, atol=1e-9) else target
-    scores = class_scores(read.classes)
-    mass = class_mass(target, weights, len(read.classes))
-    if keep_empty and (mass > 0).sum() > 2:
-        return Response(columns, read.classes, np.ones(len(mass), dtype=bool), kind, target, scores)
-    fitted = check_mass(mass, max(len(target), 2), read.classes)
-    if not fitted.all():
-        ranks = fitted.cumsum(dtype=np.int32) - 1
-        target = ranks[target] if target.ndim == 1 else np.ascontiguousarray(target[:, fitted])
-    return Response(columns, read.classes, fitted, kind, target, scores)

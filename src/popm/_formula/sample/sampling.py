@@ -1,16 +1,20 @@
-"""How the rows were sampled: their weights, and the units that are independent."""
+"""All that a fit depends on: its terms, its rows, and how those were sampled."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..._data.messages import show
-from ..._data.target import check_total_weight
-from ..._mle.units import Units, look_like_a_surveys
+from ..._mle.covariance import Request
+from ..._mle.units import Units
 from ..._typing import Array
-from ..language.design import numbers
+from ..language.design import Formulas
+from ..mixed.syntax import Written
+from .frame import Arrays, Formats
+from .response import Response
 
 
 class Roles(NamedTuple):
@@ -20,6 +24,12 @@ class Roles(NamedTuple):
     survey_weights: str | None
     strata: str | None
     clusters: tuple[str, ...]
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> "Roles":
+        clusters = options["clusters"]
+        grouped = (clusters,) if isinstance(clusters, str) else tuple(clusters or ())
+        return cls(options["weights"], options["survey_weights"], options["strata"], grouped)
 
     @property
     def columns(self) -> list[str]:
@@ -31,113 +41,117 @@ class Roles(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sampling:
-    """Two-way clusters have three groupings: each way, and then their cells."""
+class Sample:
+    """What was read of a call of `clm`. A pickle stores each field.
 
-    roles: Roles
-    weights: Array | None
-    groupings: tuple[Units, ...]
-    # Whether the weights, if any, are whole repeats.
-    repeats: bool
+    `frame` has the rows that are fitted, and `index` their labels. `population` has the columns of
+    the `roles` for all rows, of which `used` marks the fitted ones.
+    """
+
+    wording: str
+    options: dict[str, Any]
+    formulas: Formulas
+    random: list[Written]
+    response: Response
+    frame: pd.DataFrame
+    index: pd.Index
+    population: Arrays
+    used: Array
+    dropped: pd.Index
+    formats: Formats = field(default_factory=dict)
+
+    @cached_property
+    def roles(self) -> Roles:
+        return Roles.of(self.options)
+
+    @cached_property
+    def copies(self) -> Array:
+        """How often each row was seen."""
+        name = self.roles.weights
+        return np.ones(len(self.index)) if name is None else self.frame[name].to_numpy(float)
+
+    @cached_property
+    def repeats(self) -> bool:
+        return bool((self.copies % 1 == 0).all())
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """The unit of survey weights is arbitrary, so they add up to the size of the sample."""
+        if self.roles.survey_weights is None:
+            return None if self.roles.weights is None else self.copies
+        weights = self.copies * self.frame[self.roles.survey_weights].to_numpy(float)
+        return weights * (self.copies.sum() / weights.sum())
 
     @property
-    def is_plain(self) -> bool:
-        """Whether each repeat of a row is an independent unit."""
-        return self.repeats and not self.roles.clusters and not self.roles.is_survey
+    def sizes(self) -> Array:
+        """How much each row counts: its weight times its votes."""
+        return self.response.totals * (1.0 if self.weights is None else self.weights)
+
+    @property
+    def counts_in_full(self) -> bool:
+        """Whether the weights, if any, count observations."""
+        return self.repeats and not self.roles.is_survey
+
+    @property
+    def has_bare_shares(self) -> bool:
+        """Whether the rows are shares whose scatter the family does not describe."""
+        return self.response.kind == "shares" and self.options["family"] == "multinomial"
+
+    @property
+    def has_scatter(self) -> bool:
+        return self.options["family"] == "dirichlet" or self.options["latent_noise"]
+
+    @cached_property
+    def request(self) -> Request:
+        options, is_plain = self.options, self.counts_in_full and not self.roles.clusters
+        is_modelled = is_plain and (self.has_scatter or self.response.one_vote_a_row)
+        wanted = options["covariance"], options["n_resamples"], options["random_state"]
+        are_votes, prefers_model = self.response.kind != "shares", is_modelled or bool(self.random)
+        return Request(*wanted, self._groupings(), is_plain, are_votes, prefers_model)
+
+    def _groupings(self) -> tuple[Units, ...]:
+        """The independent units. Two-way clusters have three sets: each way, then their cells."""
+        roles, rows = self.roles, np.arange(len(self.index))
+        weights = np.ones(len(rows)) if self.weights is None else self.weights
+        if roles.is_survey:
+            return (self._survey(weights),)
+        if roles.clusters:
+            ways = dict.fromkeys([*((name,) for name in roles.clusters), roles.clusters])
+            codes = {":".join(way): group_codes(self.frame, [*way]) for way in ways}
+            return tuple(
+                Units(each, np.ones(each.max() + 1), weights, f"clusters of {name}")
+                for name, each in codes.items()
+            )
+        if self.repeats and roles.weights is not None:
+            return (Units(rows, self.copies, weights / self.copies, "repeats of rows"),)
+        return (Units(rows, np.ones(len(rows)), weights, "rows"),)
+
+    def _survey(self, weights: Array) -> Units:
+        """Rows that are not fitted still belong to the design, as those outside a domain do."""
+        clusters, layer = self.roles.clusters, [*filter(None, [self.roles.strata])]
+        whole = pd.DataFrame(self.population)
+        placed = whole[[*layer, *clusters]].notna().all(axis=1).to_numpy()
+        frame, used = whole[placed], self.used[placed]
+        # Surveys often number their clusters from 1 in every stratum.
+        codes = group_codes(frame, [*layer, *clusters]) if clusters else np.arange(len(frame))
+        strata, copies = np.zeros(codes.max() + 1, dtype=int), np.ones(codes.max() + 1)
+        strata[codes] = group_codes(frame, layer)
+        if self.repeats and not clusters:
+            copies[used], weights = self.copies, weights / self.copies
+        # A stratum that the domain does not reach adds nothing to the variance.
+        reached = np.isin(strata, strata[codes[used]])
+        lonely = ((np.bincount(strata, copies)[strata] < 2) & reached)[codes]
+        if layer and lonely.any():
+            raise ValueError(
+                f"the stratum {show(frame[layer[0]].iloc[lonely.argmax()])} of {layer[0]!r} has "
+                "only one unit, so its variance is unknown; merge it with a similar stratum"
+            )
+        noun = f"clusters of {clusters[0]}" if clusters else "rows"
+        strata = np.unique(strata[reached], return_inverse=True)[1]
+        return Units((reached.cumsum() - 1)[codes[used]], copies[reached], weights, noun, strata)
 
 
-def read_weights(frame: pd.DataFrame, roles: Roles) -> Array | None:
-    """The product of repeats and survey weights, for rows without gaps."""
-    product = None
-    for role in ("weights", "survey_weights"):
-        if (name := getattr(roles, role)) is not None:
-            values = numbers(frame, name, role)
-            if (values < 0).any():
-                row = show(frame.index[(values < 0).argmax()])
-                raise ValueError(f"{role}={name!r} is negative in row {row}; 0 ignores a row")
-            product = values if product is None else product * values
-    if product is not None:
-        check_total_weight(product.sum())
-    return product
-
-
-def check_repeats(frame: pd.DataFrame, response: list[str], target: Array, roles: Roles) -> None:
-    """Refuse whole weights that would count as repeats, but look like a survey's."""
-    if roles.weights is None or roles.clusters or roles.is_survey:
-        return
-    weights = numbers(frame, roles.weights, "weights")
-    others = [name for name in frame if name not in (*response, roles.weights)]
-
-    def patterns() -> Array:
-        return _codes(frame, others) if others else np.zeros(len(frame), dtype=int)
-
-    labels = target if target.ndim == 1 else None
-    if (weights == np.rint(weights)).all() and look_like_a_surveys(weights, labels, patterns):
-        raise ValueError(
-            f"weights={roles.weights!r} holds large whole numbers. As repeats they make "
-            f"{weights.sum():,.0f} independent rows, and far too small errors if they are a "
-            f"survey's weights. Pass survey_weights={roles.weights!r} instead, or add "
-            "covariance='model' if each row was seen that often"
-        )
-
-
-def read_sampling(whole: pd.DataFrame, used: Array, roles: Roles) -> Sampling:
-    """For the `used` rows. The others still belong to a survey's design, as a domain's do."""
-    frame = whole if used.all() else whole[used]
-    weights = read_weights(frame, roles)
-    copies = np.ones(len(frame))
-    if roles.weights is not None:
-        copies = numbers(frame, roles.weights, "weights")
-    repeats = bool((copies == np.rint(copies)).all())
-    if roles.survey_weights is not None and weights is not None:
-        # Their unit is arbitrary, so they are made to add up to the size of the sample.
-        weights = weights * (copies.sum() / weights.sum())
-    total = np.ones(len(frame)) if weights is None else weights
-    if roles.is_survey:
-        groupings = [_survey(whole, used, roles, total, copies if repeats else None)]
-    elif roles.clusters:
-        ways = [[name] for name in roles.clusters] + [list(roles.clusters)] * len(
-            roles.clusters[1:]
-        )
-        groupings = [_clusters(_codes(frame, way), total, way) for way in ways]
-    elif repeats and roles.weights is not None:
-        groupings = [Units(np.arange(len(frame)), copies, total / copies, "repeats of rows")]
-    else:
-        groupings = [Units(np.arange(len(frame)), np.ones(len(frame)), total, "rows")]
-    return Sampling(roles, weights, tuple(groupings), repeats)
-
-
-def _codes(frame: pd.DataFrame, names: list[str]) -> Array:
+def group_codes(frame: pd.DataFrame, names: list[str]) -> Array:
+    if not names:
+        return np.zeros(len(frame), dtype=int)
     return frame.groupby(names, observed=True).ngroup().to_numpy()
-
-
-def _clusters(codes: Array, weights: Array, names: list[str]) -> Units:
-    return Units(codes, np.ones(codes.max() + 1), weights, f"clusters of {':'.join(names)}")
-
-
-def _survey(
-    whole: pd.DataFrame, used: Array, roles: Roles, weights: Array, repeats: Array | None
-) -> Units:
-    if len(roles.clusters) > 1:
-        raise ValueError("a survey takes one column of clusters: its primary sampling units")
-    layer = [] if roles.strata is None else [roles.strata]
-    placed = whole[[*layer, *roles.clusters]].notna().all(axis=1).to_numpy()
-    frame, used = whole[placed], used[placed]
-    # Surveys often number their clusters from 1 in every stratum.
-    codes = _codes(frame, [*layer, *roles.clusters]) if roles.clusters else np.arange(len(frame))
-    strata, copies = np.zeros(codes.max() + 1, dtype=int), np.ones(codes.max() + 1)
-    if layer:
-        strata[codes] = _codes(frame, layer)
-    if repeats is not None and not roles.clusters:
-        copies[used], weights = repeats, weights / repeats
-    # A stratum that the domain does not reach adds nothing to the variance.
-    reached = np.isin(strata, strata[codes[used]])
-    lonely = ((np.bincount(strata, copies)[strata] < 2) & reached)[codes]
-    if layer and lonely.any():
-        raise ValueError(
-            f"the stratum {show(frame[layer[0]].iloc[lonely.argmax()])} of {layer[0]!r} has only "
-            "one unit, so its variance is unknown; merge it with a similar stratum"
-        )
-    noun = f"clusters of {roles.clusters[0]}" if roles.clusters else "rows"
-    strata = np.unique(strata[reached], return_inverse=True)[1]
-    return Units((reached.cumsum() - 1)[codes[used]], copies[reached], weights, noun, strata)
