@@ -79,9 +79,10 @@ def test_native_refits_reach_the_solvers_maximum(labels, isa):
     likelihood, model, point = problem("probit", "flexible", 4, (1, 2, 2), labels, 400)
     top = likelihood.maximise(model, point).point
     weights = np.random.default_rng(1).poisson(1.0, (2, 400)).astype(float)
-    for row, move in zip(weights, likelihood.refitter(model, top)(weights), strict=True):
+    steps = likelihood.newton(model).refits(top @ model.to_steps, weights)
+    for row, point in zip(weights, steps @ np.linalg.inv(model.to_steps), strict=True):
         found = replace(likelihood, weights=row).maximise(model, top)
-        assert top + move == pytest.approx(found.point, abs=1e-5)
+        assert point == pytest.approx(found.point, abs=1e-5)
 
 
 def test_the_same_bits_on_any_number_of_threads():

@@ -16,7 +16,7 @@ from .predictions import PredictedRows
 
 
 def residuals(
-    fit: Estimates, kind: str = "surrogate", *, random_state: Any = 0, random: str = "known"
+    self: Estimates, kind: str = "surrogate", *, random_state: Any = 0, random: str = "known"
 ) -> Table:
     """Residuals of the fitted rows.
 
@@ -28,15 +28,15 @@ def residuals(
     random_state : int or generator, default=0
     random : {"known", "typical", "average"}, default="known"
     """
-    sample = fit._fitted.sample
-    with fit._working(
+    sample = self._fitted.sample
+    with self._working(
         ("surrogate", "pearson"), kind=kind, random_state=random_state, random=random
     ):
         if kind == "surrogate":
-            values = _surrogates(fit._rows(random), random_generator(random_state))
-            return fit._marked(pd.Series(values, sample.index, name=kind), random)
-        values = sample.response.widen(_pearson(fit._rows(random)))
-    return fit._marked(pd.DataFrame(values, sample.index, fit.classes), random)
+            values = _surrogates(self._rows(random), random_generator(random_state))
+            return self._marked(pd.Series(values, sample.index, name=kind), random)
+        values = sample.response.widen(_pearson(self._rows(random)))
+    return self._marked(pd.DataFrame(values, sample.index, self.classes), random)
 
 
 def _surrogates(rows: PredictedRows, generator: np.random.Generator) -> Array:
@@ -67,7 +67,7 @@ def _pearson(rows: PredictedRows) -> Array:
 
 
 def simulate(
-    fit: Estimates, n: int | None = None, *, random_state: Any = None, random: str = "average"
+    self: Estimates, n: int | None = None, *, random_state: Any = None, random: str = "average"
 ) -> Table:
     """Draw a new response for the fitted rows: a label a row, or counts with the same totals.
 
@@ -79,33 +79,33 @@ def simulate(
     random : {"known", "typical", "average"}, default="average"
         "average" draws new effects for the groups.
     """
-    fitted, sample = fit._fitted, fit._fitted.sample
+    fitted, sample = self._fitted, self._fitted.sample
     if sample.has_bare_shares or not np.allclose(sample.response.totals % 1, 0):
         raise ValueError(
             "rows of shares have no number of votes to draw; fit counts, or family='dirichlet'"
         )
-    with fit._working(n=n, random_state=random_state, random=random):
-        generator, rows, draws = random_generator(random_state), fit._rows("typical"), []
+    with self._working(n=n, random_state=random_state, random=random):
+        generator, rows, draws = random_generator(random_state), self._rows("typical"), []
         for _ in range(n or 1):
-            shift = fit._extension.draw_latent(fitted.nuisance, generator, random)
+            shift = self._extension.draw_latent(fitted.nuisance, generator, random)
             draws.append(sample.response.labelled(rows.draw(shift, generator), sample.index))
-    return fit._marked(draws[0] if n is None else pd.concat(draws, axis=1, keys=range(n)), random)
+    return self._marked(draws[0] if n is None else pd.concat(draws, axis=1, keys=range(n)), random)
 
 
-def dispersion(fit: Estimates) -> float:
+def dispersion(self: Estimates) -> float:
     """Pearson's statistic over its degrees of freedom."""
-    fitted = fit._fitted
-    with fit._working():
-        squares = _pearson(fit._rows("known")) ** 2
+    fitted = self._fitted
+    with self._working():
+        squares = _pearson(self._rows("known")) ** 2
     weights = fitted.sample.sizes / fitted.sample.response.totals
     df = weights.sum() * (squares.shape[1] - 1) - fitted.model.size - fitted.likelihood.profiled
     return float(weights @ squares.sum(axis=1) / df) if df > 0 else np.nan
 
 
-def n_observations(fit: Estimates) -> int:
+def n_observations(self: Estimates) -> int:
     """Those that the BIC counts. Weights count only if they are repeats."""
-    likelihood = fit._fitted.likelihood
-    if fit._fitted.sample.counts_in_full:
+    likelihood = self._fitted.likelihood
+    if self._fitted.sample.counts_in_full:
         return round(likelihood.observations())
     return round(likelihood.family.observations(likelihood.totals).sum())
 
@@ -118,23 +118,23 @@ def _votes(fitted: Fitted) -> tuple[Array, Array, Array]:
     return rows, ranks, mass if weights is None else mass * weights[rows]
 
 
-def pseudo_r2(fit: Estimates) -> float:
+def pseudo_r2(self: Estimates) -> float:
     """McFadden's, from the log loss of the mean shares, so that it serves every family."""
-    (rows, ranks, weights), loss = _votes(fit._fitted), -fit.log_likelihood
-    if len(fit._fitted.nuisance):
-        with fit._working():
-            loss = -float(weights @ np.log(fit._rows("average").shares()[rows, ranks]))
+    (rows, ranks, weights), loss = _votes(self._fitted), -self.log_likelihood
+    if len(self._fitted.nuisance):
+        with self._working():
+            loss = -float(weights @ np.log(self._rows("average").shares()[rows, ranks]))
     mass = np.bincount(ranks, weights)
     return float(1 + loss / xlogy(mass, mass / mass.sum()).sum())
 
 
-def concordance(fit: Estimates) -> float:
+def concordance(self: Estimates) -> float:
     """Among pairs of votes for different classes, the share that the terms put in their order."""
-    model, (rows, ranks, weights) = fit._fitted.model, _votes(fit._fitted)
-    with fit._working():
-        scores = model.predictors(fit._fitted.point).latent
+    model, (rows, ranks, weights) = self._fitted.model, _votes(self._fitted)
+    with self._working():
+        scores = model.predictors(self._fitted.point).latent
         if model.nominal.shape[1] or model.scale.shape[1]:
-            scores = fit._rows("average").shares() @ np.arange(len(model.basis) + 1)
+            scores = self._rows("average").shares() @ np.arange(len(model.basis) + 1)
         # Equal rows must tie, whatever the rounding.
         scores = np.round(scores / (np.ptp(scores) or 1.0), 11)
         agreeing, total = label_pairs(ranks, scores[rows], weights, int(ranks.max()) + 1)

@@ -19,7 +19,7 @@ from ..language.text import ModelTerm, label
 from .estimates import Estimates
 
 
-def drop1(fit: Estimates) -> pd.DataFrame:
+def drop1(self: Estimates) -> pd.DataFrame:
     """Test each term that no interaction contains, by fitting the model without it.
 
     The test is the likelihood ratio if the errors are model-based, and otherwise Rao and
@@ -30,33 +30,33 @@ def drop1(fit: Estimates) -> pd.DataFrame:
     DataFrame
         A row a term: df, the log_likelihood and aic without it, statistic and p.
     """
-    fitted, rests = fit._fitted, droppable(fit._fitted.design.formulas)
-    with fit._working():
+    fitted, rests = self._fitted, droppable(self._fitted.design.formulas)
+    with self._working():
         rows = {name: _tested(fitted.variant(rest), fitted) for name, rest in rests.items()}
         for name, smaller in fitted.reductions().items():
             rows[name] = _tested(on_common_ground([smaller, fitted])[0], fitted)
     return _table(rows, fitted)
 
 
-def null_test(fit: Estimates) -> pd.DataFrame:
+def null_test(self: Estimates) -> pd.DataFrame:
     """Test all terms together, against the thresholds and any random effects. See `drop1`."""
-    with fit._working():
-        null = fit._fitted.variant(Formulas([], [], []))
-        return _table({"all terms": _tested(null, fit._fitted)}, fit._fitted)
+    with self._working():
+        null = self._fitted.variant(Formulas([], [], []))
+        return _table({"all terms": _tested(null, self._fitted)}, self._fitted)
 
 
-def nominal_test(fit: Estimates) -> pd.DataFrame:
+def nominal_test(self: Estimates) -> pd.DataFrame:
     """Test for each term whether one effect serves all thresholds. See `drop1`."""
-    if len(fit._fitted.sample.response.present) < 3:
+    if len(self._fitted.sample.response.present) < 3:
         raise ValueError("the response has only two classes, so there are no slopes to compare")
-    with fit._working():
-        return _add_terms(fit._fitted, "nominal")
+    with self._working():
+        return _add_terms(self._fitted, "nominal")
 
 
-def scale_test(fit: Estimates) -> pd.DataFrame:
+def scale_test(self: Estimates) -> pd.DataFrame:
     """Test for each term whether it changes the latent spread. See `drop1`."""
-    with fit._working():
-        return _add_terms(fit._fitted, "scale")
+    with self._working():
+        return _add_terms(self._fitted, "scale")
 
 
 def anova(*fits: Estimates) -> pd.DataFrame:

@@ -94,7 +94,7 @@ def of_parameters(fit: Estimates, level: float) -> pd.DataFrame:
     return table.set_axis(values.index)
 
 
-def confint(fit: Estimates, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
+def confint(self: Estimates, method: str = "wald", level: float = 0.95) -> pd.DataFrame:
     """Intervals for the location and scale effects, and for any deviations or precision.
 
     Parameters
@@ -109,18 +109,18 @@ def confint(fit: Estimates, method: str = "wald", level: float = 0.95) -> pd.Dat
     DataFrame
         With the columns lower and upper, indexed by name.
     """
-    fitted, first = fit._fitted, fit._fitted.model.slices.location.start
-    with fit._working(method=method, level=level):
-        table = of_parameters(fit, level)[["lower", "upper"]]
+    fitted, first = self._fitted, self._fitted.model.slices.location.start
+    with self._working(method=method, level=level):
+        table = of_parameters(self, level)[["lower", "upper"]]
         effects, thresholds = table.iloc[first:].copy(), table.iloc[:first]
         if method == "profile":
             thresholds = None
             for at in range(len(effects)):
                 effects.iloc[at] = profile_interval(*fitted.exposing(first + at), level)
-        return pd.concat([effects, thresholds, fit._extension.intervals(fit, method, level)])
+        return pd.concat([effects, thresholds, self._extension.intervals(self, method, level)])
 
 
-def hypothesis_table(fit: Estimates, *hypotheses: str, level: float = 0.95) -> pd.DataFrame:
+def hypothesis_table(self: Estimates, *hypotheses: str, level: float = 0.95) -> pd.DataFrame:
     """Wald's tests of linear hypotheses, singly and then jointly.
 
     Parameters
@@ -142,9 +142,9 @@ def hypothesis_table(fit: Estimates, *hypotheses: str, level: float = 0.95) -> p
     >>> fit.test("`temp[T.warm]` = `contact[T.yes]`")["p"].round(2).tolist()
     [0.13, 0.13]
     """
-    fitted, size = fit._fitted, fit._fitted.model.size
+    fitted, size = self._fitted, self._fitted.model.size
     texts, matrix, targets = _read(hypotheses, fitted.design.names)
-    with fit._working(level=level):
+    with self._working(level=level):
         slopes = matrix @ fitted.reported(np.eye(size, len(fitted.point)))
         values, se = linear_errors(fitted, slopes @ fitted.point - targets, slopes)
         if not fitted.uncertainty.flat.size:  # a scale may still have run off

@@ -23,7 +23,7 @@ MOST_LEVELS = 50
 
 
 def marginal_effects(
-    fit: Estimates,
+    self: Estimates,
     variables: str | Sequence[str] | None = None,
     kind: str = "shares",
     *,
@@ -54,16 +54,16 @@ def marginal_effects(
     DataFrame
         With the columns estimate, se, lower, upper and p, by term and class.
     """
-    fitted, sample = fit._fitted, fit._fitted.sample
+    fitted, sample = self._fitted, self._fitted.sample
     by = variables_of(fitted, by, sample.frame.columns.drop(sample.response.columns))
     if variables is None:
         variables, levels = fitted.design.variables, fitted.design.levels
         if many := [name for name in variables if len(levels.get(name, ())) > MOST_LEVELS]:
             warn(f"{listing(many)} have over {MOST_LEVELS} levels and are left out unless named")
         variables = [name for name in variables if name not in many]
-    with fit._working(kind=kind, level=level, random=random):
+    with self._working(kind=kind, level=level, random=random):
         check_comparison(comparison, comparisons_of(fitted, kind), kind)
-        means, found = _Standardised(fit, random, by), {}
+        means, found = _Standardised(self, random, by), {}
         for name in variables_of(fitted, variables):
             for term, before, after in means.changes(name, kind, comparison == "difference"):
                 low, falls = on_scale(before.values, kind, comparison)
@@ -82,11 +82,11 @@ def marginal_effects(
         table = wald(fitted, linear if kind == "latent" else values, se, slopes, level, comparison)
     keys = pd.DataFrame({"term": list(found)}).merge(means.keys, how="cross")
     table = table.drop(columns="statistic").set_axis(with_classes(fitted, keys, kind))
-    return fit._marked(table, random)
+    return self._marked(table, random)
 
 
 def win_probability(
-    fit: Estimates, variable: str, *, level: float = 0.95, random: str = "average"
+    self: Estimates, variable: str, *, level: float = 0.95, random: str = "average"
 ) -> pd.DataFrame:
     """The chance that a row at each level is in a higher class than one at the first level.
 
@@ -113,7 +113,7 @@ def win_probability(
     >>> fit.win_probability("temp")["estimate"].round(2).to_dict()
     {'warm': 0.8}
     """
-    fitted = fit._fitted
+    fitted = self._fitted
     name, *others = variables_of(fitted, variable)
     levels = levels_of(fitted, name)
     if others or levels is None or len(levels) < 2:
@@ -126,8 +126,8 @@ def win_probability(
         shares = others.quantity("shares", means.sums, slopes=False).values[0]
         return rows.scored(shares.cumsum() - shares / 2, means.sums)
 
-    with fit._working(level=level, random=random):
-        means = _Standardised(fit, random, [])
+    with self._working(level=level, random=random):
+        means = _Standardised(self, random, [])
         cells = means.at_levels(name, levels)
         first = next(cells)
         pairs = [(against(cell, first), against(first, cell)) for cell in cells]
@@ -139,7 +139,7 @@ def win_probability(
     if np.isnan(values).any():
         warn_of_nan(fitted, "some probabilities are NaN", f"the data never changes {name!r} alone")
     index = pd.Index(levels[1:].tolist(), name=f"{name}, against {levels[0]}")
-    return fit._marked(as_probabilities(odds).assign(estimate=values).set_axis(index), random)
+    return self._marked(as_probabilities(odds).assign(estimate=values).set_axis(index), random)
 
 
 def as_probabilities(odds: pd.DataFrame) -> pd.DataFrame:

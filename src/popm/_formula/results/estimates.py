@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -47,19 +49,26 @@ def _part_of(whole: str, part: str) -> property:
     return property(read)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Estimates:
     """The attributes of `CumulativeLinkFit`, which lists them, and what its methods share."""
 
-    def __init__(
-        self, fitted: Fitted, extension: Extension, convergence: Convergence, notes: Sequence[str]
-    ) -> None:
-        self._fitted, self._extension, self._notes = fitted, extension, notes
-        self._model, self._likelihood, self._point = fitted.model, fitted.likelihood, fitted.point
-        self.convergence, self.converged = convergence, convergence.converged
-        self.formula, self.link = fitted.sample.wording, fitted.likelihood.link
-        self.aliased, self.dropped = fitted.design.aliased, fitted.sample.dropped
-        self.log_likelihood, self.aic, self.bic = fitted.log_likelihood, fitted.aic, fitted.bic
+    _fitted: Fitted
+    _extension: Extension
+    convergence: Convergence
+    _notes: Sequence[str]
 
+    formula = property(attrgetter("_fitted.sample.wording"))
+    dropped = property(attrgetter("_fitted.sample.dropped"))
+    aliased = property(attrgetter("_fitted.design.aliased"))
+    link = property(attrgetter("_fitted.likelihood.link"))
+    log_likelihood = property(attrgetter("_fitted.log_likelihood"))
+    aic = property(attrgetter("_fitted.aic"))
+    bic = property(attrgetter("_fitted.bic"))
+    converged = property(attrgetter("convergence.converged"))
+    _model = property(attrgetter("_fitted.model"))
+    _likelihood = property(attrgetter("_fitted.likelihood"))
+    _point = property(attrgetter("_fitted.point"))
     coef = _part_of("parameters", "location")
     coef_se = _part_of("parameter_se", "location")
     scale = _part_of("parameters", "scale")

@@ -173,7 +173,7 @@ def _degrees_of_pairs(fitted: Fitted, slopes: Array, count: int) -> Array:
 
 
 def marginal_means(
-    fit: Estimates,
+    self: Estimates,
     variables: str | Sequence[str],
     kind: str = "latent",
     *,
@@ -209,14 +209,14 @@ def marginal_means(
     """
     if random == "known":
         raise ValueError("marginal means belong to no group; use random='typical' or 'average'")
-    fitted, at = fit._fitted, at or {}
-    read = [*fitted.design.columns, *fit._extension.columns]
+    fitted, at = self._fitted, at or {}
+    read = [*fitted.design.columns, *self._extension.columns]
     names, by, _ = (variables_of(fitted, each, read) for each in (variables, by, at))
     if not names or len({*names, *by}) < len(names) + len(by):
         raise ValueError("name at least one column in variables, and each column only once")
-    with fit._working(kind=kind, weights=weights, level=level, random=random):
+    with self._working(kind=kind, weights=weights, level=level, random=random):
         cells, grid, sums = reference_grid(fitted, read, [*names, *by], at, weights, kind)
-        means, slopes = fit._rows(random, grid).quantity(kind, sums)
+        means, slopes = self._rows(random, grid).quantity(kind, sums)
     means[sums.sum(axis=1) == 0] = np.nan
     values, slopes = means.ravel(), np.reshape(slopes, (means.size, -1))
     if kind == "latent":  # measured from the mean threshold, so that no level is a reference
@@ -238,4 +238,4 @@ def marginal_means(
         "kind": kind,
         "comparisons": comparisons_of(fitted, kind),
     }
-    return fit._marked(table, random)
+    return self._marked(table, random)

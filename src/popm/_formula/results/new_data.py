@@ -22,7 +22,7 @@ Curve = Callable[[Array], Array]
 
 
 def predict(
-    fit: Estimates,
+    self: Estimates,
     new: Table = None,
     kind: str = "shares",
     interval: bool | float | None = None,
@@ -56,27 +56,27 @@ def predict(
     """
     level = 0.95 if interval is True else interval or None
     kinds = (*KINDS, "quantile") if level else (*KINDS, "quantile", "class")
-    with fit._working(kinds, kind=kind, interval=interval, q=q, random=random):
+    with self._working(kinds, kind=kind, interval=interval, q=q, random=random):
         for name, value, own in (("q", q, "quantile"), ("above", above, "exceedance")):
             if value is not None and kind != own:
                 raise ValueError(f"{name} goes with kind={own!r}, not {kind!r}")
-        rows, index = _read(fit, new, random)
+        rows, index = _read(self, new, random)
         if kind == "class":
             ranks = _quantile(rows, 0.5, _curve(rows), None)
-            table = fit._fitted.sample.response.labels(ranks, index)
+            table = self._fitted.sample.response.labels(ranks, index)
         elif kind == "quantile":
             table = _quantiles(rows, index, q or 0.5, level)
         else:
             table = _quantities(rows, index, kind, above, level)
-    return fit._marked(table, random)
+    return self._marked(table, random)
 
 
-def noisy_cuts(fit: Estimates, new: Table) -> tuple[Array, Array] | None:
+def noisy_cuts(self: Estimates, new: Table) -> tuple[Array, Array] | None:
     """For `posterior_shares`: the rows' cuts, and the size of a unit of noise among them."""
-    if not has_own_noise(fit._fitted):
+    if not has_own_noise(self._fitted):
         return None
     with quietly():
-        rows = _read(fit, new, "known")[0]
+        rows = _read(self, new, "known")[0]
     at, gaps = rows.predictors(), np.where(rows.known, 0.0, np.nan)
     return at.cuts() + gaps[:, None], np.ravel(at.precision()) + gaps
 

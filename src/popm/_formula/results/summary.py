@@ -86,7 +86,7 @@ class FitSummary:
         return self.to_html()
 
 
-def summary(fit: Any, level: float = 0.95) -> FitSummary:
+def summary(self: Any, level: float = 0.95) -> FitSummary:
     """The estimates with errors, intervals and tests, and how the rows were counted.
 
     Returns
@@ -94,22 +94,22 @@ def summary(fit: Any, level: float = 0.95) -> FitSummary:
     Summary
         It prints as text, shows in a notebook, and has ``to_frame()`` and ``to_html()``.
     """
-    fitted, extension, sample = fit._fitted, fit._extension, fit._fitted.sample
+    fitted, extension, sample = self._fitted, self._extension, self._fitted.sample
     errors, family = fitted.errors, fitted.likelihood.family
-    with fit._working(level=level):
-        tables = _tables(fit, level) | dict(extension.blocks(fit))
+    with self._working(level=level):
+        tables = _tables(self, level) | dict(extension.blocks(self))
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
     if errors.doubts is not None:
         reference = "; t with degrees of freedom that allow for few groups"
     # Weights that are no repeats, and shares, make a loss that is no sample's likelihood.
     figures = "Log" if sample.counts_in_full and not sample.has_bare_shares else "Pseudo log"
-    figures += f" likelihood {fit.log_likelihood:.3f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
-    if not sample.response.one_vote_a_row and np.isfinite(fit.dispersion):
-        figures += f", dispersion {fit.dispersion:.3g}"
-    title = f"{family.structure.capitalize()} {fit.link} model"
+    figures += f" likelihood {self.log_likelihood:.3f}, AIC {self.aic:.2f}, BIC {self.bic:.2f}"
+    if not sample.response.one_vote_a_row and np.isfinite(self.dispersion):
+        figures += f", dispersion {self.dispersion:.3g}"
+    title = f"{family.structure.capitalize()} {self.link} model"
     title += f", {extension.title}" if extension.title else ""
     heading = [
-        f"{title}: {fit.formula}",
+        f"{title}: {self.formula}",
         _classes(sample.response),
         f"Rows: {_counting(sample)}",
         f"Errors: {errors.wording}{reference}",
@@ -117,7 +117,7 @@ def summary(fit: Any, level: float = 0.95) -> FitSummary:
     ]
     if any("odds_ratio" in table for table in tables.values()):
         heading.append(f"Odds: of {family.odds}")
-    return FitSummary(tuple(heading), tables, (*fit._notes, *extension.notes), _unprinted(fitted))
+    return FitSummary(tuple(heading), tables, (*self._notes, *extension.notes), _unprinted(fitted))
 
 
 def _tables(fit: Any, level: float) -> dict[str, pd.DataFrame]:
