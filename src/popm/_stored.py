@@ -61,11 +61,11 @@ PARTS = {
 }
 # Functions from an earlier release's fields to today's part.
 RETIRED = {
-    "column": "_released.encodings:column",
-    "term": "_released.encodings:term",
-    "linear_candidate": "_released.candidates:linear",
-    "kernel_candidate": "_released.candidates:kernel",
-    "sparse_kernel_candidate": "_released.candidates:sparse_kernel",
+    "column": "_released.parts:column",
+    "term": "_released.parts:term",
+    "linear_candidate": "_released.parts:linear",
+    "kernel_candidate": "_released.parts:kernel",
+    "sparse_kernel_candidate": "_released.parts:sparse_kernel",
 }
 _PLACES = {name: f"popm.{place}" for name, place in (KINDS | PARTS | RETIRED).items()}
 _NAMES = {place: name for name, place in _PLACES.items()}

@@ -5,6 +5,7 @@ POPM_FUZZ_ROUNDS sets the number of mutants of each committed file, for each fuz
 
 import os
 import random
+import re
 import warnings
 from collections import Counter
 from copy import deepcopy
@@ -54,10 +55,13 @@ def mutate_array(array, rng):
     return spiked if rng.random() < 0.4 else rng.choice(options)
 
 
-def mutate_document(raw, rng):
-    document = unpack(raw)
+def mutate_document(raw, rng, within=None):
+    """`within` names a kind of part, and then only its fields are changed."""
+    document = part = unpack(raw)
+    if within:
+        part = rng.choice([holder[key] for holder, key in places(document) if key == within])
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
-        if not (spots := list(places(document))):
+        if not (spots := list(places(part))):
             break
         arrays = [(holder, key) for holder, key in spots if isinstance(holder[key], np.ndarray)]
         (holder, key), (donor, name) = rng.choice(spots), rng.choice(DONORS)
@@ -98,11 +102,13 @@ def outcome(path, rows):
         if "is damaged" not in str(error):  # so it was not one of the loader's own checks
             raise
         return "refused"
+    if isinstance(rows, np.ndarray):
+        rows = np.resize(rows, (len(rows), min(model.n_features_in_, 10**4)))
     try:
-        shares = shares_of(model, np.resize(rows, (len(rows), min(model.n_features_in_, 10**4))))
-    except ValueError as error:
-        # Finite numbers may still overflow, and a constant model may claim any number of features.
-        if not any(words in str(error) for words in ("score overflows", "is expecting")):
+        shares = shares_of(model, rows)
+    except (ValueError, TypeError) as error:
+        # Finite numbers may still overflow, and a sound model may ask for other columns.
+        if not re.search("score overflows|is expecting|X lacks|X column", str(error)):
             raise
     else:
         assert_valid_shares(shares)
@@ -124,3 +130,22 @@ def test_a_mutant_is_refused_or_works(mutate, tmp_path):
                 outcomes[outcome(path, rows)] += 1
     print(dict(outcomes))
     assert min(outcomes["refused"], outcomes["loaded"]) > outcomes.total() / 50
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("v3_text", ["prose", "unused", "output", "encoding"]),
+        ("v3_boosted", ["quantity", "column_rule", "level_effects", "factor", "output"]),
+        ("v3_boosted", ["encoding", "trees", "binning"]),
+        ("v3_automatic_trees", ["trees", "binning", "tree_settings"]),
+    ],
+)
+def test_a_damaged_encoder_text_or_tree_is_refused_or_works(name, parts, tmp_path):
+    path, outcomes, rng = tmp_path / "mutant.popm", Counter(), random.Random(0)
+    raw, rows = FILES[name].read_bytes(), expected_of(name)[1]
+    for part in parts * ROUNDS:
+        with warnings.catch_warnings(action="ignore"):
+            rewrite(path, mutate_document(raw, rng, part))
+            outcomes[outcome(path, rows)] += 1
+    assert outcomes.keys() == {"refused", "loaded"}

@@ -15,7 +15,7 @@ from .._predictors.models import LatentModel
 from .._selection.auto.inputs import METRIC_ROWS, learn_metric, relevances
 from .._typing import Array
 from .base import HasLatent
-from .kernel_base import KernelEstimator, dual_coef
+from .kernel import KernelEstimator, dual_coef
 from .state import State
 
 

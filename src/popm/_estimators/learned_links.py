@@ -17,7 +17,7 @@ from .._selection.links import gains_on_left_out_rows
 from .._selection.weighting import Precisions, estimate
 from .._typing import Array
 from .base import HasLatent
-from .kernel_base import KernelEstimator, dual_coef
+from .kernel import KernelEstimator, dual_coef
 from .state import State
 
 # That of the other estimators, so that links which stay logistic give their predictions.
@@ -59,11 +59,8 @@ class LearnedLinks(KernelEstimator, HasLatent):
         For a linear score, which is ``X @ coef_``. Positive means higher classes.
     dual_coef_, support_ : arrays of shape (centres,)
         For any other kernel, as for `KernelProportionalOdds`.
-    precision_ : float or None
+    classes_, n_iter_, converged_, precision_
         As for `ProportionalOdds`.
-    classes_ : array of shape (K,)
-    n_iter_ : int
-    converged_ : bool
 
     Examples
     --------

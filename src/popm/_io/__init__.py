@@ -19,7 +19,8 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """Write a fitted model to one file, which `load` opens in this and every later release.
 
     The file holds JSON and arrays, and no pickle. It appears whole or not at all: if saving fails,
-    an older file at `path` stays as it was. A kernel model's file holds training rows.
+    an older file at `path` stays as it was. A kernel model's file holds training rows. Anything
+    left out, such as a splitter of your own, draws a warning; prediction never needs it.
 
     Parameters
     ----------
@@ -34,11 +35,6 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
         For a forest, a subclass, another library's step, a result of `popm.clm`, or classes of a
         type that files cannot hold.
     sklearn.exceptions.NotFittedError
-
-    Warns
-    -----
-    UserWarning
-        For anything left out that prediction does not need, such as a splitter of your own.
 
     Examples
     --------
@@ -67,16 +63,11 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `save` wrote. No code from the file is run.
+    """The fitted model that `save` wrote, with its parameters. No code from the file is run.
 
     Parameters
     ----------
     path : str or path
-
-    Returns
-    -------
-    model : fitted estimator
-        With the parameters, fitted attributes and predictions of the one that was saved.
 
     Raises
     ------

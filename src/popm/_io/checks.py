@@ -15,6 +15,7 @@ from .nodes import Invalid, Node
 
 _PROFILES = ("rbf", "laplacian", "matern32", "matern52", "polynomial")
 _MOST_CLASSES = 1000
+_AGREE = "agree with the predictor"
 # Subtracting a finite score from a cut of this size cannot overflow.
 _LARGEST_CUT = 1e290
 # A curve's slope is a ratio of such numbers, and is multiplied by scores of up to 1e200.
@@ -49,9 +50,8 @@ def _head(node: Node, classes: int) -> int:
             cuts, gaps = _cuts(node["thresholds"], classes - 1), _cuts(node["gaps"], classes - 2)
             node["thresholds"].require((np.diff(cuts) >= 0).all(), "not fall")
             agree = abs(np.diff(cuts) - gaps) <= 1e-14 * (abs(cuts[1:]) + abs(cuts[:-1])) + 1e-300
-            node["gaps"].require(
-                (agree & (gaps >= 0)).all(), "be the differences of the thresholds"
-            )
+            agree &= gaps >= 0
+            node["gaps"].require(agree.all(), "be the differences of the thresholds")
             return 1
     raise Invalid(f"{node.where} must be a head")
 
@@ -59,7 +59,7 @@ def _head(node: Node, classes: int) -> int:
 def _kernel(node: Node, features: int, scores: int) -> None:
     kernel, inputs = node["kernel"], node["inputs"]
     kernel["profile"].text(*_PROFILES)
-    kernel["gamma"].positive()
+    kernel["gamma"].require(kernel["gamma"].number() > 0, "be above 0")
     kernel["degree"].integer(1, 100)
     kernel["coef0"].number(0)
     inputs["shift"].array(features)
@@ -90,10 +90,6 @@ def _projection(node: Node, features: int) -> int:
     return outputs
 
 
-def _has_one_score(latent: Any) -> bool:
-    return isinstance(latent, TreeLatent) and latent.leaves.shape[1] == 1
-
-
 def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False) -> None:
     """`outputs` counts a latent's scores, or else the classes that are not empty."""
     match node.value, is_latent:
@@ -102,13 +98,11 @@ def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False)
                 _predictor(member, features, outputs, is_latent)
         case ConstantModel(), False:
             _shares(node["mean"], outputs)
-        case LatentModel(), False:
-            features = _projection(
-                Node(node.value.projection, f"{node.where}.projection"), features
-            )
+        case LatentModel(latent, head), False:
+            features = _projection(node["projection"], features)
             scores = _head(node["head"], outputs)
-            if isinstance(node.value.head, SortedHead) and _has_one_score(node.value.latent):
-                scores = 1  # which then serves every threshold
+            if isinstance(head, SortedHead) and isinstance(latent, TreeLatent):
+                scores = 1 if latent.leaves.shape[1] == 1 else scores  # one may serve them all
             _predictor(node["latent"], features, scores, True)
         case LinearLatent(), True:
             node["centre"].array(features)
@@ -141,7 +135,7 @@ def _support(node: Node, latent: Any) -> None:
     if not has_centres:  # a precomputed kernel, with a feature for each training row
         node.require((support < len(latent.centre)).all(), "lie below n_features")
         unused = np.delete(latent.coef, support, axis=1)
-        node.require(not unused.any() and not latent.centre.any(), "agree with the predictor")
+        node.require(not unused.any() and not latent.centre.any(), _AGREE)
 
 
 def _search(node: Node, fit: dict[str, Any]) -> None:
@@ -162,20 +156,17 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
             _classes(node)
         case "order_":
             _classes(node)
-            inner = fit["estimator_"]
+            inner, order = fit["estimator_"], node.value.tolist()
             node.require(not hasattr(inner, "predict_proba"), "go with a membership estimator")
-            node.require(
-                node.value.tolist() == inner.classes_.tolist(), "be the estimator's classes"
-            )
+            node.require(order == inner.classes_.tolist(), "be the estimator's classes")
         case "_present":
             present = node.array(len(fit["classes_"]), dtype="bool")
             node.require(present.sum() >= 2, "mark at least two classes")
         case "n_features_in_":
             node.integer(1)
         case "feature_names_in_":
-            for item in Node(node.value.tolist(), node.where.removesuffix("_in")).items(
-                fit["n_features_in_"]
-            ):
+            names = Node(node.value.tolist(), node.where.removesuffix("_in"))
+            for item in names.items(fit["n_features_in_"]):
                 item.text()
         case "_encoding" if node.value is not None and "_model" in fit:
             node["columns"].items(fit["n_features_in_"])
@@ -187,10 +178,8 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
             node.items(len(fit["chosen_"]))
         case "support_":
             _support(node, fit["_model"].latent)
-        case "_separated":
-            node.require(
-                not (node.value and fit["converged_"]), "be false for a fit that converged"
-            )
+        case "_separated" if node.value:
+            node.require(not fit["converged_"], "be false for a fit that converged")
         case "smoothing_":
             node.require(node.value > 0, "be above 0")
         case "_shared_part":
@@ -199,17 +188,13 @@ def _check(name: str, node: Node, fit: dict[str, Any]) -> None:
             # They are all 0 if no feature varies.
             _shares(node, fit["n_features_in_"])
         case "gamma_" if node.value is not None:
-            node.require(
-                node.value == fit["_model"].latent.kernel.gamma, "agree with the predictor"
-            )
+            node.require(node.value == fit["_model"].latent.kernel.gamma, _AGREE)
         case "cv_results_":
             _search(node, fit)
         case "chosen_":
             weights = getattr(getattr(fit["_model"], "latent", fit["_model"]), "weights", [1.0])
             for member, weight in zip(node.items(len(weights)), weights, strict=True):
-                member["weight"].require(
-                    member["weight"].value == weight, "agree with the predictor"
-                )
+                member["weight"].require(member["weight"].value == weight, _AGREE)
 
 
 def check_fit(fit: Node) -> None:
@@ -236,5 +221,5 @@ def check_derived(kind: Any, fit: Node) -> dict[str, Any]:
                 if ours.dtype.kind == "f"
                 else ours.tolist() == theirs.tolist()
             )
-            Node(None, f"{fit.where}.{name.strip('_')}").require(agrees, "agree with the predictor")
+            Node(None, f"{fit.where}.{name.strip('_')}").require(agrees, _AGREE)
     return derived

@@ -78,53 +78,47 @@ def depth(header: bytes) -> int:
     return int(steps[steps != 0].cumsum(dtype=np.int32).max(initial=0))
 
 
-class _Header:
-    """Parses a header, and makes room for its arrays, which must fill `size` bytes exactly."""
+def _integer(digits: str) -> int:
+    if len(digits) > 20:
+        raise Invalid("its header has an integer of over 20 digits")
+    return int(digits)
 
-    def __init__(self, text: bytes, size: int) -> None:
-        self.arrays: list[Array] = []
-        self._size, self._end = size, 0
-        if depth(text) > _MOST_DEPTH:
-            raise Invalid(f"its header nests more than {_MOST_DEPTH} deep")
-        with Node(None, "its header").building("JSON in ASCII"):
-            self.document = json.loads(
-                text.decode("ascii"),
-                object_pairs_hook=self._object,
-                parse_int=self._integer,
-                parse_float=self._float,
-                parse_constant=self._float,
-            )
-        if self._end != size:
-            raise Invalid(f"its arrays take {self._end:,} bytes, not the {size:,} that it declares")
 
-    @staticmethod
-    def _integer(digits: str) -> int:
-        if len(digits) > 20:
-            raise Invalid("its header has an integer of over 20 digits")
-        return int(digits)
+def _float(digits: str) -> float:
+    if not math.isfinite(number := float(digits)):
+        raise Invalid("its header has a number that is not finite")
+    return number
 
-    @staticmethod
-    def _float(digits: str) -> float:
-        if not math.isfinite(number := float(digits)):
-            raise Invalid("its header has a number that is not finite")
-        return number
 
-    def _object(self, pairs: list[tuple[str, Any]]) -> Any:
-        fields = dict(pairs)
-        if len(fields) < len(pairs):
+def _parse(header: bytes, size: int) -> tuple[Any, list[Array]]:
+    """The document, and the room made for its arrays, which must fill `size` bytes exactly."""
+    arrays, end = list[Array](), 0
+
+    def make(pairs: list[tuple[str, Any]]) -> Any:
+        nonlocal end
+        if len(fields := dict(pairs)) < len(pairs):
             raise Invalid("its header repeats a field")
         if "array" not in fields:
             return fields
-        node = Node(fields, f"arrays[{len(self.arrays)}]")
+        node = Node(fields, f"arrays[{len(arrays)}]")
         name, axes, offset = node.record("array", "shape", "offset")
         dtype, shape = np.dtype(name.text(*DTYPES)), [axis.integer() for axis in axes.items()]
         axes.require(len(shape) <= MOST_AXES, f"have at most {MOST_AXES} axes")
         # No overlap, or a small file could stand for any amount of data.
-        offset.require(offset.integer() == self._end, "follow on from the array before")
-        self._end += math.prod(shape) * dtype.itemsize
-        node.require(self._end <= self._size, "lie within the file")
-        self.arrays.append(np.empty(shape, dtype))
-        return self.arrays[-1]
+        offset.require(offset.integer() == end, "follow on from the array before")
+        end += math.prod(shape) * dtype.itemsize
+        node.require(end <= size, "lie within the file")
+        arrays.append(np.empty(shape, dtype))
+        return arrays[-1]
+
+    if depth(header) > _MOST_DEPTH:
+        raise Invalid(f"its header nests more than {_MOST_DEPTH} deep")
+    numbers: Any = {"parse_int": _integer, "parse_float": _float, "parse_constant": _float}
+    with Node(None, "its header").building("JSON in ASCII"):
+        document = json.loads(header.decode("ascii"), object_pairs_hook=make, **numbers)
+    if end != size:
+        raise Invalid(f"its arrays take {end:,} bytes, not the {size:,} that it declares")
+    return document, arrays
 
 
 def _read_preamble(file: BinaryIO, path: str) -> tuple[bytes, int, int]:
@@ -158,17 +152,17 @@ def read_document(path: str) -> tuple[int, Any]:
     with open(path, "rb") as file:
         preamble, header_bytes, array_bytes = _read_preamble(file, path)
         text = file.read(header_bytes)
-        header = _Header(text, array_bytes)
-        blocks = [_bytes_of(array) for array in header.arrays]
+        document, arrays = _parse(text, array_bytes)
+        blocks = [_bytes_of(array) for array in arrays]
         for block in blocks:
             file.readinto(block)
         if file.read(_CHECKSUM_BYTES) != _checksum([preamble, text, *blocks]):
             raise Invalid("its checksum does not match, so it was altered after it was saved")
-    for array, block in zip(header.arrays, blocks, strict=True):
+    for array, block in zip(arrays, blocks, strict=True):
         if array.dtype == bool and (block > 1).any():
             raise Invalid("a bool array holds a byte other than 0 and 1")
         if not np.little_endian:
             array.byteswap(inplace=True)
-    writer, model = Node(header.document, "header").record("writer", "model")
+    writer, model = Node(document, "header").record("writer", "model")
     writer.text()
     return _PREAMBLE.unpack(preamble)[1], model.value

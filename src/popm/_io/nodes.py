@@ -88,10 +88,6 @@ class Node:
         self.require(holds and least <= value <= most, f"be a finite number in [{least}, {most}]")
         return float(value)
 
-    def positive(self) -> float:
-        self.require(self.number() > 0, "be above 0")
-        return self.number()
-
     def array(self, *shape: int | None, dtype: str = "float64") -> Array:
         """None in `shape` allows any length."""
         array = self.value

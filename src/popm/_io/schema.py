@@ -1,6 +1,6 @@
 """Estimators in a file. Parameters come from the constructor, and a fit from the annotations."""
 
-from collections.abc import Iterator
+from collections.abc import Set
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -68,20 +68,28 @@ def _conforms(value: Any, hint: Any) -> bool:
     return not is_checked or isinstance(value, kind)
 
 
-def _write(value: Any, notes: list[str]) -> Any:
+def _write(value: Any, notes: list[str], fitted: bool = True) -> Any:
+    """`notes` gains a sentence for each thing left out. Estimators in `value` may be `fitted`."""
     kind = type(value)
     if (name := name_of(kind)) in PARTS:
         return {name: {f.name: _write(getattr(value, f.name), notes) for f in fields(kind)}}
     if kind is dict:
-        return {"mapping": [_write([*pair], notes) for pair in value.items()]}
+        return {"mapping": [_write([*pair], notes, fitted) for pair in value.items()]}
     if kind in (list, tuple):
-        items = [_write(item, notes) for item in value]
+        items = [_write(item, notes, fitted) for item in value]
         return items if kind is list else {"tuple": items}
-    return write_estimator(value, notes) if hasattr(value, "get_params") else write_setting(value)
+    if hasattr(value, "get_params"):
+        return write_estimator(value, notes, fitted)
+    return write_setting(value)
 
 
 def _read_part(kind: Any, node: Node) -> Any:
-    given = node.fields([field.name for field in fields(kind)])
+    """`kind` is a dataclass, or a function from a retired part's fields to today's part."""
+    if not isinstance(kind, type):
+        with node.building("consistent"):
+            part = kind(**{name: _read(field) for name, field in node.fields().items()})
+            return _read(Node(_write(part, []), node.where))  # checked as if the file had held it
+    given = node.fields(signature(kind).parameters)
     values = {name: _read(field, _hints(kind)[name]) for name, field in given.items()}
     for name, value in values.items():
         if type(value) is np.ndarray and value.dtype.kind == "f":
@@ -95,22 +103,12 @@ def _read_part(kind: Any, node: Node) -> Any:
     return part
 
 
-def _read_retired(convert: Any, node: Node) -> Any:
-    """Today's part for an earlier release's, checked as if the file had held it."""
-    values = {name: _read(field) for name, field in node.fields().items()}
-    with node.building("consistent"):
-        part = convert(**values)
-        return _read(Node(_write(part, []), node.where)) if name_of(type(part)) else part
-
-
 def _read(node: Node, hint: Any = Any) -> Any:
     tag, value = node.tag, node.value
     if tag in _ESTIMATORS:
         value = _read_estimator(node)
-    elif tag in PARTS:
+    elif tag in PARTS or tag in RETIRED:
         value = _read_part(named(tag), node[tag])
-    elif tag in RETIRED:
-        value = _read_retired(named(tag), node[tag])
     elif tag == "mapping":
         with node.building("pairs"):
             value = dict(map(_read, node[tag].items()))
@@ -148,26 +146,17 @@ def _tag_of(model: Any) -> str:
     )
 
 
-def _as_it_is_or_listed(value: Any) -> Iterator[Any]:
-    yield value
-    # Such as a Series. With no length it may be an iterator, which must not be used up.
-    if hasattr(value, "__len__") and not isinstance(value, str | bytes | set | frozenset | dict):
-        with suppress(TypeError):
-            yield list(value)
-
-
 def _write_parameter(name: str, value: Any, notes: list[str]) -> Any:
     """Never fails: what cannot be kept as it is gets a note."""
     kind = type(value).__name__
-    if hasattr(value, "get_params"):
-        with suppress(TypeError):
-            return write_estimator(value, notes, fitted=False)
-    for form in () if hasattr(value, "get_params") else _as_it_is_or_listed(value):
-        with suppress(Unsavable, Invalid, RecursionError):
-            written = write_setting(form)
+    # Such as a Series. With no length it may be an iterator, which must not be used up.
+    is_listed = hasattr(value, "__len__") and not isinstance(value, str | bytes | Set | dict)
+    for as_list in (False, True) if is_listed else (False,):
+        with suppress(TypeError, Invalid, RecursionError):
+            written = _write(list(value) if as_list else value, notes, fitted=False)
             if len(text := dump(written)[0]) <= _MOST_BYTES and depth(text) <= _MOST_DEPTH:
-                read_setting(Node(written, name))
-                if form is not value:
+                _read(Node(written, name))
+                if as_list:
                     notes.append(f"{name} is saved as a list of its items, not as a {kind}")
                 return written
     notes.append(
@@ -199,20 +188,11 @@ def _write_fit(model: Any, notes: list[str]) -> dict[str, Any]:
 
 
 def write_estimator(model: Any, notes: list[str], fitted: bool = True) -> dict[str, Any]:
-    """An estimator's document. `notes` gains a sentence for each thing left out."""
     tag, given = _tag_of(model), model.get_params(deep=False)
     parameters = {k: _write_parameter(k, v, notes) for k, v in given.items() if k != "steps"}
     fit = None
     if tag == _PIPELINE:  # its steps are its fit
-        parameters["steps"] = [
-            {
-                "tuple": [
-                    name,
-                    step if step in (None, "passthrough") else write_estimator(step, notes, fitted),
-                ]
-            }
-            for name, step in model.steps
-        ]
+        parameters["steps"] = _write([*map(tuple, model.steps)], notes, fitted)
     elif fitted:
         check_is_fitted(model, msg="this %(name)s is not fitted yet; call fit before saving it")
         fit = _write_fit(model, notes)
@@ -250,7 +230,7 @@ def _read_estimator(node: Node) -> Any:
     if fit.value is not None:
         names, hints = _attributes(kind), _hints(kind)
         for field, value in fit.fields(names).items():
-            state[names[field]] = _read(value, hints.get(names[field], Any))
+            state[names[field]] = _read(value, hints[names[field]])
     with content.building("whole"):
         state = upgraded(kind, state)
     if fit.value is not None:

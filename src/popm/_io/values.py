@@ -1,4 +1,4 @@
-"""Labels and parameters with their types kept: version 1's codecs, which are frozen.
+"""Labels and single parameters with their types kept: version 1's codecs, which are frozen.
 
 Every file ever saved depends on each entry here. A new type gets a new entry.
 """
@@ -64,7 +64,8 @@ def _pandas() -> Any:
     return import_module("pandas")  # slow to import
 
 
-def _write(value: Any, codecs: Codecs) -> Any:
+def _write(value: Any, codecs: Codecs | None = None) -> Any:
+    """A label, or with other `codecs` whatever they know."""
     kind = type(value)  # exact, since a subclass would come back as something else
     if value is None or kind in (bool, str):
         return value
@@ -72,39 +73,30 @@ def _write(value: Any, codecs: Codecs) -> Any:
         return value
     if kind is time and value.tzinfo is not None:  # its text would lose the zone's name
         raise Unsavable("time with a zone")
-    for tag, (known, write, _) in codecs.items():
-        if type(known) is str:
-            if kind.__module__.startswith("pandas") and kind.__name__.endswith(known):
-                return {tag: write(value)}
-        elif kind is known or (known is np.generic and isinstance(value, known)):
+    pandas_name = kind.__name__ if kind.__module__.startswith("pandas") else ""
+    for tag, (known, write, _) in (codecs or _LABELS).items():
+        is_numpy = known is np.generic and isinstance(value, known)
+        if kind is known or is_numpy or (type(known) is str and pandas_name.endswith(known)):
             return {tag: write(value)}
     raise Unsavable(kind.__name__)
 
 
-def _read(node: Node, codecs: Codecs) -> Any:
-    if node.value is None or type(node.value) in (bool, int, float, str):
-        return node.value
-    tag, content = node.tagged(codecs)
-    with content.building("valid"):
-        return codecs[tag][2](content)
-
-
-def write_label(value: Any) -> Any:
-    return _write(value, _LABELS)
-
-
-def read_label(node: Node, kind: type | None = None) -> Any:
-    value = _read(node, _LABELS)
+def _read(node: Node, kind: type | None = None, codecs: Codecs | None = None) -> Any:
+    value, codecs = node.value, codecs or _LABELS
+    if not (value is None or type(value) in (bool, int, float, str)):
+        tag, content = node.tagged(codecs)
+        with content.building("valid"):
+            value = codecs[tag][2](content)
     node.require(kind in (None, type(value)), f"be of type {kind and kind.__name__}")
     return value
 
 
 def _write_labels(*values: Any) -> list[Any]:
-    return [write_label(value) for value in values]
+    return [_write(value) for value in values]
 
 
 def _read_integers(node: Node, count: int) -> list[int]:
-    return [read_label(item, int) for item in node.items(count)]
+    return [_read(item, int) for item in node.items(count)]
 
 
 def _write_array(array: Array) -> Any:
@@ -126,7 +118,7 @@ def _read_array(node: Node, axes: int | None = None) -> Array:
     if type(array) is not np.ndarray:
         tag, content = node.tagged(["objects", "times", "texts"])
         if tag == "objects":  # np.array would unpack tuples
-            array = np.fromiter(map(read_label, content.items()), object)
+            array = np.fromiter(map(_read, content.items()), object)
         elif tag == "times":
             name, ticks = content.items(2)
             name.require(_TIME_DTYPE.fullmatch(name.text()), "name a unit of time")
@@ -167,7 +159,7 @@ def _in_zone(moment: Any, node: Node) -> Any:
 _LABELS: Codecs = {
     "integer": (int, "{:x}".format, lambda n: int(n.text(longest=256), 16)),
     "float": (float, repr, lambda n: float(n.text("inf", "-inf", "nan"))),
-    "tuple": (tuple, lambda v: _write_labels(*v), lambda n: tuple(map(read_label, n.items()))),
+    "tuple": (tuple, lambda v: _write_labels(*v), lambda n: tuple(map(_read, n.items()))),
     "numpy": (np.generic, lambda v: _write_array(np.array(v)), lambda n: _read_array(n, 0)[()]),
     "bytes": (bytes, bytes.hex, lambda n: bytes.fromhex(n.text())),
     "decimal": (Decimal, str, lambda n: Decimal(n.text())),
@@ -191,23 +183,23 @@ _LABELS: Codecs = {
     "pandas_interval": (
         "Interval",
         lambda v: _write_labels(v.left, v.right, v.closed),
-        lambda n: _pandas().Interval(*map(read_label, n.items(3))),
+        lambda n: _pandas().Interval(*map(_read, n.items(3))),
     ),
     "pandas_timestamp": (
         "Timestamp",
-        lambda v: [write_label(v.to_datetime64()), _write_zone(v)],
-        lambda n: _in_zone(_pandas().Timestamp(read_label(n.item(0, 2), np.datetime64)), n),
+        lambda v: [_write(v.to_datetime64()), _write_zone(v)],
+        lambda n: _in_zone(_pandas().Timestamp(_read(n.item(0, 2), np.datetime64)), n),
     ),
     "pandas_timedelta": (
         "Timedelta",
-        lambda v: write_label(v.to_timedelta64()),
-        lambda n: _pandas().Timedelta(read_label(n, np.timedelta64)),
+        lambda v: _write(v.to_timedelta64()),
+        lambda n: _pandas().Timedelta(_read(n, np.timedelta64)),
     ),
     "pandas_period": (
         "Period",
         lambda v: _write_labels(int(v.ordinal), v.freqstr),
         lambda n: _pandas().Period(
-            ordinal=read_label(n.item(0, 2), int), freq=n.item(1, 2).text(longest=32)
+            ordinal=_read(n.item(0, 2), int), freq=n.item(1, 2).text(longest=32)
         ),
     ),
 }
@@ -228,7 +220,7 @@ def _read_state(node: Node, like: Any, name: str = "") -> Any:
         return node.array(*like.shape, dtype=like.dtype.name)
     if name in _STATE_LIMITS:
         return node.integer(0, _STATE_LIMITS[name])
-    return read_label(node, type(like))
+    return _read(node, type(like))
 
 
 def _read_generator(node: Node, kind: type) -> Any:
@@ -252,27 +244,21 @@ def _read_splitter(node: Node) -> Any:
 def _read_index(node: Node) -> Any:
     values, name = node.items(2)
     inferred = type(values.value) is list
-    items: Any = list(map(read_label, values.items())) if inferred else _read_array(values, 1)
+    items: Any = list(map(_read, values.items())) if inferred else _read_array(values, 1)
     dtype = None if inferred else items.dtype
-    return _pandas().Index(items, dtype=dtype, name=read_label(name), tupleize_cols=False)
+    return _pandas().Index(items, dtype=dtype, name=_read(name), tupleize_cols=False)
 
 
 def _write_index(index: Any) -> Any:
     plain = isinstance(index.dtype, np.dtype)
     values = _write_array(index.to_numpy()) if plain else _write_labels(*index)
-    content = [values, write_label(index.name)]
+    content = [values, _write(index.name)]
     if index.nlevels > 1 or _read_index(Node(content, "index")).dtype != index.dtype:
         raise Unsavable(type(index).__name__)
     return content
 
 
 _SETTINGS: Codecs = _LABELS | {
-    "tuple": (tuple, lambda v: write_setting([*v]), lambda n: tuple(map(read_setting, n.items()))),
-    "mapping": (
-        dict,
-        lambda v: [_write_labels(*pair) for pair in v.items()],
-        lambda n: {read_label(p.item(0, 2)): read_label(p.item(1, 2)) for p in n.items()},
-    ),
     "range": (
         range,
         lambda v: _write_labels(v.start, v.stop, v.step),
@@ -295,23 +281,17 @@ _SETTINGS: Codecs = _LABELS | {
 
 
 def write_setting(value: Any) -> Any:
-    if type(value) is list:
-        return [write_setting(item) for item in value]
+    """A label, an array, or another parameter that is no collection of parameters."""
     if type(value) is np.ndarray:
         return _write_array(value)
     for tag, splitter in SPLITTERS.items():
         if type(value) is splitter:
             given = vars(value) | getattr(value, "cvargs", {})  # where repeated folds keep theirs
-            arguments = {
-                name: write_setting(given[name]) for name in signature(splitter).parameters
-            }
-            return {"splitter": {tag: arguments}}
+            names = signature(splitter).parameters
+            return {"splitter": {tag: {name: write_setting(given[name]) for name in names}}}
     return _write(value, _SETTINGS)
 
 
 def read_setting(node: Node) -> Any:
-    if type(node.value) is list:
-        return [read_setting(item) for item in node.items()]
-    if type(node.value) is np.ndarray or node.tag in ("objects", "times", "texts"):
-        return _read_array(node)
-    return _read(node, _SETTINGS)
+    is_array = type(node.value) is np.ndarray or node.tag in ("objects", "times", "texts")
+    return _read_array(node) if is_array else _read(node, codecs=_SETTINGS)

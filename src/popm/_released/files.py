@@ -28,13 +28,12 @@ def _v1_predictor(node: Node, is_latent: bool = False) -> Any:
     if node.tag == "blend":
         weights, members = node["blend"].record("weights", "members")
         parts = {"tuple": [_v1_predictor(member, is_latent) for member in members.items()]}
-        return {"latent_" * is_latent + "blend": {"members": parts, "weights": weights.value}}
+        tag = "latent_blend" if is_latent else "blend"
+        return {tag: {"members": parts, "weights": weights.value}}
+    if node.tag == "constant":
+        return {"constant": {"mean": node["constant"]["shares"].value}}
     if node.tag != "kernel":
-        return (
-            {"constant": {"mean": node["constant"]["shares"].value}}
-            if node.tag == "constant"
-            else node.value
-        )
+        return node.value
     names = ["function", "gamma", "degree", "coef0", "shift", "scale", "matrix", "knots"]
     *values, centres, coef = (
         field.value for field in node["kernel"].record(*names, "centres", "coef")

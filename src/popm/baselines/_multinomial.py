@@ -5,7 +5,7 @@ from dataclasses import field
 import numpy as np
 
 from .._data.rows import Dataset
-from .._estimators.kernel_base import KernelEstimator, dual_coef
+from .._estimators.kernel import KernelEstimator, dual_coef
 from .._estimators.state import State
 from .._families.softmax import SoftmaxLoss
 from .._typing import Array

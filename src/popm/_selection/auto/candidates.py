@@ -59,10 +59,6 @@ class Candidate(ABC):
         form = {"kernel": "linear", "gamma": None, "features": "raw", "metric": "isotropic"}
         return form | {"loss": self.loss, "deviation": 0.0, "links": "logit", "alpha": None}
 
-    def growth(self, rows: float, landmarks: float) -> float:
-        """How many times longer a fit takes on so many times the rows and the landmarks."""
-        return rows
-
     @property
     def is_plain(self) -> bool:
         """Whether its score can be averaged with others' under one set of logistic links."""
@@ -247,10 +243,6 @@ class KernelCandidate(PenalisedCandidate):
             "metric": " then ".join(self._metrics()) or "isotropic",
         }
 
-    def growth(self, rows: float, landmarks: float) -> float:
-        # Setting up grows with the square of the landmarks, and solving with their number.
-        return rows * landmarks**1.5
-
     def check(self) -> None:
         super().check()
         known = self.kernel in ("matern32", "rbf", "laplacian") and self.gamma > 0
@@ -282,9 +274,6 @@ class SparseKernelCandidate(PenalisedCandidate):
     def describe(self, pilot: Trainer) -> dict[str, Any]:
         gamma = self._gamma(sparse_columns(local_block(pilot.data))[2].sum())
         return super().describe(pilot) | {"kernel": "matern32", "gamma": gamma}
-
-    def growth(self, rows: float, landmarks: float) -> float:
-        return rows**2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -332,6 +321,3 @@ class TreeCandidate(Candidate):
     def describe(self, pilot: Trainer) -> dict[str, Any]:
         form = {"kernel": "fine trees" if self.fine else "trees", "features": "binned"}
         return super().describe(pilot) | form | {"deviation": float(not self.single)}
-
-    def growth(self, rows: float, landmarks: float) -> float:
-        return 3 * rows  # a rough fit has fewer bags and rounds

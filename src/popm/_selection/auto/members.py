@@ -15,7 +15,7 @@ from ..._predictors.models import Blend, LatentModel
 from ..._typing import Array
 from ..sample import sample_rows
 from ..weighting import precision_in_use, weighted_at
-from .candidates import Candidate, KernelCandidate, in_words
+from .candidates import Candidate, KernelCandidate, SparseKernelCandidate, in_words
 from .partitioned import all_rows
 from .problem import FEW_LANDMARKS, Problem
 from .selection import VALIDATION_ENDS, Choice
@@ -61,19 +61,17 @@ def _fit_within(member: Candidate, trainer: Trainer, seconds: float) -> LatentMo
     clock, data, rough_rows = trainer.problem.clock, trainer.data, len(trainer.problem.block)
     start = clock.elapsed
     rough = member.fit(trainer.pilot)
-    growth = (seconds / max(clock.elapsed - start, 1e-9) - 1) / _CLOSE_COST
-    rows, detail = data.rows.extent.rows, trainer.detail or _EXACT_DETAIL
-    if member.growth(rows / rough_rows, detail) <= growth:
-        return member.fit(trainer)
-    while detail > 1 and member.growth(rows / rough_rows, detail) > growth:
-        detail = max(0.9 * detail, 1.0)
-    while rows >= rough_rows and member.growth(rows / rough_rows, detail) > growth:
-        rows = int(0.9 * rows)
-    if rows < rough_rows:
+    affordable = rough_rows * (seconds / max(clock.elapsed - start, 1e-9) - 1) / _CLOSE_COST
+    if affordable < rough_rows:
         return rough
-    if rows < data.rows.extent.rows:
-        data = data.part(sample_rows(data, rows))
-    return member.fit(replace(trainer, data=data, detail=detail))
+    if isinstance(member, SparseKernelCandidate):  # which takes time for each pair of rows
+        affordable = math.sqrt(affordable * rough_rows)
+    if affordable < data.rows.extent.rows:
+        data = data.part(sample_rows(data, int(affordable)))
+    # Setting up grows with the square of the landmarks, and solving with their number.
+    detail = max(affordable / data.rows.extent.rows, 1) ** (1 / 1.5)
+    is_cut = data is not trainer.data or detail < (trainer.detail or _EXACT_DETAIL)
+    return member.fit(replace(trainer, data=data, detail=detail) if is_cut else trainer)
 
 
 def fit_members(
