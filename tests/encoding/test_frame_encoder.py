@@ -18,6 +18,7 @@ from support import allowing, assert_close
 
 import popm
 from popm import FrameEncoder, ProportionalOdds, ProportionalOddsCV
+from popm._backend import native
 from popm._encoding import read_frame
 from popm._encoding.fitting import fit_encoding
 from popm.baselines import MeanMembership
@@ -275,3 +276,22 @@ def test_scikit_learns_checks():
             "check_set_output_transform_polars",
         ):
             getattr(estimator_checks, name)("FrameEncoder", FrameEncoder())
+
+
+def test_threads_give_the_same_bits():
+    rng, found = np.random.default_rng(0), []
+    shop, x = rng.integers(300, size=12_000), rng.normal(size=(12_000, 30))
+    X = pd.DataFrame(x).add_prefix("x").assign(shop=shop.astype(str) + "a", lot=shop // 7)
+    y = np.digitize(x[:, 0] + rng.normal(size=300)[shop] + rng.logistic(size=12_000), [-1, 1])
+    for count in (1, 3):
+        with native.using(count):
+            encoder = FrameEncoder()
+            found.append(np.vstack([encoder.fit_transform(X, y), encoder.transform(X)]))
+    assert_array_equal(*found)
+
+
+def test_a_melted_table_keeps_its_cells_together_though_some_repeat():
+    cells = np.repeat(np.append(np.arange(200), np.arange(20)), 5)
+    X, labels = pd.DataFrame({"a": cells % 15, "b": cells // 15}), np.arange(len(cells)) % 5
+    counts = np.random.default_rng(0).integers(1, 30, len(cells)).astype(float)
+    assert len({*fit_encoding(read_frame(X), labels, counts, None, 0).units}) == 200

@@ -16,11 +16,10 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._typing import Array, Table
-from . import partitions
 from .features import check_shape, feature_names, read_features
 from .frames import index_of, is_lazy, take_rows
 from .pairing import unpaired, without_blank_rows
-from .partitions import as_dask_array, known_lengths, no_rows, row_blocks, task
+from .partitions import aligned, concatenate_rows, in_memory, known_lengths, row_blocks, run, task
 from .rows import Block, Dataset, Extent, extent_of, read_extras, sample_block, with_weights
 from .rows import read_dataset as read_in_memory
 from .tables import realigned
@@ -129,7 +128,7 @@ class DaskTable:
 
         pieces = self._split(index, index)
         taken = [task(partial(take_rows, rows=rows), frame) for frame, _, rows, _ in pieces]
-        return partitions.concatenate_rows(list(dask.compute(*taken)))
+        return concatenate_rows(list(dask.compute(*taken)))
 
     def encoded(self, encode: Callable[[Table], Array], index: Array, known: Array) -> Dataset:
         """With `encode` of each frame, except that the rows `index` take those of `known`."""
@@ -203,10 +202,12 @@ def _shape(table: Table) -> tuple[Any, ...]:
 
 def describe(X: Table) -> tuple[Array | None, int]:
     """The feature names and the number of features, with nothing computed."""
+    from dask.array.utils import meta_from_array
+
     check_shape(_shape(X), "X")
     if hasattr(X, "columns"):
         return feature_names(list(X.columns)), len(X.columns)
-    if issparse(no_rows(X)):
+    if issparse(meta_from_array(X)):
         raise TypeError("X has sparse blocks, but on Dask they must be dense; use X.compute()")
     if np.isnan(X.shape[1]):
         raise ValueError("the number of columns of X is unknown; call X.compute_chunk_sizes()")
@@ -217,7 +218,7 @@ def read_dataset(
     X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, **tables: Table
 ) -> Dataset:
     if not is_lazy(X):
-        Y, sample_weight, *rest = partitions.in_memory(Y=Y, sample_weight=sample_weight, **tables)
+        Y, sample_weight, *rest = in_memory(Y=Y, sample_weight=sample_weight, **tables)
         tables = dict(zip(tables, rest, strict=True))
         return read_in_memory(X, Y, sample_weight, classes, sparse, **tables)
     return read_partitions(X, Y, sample_weight, classes, False, **tables).data
@@ -232,7 +233,7 @@ def read_partitions(
     names, n_features = describe(X)
     check_target_shape(_shape(Y), "Y")
     tables = {"X": X, "Y": Y, "sample_weight": sample_weight, **tables}
-    parts, starts = partitions.aligned(**tables)
+    parts, starts = aligned(**tables)
     filled = [task(partial(_filled, list(tables)), *part) for part in parts]
     readers = (partial(_or_fault, _read, start, raw) for start in starts)
     read = list(dask.persist(*map(task, readers, filled)))
@@ -251,30 +252,32 @@ def read_partitions(
     return DaskTable(Dataset.of(rows, classes, names, kind), frames, sum(sizes))
 
 
-def _predict_block(
-    function: Callable[[Any], Array], start: int | None, index: int, X: Table
-) -> Array:
+def _predict_block(function: Any, encode: Any, start: float, index: int, X: Table) -> Array:
+    is_placed = not (encode or np.isnan(start))
     try:
-        return function(read_features(X, offset=start or 0)[0])
+        offset = int(start) if is_placed else 0
+        return function(encode(X) if encode else read_features(X, offset=offset)[0])
     except (ValueError, TypeError) as error:
-        if start is not None:
+        if is_placed:
             raise
         raise type(error)(f"in block {index}, counting rows from its start: {error}") from None
 
 
-def predict(function: Callable[[Any], Array], X: Table, n_threads: int | None) -> Any:
-    """A Dask array of `function` on each block. Nothing is computed yet."""
-    import dask
+def predict(function: Any, X: Table, n_threads: int | None, encode: Any = None) -> Any:
+    """A Dask array of `function` on each block, after any `encode`. Nothing is computed yet."""
+    import dask.array
 
-    blocks = row_blocks(X)
+    empty = np.zeros((0, describe(X)[1]))
+    if encode and hasattr(X, "columns"):
+        from dask.dataframe.utils import make_meta
+
+        empty = make_meta(X)
+    meta, blocks = function(encode(empty) if encode else empty), row_blocks(X)
     lengths: list[Any] = known_lengths(X) or [np.nan] * len(blocks)
-    meta = function(np.zeros((0, describe(X)[1])))
-    shared = dask.delayed(partial(_predict_block, function), pure=False, traverse=False)
-    results = []
-    starts = accumulate(lengths, initial=0)
-    for index, (block, start) in enumerate(zip(blocks, starts, strict=False)):
-        first = None if np.isnan(start) else int(start)
-        results.append(
-            dask.delayed(partitions.run, pure=False)(shared, n_threads, first, index, block)
-        )
-    return as_dask_array(results, lengths, meta.shape[1:], meta)
+    shared = dask.delayed(partial(_predict_block, function, encode), pure=False, traverse=False)
+    pieces, start = [], 0
+    for index, (block, length) in enumerate(zip(blocks, lengths, strict=True)):
+        result = dask.delayed(run, pure=False)(shared, n_threads, start, index, block)
+        pieces.append(dask.array.from_delayed(result, (length, *meta.shape[1:]), meta=meta))
+        start += length
+    return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)

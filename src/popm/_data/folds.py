@@ -5,12 +5,13 @@ order nor on the scale of a feature.
 """
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from .._backend.native import core
+from .._backend.side_by_side import side_by_side
 from .._typing import Array, Table
 from .labels import factorize, read_labels
 from .rows import Block
@@ -22,8 +23,10 @@ _CHANCE = 0.02
 _AGREEMENT = 0.9
 # So few items, with so many rows each, are the cells of a design even if they are unanimous.
 _FEW_ITEMS, _MANY_REPEATS = 12, 10
+# A long table has at least this many different pairs of cell and label for each row.
+_SINGLE_CELLS = 0.6
 # Values read at a time, so that they stay in cache.
-_CHUNK = 2**15
+_CHUNK = 2**17
 
 
 def group_codes(groups: Table, rows: int) -> Array:
@@ -37,24 +40,22 @@ def _row_sums(X: Any, function: Callable[[Array], Array], factors: Array) -> Arr
     if issparse(X):
         return csr_array((function(X.data), X.indices, X.indptr), X.shape) @ factors
     step = max(1, _CHUNK // X.shape[1])
-    chunks = (function(X[at : at + step]) for at in range(0, len(X), step))
-    return np.concatenate([np.einsum("ij,j->i", chunk, factors) for chunk in chunks])
+    chunks = (X[at : at + step] for at in range(0, len(X), step))
+    sums = side_by_side(
+        lambda chunk: np.einsum("ij,j->i", function(chunk), factors), chunks, len(X)
+    )
+    return np.concatenate(sums)
 
 
-def mix(keys: Array, values: Array) -> Array:
-    """64-bit `keys`, each hashed with a float. Equal floats hash alike, and so do NaNs."""
-    values = np.add(values, 0.0, dtype=np.float64)  # -0.0 becomes 0.0
-    keys = keys ^ np.where(np.isnan(values), np.nan, values).view(np.uint64)
-    for shift, odd in ((32, 0xBF58476D1CE4E5B9), (29, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(odd)
-    return (keys ^ (keys >> np.uint64(32))) + np.uint64(1)
+def _hashes(values: Array) -> Array:
+    """64 bits for each value, and 0 for 0. Equal floats hash alike, and so do NaNs."""
+    flat = np.ascontiguousarray(values.T, np.float64).reshape(1, -1)
+    return core.row_keys(flat, 1).reshape(values.T.shape).T - np.uint64(1)
 
 
 def _row_hashes(X: Any) -> Array:
     """A sparse matrix hashes as its dense form does."""
-    zero = np.zeros(1, dtype=np.uint64)
-    odd = mix(zero, np.arange(X.shape[1])) | np.uint64(1)
-    return _row_sums(X, lambda values: mix(zero, values) - mix(zero, np.zeros(1)), odd)
+    return _row_sums(X, _hashes, (_hashes(np.arange(X.shape[1])) + np.uint64(1)) | np.uint64(1))
 
 
 def _positions(X: Any) -> Array:
@@ -77,7 +78,7 @@ def find_copies(X: Any, target: Array, used: Array, keys: Array | None = None) -
     """
     features = _row_hashes(X)
     if keys is not None:
-        features = reduce(mix, keys.reshape(len(keys), -1).T, features)
+        features ^= _row_hashes(keys.reshape(len(keys), -1) + 0.5)
     if target.ndim == 2 and (target.max(axis=1) == 1).all():
         target = target.argmax(axis=1)
     targets = _row_hashes(target.reshape(len(target), -1).round(12))
@@ -101,22 +102,23 @@ def _are_copies(features: Array, targets: Array) -> bool:
     return bool(disputed <= (1 - _AGREEMENT) * np.count_nonzero(sizes > 1))
 
 
-def join_items(
-    X: Any, copies: Array, measured: Any = slice(None), levels: int = 0, target: Array | None = None
-) -> Array:
+def join_items(block: Block, copies: Array, measured: Any = slice(None), levels: int = 0) -> Array:
     """`copies`, or one number for all rows of equal features if those are votes on one item.
 
     They are if one of the `measured` columns tells most items apart, and no category of so many
     `levels` does. New rows will then be about new items. In a design's cells they will not.
-    But where no cell has a label twice, its rows are the classes of one row of counts.
+    But where no cell has a label twice, its rows are the classes of one row of counts. With those
+    counts as weights, some cells may hold two such rows.
     """
-    _, first, items = np.unique(_row_hashes(X), return_index=True, return_inverse=True)
-    is_repeated = target is not None and target.ndim == 1 and 1 < len(first) < len(items)
-    if is_repeated and len(np.unique(items + len(first) * np.asarray(target, int))) == len(items):
-        return items
+    _, first, items = np.unique(_row_hashes(block.X), return_index=True, return_inverse=True)
+    if block.target.ndim == 1 and 1 < len(first) < len(items):
+        pairs = len(np.unique(items + len(first) * block.target.astype(int)))
+        are_counted = np.ptp(block.full_weights()) > 0 and len(items) >= 2 * len(first)
+        if pairs >= (_SINGLE_CELLS if are_counted else 1) * len(items):
+            return items
     if not max(_FEW_ITEMS, 2 * levels) < len(first) <= copies.max():
         return copies
-    values = X[first][:, measured]
+    values = block.X[first][:, measured]
     if issparse(values):  # a column that is mostly 0 tells few items apart
         filled = np.bincount(values.indices, minlength=values.shape[1])
         values = values[:, 2 * filled >= len(first)].toarray()
@@ -136,10 +138,8 @@ def copies_and_units(block: Block) -> tuple[Array, Array]:
     keys = [key for key in (units, block.extras.get("totals")) if key is not None]
     used = block.full_weights() > 0
     copies = find_copies(block.X, block.target, used, np.column_stack(keys) if keys else None)
-    units = np.unique(
-        join_items(block.X, copies, target=block.target) if units is None else units,
-        return_inverse=True,
-    )[1]
+    units = join_items(block, copies) if units is None else units
+    units = np.unique(units, return_inverse=True)[1]
     lowest = np.full(len(block), len(block))
     np.minimum.at(lowest, units, copies)
     return copies, lowest[units]

@@ -96,28 +96,6 @@ def in_memory(**tables: Table) -> tuple[Table, ...]:
     )
 
 
-def no_rows(table: Table) -> Table:
-    """An empty block of a Dask array or frame, with nothing computed."""
-    if hasattr(table, "chunks"):
-        from dask.array.utils import meta_from_array
-
-        return meta_from_array(table)
-    from dask.dataframe.utils import make_meta
-
-    return make_meta(table)
-
-
-def as_dask_array(blocks: list[Any], lengths: Any, shape: tuple[int, ...], meta: Any) -> Any:
-    """Delayed blocks of rows, each row of `shape`, as one array."""
-    import dask.array
-
-    pieces = [
-        dask.array.from_delayed(block, (length, *shape), meta=meta)
-        for block, length in zip(blocks, lengths, strict=True)
-    ]
-    return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)
-
-
 def row_labels(table: Table) -> Table:
     """A light table with the same index, if `table` is a Dask frame."""
     return table[[]] if is_lazy(table) and hasattr(table, "columns") else None

@@ -80,7 +80,7 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> TargetBlock:
         raise TypeError(f"{name} is sparse; use {name}.toarray()")
     if not hasattr(Y, "shape") and not library_of(Y):
         Y = as_array(Y, name)
-    shape = Y.shape if hasattr(Y, "shape") else (len(Y),)  # an Arrow column has none
+    shape: Any = Y.shape if hasattr(Y, "shape") else (len(Y),)  # an Arrow column has none
     check_target_shape(shape, name)
     if shape[1:] > (1,):
         shares, totals, columns, sketch = read_shares(Y, name, offset)

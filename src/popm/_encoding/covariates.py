@@ -4,6 +4,7 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
+from .._backend.side_by_side import side_by_side
 from .._typing import Array
 from .effects import MANY_ROWS
 
@@ -43,23 +44,22 @@ def covariates(matrix: Array, Y: Array, weights: Array) -> Array:
 
     `matrix` is overwritten. The weights have a mean of 1.
     """
-    for column in matrix.T:
+
+    def standardise(column: Array) -> None:
         column /= max(column.max(), -column.min(), 1e-300)  # so that no square overflows
         column -= weights @ column / len(column)
         column /= np.sqrt(weights * column @ column / len(column)) + 1e-15
         column.clip(-_FAR, _FAR, out=column)
+
+    side_by_side(standardise, matrix.T, len(matrix))
     if len(matrix) >= max(MANY_ROWS, _ROWS_A_FEATURE * matrix.shape[1]):
-        matrix = _fitted_values(matrix, Y, weights)
+        # Y's linear fit, with a ridge that only settles collinear columns.
+        roots = np.sqrt(weights)[:, None]
+        matrix *= roots
+        gram = matrix.T @ matrix + matrix.shape[1] * np.eye(matrix.shape[1])
+        matrix = matrix @ linalg.solve(gram, matrix.T @ (roots * Y), assume_a="pos") / roots
+        matrix /= matrix.std(axis=0) + 1e-15
     elif min(matrix.shape) > _DIRECTIONS:
         vectors, values, _ = randomized_svd(matrix, _DIRECTIONS, n_iter=1, random_state=0)
         matrix = vectors * values
     return np.ascontiguousarray(np.column_stack([matrix, np.full(len(matrix), _INTERCEPT)]))
-
-
-def _fitted_values(X: Array, Y: Array, weights: Array) -> Array:
-    """Y's linear fit on X, with a ridge that only settles collinear columns."""
-    roots = np.sqrt(weights)[:, None]
-    X *= roots
-    gram = X.T @ X + X.shape[1] * np.eye(X.shape[1])
-    fitted = X @ linalg.solve(gram, X.T @ (roots * Y), assume_a="pos") / roots
-    return fitted / (fitted.std(axis=0) + 1e-15)

@@ -7,7 +7,7 @@ need no factor and so no limit on the levels.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -24,11 +24,6 @@ _DRAWS, MANY_ROWS = 3, 20_000
 _MOST_ROUNDS, _FEWER_ROUNDS, _SETTLED = 8, 3, 1.1
 # Variances over the residual's. Above this range, conjugate gradients slow down and gain nothing.
 _LEAST_VARIANCE, _MOST_VARIANCE = 1e-8, 100.0
-
-
-class Solved(NamedTuple):
-    coef: Array
-    effects: Array
 
 
 @dataclass(frozen=True)
@@ -65,18 +60,16 @@ class Crossed:
         sizes, cross = np.append(self.sizes, sizes), np.vstack([self.cross, cross])
         return replace(self, levels=levels, sizes=sizes, Z=_marks(levels, len(cross)), cross=cross)
 
-    def solve(self, Y: Array, variances: Array, start: Array | None = None) -> Solved:
-        """`variances` has a row for b, then one for each term, and a column for each of Y's."""
-        inverse, weighted = (
-            1 / (self.squares[:, None] + 1 / variances[0]),
-            self.weights[:, None] * Y,
-        )
+    def solve(self, Y: Array, variances: Array, start: Array | None = None) -> tuple[Array, Array]:
+        """b and u. `variances` has a row for b and for each term, and a column for each of Y's."""
+        inverse = 1 / (self.squares[:, None] + 1 / variances[0])
+        weighted = self.weights[:, None] * Y
         slopes = self.vectors.T @ (self.X.T @ weighted)
         right = self.Z.T @ weighted - self.cross @ (inverse * slopes)
         folds, keeps = np.zeros(len(Y), dtype=np.int32), np.ones((1, Y.shape[1]))
         start = np.zeros(right.shape) if start is None else start
         effects = self._effects((folds, keeps, self.cross, inverse), variances[1:], right, start)
-        return Solved(self.vectors @ (inverse * (slopes - self.cross.T @ effects)), effects)
+        return self.vectors @ (inverse * (slopes - self.cross.T @ effects)), effects
 
     def cross_fit(self, Y: Array, variances: Array, folds: Array, keeps: Array) -> Array:
         """Of shape (levels, fits, columns), for a Y that is clear of the covariates.
@@ -93,23 +86,52 @@ class Crossed:
         effects = self._effects(system, np.tile(variances[1:], fits), right, np.zeros(right.shape))
         return effects.reshape(size, fits, width)
 
-    def _effects(
-        self,
-        system: tuple[Array, Array, Array, Array],
-        variances: Array,
-        right: Array,
-        start: Array,
-    ) -> Array:
+    def _effects(self, system: Any, variances: Array, right: Array, start: Array) -> Array:
         """`system` is the rows' folds, which folds each column keeps, `cross`, and its inverse."""
         sides = np.repeat(1 / variances, self.sizes, axis=0), np.ascontiguousarray(right), start
-        limits = _TOLERANCE, _MOST_STEPS, threads()
-        return core.crossed_effects(self.levels, self.weights, *system, *sides, *limits)
+        arguments: Any = *system, *sides, _TOLERANCE, _MOST_STEPS, threads()
+        return core.crossed_effects(self.levels, self.weights, *arguments)
 
 
 def _marks(levels: Array, size: int) -> csr_array:
     rows, terms = levels.shape
     starts = np.arange(rows + 1, dtype=np.int32 if levels.size < 2**31 else np.int64) * terms
     return csr_array((np.ones(levels.size), levels.ravel(), starts), (rows, size))
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """The effects' model on the distinct rows. Row i is distinct row `places[i]`, or -1 if none.
+
+    Y is clear of the covariates. A distinct row's fold is its number in `units`, modulo the folds.
+    One that is `hidden` informs the fit, but gets the values of an unseen level.
+    """
+
+    design: Crossed
+    Y: Array
+    variances: Array
+    units: Array
+    places: Array
+    hidden: Array | bool = False
+
+    def __call__(self, count: int, held_out: Array | None = None) -> tuple[Array, list[Array]]:
+        """Each level's values without the rows `held_out`, and each row's without its fold too.
+
+        The rows' have an array for each term, of the shape that a `Term` gives.
+        """
+        folds = (self.units % count).astype(np.int32)
+        if held_out is not None:
+            folds[self.places[held_out][self.places[held_out] >= 0]] = count
+        keeps, size = 1 - np.eye(count + 1), len(self.design.cross)
+        keeps[count] = 0
+        effects = self.design.cross_fit(self.Y, self.variances, folds, keeps)
+        cells = self.design.levels.T * np.intp(count + 1) + folds
+        counts = np.bincount(cells.ravel(), minlength=size * (count + 1)).reshape(size, -1) @ keeps
+        table = np.stack([effects[:, :, 0], effects[:, :, 1], np.log1p(counts)])
+        # The last place holds zeros.
+        flat = np.column_stack([table.reshape(3, -1), np.zeros(3)])
+        rows = (np.append(np.where(self.hidden, -1, each), -1).take(self.places) for each in cells)
+        return table[:, :, count].T, [flat.take(each, axis=1) for each in rows]
 
 
 class Variances(NamedTuple):

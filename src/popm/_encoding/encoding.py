@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .._backend.side_by_side import side_by_side
 from .._data.columns import UNSEEN, Frame, read_frame
-from .._data.columns.numbers import BARE
 from .._data.messages import listing, warn
 from .._data.tables import Caching
 from .._typing import Array, Table
@@ -17,7 +17,7 @@ from .terms import COMPONENTS, Term
 
 Encoder = Quantity | Category | Prose | Unused
 # Values made at a time, so that no step copies a large table.
-_CHUNK = 2**19
+_CHUNK = 2**18
 
 
 @dataclass(frozen=True)
@@ -72,12 +72,14 @@ class Encoding(Caching):
         coded, places = np.zeros((len(self.owners), len(frame))), self._places(frame)
         numbers = frame.numbers([places[at] for at in self._plain])
         if numbers is not None and not np.isinf(numbers).any():
-            coded[[self.slots[at] for at in self._plain]] = numbers
+            coded[list(self._plain.values())] = numbers
             places = {at: place for at, place in places.items() if at not in self._plain}
-        for at, place in places.items():
-            encoder, first = self._used[at], self.slots[at]
-            block = encoder.read(frame.values(place), frame.title(place))
-            coded[first : first + encoder.width] = block
+
+        def fill(at: int) -> None:
+            block = self._used[at].read(frame.values(places[at]), frame.title(places[at]))
+            coded[self.slots[at] : self.slots[at] + self._used[at].width] = block
+
+        side_by_side(fill, places, len(frame))
         return coded.T
 
     @cached_property
@@ -85,32 +87,16 @@ class Encoding(Caching):
         return {at: each for at, each in enumerate(self.columns) if not isinstance(each, Unused)}
 
     @cached_property
-    def _plain(self) -> dict[int, None]:
-        """The columns that came as plain numbers, which records can give in one step."""
-        columns = {at: e.column for at, e in self._used.items() if isinstance(e, Quantity)}
-        return {
-            at: None
-            for at, column in columns.items()
-            if column.kind in ("number", "boolean")
-            and column.unit in (BARE, None)
-            and not column.may_be_codes
-        }
-
-    @cached_property
-    def _used_names(self) -> dict[int, str]:
-        return {at: encoder.name for at, encoder in self._used.items()}
+    def _plain(self) -> dict[int, int]:
+        """The slots of columns that came as plain numbers, which records can give in one step."""
+        columns = {at: each.column for at, each in self._used.items() if isinstance(each, Quantity)}
+        return {at: self.slots[at] for at, column in columns.items() if column.is_plain}
 
     def _places(self, frame: Frame) -> dict[int, int]:
         """Where each column that is used lies in `frame`."""
-        used = self._used_names
         if self.named and frame.names is not None:
-            places = {name: place for place, name in enumerate(frame.names.tolist())}
-            if missing := [name for name in used.values() if name not in places]:
-                raise ValueError(
-                    f"X lacks the columns {listing(missing)}, which were seen in fit; it has "
-                    f"{listing(frame.names)}. For a gap, give the column with None in it"
-                )
-            return {at: places[name] for at, name in used.items()}
+            names = [encoder.name for encoder in self._used.values()]
+            return dict(zip(self._used, frame.places(names), strict=True))
         if frame.width != len(self.columns):
             raise ValueError(
                 f"X has {frame.width} features, but FrameEncoder is expecting {len(self.columns)} "
@@ -120,7 +106,7 @@ class Encoding(Caching):
             warn("X does not have valid feature names, but the fit had; matching by position")
         elif frame.names is not None:
             warn("X has feature names, but the fit had none; matching by position")
-        return {at: at for at in used}
+        return {at: at for at in self._used}
 
     @cached_property
     def _maker(self) -> "_Maker":
@@ -130,13 +116,13 @@ class Encoding(Caching):
         """The outputs. `effects`, one array for each term, stand in for what the terms give."""
         matrix = np.empty((len(self.outputs), len(coded)))
         step = _CHUNK // len(self.outputs) + 1
-        for start in range(0, len(coded), step):
-            rows = slice(start, start + step)
-            if effects is None:
-                given = [term(coded[rows]) for term in self.terms]
-            else:
-                given = [each[:, rows] for each in effects]
-            self._maker(coded[rows].T, given, matrix[:, rows])
+
+        def fill(rows: slice) -> None:
+            terms = (term(coded[rows]) for term in self.terms)
+            given = terms if effects is None else (each[:, rows] for each in effects)
+            self._maker(coded[rows].T, list(given), matrix[:, rows])
+
+        side_by_side(fill, (slice(at, at + step) for at in range(0, len(coded), step)), len(coded))
         return matrix.T
 
     def renamed(self, names: list[str]) -> "Encoding":

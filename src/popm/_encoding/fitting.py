@@ -7,18 +7,18 @@ import numpy as np
 from .._data.columns import Frame
 from .._data.features import check_has_rows
 from .._data.folds import deal, group_codes
+from .._data.rows import Block
 from .._data.target import check_lengths
 from .._typing import Array, Table
 from .covariates import components, covariates
-from .crossfit import CrossFit
-from .effects import MANY_ROWS, Crossed
+from .effects import MANY_ROWS, Crossed, CrossFit, estimate_variances
 from .encoding import Encoding
 from .kinds import Output
-from .learning import Known, learn_columns, with_outputs
+from .learning import learn_columns, with_outputs
 from .prose import Prose
-from .screening import Chosen, choose_terms
-from .sites import site_fit, site_units
-from .terms import COMPONENTS, Term
+from .screening import choose_terms
+from .sites import HIDDEN, site_units
+from .terms import Grouping, Term
 
 # Thirty folds would gain under 0.1%. Large tables and searches take the fewer, which with the fit
 # of all rows fill the native solver's lanes.
@@ -65,16 +65,15 @@ def fit_encoding(
     check_lengths(len(frame), len(target), "Y")
     weights = np.ones(len(frame)) if weights is None else weights
     groups = None if groups is None else group_codes(groups, len(frame))
-    known = Known(target, components(target, weights), weights, groups)
-    used, rng = weights > 0, np.random.default_rng(seed)
-    plain, coded, copies, units = learn_columns(frame, known, rng)
+    used, Y, rng = weights > 0, components(target, weights), np.random.default_rng(seed)
+    plain, coded, copies, units = learn_columns(frame, Block(None, target, weights), Y, groups, rng)
 
     # Copies count as one row, with their weights added.
     places = np.full(len(frame), -1)
     _, first, places[used] = np.unique(copies[used], return_index=True, return_inverse=True)
     rows, mass = np.flatnonzero(used)[first], np.bincount(places[used], weights[used])
     mass = np.maximum(mass / mass.mean(), 1e-12)
-    distinct, Y = coded.T.take(rows, axis=1).T, known.Y[rows, :2]
+    distinct, Y = coded.T.take(rows, axis=1).T, Y[rows, :2]
     design = Crossed.of(covariates(plain.apply(distinct), Y, mass), mass)
     if not (chosen := choose_terms(plain, distinct, design, Y, rng)):
         return Encoded(plain, coded, plain.apply(coded), units)
@@ -90,33 +89,20 @@ def fit_encoding(
         fits.append(CrossFit(chosen.design, clear, variances, shuffled, places))
         levels, effects = fits[0](folds)
         if len(rows) < MANY_ROWS:  # the slopes then still depend on the variances
-            levels[:, :2] = chosen.design.solve(Y, variances).effects
+            levels[:, :2] = chosen.design.solve(Y, variances)[1]
         parts = np.split(levels, chosen.design.sizes.cumsum()[:-1])
-        terms += [
-            each.with_effects(part) for each, part in zip(chosen.groupings, parts, strict=True)
-        ]
-        outputs += _effect_outputs(chosen, effects, counts)
-    if chosen.site and not chosen.is_named:
+        terms += map(Grouping.with_effects, chosen.groupings, parts)
+        outputs += chosen.outputs(effects, counts)
+    if (site := chosen.site) and not chosen.is_named:
+        # The sites' effects on what the other terms have left, in folds of the smaller units.
         left = clear - sum(each[:2, rows].T for each in effects)
-        fits.append(site_fit(chosen.site, left, mass, within, places, groups is None, rng))
+        design = Crossed.of(np.zeros((len(rows), 1)), mass).with_terms([site.codes])
+        variances = estimate_variances(design, left, np.ones((2, 2)), rng).variances
+        hidden = groups is None and (rng.random(len(site.keys)) < HIDDEN)[site.codes]
+        fits.append(CrossFit(design, left, variances, deal(within, len(rows), rng), places, hidden))
         levels, (own,) = fits[-1](folds)
         outputs += [Output("effect", (len(terms),), at) for at in range(3) if own[at].any()]
-        terms.append(chosen.site.with_effects(levels))
+        terms.append(site.with_effects(levels))
         effects.append(own)
     encoding = with_outputs(replace(plain, terms=tuple(terms)), outputs)
     return Encoded(encoding, coded, encoding.apply(coded, effects), units, tuple(fits))
-
-
-def _effect_outputs(chosen: Chosen, effects: list[Array], counts: bool) -> list[Output]:
-    """Each clear category, and all terms' total. Levels that never span two folds teach nothing."""
-    outputs = []
-    for at in range(chosen.matters.shape[1]):
-        terms = np.flatnonzero(chosen.matters[:, at]).tolist()
-        taught = [term for term in terms if effects[term][at].any()]
-        own = [term for term in taught if chosen.stands_alone[term, at]]
-        outputs += [Output("effect", (term,), at) for term in own]
-        if taught and terms != own[:1]:
-            outputs.append(Output("effect", tuple(terms), at))
-    count = COMPONENTS.index("count")
-    counted = [term for term in range(chosen.categories * counts) if effects[term][count].any()]
-    return outputs + [Output("effect", (term,), count) for term in counted]

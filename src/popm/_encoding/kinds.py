@@ -1,24 +1,20 @@
 """An encoder for each kind of column.
 
-Each `learn`s a column or declines it, `read`s it as a block of `width` slots, each a float a row,
-and says which `outputs` it makes of them. Text has its own module, `prose`.
+Each `read`s a column as a block of `width` slots, each a float a row, and says which `outputs` it
+makes of them. Text has its own module, `prose`.
 """
 
-import re
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
-from .._data.columns import Column, Numbers, Values, as_text, settle
+from .._data.columns import Column, Values
 from .._data.messages import listing
 from .._typing import Array
 
 # Up to this many levels, a column each is cheap and loses nothing.
 FEW_LEVELS = 12
-_KEY_NAME = re.compile(
-    r"(^|[\W_])(?i:id|uuid)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$|^index$|^$"
-)
 
 
 @dataclass(frozen=True)
@@ -41,46 +37,27 @@ def are_whole(numbers: Array) -> bool:
     return numbers.dtype.kind != "f" or not (numbers > np.floor(numbers)).any()
 
 
-def is_key(name: str) -> bool:
-    return bool(_KEY_NAME.search(name))
-
-
-def settle_feature(values: Values, name: str, title: str, used: Array) -> Column:
-    """Whole numbers, and any text, are labels if their name is that of a key."""
-    if is_key(name) and isinstance(values, Numbers) and are_whole(values.array):
-        values = as_text(values)
-    return settle(values, name, title, used, labels=is_key(name))
-
-
 @dataclass(frozen=True)
-class Quantity:
-    """A number, a date or a rank. `fill` is its median in training, from `low` to `high`."""
-
+class _OneColumn:
     column: Column
-    fill: float
-    low: float
-    high: float
     width: ClassVar[int] = 1
-
-    def check(self) -> None:
-        if self.column.kind == "category" or not self.low <= self.fill <= self.high:
-            raise ValueError(f"column {self.name!r} has a wrong kind or range")
-
-    @classmethod
-    def learn(cls, column: Column, coded: Array, title: str, used: Array) -> Self | None:
-        """`coded` is as `column` reads it."""
-        _refuse_infinite(coded, title)
-        filled = coded[used & ~np.isnan(coded)]
-        if column.kind == "category" or not len(filled):
-            return None
-        # The median is one of the values, as a mean of two huge ones could overflow.
-        filled.sort()
-        low, fill, high = filled[[0, (len(filled) - 1) // 2, -1]].tolist()
-        return cls(column, fill, low, high) if low < high or len(filled) < used.sum() else None
 
     @property
     def name(self) -> str:
         return self.column.name
+
+
+@dataclass(frozen=True)
+class Quantity(_OneColumn):
+    """A number, a date or a rank. `fill` is its median in training, from `low` to `high`."""
+
+    fill: float
+    low: float
+    high: float
+
+    def check(self) -> None:
+        if self.column.kind == "category" or not self.low <= self.fill <= self.high:
+            raise ValueError(f"column {self.name!r} has a wrong kind or range")
 
     @property
     def kind(self) -> str:
@@ -116,28 +93,14 @@ def _refuse_infinite(coded: Array, title: str) -> None:
 
 
 @dataclass(frozen=True)
-class Category:
+class Category(_OneColumn):
     """The number of each row's level. A gap is a level like any other."""
 
-    column: Column
     kind: ClassVar[str] = "category"
-    width: ClassVar[int] = 1
 
     def check(self) -> None:
         if self.column.kind != "category":
             raise ValueError(f"column {self.name!r} must be a category")
-
-    @classmethod
-    def learn(cls, column: Column, coded: Array, title: str, used: Array) -> Self | None:
-        """It declines a constant, and an identifier: another level in each row."""
-        if column.kind != "category" or len(column.levels) < 2:
-            return None
-        filled = len(column.levels) - (column.levels[0] == "")
-        return None if FEW_LEVELS < used.sum() == filled else cls(column)
-
-    @property
-    def name(self) -> str:
-        return self.column.name
 
     def read(self, values: Values, title: str) -> Array:
         return self.column.read(values, title)
@@ -169,3 +132,19 @@ class Unused:
 
     def outputs(self, slot: int, seen: Array) -> list[Output]:
         return []
+
+
+def encoder_of(column: Column, values: Values, title: str, used: Array) -> tuple[Any, Array]:
+    """The encoder that the `used` rows call for, and the column's slot."""
+    coded, rows, kind = column.read(values, title), np.count_nonzero(used), "constant"
+    _refuse_infinite(coded, title)
+    if column.kind != "category" and len(filled := coded[used & ~np.isnan(coded)]):
+        # The median is one of the values, as a mean of two huge ones could overflow.
+        low, fill, high = np.sort(filled)[[0, (len(filled) - 1) // 2, -1]].tolist()
+        if low < high or len(filled) < rows:
+            return Quantity(column, fill, low, high), coded
+    if column.kind == "category" and len(column.levels) > 1:
+        if not FEW_LEVELS < rows == len(column.levels) - (column.levels[0] == ""):
+            return Category(column), coded
+        kind = "identifier"  # another level in each row
+    return Unused(column.name, kind), np.zeros(len(used))

@@ -1,74 +1,69 @@
 """Gives each column of a frame its encoder, and finds the rows that must share a fold."""
 
+import re
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._data.columns import Column, Frame, Text
+from .._backend.side_by_side import side_by_side
+from .._data.columns import Frame, Numbers, Text, as_text, settle
 from .._data.folds import deal, find_copies, join_items
+from .._data.rows import Block
 from .._typing import Array
 from .encoding import Encoder, Encoding
-from .kinds import Category, Output, Quantity, Unused, are_whole, is_key, settle_feature
+from .kinds import Category, Output, Unused, are_whole, encoder_of
 from .prose import Cells, Prose, is_prose
 
-
-class Known(NamedTuple):
-    """The target as given, its leading components, the rows' weights, and the user's groups."""
-
-    target: Array
-    Y: Array
-    weights: Array
-    groups: Array | None
+_KEY_NAME = re.compile(r"(^|[\W_])(?i:id|uuid)$|[a-z]I[dD]$|^(?i:id)[\W_]|^(Unnamed: 0|index|)$")
 
 
-class Learnt(NamedTuple):
-    """An encoding without terms, and each row's slots, number among the distinct rows, and unit."""
+def learn_columns(
+    frame: Frame, known: Block, Y: Array, groups: Array | None, rng: np.random.Generator
+) -> tuple[Encoding, Array, Array, Array]:
+    """An encoding without terms, and each row's slots, number among the distinct rows, and unit.
 
-    encoding: Encoding
-    coded: Array
-    copies: Array
-    units: Array
+    `known` has the target and the weights, and Y the target's leading components.
+    """
+    used, texts = known.full_weights() > 0, dict[int, Cells]()
 
-
-def learn_columns(frame: Frame, known: Known, rng: np.random.Generator) -> Learnt:
-    names = [f"x{at}" for at in range(frame.width)] if frame.names is None else frame.names
-    used, encoders, blocks = known.weights > 0, list[Encoder](), list[Array]()
-    texts: dict[int, tuple[Column, Text, Cells]] = {}
-    for at, name in enumerate(names):
-        values, title = frame.values(at), frame.title(at)
-        column = settle_feature(values, name, title, used)
-        may_be_prose = column.kind == "category" and not is_key(name)
+    def learn(at: int, may_be_prose: bool = True) -> tuple[Any, Array]:
+        name = f"x{at}" if frame.names is None else frame.names[at]
+        values, title, is_key = frame.values(at), frame.title(at), bool(_KEY_NAME.search(name))
+        if is_key and isinstance(values, Numbers) and are_whole(values.array):
+            values = as_text(values)
+        column = settle(values, name, title, used, labels=is_key)
+        may_be_prose &= column.kind == "category" and not is_key
         if may_be_prose and isinstance(values, Text) and is_prose(values, used):
-            texts[at] = column, values, Cells.of(values)
-            encoders.append(Unused(name, "text"))
-            blocks.append(texts[at][2].places.astype(np.float64))
-        else:
-            encoder, block = _first_taker(column, column.read(values, title), title, used)
-            encoders.append(encoder)
-            blocks.append(block)
+            texts[at] = Cells.of(values)
+            return Unused(name, "text"), texts[at].places.astype(np.float64)
+        return encoder_of(column, values, title, used)
 
-    cells, told = {at: each[2] for at, each in texts.items()}, blocks.copy()
-    copies, units = _find_units(encoders, told, cells, known)
-    for at, (column, text, own) in texts.items():
-        together = units if known.groups is not None else own.joining(units)
-        shuffled = deal(together, len(frame), rng)
-        if learnt := Prose.learn(column.name, own, known.Y, known.weights, shuffled):
-            encoders[at], blocks[at] = learnt
+    learnt = side_by_side(learn, range(frame.width), len(frame))
+    encoders, told = [encoder for encoder, _ in learnt], [block for _, block in learnt]
+    copies, units = _find_units(encoders, told, texts, known, groups)
+    blocks, candidates = told.copy(), sorted(texts.items())
+    for at, cells in candidates:
+        shuffled = deal(units if groups is not None else cells.joining(units), len(frame), rng)
+        if prose := Prose.learn(encoders[at].name, cells, Y, known.full_weights(), shuffled):
+            encoders[at], blocks[at] = prose
             continue
         blocks[at] = np.zeros(len(frame))
-        if not own.are_sentences:  # such as people's names
-            coded = column.read(text, frame.title(at))
-            encoders[at], blocks[at] = _first_taker(column, coded, frame.title(at), used)
+        if not cells.are_sentences:  # such as people's names
+            encoders[at], blocks[at] = learn(at, may_be_prose=False)
         told[at] = blocks[at]
-        del cells[at]
-    if len(cells) < len(texts):  # copies may differ in a column that is dropped
-        copies, units = _find_units(encoders, told, cells, known)
+        del texts[at]
+    if len(texts) < len(candidates):  # copies may differ in a column that is dropped
+        copies, units = _find_units(encoders, told, texts, known, groups)
 
-    if len(frame) > 1:
-        _refuse_nothing(encoders)
+    if len(frame) > 1 and all(each.kind in ("constant", "identifier") for each in encoders):
+        found = ", ".join(f"{each.name!r} ({each.kind})" for each in encoders[:12])
+        raise ValueError(
+            f"X has nothing to learn from: {found}; add a column whose values differ between rows "
+            "and say something about them"
+        )
     coded, plain = np.vstack(blocks).T, Encoding(tuple(encoders), frame.names is not None, (), ())
-    return Learnt(with_outputs(plain, _outputs(plain, coded, used)), coded, copies, units)
+    return with_outputs(plain, _outputs(plain, coded, used)), coded, copies, units
 
 
 def with_outputs(encoding: Encoding, outputs: list[Output]) -> Encoding:
@@ -77,42 +72,22 @@ def with_outputs(encoding: Encoding, outputs: list[Output]) -> Encoding:
     return replace(encoding, outputs=kept or (Output("effect", ()),))
 
 
-def _first_taker(column: Column, coded: Array, title: str, used: Array) -> tuple[Encoder, Array]:
-    for kind in (Quantity, Category):
-        if encoder := kind.learn(column, coded, title, used):
-            return encoder, coded
-    is_identifier = column.kind == "category" and len(column.levels) > 1
-    return Unused(column.name, "identifier" if is_identifier else "constant"), np.zeros(len(used))
-
-
-def _refuse_nothing(encoders: list[Encoder]) -> None:
-    if all(each.kind in ("constant", "identifier") for each in encoders):
-        found = ", ".join(f"{each.name!r} ({each.kind})" for each in encoders[:12])
-        raise ValueError(
-            f"X has nothing to learn from: {found}; add a column whose values differ between rows "
-            "and say something about them"
-        )
-
-
 def _find_units(
-    encoders: list[Encoder], blocks: list[Array], cells: dict[int, Cells], known: Known
+    encoders: list[Encoder], slots: list[Array], texts: dict[int, Cells], known: Block, groups: Any
 ) -> tuple[Array, Array]:
-    """The rows' numbers among the distinct rows, and their units. `blocks` have one slot each."""
-    coded = np.array(blocks).T
-    copies = find_copies(coded, known.target, known.weights > 0, known.groups)
-    if not cells and sum(not isinstance(encoder, Unused) for encoder in encoders) == 1:
-        # A lone column is all that tells items apart, so its repeats are evidence, not copies.
-        copies = np.arange(len(coded))
-    if known.groups is not None:
-        return copies, known.groups
+    """The rows' numbers among the distinct rows, and their units. Each column has one slot here."""
+    rows = replace(known, X=np.array(slots).T)
+    if texts or sum(not isinstance(encoder, Unused) for encoder in encoders) != 1:
+        copies = find_copies(rows.X, rows.target, rows.full_weights() > 0, groups)
+    else:  # a lone column is all that tells items apart, so its repeats are evidence
+        copies = np.arange(len(rows))
+    if groups is not None:
+        return copies, groups
     levels = max([len(each.column.levels) for each in encoders if isinstance(each, Category)] + [0])
-    measured = np.flatnonzero([not are_whole(block) for block in blocks])
-    units = join_items(coded, copies, measured, levels, known.target)
+    units = join_items(rows, copies, np.flatnonzero([not are_whole(s) for s in slots]), levels)
     # Sentences tell items apart as measurements do, unless a category names those items.
-    richest = max(cells.values(), key=lambda each: len(each.texts), default=None)
-    if richest and len(richest.texts) > 2 * levels:
-        units = richest.joining(units)
-    return copies, units
+    richest = max((texts[at] for at in sorted(texts)), key=lambda c: len(c.texts), default=None)
+    return copies, richest.joining(units) if richest and len(richest.texts) > 2 * levels else units
 
 
 def _outputs(plain: Encoding, coded: Array, used: Array) -> list[Output]:

@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, islice, product
+from functools import partial
+from itertools import chain, combinations, islice, product
+from typing import Any
 
 import numpy as np
 
+from .._backend.side_by_side import side_by_side
 from .._typing import Array
 from .effects import Crossed, Variances, agreement, estimate_variances
 from .encoding import Encoding
-from .kinds import FEW_LEVELS, Category, Quantity, are_whole
+from .kinds import FEW_LEVELS, Category, Output, Quantity, are_whole
 from .sites import find_site
-from .terms import PARTS, Factor, Grouping
+from .terms import COMPONENTS, PARTS, Factor, Grouping
 
 # The z scores that admit a term. A category has no other way into the model, so its bar is low.
 # The others' bar is high, as hundreds may be tried.
@@ -36,130 +39,127 @@ _FIRST_VARIANCE = 0.1
 
 @dataclass(frozen=True)
 class Chosen:
-    """`matters[j, c]` says that grouping j shows an effect on component c of the target.
-
-    `stands_alone[j, c]` says that it is a category, with an effect clear enough for an output.
-    """
+    """`scores[j, c]` is grouping j's z score on component c of the target, or 0 if too low."""
 
     groupings: list[Grouping]
-    matters: Array
-    stands_alone: Array
+    scores: Array
     categories: int  # which are the first groupings
     design: Crossed
     fitted: Variances
     site: Grouping | None
     is_named: bool  # whether a category names the sites
 
-
-def _singles(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
-    """Each column, or part of a date, that could be levels. Whole numbers are often codes."""
-    for slot, encoder in zip(encoding.slots, encoding.columns, strict=True):
-        if not isinstance(encoder, Category | Quantity):
-            continue
-        is_date, values = encoder.column.kind == "date", coded[:, slot]
-        for part in PARTS if is_date else PARTS[:1]:
-            single = Grouping.of((Factor(slot, part),), coded)
-            recur = _LEAST_REPEATS * (len(single.keys) - 1) < np.count_nonzero(values == values)
-            are_codes = are_whole(values) and not _are_scattered(encoder, len(single.keys))
-            if 1 < len(single.keys) < len(coded) and (is_date or recur or are_codes):
-                yield single
+    def outputs(self, effects: list[Array], counts: bool) -> Iterator[Output]:
+        """Each clear category, and all terms' total. Levels that span no folds teach nothing."""
+        for at, scores in enumerate(self.scores.T):
+            terms = np.flatnonzero(scores).tolist()
+            taught = [term for term in terms if effects[term][at].any()]
+            own = [term for term in taught if term < self.categories and scores[term] > _CLEAR_BAR]
+            yield from (Output("effect", (term,), at) for term in own)
+            if taught and terms != own[:1]:
+                yield Output("effect", tuple(terms), at)
+        at, counted = COMPONENTS.index("count"), range(self.categories if counts else 0)
+        yield from (Output("effect", (term,), at) for term in counted if effects[term][at].any())
 
 
-def _are_scattered(encoder: Category | Quantity, levels: int) -> bool:
-    """Whether whole numbers lie too far apart for codes, as coordinates in metres do."""
-    return isinstance(encoder, Quantity) and encoder.high - encoder.low > _MOST_STEP * levels
+def _as_levels(coded: Array, encoder: Any, factor: Factor) -> Grouping | None:
+    """A column, or part of a date, if it could be levels."""
+    single, values = Grouping.of((factor,), coded), coded[:, factor.column]
+    levels = len(single.keys)
+    recur = _LEAST_REPEATS * (levels - 1) < np.count_nonzero(values == values)
+    # Whole numbers are often codes, unless they lie far apart, as coordinates in metres do.
+    is_scattered = (
+        isinstance(encoder, Quantity) and encoder.high - encoder.low > _MOST_STEP * levels
+    )
+    could_be = encoder.kind == "date" or recur or (are_whole(values) and not is_scattered)
+    return single if could_be and 1 < levels < len(coded) else None
 
 
-def _bands(encoding: Encoding, coded: Array) -> Iterator[Grouping]:
+def _bands(encoders: dict[int, Any], coded: Array) -> Iterator[tuple[Factor]]:
     """Numbers and dates cut at their quantiles. Those with few values are levels already."""
-    for slot, encoder in zip(encoding.slots, encoding.columns, strict=True):
+    for slot, encoder in encoders.items():
         if isinstance(encoder, Quantity):
             values = np.sort(coded[:, slot][~np.isnan(coded[:, slot])])
             if np.count_nonzero(values[1:] > values[:-1]) > max(_BANDS):
                 for count in _BANDS:
                     edges = values[np.arange(1, count) * (len(values) - 1) // count]
-                    yield Grouping.of((Factor(slot, edges=tuple(edges.tolist())),), coded)
+                    yield (Factor(slot, edges=tuple(edges.tolist())),)
 
 
-class _Pairs:
-    """Pairs of groupings, with their codes on a sample of the rows."""
+class _Tests:
+    """Score tests of the cells of pairs, on some `rows`. A grouping with itself is a single."""
 
-    def __init__(self, pairs: list[tuple[Grouping, Grouping]], rows: Array) -> None:
-        members = [*dict.fromkeys(each for pair in pairs for each in pair)]
-        places = {each: at for at, each in enumerate(members)}
-        self._factors, self._rows = [a.factors + b.factors for a, b in pairs], rows
+    def __init__(self, pairs: list[tuple[Grouping, Grouping]], rows: Array, weights: Array) -> None:
+        places = {each: at for at, each in enumerate(dict.fromkeys(chain(*pairs)))}
+        self._rows, self._weights = rows, weights[rows]
+        self._factors = [a.factors if a is b else a.factors + b.factors for a, b in pairs]
         self._tested = np.array([[places[a], places[b]] for a, b in pairs], np.intp).reshape(-1, 2)
-        self._codes = np.array([each.codes.take(rows) for each in members], dtype=np.int32)
-        self._codes = self._codes.reshape(len(members), len(rows))
-        levels = np.array([np.count_nonzero(np.bincount(each)) for each in self._codes])
-        self._least = _LEAST_CELLS * levels[self._tested].max(axis=1, initial=0)
+        codes = [each.codes.take(rows) for each in places]
+        self._codes = np.array(codes, dtype=np.int32).reshape(len(places), len(rows))
+        levels = np.array([np.count_nonzero(np.bincount(each)) for each in codes])[self._tested]
+        self._least = _LEAST_CELLS * levels.max(axis=1) * [a is not b for a, b in pairs]
 
-    def scores(self, residuals: Array, weights: Array) -> dict[tuple[Factor, ...], Array]:
-        rows = self._rows
-        found = agreement(residuals.take(rows, axis=0), weights[rows], self._codes, self._tested)
-        return {
-            self._factors[at]: found[at, :2] for at in np.flatnonzero(found[:, 2] > self._least)
-        }
+    def __call__(self, residuals: Array) -> dict[tuple[Factor, ...], Array]:
+        residuals = residuals.take(self._rows, axis=0)
+        found = agreement(residuals, self._weights, self._codes, self._tested)
+        return {self._factors[i]: found[i, :2] for i in np.flatnonzero(found[:, 2] > self._least)}
 
 
 def choose_terms(
     encoding: Encoding, coded: Array, design: Crossed, Y: Array, rng: np.random.Generator
 ) -> Chosen | None:
     """Categories of many levels first; then other groupings that explain what those have left."""
+    encoders = dict(zip(encoding.slots, encoding.columns, strict=True))
 
     def refit(added: list[Grouping]) -> tuple[Crossed, Variances]:
         larger = design.with_terms([each.codes for each in added])
         start = np.vstack([fitted.variances, np.full((len(added), 2), _FIRST_VARIANCE)])
         return larger, estimate_variances(larger, Y, start, rng)
 
-    def single_scores() -> dict[tuple[Factor, ...], Array]:
-        tested = np.c_[: len(singles), : len(singles)]
-        found = agreement(fitted.residuals, design.weights, codes, tested)
-        return {each.factors: z[:2] for each, z in zip(singles, found, strict=True)}
+    def kind(single: Grouping) -> str:
+        return encoders[single.factors[0].column].kind
 
-    def is_category(single: Grouping) -> bool:
-        return isinstance(encoding.columns[encoding.owners[single.factors[0].column]], Category)
-
-    def is_measured(single: Grouping) -> bool:
-        slot = single.factors[0].column
-        is_number = encoding.columns[encoding.owners[slot]].kind == "number"
-        return is_number and not are_whole(coded[:, slot])
-
-    if not (singles := list(_singles(encoding, coded))):
+    factors = [
+        Factor(slot, part)
+        for slot, encoder in encoders.items()
+        for part in (PARTS if encoder.kind == "date" else PARTS[:1])
+        if isinstance(encoder, Category | Quantity)
+    ]
+    found = side_by_side(lambda f: _as_levels(coded, encoders[f.column], f), factors, len(Y))
+    if not (singles := list(filter(None, found))):
         return None
     fitted = estimate_variances(design, Y, np.full((1, 2), _FIRST_VARIANCE), rng)
-    measured = [*filter(is_measured, singles)]
-    site, coordinates = find_site(measured, coded, fitted.residuals, design.weights)
-    levels = max([len(each.keys) for each in singles if is_category(each)], default=0)
-    is_named = site is not None and 2 * levels >= len(site.keys)
+    numbers = [each for each in singles if kind(each) == "number"]
+    site, coordinates = find_site(numbers, coded, fitted.residuals, design.weights)
     singles = [each for each in singles if each not in coordinates]
-    codes = np.array([each.codes for each in singles], np.int32).reshape(len(singles), len(Y))
-    first = single_scores()
-    many = [each for each in singles if is_category(each) and len(each.keys) > FEW_LEVELS]
+    many = [each for each in singles if kind(each) == "category" and len(each.keys) > FEW_LEVELS]
+    is_named = site is not None and any(2 * len(each.keys) >= len(site.keys) for each in many)
+    test_singles = _Tests([(each, each) for each in singles], np.arange(len(Y)), design.weights)
+    first = test_singles(fitted.residuals)
     kept = [each for each in many if first[each.factors].max() > _CATEGORY_BAR]
-    matters = {each.factors: first[each.factors] > _CATEGORY_BAR for each in kept}
-    clear = [first[each.factors] > _CLEAR_BAR for each in kept]
+    admitted = {each.factors: _above(first[each.factors], _CATEGORY_BAR) for each in kept}
     if categories := len(kept):
         design, fitted = refit(kept)
 
-    ranked = sorted(singles, key=lambda each: (not is_category(each), -first[each.factors].max()))
-    candidates = list(combinations(ranked[:_PAIRED], 2))
-    if drifting := [each for each in ranked if each.factors in matters][:_DRIFTING]:
-        candidates += product(drifting, islice(_bands(encoding, coded), _BANDED * len(_BANDS)))
-    pairs = _Pairs(candidates, np.sort(rng.permutation(len(Y))[:_PAIR_ROWS]))
+    ranked = sorted(singles, key=lambda each: (kind(each) != "category", -max(first[each.factors])))
+    pairs = list(combinations(ranked[:_PAIRED], 2))
+    if drifting := [each for each in ranked if each in kept][:_DRIFTING]:
+        bands = islice(_bands(encoders, coded), _BANDED * len(_BANDS))
+        pairs += product(drifting, side_by_side(partial(Grouping.of, coded=coded), bands, len(Y)))
+    test_pairs = _Tests(pairs, np.sort(rng.permutation(len(Y))[:_PAIR_ROWS]), design.weights)
     binary = {each.factors for each in singles if len(each.keys) == 2}
     for most in _ROUNDS:
-        scores = single_scores() | pairs.scores(fitted.residuals, design.weights)
-        passed = [each for each, z in scores.items() if z.max() > _OTHER_BAR]
-        passed = [each for each in passed if each not in matters and each not in binary]
-        if not passed:
+        scores = test_singles(fitted.residuals) | test_pairs(fitted.residuals)
+        new = [each for each in scores if each not in admitted and each not in binary]
+        best = sorted(new, key=lambda factors: -scores[factors].max())[:most]
+        if not (best := [factors for factors in best if scores[factors].max() > _OTHER_BAR]):
             break
-        best = sorted(passed, key=lambda factors: -scores[factors].max())[:most]
-        matters |= {factors: scores[factors] > _OTHER_BAR for factors in best}
-        clear += [np.zeros(2, dtype=bool)] * len(best)
+        admitted |= {factors: _above(scores[factors], _OTHER_BAR) for factors in best}
         kept += [Grouping.of(factors, coded) for factors in best]
         design, fitted = refit(kept[-len(best) :])
-    if not kept and not site:
-        return None
-    shown, alone = np.reshape([*matters.values()], (-1, 2)), np.reshape(clear, (-1, 2))
-    return Chosen(kept, shown, alone, categories, design, fitted, site, is_named)
+    shown = np.reshape([*admitted.values()], (-1, 2))
+    return Chosen(kept, shown, categories, design, fitted, site, is_named) if kept or site else None
+
+
+def _above(scores: Array, bar: float) -> Array:
+    return np.where(scores > bar, scores, 0)

@@ -5,12 +5,14 @@ of the total, a site's rows share a fold, and most sites are shown to the model 
 Where a category names the sites, they are expected again, and only a few are shown as unseen.
 """
 
+from functools import partial
+
 import numpy as np
 
-from .._data.folds import deal
+from .._backend.side_by_side import side_by_side
 from .._typing import Array
-from .crossfit import CrossFit
-from .effects import Crossed, agreement, estimate_variances
+from .effects import agreement
+from .kinds import are_whole
 from .terms import Grouping
 
 # Fewer values are levels like a category's, and the rows that follow will mostly have them too.
@@ -24,15 +26,16 @@ _MOST_CELLS = 1.5
 # A value that has more than this share of the rows is a default, such as 0, and no site.
 _LARGEST = 0.02
 # The share of sites whose effect the training rows lack.
-_HIDDEN = 0.75
+HIDDEN = 0.75
 
 
 def find_site(
-    measured: list[Grouping], coded: Array, residuals: Array, weights: Array
+    numbers: list[Grouping], coded: Array, residuals: Array, weights: Array
 ) -> tuple[Grouping | None, list[Grouping]]:
-    """The sites, and those of the `measured` groupings that stand for them."""
-    large = [each for each in measured if len(each.keys) > _MANY]
-    scores = [_beyond_trend(each, coded, residuals, weights) for each in large]
+    """The sites, and those groupings of `numbers` that stand for them."""
+    large = [each for each in numbers if len(each.keys) > _MANY]
+    large = [each for each in large if not are_whole(each.factors[0](coded))]
+    scores = side_by_side(partial(_beyond_trend, coded, residuals, weights), large, len(coded))
     found = [large[at] for at in np.argsort(scores)[::-1] if scores[at] > _BAR]
     for other in found[1:]:
         pair = Grouping.of(found[0].factors + other.factors, coded)
@@ -41,7 +44,7 @@ def find_site(
     return found[0] if found else None, found[:1]
 
 
-def _beyond_trend(grouping: Grouping, coded: Array, residuals: Array, weights: Array) -> float:
+def _beyond_trend(coded: Array, residuals: Array, weights: Array, grouping: Grouping) -> float:
     """The z score of each value's residuals, less a straight line through those around it."""
     values = np.empty(len(grouping.keys))
     values[grouping.codes] = grouping.factors[0](coded)
@@ -61,26 +64,10 @@ def site_units(site: Grouping, coded: Array, units: Array, is_named: bool) -> Ar
     codes = Grouping.of(site.factors, coded).codes
     is_site = (np.bincount(codes) <= _LARGEST * len(codes))[codes]
     if is_named:
-        is_site &= codes < (1 - _HIDDEN) * codes.max()  # codes follow a hash, so at random
+        is_site &= codes < (1 - HIDDEN) * codes.max()  # codes follow a hash, so at random
     lowest = np.full(codes.max() + 1, units.max())
     np.minimum.at(lowest, codes, units)
     # Rows that shared a unit before still do.
     joined = np.full(units.max() + 1, units.max())
     np.minimum.at(joined, units, np.where(is_site, lowest[codes], units))
     return joined[units]
-
-
-def site_fit(
-    site: Grouping,
-    left: Array,
-    weights: Array,
-    units: Array,
-    places: Array,
-    hide: bool,
-    rng: np.random.Generator,
-) -> CrossFit:
-    """The sites' effects on what the other terms have `left`, in folds of the smaller `units`."""
-    design = Crossed.of(np.zeros((len(left), 1)), weights).with_terms([site.codes])
-    variances = estimate_variances(design, left, np.ones((2, 2)), rng).variances
-    hidden = hide and (rng.random(len(site.keys)) < _HIDDEN)[site.codes]
-    return CrossFit(design, left, variances, deal(units, len(units), rng), places, hidden)

@@ -1,10 +1,11 @@
 """The transformer from a raw frame to numbers."""
 
+from dataclasses import field
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from .._backend import native
 from .._data import check_parameters, check_same_order, check_target, check_weights
@@ -58,15 +59,12 @@ class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
            [4. , 0.5, 0. ]])
     """
 
-    classes: Any
-    random_state: Any
-    columns_: dict[str, str]
-    n_features_in_: int
-    feature_names_in_: Array
-    _encoding: Encoding
-
-    def __init__(self, *, classes: Any = None, random_state: Any = 0) -> None:
-        self._keep(locals())
+    classes: Any = None
+    random_state: Any = 0
+    columns_: dict[str, str] = field(init=False)
+    n_features_in_: int = field(init=False)
+    feature_names_in_: Array = field(init=False)
+    _encoding: Encoding = field(init=False)
 
     @also_y
     def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
@@ -112,21 +110,15 @@ class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
             derived["feature_names_in_"] = np.array(names, dtype=object)
         return derived
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_encoding")
-
-    def _fitted(self) -> Encoding:
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("this FrameEncoder is not fitted yet; call fit first")
-        return self._encoding
-
     def transform(self, X: Table) -> Array:
         """New rows encoded. Columns may come in any order, and further ones are ignored."""
-        return self._fitted()(X)
+        check_is_fitted(self)
+        return self._encoding(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The outputs' names, such as ``dose``, ``arm=b``, ``dose:missing`` or ``site:effect``."""
-        encoding = self._fitted()
+        check_is_fitted(self)
+        encoding = self._encoding
         if input_features is not None:
             encoding = encoding.renamed([str(name) for name in input_features])
         return np.array(encoding.names, dtype=object)

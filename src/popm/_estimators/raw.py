@@ -21,7 +21,7 @@ from .._encoding import Encoding
 from .._encoding.fitting import Encoded, fit_encoding
 from .._predictors.models import LatentModel, Model
 from .._selection.auto.importance import importances
-from .._selection.auto.partitioned import encoded_lazily, sample_of
+from .._selection.auto.partitioned import sample_of
 from .._selection.auto.problem import Problem
 from .._selection.boosting import MONOTONIC_CST, column_signs, constrained
 from .._selection.clock import Clock
@@ -145,7 +145,7 @@ class RawFrameEstimator(WeightedEstimator):
             return super()._apply(function, X)
         check_parameters({"n_threads": self.n_threads})
         if is_lazy(X):
-            return _dask.predict(function, encoded_lazily(self._encoding, X), self.n_threads)
+            return _dask.predict(function, X, self.n_threads, self._encoding.__call__)
         with native.using(self.n_threads):
             return function(self._encoding(X))
 

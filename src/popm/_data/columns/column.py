@@ -63,6 +63,12 @@ class Column(Caching):
     def has_levels(self) -> bool:
         return self.kind in ("category", "ordered")
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a number is read as it is."""
+        is_number = self.kind in ("number", "boolean") and not self.may_be_codes
+        return is_number and self.unit in (BARE, None)
+
     def read(self, values: Values, title: str) -> Array:
         """A float a row: the number, the days since 1970, or the level's place.
 

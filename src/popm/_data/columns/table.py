@@ -1,7 +1,7 @@
 """A table of any library, or records, as a list of columns."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import NoneType
 from typing import Any
@@ -49,6 +49,16 @@ class Frame:
     def values(self, at: int) -> Values:
         return read_values(self.columns[at], self.title(at))
 
+    def places(self, names: Iterable[str]) -> list[int]:
+        """Where the columns of a fit lie."""
+        places = {name: at for at, name in enumerate(np.asarray(self.names).tolist())}
+        if missing := [name for name in names if name not in places]:
+            raise ValueError(
+                f"X lacks the columns {listing(missing)}, which were seen in fit; it has "
+                f"{listing(places)}. For a gap, give the column with None in it"
+            )
+        return [places[name] for name in names]
+
     def numbers(self, places: list[int]) -> Array | None:
         """These columns, a row each, in one step, if they are lists of plain numbers and gaps."""
         columns = [self.columns[at] for at in places]
@@ -78,12 +88,21 @@ def read_frame(X: Table, settled: bool = False) -> Frame:
         columns = X.to_numpy(object).T.tolist() if is_short else frame_columns(X)
     elif issparse(X):
         raise TypeError("X is sparse, which needs no encoding; pass it as it is, or X.toarray()")
+    elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
+        shape, labels = X.shape, list(getattr(X, "column_names", X.columns))
+        columns = frame_columns(X) if len({*labels}) == len(labels) else []
     else:
         require_in_memory(X=X)
-        labels, columns, shape = _from_other(X)
+        array = as_array(X, "X")
+        shape, labels, columns = array.shape, None, list(np.atleast_1d(array).T)
     check_shape(shape, "X")
     names = feature_names(labels)
-    _check_distinct([] if names is None else names.tolist())
+    if names is not None and len({*names}) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        raise ValueError(
+            f"X has more than one column named {listing(repeated)}; columns are matched by name, "
+            "so rename or drop the others"
+        )
     return Frame(columns, names, shape[0])
 
 
@@ -92,10 +111,7 @@ def records_in_order(X: Any, names: Array | None) -> Array:
     frame = read_frame(X)
     if names is None or frame.names is None:
         raise TypeError("X holds records, which are matched by name; fit on a frame with names")
-    places = {name: at for at, name in enumerate(frame.names.tolist())}
-    if missing := [name for name in names if name not in places]:
-        raise ValueError(f"X lacks the columns {listing(missing)}, which were seen in fit")
-    order = [places[name] for name in names]
+    order = frame.places(names)
     numbers = frame.numbers(order)
     if numbers is None:
         read = (Column(names[0], "number").read(frame.values(at), frame.title(at)) for at in order)
@@ -106,20 +122,6 @@ def records_in_order(X: Any, names: Array | None) -> Array:
     return np.ascontiguousarray(numbers.T)
 
 
-def _from_other(X: Table) -> tuple[Any, list[Any], Any]:
-    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "columns"):
-        labels = list(getattr(X, "column_names", X.columns))
-        _check_distinct(labels)
-        return labels, frame_columns(X), X.shape
-    array = as_array(X, "X")
-    check_shape(array.shape, "X")
-    return None, list(array.T), array.shape
-
-
-def _is_cell(value: Any) -> bool:
-    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
-
-
 def _from_records(X: Any) -> tuple[list[Any], list[Any], int]:
     """The names, the columns and the number of rows. A key that a record lacks is a gap."""
     if not isinstance(X, Mapping):
@@ -128,7 +130,7 @@ def _from_records(X: Any) -> tuple[list[Any], list[Any], int]:
                 raise TypeError(f"X is a list of dicts, but has {show(record)} in row {row}")
         names = [*{name: None for record in X for name in record}]
         return names, [[record.get(name) for record in X] for name in names], len(X)
-    if any(map(_is_cell, X.values())):
+    if any(isinstance(cell, str | bytes) or not hasattr(cell, "__len__") for cell in X.values()):
         return [*X], [[value] for value in X.values()], 1
     lengths = {len(column): name for name, column in X.items()}
     if len(lengths) > 1:
@@ -138,12 +140,3 @@ def _from_records(X: Any) -> tuple[list[Any], list[Any], int]:
         rows = [*{row: None for column in X.values() for row in column}]
         return [*X], [[column.get(row) for row in rows] for column in X.values()], len(rows)
     return [*X], [*X.values()], next(iter(lengths), 0)
-
-
-def _check_distinct(names: list[str]) -> None:
-    if len({*names}) < len(names):
-        repeated = [name for name, count in Counter(names).items() if count > 1]
-        raise ValueError(
-            f"X has more than one column named {listing(repeated)}; columns are matched by name, "
-            "so rename or drop the others"
-        )

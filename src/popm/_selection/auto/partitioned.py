@@ -5,14 +5,9 @@ they are encoded as new rows are.
 """
 
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
 
 from ..._data import dask as _dask
 from ..._data.rows import Dataset
-from ..._encoding import Encoding
-from ..._typing import Table
 from ..sample import local_block, sample_rows
 from .problem import Problem
 
@@ -59,14 +54,3 @@ def sampling_note(problem: Problem, blended: bool) -> str:
             "From all partitions, time allowing: the linear and kernel models"
         )
     return f"{sample}: the whole fit. Raise memory_budget_mb for more"
-
-
-def encoded_lazily(encoding: Encoding, X: Table) -> Any:
-    """A Dask array of the encoded rows of a Dask table. Its columns are checked at once."""
-    import dask
-
-    no_rows = _dask.no_rows(X) if hasattr(X, "columns") else np.zeros((0, _dask.describe(X)[1]))
-    empty, encode = encoding(no_rows), dask.delayed(encoding.__call__, pure=False, traverse=False)
-    blocks = [encode(block) for block in _dask.row_blocks(X)]
-    lengths: list[Any] = _dask.known_lengths(X) or [np.nan] * len(blocks)
-    return _dask.as_dask_array(blocks, lengths, empty.shape[1:], empty)
