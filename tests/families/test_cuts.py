@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import LINKS
 
 from popm._backend.native import using
-from popm._families.cuts import log_mass
+from popm._families.links import log_mass
 from popm._families.structures import Cumulative
 
 # How often each term is differentiated by a shift, and by the upper cut.

@@ -79,8 +79,7 @@ def test_native_refits_reach_the_solvers_maximum(labels, isa):
     likelihood, model, point = problem("probit", "flexible", 4, (1, 2, 2), labels, 400)
     top = likelihood.maximise(model, point).point
     weights = np.random.default_rng(1).poisson(1.0, (2, 400)).astype(float)
-    steps = likelihood.newton(model).refits(top @ model.to_steps, weights)
-    for row, point in zip(weights, steps @ np.linalg.inv(model.to_steps), strict=True):
+    for row, point in zip(weights, likelihood.newton(model).refits(top, weights), strict=True):
         found = replace(likelihood, weights=row).maximise(model, top)
         assert point == pytest.approx(found.point, abs=1e-5)
 

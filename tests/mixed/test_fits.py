@@ -168,7 +168,7 @@ def test_errors_from_the_cheaper_likelihood_are_the_true_ones(terms, nodes, monk
     table["h"] = np.random.default_rng(0).integers(300, size=3000)
     table["y"] = np.minimum(table["y"] + (table["h"] % 3 == 0), 2)
     quick = clm(f"y ~ x + f + {terms}", table, quadrature=nodes)
-    search = quick._likelihood.search(quick._model)
+    search = quick._fitted.likelihood.search(quick._fitted.model)
     assert search.integral.cheaper(search.rule) != search.rule
     monkeypatch.setattr(Integral, "cheaper", lambda _, rule: rule)
     slow = clm(f"y ~ x + f + {terms}", table, quadrature=nodes)
@@ -214,7 +214,7 @@ def test_ctrl_c_stops_the_inversion_of_a_dense_or_an_iterative_block():
         model, first = CutModel(np.eye(1), none, none, none), np.zeros(1, dtype=np.int32)
         for probes in (0, 5000):
             mixed = Mixed(Cumulative("logit"), y % 2, None, terms, 1, probes=probes)
-            core = mixed.search(model).integral._core
+            core = mixed.search(model).integral.core
             threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
             try:
                 mixed.evaluate(model, np.array([0.0, 1.0, 1.0]))

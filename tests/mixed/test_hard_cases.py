@@ -135,8 +135,11 @@ def test_the_cauchit_with_groups_that_have_two_modes(terms):
 def test_the_gradient_is_exact_where_pivots_are_levelled_off(terms, nodes):
     table = ratings(120, 40, link="cauchit").assign(h=np.arange(120) // 4)
     fit = clm(f"y ~ x + {terms}", table, link="cauchit", quadrature=nodes)
-    model, point = fit._model, np.append(fit._point[:3], np.full(len(fit._point) - 3, 0.4))
-    levelled, plain = (replace(fit._likelihood, knee=knee) for knee in (1.3, 0.0))
+    model, point = (
+        fit._fitted.model,
+        np.append(fit._fitted.point[:3], np.full(len(fit._fitted.point) - 3, 0.4)),
+    )
+    levelled, plain = (replace(fit._fitted.likelihood, knee=knee) for knee in (1.3, 0.0))
     levelled.evaluate(model, point)  # from far away the mode is found only loosely
     expected = numeric_gradient(lambda at: levelled.evaluate(model, at)[0], point)
     loss, gradient = levelled.evaluate(model, point)

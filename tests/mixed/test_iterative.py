@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ def test_with_a_probe_for_each_level_it_is_the_dense_block(kind, link):
     likelihood, model, point = problem(kind, link, rows=300, levels=40, table=True)
     loss, gradient = likelihood.evaluate(model, point)
     covariances = likelihood.search(model).integral.covariances()
-    likelihood = likelihood.using(probes=40)
+    likelihood = replace(likelihood, probes=40)
     assert_close(likelihood.evaluate(model, point)[0], loss, 1e-4)
     assert_close(likelihood.evaluate(model, point)[1], gradient, 0.01)
     for key, found in likelihood.search(model).integral.covariances().items():
@@ -61,7 +62,7 @@ def test_the_gradient_is_that_of_the_estimate_and_not_of_the_truth():
     likelihood, model, point = problem("crossed slopes", "logit", 200, 40, whole=False)
     point[model.size :] *= 4
     exact = likelihood.evaluate(model, point)[1]
-    likelihood = likelihood.using(probes=1)
+    likelihood = replace(likelihood, probes=1)
     gradient = likelihood.evaluate(model, point)[1]
     expected = numeric_gradient(lambda at: likelihood.evaluate(model, at)[0], point, 1e-3)
     assert abs(gradient - expected).max() < 0.05 * abs(gradient - exact).max()

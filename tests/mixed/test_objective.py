@@ -1,5 +1,6 @@
 """The integral over random effects, against a dense one and against finite differences."""
 
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -80,7 +81,7 @@ def test_any_number_of_threads_gives_the_same_bits(kind, nodes, probes):
     answers = []
     for count in (1, 2, 5):
         likelihood, model, point = problem(kind, "logit", 20_000, 600)
-        likelihood = likelihood.using(quadrature=nodes, probes=probes)
+        likelihood = replace(likelihood, quadrature=nodes, probes=probes)
         with native.fitting(count):
             answers.append(np.append(*likelihood.evaluate(model, point)).tobytes())
     assert len(set(answers)) == 1

@@ -102,7 +102,11 @@ def test_profile_intervals_end_where_the_likelihood_has_fallen_by_its_quantile()
     fit = clm("y ~ x + (1 + x | g)", table, quadrature=1)
     bounds = fit.confint("profile")
     top = np.array([*fit.parameters, *fit.random_sd["g"], fit.random_correlation["g"].iloc[0, 1]])
-    likelihood, model, term = fit._likelihood, fit._model, fit._likelihood.terms[0]
+    likelihood, model, term = (
+        fit._fitted.likelihood,
+        fit._fitted.model,
+        fit._fitted.likelihood.terms[0],
+    )
 
     def loss(at):
         """The native value, which other tests tie to the dense one, in the reported terms."""

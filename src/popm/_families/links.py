@@ -1,10 +1,11 @@
-"""The links. The core defines each one's distribution; here is what no hot loop needs."""
+"""The links: their quantiles and moments, and the core's tails and shares."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from .._backend.native import core, threads
@@ -45,6 +46,12 @@ def quantile(link: str, lower: Array, upper: Array) -> Array:
     return LINKS[link].quantile(lower, upper)
 
 
+def spread(link: str) -> float:
+    """The deviation of a normal distribution with the same distance between its quartiles."""
+    lower, upper = quantile(link, np.array([0.25, 0.75]), np.array([0.75, 0.25]))
+    return float(upper - lower) / 1.349
+
+
 def tails(link: str, z: Array) -> Array:
     """F(z), 1 - F(z), the density and its derivative, along a first axis."""
     rows = core.tails(link, np.ascontiguousarray(z, dtype=np.float64).ravel(), threads())
@@ -55,3 +62,18 @@ def density(link: str, z: Array) -> tuple[Array, Array]:
     """The density at z, and its derivative."""
     rows = tails(link, z)
     return rows[2], rows[3]
+
+
+def log_mass(
+    link: str, lower: ArrayLike, upper: ArrayLike, width: ArrayLike | None = None, order: int = 1
+) -> Array:
+    """The log of each class's share, and its derivatives up to `order`, along a new first axis.
+
+    With s a shift of both cuts and u the upper cut alone, the rows are the value; s, u; ss, su,
+    uu; sss, ssu, suu, uuu. An end class has an infinite cut. `width` keeps the digits of a narrow
+    class. A class without room gets minus infinity, and derivatives of 0.
+    """
+    given = np.broadcast_arrays(lower, upper, *([] if width is None else [width]))
+    low, high, *rest = (np.ascontiguousarray(part, dtype=np.float64).ravel() for part in given)
+    terms = core.log_mass(link, low, high, rest[0] if rest else None, order, threads())
+    return terms.reshape(len(terms), *given[0].shape)

@@ -11,9 +11,8 @@ from .._data.tables import for_core
 from .._predictors.heads import between, tails
 from .._typing import Array
 from .base import marginal_thresholds
-from .cuts import log_mass
 from .family import Family, RowDerivatives
-from .links import density, quantile
+from .links import density, log_mass, quantile
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,7 @@ from .._typing import Table
 from .call import read_call
 from .fitted import Fitted, fit_model
 from .language.design import SPACINGS, FormulaDesign, learn_design, threshold_basis
-from .mixed.fitting import fit_mixed
-from .mixed.likelihood import mixed_likelihood
+from .mixed.fitting import fit_mixed, mixed_likelihood
 from .results.extensions.base import Extension
 from .results.extensions.continuous import ContinuousExtension
 from .results.extensions.dirichlet import dirichlet_likelihood, scatter_extension, with_noise

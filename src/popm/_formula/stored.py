@@ -20,7 +20,7 @@ from .api import clm, extension_of, set_up
 from .fitted import Convergence, Fitted
 from .language.design import Formulas
 from .language.text import Expression, ModelTerm
-from .mixed.stored import restored_mixed
+from .mixed.fitting import restored_mixed
 from .mixed.syntax import Written
 from .results.result import CumulativeLinkFit
 from .sample.response import Response

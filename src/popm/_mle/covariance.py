@@ -7,13 +7,13 @@ import numpy as np
 from scipy import linalg
 from scipy.special import fdtri, fdtridfd
 
+from .._backend.linalg import is_definite
 from .._backend.memory import require_memory
-from .._backend.native import core, threads
 from .._data.parameters import random_generator
 from .._typing import Array
 from .cuts import CutModel
 from .likelihood import Likelihood
-from .resampling import Resampler, sandwich
+from .resampling import Resampler
 from .units import Units
 
 KINDS = ("auto", "model", "robust", "jackknife", "bootstrap")
@@ -103,7 +103,11 @@ class Estimate:
             f"a sandwich of {len(self.point):,} parameters over {grouping}",
             "pass covariance='model', or clusters",
         )
-        return self.likelihood.scores(self.model, self.point, grouping.sums()) @ self.bread
+        if np.array_equal(grouping.codes, np.arange(len(grouping.copies))):  # nothing to add up
+            scores = self.likelihood.scores(self.model, self.point) * grouping.weights[:, None]
+        else:
+            scores = self.likelihood.scores(self.model, self.point, grouping.sums())
+        return scores @ self.bread
 
     def decided(self, grouping: Units, matrix: Array) -> Array:
         """The model's covariance along the directions that one unit decides.
@@ -113,7 +117,7 @@ class Estimate:
         model, found = self.model, np.zeros_like(matrix)
         free = np.ix_(*[self.bread.diagonal() > 0] * 2)
         lowered = matrix - _LITTLE * self.design_effect(matrix) * self.bread
-        if core.cholesky(np.ascontiguousarray(lowered[free]), threads()):
+        if is_definite(lowered[free], 0.0):
             return found
         columns = np.column_stack([np.ones(model.rows), model.columns])
         leverages = np.bincount(grouping.codes, (np.linalg.qr(columns)[0] ** 2).sum(axis=1))
@@ -133,10 +137,10 @@ class Estimate:
 
     def refit(self, weights: Array) -> Array:
         """A `Refit`: by native steps, where they apply."""
-        linear, change = self.likelihood.newton(self.model), self.model.to_steps
+        linear = self.likelihood.newton(self.model)
         if linear is None or self.filler.any():
             return np.array([self._move(row) for row in weights])
-        return linear.refits(self.point @ change, weights) @ np.linalg.inv(change) - self.point
+        return linear.refits(self.point, weights) - self.point
 
     def _move(self, weights: Array) -> Array:
         rows = np.flatnonzero(weights)
@@ -146,7 +150,7 @@ class Estimate:
         left = likelihood.hessian(model, found.point) + self.filler - _LOST * self.information
         pinned = np.pad(likelihood.pinned(found.point), (model.size, 0))
         free = (self.bread.diagonal() > 0) & ~pinned
-        finite = found.is_near and core.cholesky(left[np.ix_(free, free)], threads())
+        finite = found.is_near and is_definite(left[np.ix_(free, free)], 0.0)
         move = found.point - self.point
         return move - self.bread @ (self.filler @ move) if finite else move + np.nan
 
@@ -155,9 +159,8 @@ def meat(likelihood: Likelihood, model: CutModel, point: Array, units: Units) ->
     """The variance of the units' gradients, which is the middle of the sandwich."""
     linear = likelihood.linear(model)
     if linear is None or units.strata is not None or len(units.copies) < model.rows:
-        return sandwich(units, likelihood.scores(model, point, units.sums()))
-    change = model.to_steps
-    return change @ linear.meat(point @ change, units) @ change.T
+        return units.sandwich(likelihood.scores(model, point, units.sums()))
+    return linear.meat(point, units)
 
 
 def estimate_errors(request: Request, estimate: Estimate) -> Errors:
@@ -177,7 +180,8 @@ def estimate_errors(request: Request, estimate: Estimate) -> Errors:
     if kind == "robust" and len(ways) == 1 and fewest.count >= _MANY:
         middle = meat(estimate.likelihood, model, estimate.point, fewest)
         matrix = estimate.bread @ middle @ estimate.bread
-        return Errors(kind, matrix, float(fewest.df), f"robust (sandwich) over {fewest}")
+        if not estimate.decided(fewest, matrix).any():
+            return Errors(kind, matrix, float(fewest.df), f"robust (sandwich) over {fewest}")
     return _between_units(request, estimate, fewest)
 
 
@@ -195,7 +199,7 @@ def _between_units(request: Request, estimate: Estimate, fewest: Units) -> Error
             "covariance='robust'"
         )
 
-    parts, notes = list(map(sandwich, request.groupings, influences)), []
+    parts, notes = list(map(Units.sandwich, request.groupings, influences)), []
     decided = sum(map(estimate.decided, ways, parts))
     resampler, wording = Resampler(estimate.refit), "robust (sandwich) over"
     if kind == "bootstrap":

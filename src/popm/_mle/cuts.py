@@ -6,7 +6,7 @@ A point lists the thresholds' parameters, then those of each nominal column in t
 then scale. The nuisance parameters of the likelihood follow.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -42,38 +42,10 @@ class Predictors(NamedTuple):
     def chain(self, gradient: Array) -> "Predictors":
         """Like `chain_rows`, but summed over the rows that share their thresholds."""
         slope = self.chain_rows(gradient)
-        return slope._replace(thresholds=self._gather(slope.thresholds))
+        return slope._replace(thresholds=self.gather(slope.thresholds))
 
-    def bend(self, gradient: Array, bands: tuple[Array, ...]) -> "PredictorHessian":
-        """Second derivatives in the predictors, from the bands of those in the cuts."""
-        precision = self.precision()
-        square = precision * precision
-        shift = banded_product(bands, np.ones_like(bands[0])) * square
-        gathered = [self._gather(band * square) for band in bands]
-        plain = PredictorHessian(gathered, -shift, _row_sum(shift))
-        if self.log_scale is None:
-            return plain
-        cuts = self.cuts()
-        stretch = banded_product(bands, cuts) + gradient
-        return plain._replace(
-            threshold_scale=-stretch * precision,
-            latent_scale=_row_sum(stretch * precision),
-            scale=_row_dot(stretch, cuts),
-        )
-
-    def _gather(self, values: Array) -> Array:
+    def gather(self, values: Array) -> Array:
         return values if len(self.thresholds) > 1 else np.ones((1, len(values))) @ values
-
-
-class PredictorHessian(NamedTuple):
-    """Second derivatives of a loss in the predictors. The last three need a scale."""
-
-    bands: list[Array]  # among the thresholds, with as many rows as those
-    threshold_latent: Array  # (n, K - 1)
-    latent: Array  # (n,)
-    threshold_scale: Any = None
-    latent_scale: Any = None
-    scale: Any = None
 
 
 class Slices(NamedTuple):
@@ -103,9 +75,8 @@ class CutModel:
     def slices(self) -> Slices:
         first = self.basis.shape[1] * (1 + self.nominal.shape[1])
         second = first + self.location.shape[1]
-        return Slices(
-            slice(0, first), slice(first, second), slice(second, second + self.scale.shape[1])
-        )
+        third = second + self.scale.shape[1]
+        return Slices(slice(0, first), slice(first, second), slice(second, third))
 
     @property
     def size(self) -> int:
@@ -138,13 +109,9 @@ class CutModel:
         return np.hstack([*first, widths, unit[:, scale]])
 
     def take(self, rows: Array | slice) -> "CutModel":
-        return replace(
-            self,
-            nominal=self.nominal[rows],
-            location=self.location[rows],
-            scale=self.scale[rows],
-            offset=None if self.offset is None else self.offset[rows],
-        )
+        offset = None if self.offset is None else self.offset[rows]
+        matrices = self.nominal[rows], self.location[rows], self.scale[rows]
+        return CutModel(self.basis, *matrices, offset)
 
     def mean_squares(self) -> Array:
         """Of the change that each parameter makes to the cuts, or to the log scale."""
@@ -199,28 +166,30 @@ class CutModel:
 
     def hessian(self, at: Predictors, gradient: Array, bands: tuple[Array, ...]) -> Array:
         """In the parameters, from each row's derivatives in the cuts."""
-        bend = at.bend(gradient, bands)
-        first, location, scale = self.slices
+        (first, location, scale), precision = self.slices, at.precision()
+        shift = _banded_product(bands, np.ones_like(bands[0])) * precision**2
         matrix = np.zeros((self.size, self.size))
-        matrix[first, first] = self._among_thresholds(bend)
-        matrix[location, first] = self._with_thresholds(self.location, bend.threshold_latent)
-        matrix[first, location] = matrix[location, first].T
-        matrix[location, location] = gram(self.location, bend.latent)
+        matrix[first, first] = self._among_thresholds([at.gather(b * precision**2) for b in bands])
+        matrix[location, first] = -self._with_thresholds(self.location, shift)
+        matrix[location, location] = gram(self.location, _row_sum(shift))
         if self.scale.shape[1]:
-            matrix[scale, first] = self._with_thresholds(self.scale, bend.threshold_scale)
-            scaled = self.scale * bend.latent_scale[:, None]
+            cuts = at.cuts()
+            stretch = _banded_product(bands, cuts) + gradient
+            scaled = self.scale * _row_sum(stretch * precision)[:, None]
+            matrix[scale, first] = -self._with_thresholds(self.scale, stretch * precision)
             matrix[scale, location] = dense(self.location.T @ scaled).T
-            matrix[: scale.start, scale] = matrix[scale, : scale.start].T
-            matrix[scale, scale] = gram(self.scale, bend.scale)
+            matrix[scale, scale] = gram(self.scale, _row_dot(stretch, cuts))
+        matrix[first, location] = matrix[location, first].T
+        matrix[: scale.start, scale] = matrix[scale, : scale.start].T
         return matrix
 
-    def _among_thresholds(self, bend: PredictorHessian) -> Array:
+    def _among_thresholds(self, bands: list[Array]) -> Array:
         columns = np.ones((1, 1))
         if self.nominal.shape[1]:
             columns = np.column_stack([np.ones(self.rows), self.nominal])
         count = len(self.basis)
         blocks = np.zeros((count, count, columns.shape[1], columns.shape[1]))
-        for apart, band in enumerate(bend.bands):
+        for apart, band in enumerate(bands):
             for cut, values in enumerate(band.T):
                 blocks[cut, cut + apart] = blocks[cut + apart, cut] = gram(columns, values)
         matrix = (self.basis.T @ blocks.transpose(2, 3, 0, 1) @ self.basis).transpose(0, 2, 1, 3)
@@ -248,7 +217,7 @@ def _row_dot(first: Array, second: Array) -> Array:
     return np.einsum("ik,ik->i", first, second)
 
 
-def banded_product(bands: tuple[Array, ...], vectors: Array) -> Array:
+def _banded_product(bands: tuple[Array, ...], vectors: Array) -> Array:
     """Each row's symmetric matrix, given by its bands, times its vector."""
     product = bands[0] * vectors
     for apart, band in enumerate(bands[1:], 1):

@@ -3,13 +3,13 @@
 It falls without bound wherever shares tend to 0 or 1, so estimates stay finite under separation.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from .._families.family import class_mass
 from .._typing import Array
-from .cuts import CutModel, Predictors, dense
+from .cuts import CutModel, Predictors
 from .information import DenseInformation
 from .likelihood import Likelihood
 from .solver import Optimum
@@ -36,9 +36,8 @@ class Firth(Likelihood):
 
     def _expected_bands(self, cuts: Array) -> list[Array]:
         """The information in each row's cuts: the observed one, for a target at its mean."""
-        votes = self.totals if self.weights is None else self.totals * self.weights
         shares = self.family.shares(cuts, np.zeros(0))
-        return [-band for band in self.family.rows(cuts, np.zeros(0), shares, votes).bands]
+        return [-band for band in self.family.rows(cuts, np.zeros(0), shares, self.votes).bands]
 
     def _expected(self, model: CutModel, at: Predictors) -> DenseInformation:
         cuts = at.cuts()
@@ -59,7 +58,9 @@ class Firth(Likelihood):
         if not np.isfinite(loss := loss - information.log_determinant() / 2):
             return np.inf, np.zeros(len(point))
         # The log determinant changes by the trace of the inverse times the information's change.
-        cuts, covariances = at.cuts(), _cut_covariances(widest, information.inverse())
+        cuts = at.cuts()
+        slopes = np.stack([widest.scores(at, axis + 0 * cuts) for axis in np.eye(cuts.shape[1])], 1)
+        covariances = slopes @ information.inverse() @ slopes.transpose(0, 2, 1)  # of a row's cuts
         by_cut, step = np.zeros_like(cuts), np.full((len(cuts), 1), _STEP)
         if self.family.needs_order:
             step *= np.diff(cuts).min(axis=1, keepdims=True, initial=1.0)
@@ -83,18 +84,3 @@ class Firth(Likelihood):
                 "and these have too few; merge classes, or use structure='sequential' or 'adjacent'"
             )
         return self.maximise(model, self.marginal(model), None, verbose)
-
-    def restricted_loss(self, large: CutModel, small: CutModel, optimum: Optimum) -> float:
-        found = replace(self, widest=large).maximise(small, optimum.point)
-        return found.loss if found.converged else np.nan
-
-
-def _cut_covariances(model: CutModel, covariance: Array) -> Array:
-    """Of each row's cuts, (n, K - 1, K - 1), from that of the parameters."""
-    first, location = model.slices.thresholds, model.slices.location
-    columns, X = np.column_stack([np.ones(model.rows), model.nominal]), dense(model.location)
-    steps = np.einsum("ij,kt->ikjt", columns, model.basis).reshape(model.rows, len(model.basis), -1)
-    cross = np.einsum("ikp,ip->ik", steps, X @ covariance[location, first])
-    latent = ((X @ covariance[location, location]) * X).sum(axis=1)
-    among = steps @ covariance[first, first] @ steps.transpose(0, 2, 1)
-    return among - cross[:, :, None] - cross[:, None] + latent[:, None, None]

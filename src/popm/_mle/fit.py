@@ -16,6 +16,7 @@ from .cuts import CutModel
 from .firth import Firth
 from .information import DenseInformation
 from .likelihood import Likelihood
+from .mixed.information import variance_doubts
 from .mixed.likelihood import Mixed
 from .separation import collapsed_scales, flat_directions
 from .solver import Optimum
@@ -91,8 +92,7 @@ class Fit:
     def uncertainty(self) -> Uncertainty:
         """Computed on first use, since a likelihood-ratio test needs none."""
         model, likelihood, hessian = self.model, self.likelihood, self.hessian
-        weights = 1.0 if likelihood.weights is None else likelihood.weights
-        mean_size = float(np.mean(likelihood.totals * weights / self.inflation()))
+        mean_size = float(np.mean(likelihood.votes / self.inflation()))
         if likelihood.nuisance_names:  # with a group's own effect, more votes add little
             mean_size = min(mean_size, 1.0)
         closed = self.boundary.T @ self.boundary  # a direction that a boundary stops is not flat
@@ -111,26 +111,19 @@ class Fit:
         estimate = Estimate(model, likelihood, self.point, hessian, filler, bread)
         errors = estimate_errors(self.request, estimate)
         if isinstance(likelihood, Mixed) and likelihood.has_few_groups(model):
-            errors = errors._replace(doubts=likelihood.doubts(model, self.point, hessian, bread))
-        if errors.kind == "model" and self._has_expected_errors():
-            matrix = self._inverse(self._expected_information() + filler)
-            errors = errors._replace(matrix=matrix, wording="model-based (expected information)")
+            search, fixed = likelihood.search(model), hessian[: model.size, : model.size]
+            doubts = variance_doubts(search.examine(self.point), search.places, fixed, bread)
+            errors = errors._replace(doubts=doubts)
+        by_family = likelihood.family.uses_expected_information and not self.nuisance.size
+        if errors.kind == "model" and (by_family or isinstance(likelihood, Firth)):
+            expected = likelihood.at_mean(model, self.point).hessian(model, self.point)
+            wording = "model-based (expected information)"
+            errors = errors._replace(matrix=self._inverse(expected + filler), wording=wording)
         return Uncertainty(errors, bread, flat)
-
-    def _has_expected_errors(self) -> bool:
-        by_family = self.likelihood.family.uses_expected_information and not self.nuisance.size
-        return by_family or isinstance(self.likelihood, Firth)
-
-    def _expected_information(self) -> Array:
-        """It is the observed one for a target at its mean."""
-        family, weights = self.likelihood.family, self.likelihood.weights
-        shares = family.shares(self.model.predictors(self.point).cuts(), self.nuisance)
-        votes = self.likelihood.totals * (1.0 if weights is None else weights)
-        return Likelihood(family, shares, votes).hessian(self.model, self.point)
 
     def _inverse(self, hessian: Array) -> Array:
         """Along the boundaries on which the maximum lies. NaN if there is none."""
-        free = ~np.pad(self.likelihood.pinned(self.point), (self.model.size, 0))
+        free = np.append(np.ones(self.model.size, dtype=bool), ~self.likelihood.pinned(self.point))
         information, result = DenseInformation(hessian).among(free), np.zeros_like(hessian)
         if len(self.boundary):
             size = np.sqrt(abs(information.matrix.diagonal()))

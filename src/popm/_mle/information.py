@@ -1,41 +1,23 @@
-"""The information: the Hessian of a loss, as an object that need not hold a dense matrix."""
+"""The information: the Hessian of a loss, as an object that solves and gives its determinant."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy import linalg
 
 from .._backend.linalg import solve_lower, solve_upper
 from .._backend.native import core, threads
-from .._solvers.hessian import Coordinates
 from .._typing import Array
 
 # Curvature below this, in a matrix of unit diagonal, is rounding.
 _FLAT = 1e-13
 
 
-class Information(Protocol):
-    """`solve` and `log_determinant` give NaN unless it is positive definite."""
-
-    def solve(self, values: Array) -> Array:
-        """Its inverse times a vector, or times each column of a matrix."""
-
-    def log_determinant(self) -> float: ...
-
-    def among(self, free: Array) -> "Information":
-        """Of the parameters that the mask `free` marks, with the others held."""
-
-    def coordinates(self, ridge: float = _FLAT) -> Coordinates:
-        """In which it is about the identity, once its diagonal has grown by the share `ridge`.
-
-        They exist even where it is not positive definite.
-        """
-
-
 @dataclass(frozen=True, eq=False)
 class DenseInformation:
+    """Its inverse and its determinant are NaN unless it is positive definite."""
+
     matrix: Array
 
     @cached_property
@@ -47,6 +29,7 @@ class DenseInformation:
         return factor + np.nan if failed or not np.isfinite(factor).all() else factor, size
 
     def solve(self, values: Array) -> Array:
+        """Its inverse times a vector, or times each column of a matrix."""
         factor, size = self._factor
         with np.errstate(all="ignore"):
             return (linalg.lapack.dpotrs(factor, (values.T / size).T)[0].T / size).T
@@ -61,10 +44,26 @@ class DenseInformation:
         return 2 * float(np.log(factor.diagonal() * size).sum())
 
     def among(self, free: Array) -> "DenseInformation":
+        """Of the parameters that the mask `free` marks, with the others held."""
         return self if free.all() else DenseInformation(self.matrix[np.ix_(free, free)])
 
     def coordinates(self, ridge: float = _FLAT) -> "Whitening":
-        return whitening(self.matrix, ridge)
+        """In which it is about the identity, once its diagonal has grown by the share `ridge`.
+
+        Far from the optimum it may bend the wrong way; then its size alone is kept.
+        """
+        size = np.sqrt(abs(self.matrix.diagonal()))
+        size[size == 0] = 1.0
+        factor = self.matrix / size / size[:, None]
+        if not np.isfinite(factor).all():
+            raise ValueError("the fit met numbers too large to work with; rescale the columns")
+        factor.flat[:: len(size) + 1] += ridge
+        if not core.cholesky(factor, threads()):
+            values, vectors = linalg.eigh(self.matrix / size / size[:, None])
+            # A step along an axis that bends the wrong way is kept short.
+            values = np.maximum(abs(values), np.where(values < -_FLAT, 0.01, max(ridge, 1e-10)))
+            factor = np.linalg.cholesky((vectors * values) @ vectors.T)
+        return Whitening(factor, size)
 
 
 @dataclass(frozen=True)
@@ -81,18 +80,4 @@ class Whitening:
         return scale * solve_lower(self.factor, gradient / self.size)
 
 
-def whitening(matrix: Array, ridge: float = _FLAT) -> Whitening:
-    """Far from the optimum a Hessian may bend the wrong way; then its size alone is kept."""
-    size = np.sqrt(abs(matrix.diagonal()))
-    size[size == 0] = 1.0
-    factor = matrix / size / size[:, None]
-    if not np.isfinite(factor).all():
-        raise ValueError("the fit met numbers too large to work with; rescale the columns")
-    factor.flat[:: len(size) + 1] += ridge
-    if not core.cholesky(factor, threads()):
-        values, vectors = linalg.eigh(matrix / size / size[:, None])
-        floor = max(ridge, 1e-10)
-        # A step along an axis that bends the wrong way is kept short.
-        values = np.where(values < -_FLAT, np.maximum(-values, 0.01), np.maximum(values, floor))
-        factor = np.linalg.cholesky((vectors * values) @ vectors.T)
-    return Whitening(factor, size)
+Information = DenseInformation

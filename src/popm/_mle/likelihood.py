@@ -9,7 +9,7 @@ import numpy as np
 from .._families.family import Family, Limit, RowDerivatives, class_mass, totals_of, weighted_sum
 from .._typing import Array
 from .cuts import CutModel, Matrix, Predictors
-from .information import DenseInformation, Information
+from .information import DenseInformation
 from .linear import LinearPass
 from .solver import TOLERANCE, Optimum, climb
 
@@ -31,8 +31,8 @@ class Likelihood:
     family: Family
     target: Array
     weights: Array | None
-    # The last model, and its native pass.
-    _last: list[tuple[CutModel, LinearPass]] = field(default_factory=list, init=False, repr=False)
+    # The last model's native pass.
+    _last: list[LinearPass] = field(default_factory=list, init=False, repr=False)
 
     @property
     def link(self) -> str:
@@ -58,19 +58,23 @@ class Likelihood:
         return totals_of(self.target)
 
     @cached_property
+    def votes(self) -> Array:
+        return self.totals if self.weights is None else self.totals * self.weights
+
+    @cached_property
     def constant(self) -> float:
         """The part of the loss that depends on the target alone."""
         return -self.family.constant(self.target, self.weights)
 
     def linear(self, model: CutModel) -> LinearPass | None:
         """Dense columns take one native pass. Others meet the rows' derivatives in numpy."""
-        for known, linear in self._last:
-            if known is model:
-                return linear
         if not (model.is_dense and self.family.has_linear_pass(model.scale.shape[1] > 0)):
             return None
-        linear = LinearPass.of(model, self.family, self.target, self.weights)
-        self._last[:] = [(model, linear)]
+        for linear in self._last:
+            if linear.model is model:
+                return linear
+        linear = LinearPass(model, self.family, self.target, self.weights)
+        self._last[:] = [linear]
         return linear
 
     def _rows(
@@ -82,8 +86,8 @@ class Likelihood:
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
         """The loss, which may be infinite, and its gradient."""
         if linear := self.linear(model):
-            loss, gradient = linear.evaluate(point @ model.to_steps)
-            return self.constant + loss, model.to_steps @ gradient
+            loss, gradient = linear.evaluate(point)
+            return self.constant + loss, gradient
         at, rows = self._rows(model, point, self.weights, 1)
         gradient = model.pull_back(at.chain(rows.gradient))
         if self.nuisance_names:
@@ -93,8 +97,7 @@ class Likelihood:
     def hessian(self, model: CutModel, point: Array) -> Array:
         """Of the loss, as a dense matrix."""
         if linear := self.linear(model):
-            change = model.to_steps
-            return change @ linear.hessian(point @ change) @ change.T
+            return linear.hessian(point)
         at, rows = self._rows(model, point, self.weights, 2)
         matrix = model.hessian(at, rows.gradient, rows.bands)
         if self.nuisance_names:
@@ -102,8 +105,7 @@ class Likelihood:
             matrix = np.block([[matrix, mixed.T], [mixed, rows.by_nuisance_twice]])
         return -matrix
 
-    def information(self, model: CutModel, point: Array) -> Information:
-        """The observed information or, if that is dear, a stand-in to precondition with."""
+    def information(self, model: CutModel, point: Array) -> DenseInformation:
         return DenseInformation(self.hessian(model, point))
 
     def scores(self, model: CutModel, point: Array, sums: Matrix = None) -> Array:
@@ -118,6 +120,11 @@ class Likelihood:
     def newton(self, model: CutModel) -> LinearPass | None:
         """The native pass, if its Newton steps lead to this likelihood's maximum."""
         return self.linear(model) if model.has_free_thresholds else None
+
+    def at_mean(self, model: CutModel, point: Array) -> "Likelihood":
+        """With the target at its mean, where the observed information is the expected one."""
+        shares = self.family.shares(model.predictors(point).cuts(), point[model.size :])
+        return Likelihood(self.family, shares, self.votes)
 
     def plain(self) -> "Likelihood":
         """The likelihood without nuisance parameters whose fit starts this one's."""
@@ -160,10 +167,8 @@ class Likelihood:
             return self.maximise(model, self.start(model, plain.fit(model).point), None, verbose)
         start, steps, linear = self.marginal(model), 0, self.newton(model)
         if linear and model.size <= _MOST_FOR_NEWTON and not verbose:
-            near, steps = linear.approach(start @ model.to_steps, _NEAR)
-            start = np.linalg.solve(model.to_steps.T, near)
-        found = self.maximise(model, start, None, verbose)
-        return found._replace(iterations=found.iterations + steps)
+            start, steps = linear.approach(start, _NEAR)
+        return self.maximise(model, start, None, verbose).after(steps)
 
     def maximise(
         self, model: CutModel, point: Array, held: Array | None = None, verbose: bool = False
@@ -222,10 +227,6 @@ class Likelihood:
     def penalty(self, model: CutModel, point: Array) -> float:
         """The part of the loss that is no log likelihood."""
         return 0.0
-
-    def restricted_loss(self, large: CutModel, small: CutModel, optimum: Optimum) -> float:
-        """The least loss of `large` within `small`, which has this optimum of its own."""
-        return optimum.loss
 
     def nest(self, smaller: "Likelihood") -> float:
         """What to add to the loss of a special case of this likelihood, to compare the two."""

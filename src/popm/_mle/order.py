@@ -23,19 +23,6 @@ def widths(model: CutModel, point: Array) -> Array:
     return np.diff(model.thresholds(point))
 
 
-def holds(model: CutModel, point: Array) -> bool:
-    return bool((widths(model, point) >= 0).all())
-
-
-def restored(model: CutModel, point: Array) -> Array:
-    """The point, without its nominal effects if they make thresholds cross."""
-    if holds(model, point):
-        return point
-    point = point.copy()
-    point[model.basis.shape[1] : model.slices.thresholds.stop] = 0.0
-    return point
-
-
 def _to_widths(model: CutModel, size: int) -> Array:
     """From a point to each inner class's width at the origin, and the nominal effects on it."""
     steps, columns = np.diff(model.basis, axis=0), np.eye(1 + model.nominal.shape[1])

@@ -21,12 +21,6 @@ _DRAWN = 2**21
 _KEPT = 0.1
 
 
-def sandwich(units: Units, influence: Array) -> Array:
-    sums, weights = units.sandwich_terms()
-    values = sums @ influence
-    return (values.T * weights) @ values
-
-
 @dataclass
 class Resampler:
     """`lost` counts the refits that had no finite maximum."""
@@ -65,7 +59,7 @@ class Resampler:
             return copies
 
         moves[groups] = self._moves(units, groups, without)
-        return sandwich(units.stratified(), moves * (1 - 1 / sizes)[:, None])
+        return units.stratified().sandwich(moves * (1 - 1 / sizes)[:, None])
 
     def bootstrap(self, units: Units, resamples: int, generator: np.random.Generator) -> Array:
         """Draws units with replacement, within each stratum.

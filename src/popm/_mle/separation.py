@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from .._backend.native import core, threads
+from .._backend.linalg import is_definite
 from .._typing import Array
 from .comparisons.nesting import overlap
 from .cuts import CutModel, dense
@@ -40,10 +40,10 @@ def flat_directions(
     unit = np.sqrt(mean_squares)[:, None]
     curvature = information[:size, :size] / unit / unit.T
     # No eigenvalue of `gram` exceeds its trace, so most fits are cleared without reading a row.
-    if core.cholesky(curvature - _FLAT * size * np.eye(size), threads()):
+    if is_definite(curvature, _FLAT * size):
         return none, none
     gram = overlap(model, model) / unit / unit.T
-    if core.cholesky(curvature - _FLAT * gram, threads()):
+    if is_definite(curvature - _FLAT * gram, 0.0):
         return none, none
     gram.flat[:: size + 1] += 1e-13
     values, vectors = linalg.eigh(curvature, gram, subset_by_value=(-_FLAT, _FLAT))

@@ -11,7 +11,7 @@ from .._solvers.lbfgs import minimize
 from .._typing import Array
 from . import order
 from .cuts import CutModel
-from .information import Information
+from .information import DenseInformation
 
 # The distance left to the maximum, in standard errors.
 TOLERANCE = 1e-6
@@ -40,10 +40,13 @@ class Optimum(NamedTuple):
         """Enough for a test. Rounding ends a run to infinity before the tolerance does."""
         return self.converged or self.error < _SHORT
 
+    def after(self, iterations: int) -> "Optimum":
+        return self._replace(iterations=self.iterations + iterations)
+
 
 def climb(
     evaluate: Callable[[Array], tuple[float, Array]],
-    curvature: Callable[[Array], Information],
+    curvature: Callable[[Array], DenseInformation],
     start: Array,
     held: Array | None = None,
     *,
@@ -66,7 +69,7 @@ def climb(
             problem, start[free], tolerance=tolerance, max_iter=max_iter, report=report
         )
         point = problem.whole(found.point)
-        if ordered is None or (found.converged and order.holds(ordered, point)):
+        if ordered is None or (found.converged and (order.widths(ordered, point) >= 0).all()):
             return Optimum(point, found.value, found.converged, found.iterations, found.error)
         return _climb_in_order(problem, ordered, tolerance)
 
@@ -80,7 +83,7 @@ class _FreeCoordinates:
     """The solver's `Differentiable`, in the coordinates that are not held."""
 
     loss: Callable[[Array], tuple[float, Array]]
-    curvature: Callable[[Array], Information]
+    curvature: Callable[[Array], DenseInformation]
     origin: Array
     free: Array
     has_state: bool
@@ -103,7 +106,10 @@ class _FreeCoordinates:
 
 def _climb_in_order(problem: _FreeCoordinates, model: CutModel, tolerance: float) -> Optimum:
     """Sequential quadratic programming, since L-BFGS-B knows no constraints but bounds."""
-    point = order.restored(model, problem.origin)[problem.free]
+    point = problem.origin.copy()
+    if not (order.widths(model, point) >= 0).all():  # start without nominal effects
+        point[model.basis.shape[1] : model.slices.thresholds.stop] = 0.0
+    point = point[problem.free]
     (loss, gradient), steps, error = problem.evaluate(point), 0, np.inf
     while steps < _MOST_STEPS and np.isfinite(loss):
         information = problem.curvature(problem.whole(point)).among(problem.free)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array, vstack
+from scipy.sparse import csr_array, issparse, vstack
 
 from .._typing import Array
 
@@ -48,18 +48,22 @@ class Units:
         rows = np.arange(len(self.codes))
         return csr_array((self.weights, (self.codes, rows)), (len(self.copies), len(rows)))
 
-    def sandwich_terms(self) -> tuple[csr_array, Array]:
-        """Sums over the groups, and the weights with which their squares add up to the variance.
+    def sandwich_terms(self, values: Any) -> tuple[Any, Array]:
+        """From a row of `values` for each group: rows whose weighted squares add up to a variance.
 
         There is no correction for few units (HC0), unless they lie in a survey's strata.
         """
-        each = eye_array(len(self.copies), format="csr")
         if self.strata is None:
-            return each, self.copies
-        totals = csr_array((self.copies, (self.strata, np.arange(len(self.strata)))))
-        sizes = totals.sum(axis=1)
+            return values, self.copies
+        totals = csr_array((self.copies, (self.strata, np.arange(len(self.strata))))) @ values
+        sizes = np.bincount(self.strata, self.copies)
+        stack = vstack if issparse(values) else np.vstack
         weights = self.copies * (sizes / (sizes - 1))[self.strata]
-        return vstack([each, totals], "csr"), np.append(weights, -1 / (sizes - 1))
+        return stack([values, totals]), np.append(weights, -1 / (sizes - 1))
+
+    def sandwich(self, influence: Array) -> Array:
+        values, weights = self.sandwich_terms(influence)
+        return (values.T * weights) @ values
 
     def stratified(self) -> "Units":
         """Units of no survey lie in one stratum."""

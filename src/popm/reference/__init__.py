@@ -7,11 +7,9 @@ Fixed links are the logit, except in the functions that take a `link`.
 
 from ._fits import fit_generalized, fit_kernel, fit_linear
 from ._kernels import laplacian, linear, matern32, matern52, polynomial, rbf
-from ._laplace import laplace
+from ._likelihoods import fit_structure, laplace, latent_noise_likelihood
 from ._links import fit_learned_links
 from ._losses import cumulative_logit
-from ._noise import latent_noise_likelihood
-from ._structures import fit_structure
 from ._trees import fit_trees
 
 __all__ = [

@@ -79,28 +79,24 @@ def _minimize(
 
 
 def _fit_ordered(
-    forward: Callable[[Array], Array],
-    backward: Callable[[Array], Array],
-    size: int,
-    mass: Array,
-    alpha: float,
-    tol: float,
-    max_iter: int,
+    Z: Array, mass: Array, alpha: float, tol: float, max_iter: int, is_triangular: bool = False
 ) -> tuple[Array, Array, float, int]:
     """Thresholds stay in order because the unknowns are the first, then the logs of the gaps."""
+    Z = np.asfortranarray(Z)
+    times = partial(dtrmv, Z, lower=1) if is_triangular else partial(dgemv, 1.0, Z)
 
     def thresholds(free: Array) -> Array:
         return np.append(free[0], np.exp(free[1:])).cumsum()
 
     def evaluate(coef: Array, free: Array) -> Evaluation:
-        loss, d_latent, d_thresholds = ordered_loss(forward(coef), thresholds(free), mass)
+        loss, d_latent, d_thresholds = ordered_loss(times(coef), thresholds(free), mass)
         d_free = d_thresholds[::-1].cumsum()[::-1] * np.append(1, np.exp(free[1:]))
-        return loss, backward(d_latent), d_free
+        return loss, times(d_latent, trans=1), d_free
 
     start = _marginal_thresholds(mass)
     free = np.append(start[0], np.log(np.diff(start)))
     coef, free, value, n_iter = _minimize(
-        evaluate, np.zeros(size), free, alpha, mass.sum(), tol, max_iter
+        evaluate, np.zeros(Z.shape[1]), free, alpha, mass.sum(), tol, max_iter
     )
     return coef, thresholds(free), value, n_iter
 
@@ -139,11 +135,7 @@ def fit_linear(
     """
     X, mass = np.asarray(X, dtype=np.float64), weighted_shares(Y, sample_weight)
     mean, scale = _standardizer(X, mass, standardize)
-    columns = np.asfortranarray((X - mean) * scale)
-    forward, backward = partial(dgemv, 1.0, columns), partial(dgemv, 1.0, columns, trans=1)
-    coef, thresholds, value, n_iter = _fit_ordered(
-        forward, backward, X.shape[1], mass, alpha, tol, max_iter
-    )
+    coef, thresholds, value, n_iter = _fit_ordered((X - mean) * scale, mass, alpha, tol, max_iter)
     return ReferenceFit(np.asarray, coef * scale, thresholds + mean @ (coef * scale), value, n_iter)
 
 
@@ -195,13 +187,9 @@ def fit_kernel(
     """
     mass = weighted_shares(Y, sample_weight)
     features, L = _kernel_features(X, mass, standardize, kernel, gamma, degree=degree, coef0=coef0)
-    forward, backward = partial(dtrmv, L, lower=1), partial(dtrmv, L, lower=1, trans=1)
-    coef, thresholds, value, n_iter = _fit_ordered(
-        forward, backward, len(L), mass, alpha, tol, max_iter
-    )
-    return ReferenceFit(
-        features, solve_triangular(L, coef, lower=True, trans=1), thresholds, value, n_iter
-    )
+    coef, thresholds, value, n_iter = _fit_ordered(L, mass, alpha, tol, max_iter, True)
+    dual = solve_triangular(L, coef, lower=True, trans=1)
+    return ReferenceFit(features, dual, thresholds, value, n_iter)
 
 
 def fit_generalized(

@@ -3,6 +3,8 @@
 Steps work in place, since a temporary the size of the result costs as much as the arithmetic.
 """
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,9 +27,7 @@ def _read(
 
 
 def _inner_products(X: Array, Z: Array, n_threads: int | None) -> Array:
-    if n_threads is None:
-        return X @ Z.T
-    with threadpool_limits(n_threads, user_api="blas"):
+    with nullcontext() if n_threads is None else threadpool_limits(n_threads, user_api="blas"):
         return X @ Z.T
 
 
@@ -40,15 +40,12 @@ def _squared_distances(X: Array, Z: Array, scale: float, n_threads: int | None) 
     return _inner_products(scale * left, right, n_threads)
 
 
-def _distances(X: Array, Z: Array, scale: float, n_threads: int | None) -> Array:
-    """``sqrt(scale) * |x - z|``."""
-    squares = _squared_distances(X, Z, scale, n_threads)
-    return np.sqrt(np.abs(squares, out=squares), out=squares)
-
-
-def _decay(r: Array) -> Array:
-    """``exp(-r)``, written over `r`."""
-    return np.exp(np.negative(r, out=r), out=r)
+def _matern(squares: Array, factor: Callable[[Array], Array]) -> Array:
+    """``factor(r) exp(-r)``, where r is the root of `squares`."""
+    r = np.sqrt(np.abs(squares, out=squares), out=squares)
+    gram = factor(r)
+    gram *= np.exp(np.negative(r, out=r), out=r)
+    return gram
 
 
 def rbf(
@@ -105,9 +102,7 @@ def matern32(
     array([[0.736]])
     """
     X, Z, gamma, dtype = _read(X, Z, gamma)
-    r = _distances(X, Z, 6 * gamma, n_threads)
-    gram = 1 + r
-    gram *= _decay(r)
+    gram = _matern(_squared_distances(X, Z, 6 * gamma, n_threads), lambda r: 1 + r)
     return gram.astype(dtype, copy=False)
 
 
@@ -126,9 +121,7 @@ def matern52(
     array([[0.858]])
     """
     X, Z, gamma, dtype = _read(X, Z, gamma)
-    r = _distances(X, Z, 10 * gamma, n_threads)
-    gram = 1 + r * (1 + r / 3)
-    gram *= _decay(r)
+    gram = _matern(_squared_distances(X, Z, 10 * gamma, n_threads), lambda r: 1 + r * (1 + r / 3))
     return gram.astype(dtype, copy=False)
 
 

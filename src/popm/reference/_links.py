@@ -119,9 +119,7 @@ def fit_learned_links(
     else:
         gamma = settings.pop("gamma", None)
         features, Z = _kernel_features(X, mass, standardize, kernel, gamma, **settings)
-    coef, thresholds, _, n_iter = _fit_ordered(
-        Z.dot, Z.T.dot, Z.shape[1], mass, alpha, tol, max_iter
-    )
+    coef, thresholds, _, n_iter = _fit_ordered(Z, mass, alpha, tol, max_iter)
     scores, count = Z @ coef, len(thresholds)
     splines = _splines(scores, weights, thresholds)
     factor, size = _prior_factor(count, splines.intervals + 2), splines.intervals + 3

@@ -73,8 +73,7 @@ def fit_trees(
 
     Examples
     --------
-    >>> from popm import reference
-    >>> predict = reference.fit_trees([[0], [1], [2], [3]], [0, 0, 1, 1], rounds=50, ridge=1)
+    >>> predict = fit_trees([[0], [1], [2], [3]], [0, 0, 1, 1], rounds=50, ridge=1)
     >>> predict([[0], [3]]).round(1)
     array([[1., 0.],
            [0., 1.]])

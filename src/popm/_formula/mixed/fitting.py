@@ -1,131 +1,82 @@
-"""Fits a model with random terms, and judges whether its integral can be trusted."""
+"""From random terms as written to their likelihood and its fit, new or stored."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 
 from ..._mle.cuts import CutModel
-from ..._mle.mixed.refinement import (
-    has_little_information,
-    with_enough_nodes,
-    with_enough_probes,
-    with_quickest_block,
-)
-from ..._mle.mixed.start import link_spread
+from ..._mle.likelihood import Likelihood
+from ..._mle.mixed.likelihood import Mixed
+from ..._mle.mixed.refinement import FIRST_NODES, Refinement
 from ..._mle.mixed.terms import has_small_groups
-from ..fitted import Fitted, Sample, fit_model
+from ..fitted import Fitted
 from ..language.design import FormulaDesign
+from ..sample.sampling import Sample
 from .identification import check_identified
-from .likelihood import FormulaMixed
-from .results import RandomEffects, random_effects
+from .results import Modes, RandomEffects
+from .syntax import Written
+from .terms import learn_random
 
-# Levelling off every precision below the prior's smooths the likelihood of groups with two modes.
-# It is not the first choice, since it changes Laplace's value for ordinary groups too.
-_PRIOR_PRECISION = 1.0
-# Effects this many times the link's own spread can decide nearly every class by themselves.
-_OVERWHELMING = 10.0
-# Errors of quadrature, in the log likelihood or in standard errors.
-_WORTH_SAYING, _TOO_ROUGH = 0.01, 1.0
-# A diagonal entry of a factor, over the size of what follows it. See _pivoted.
-_SMALL_PIVOT = 0.1
+# The outermost weight of a longer rule would underflow.
+_MOST_NODES = 100
+
+
+def mixed_likelihood(
+    written: list[Written], frame: pd.DataFrame, plain: Likelihood, quadrature: int | str
+) -> Mixed:
+    terms = tuple(term for each in written for term in learn_random(each, frame))
+    if isinstance(quadrature, str):
+        quadrature = FIRST_NODES if has_small_groups(terms) else 1
+    if quadrature > _MOST_NODES:
+        raise ValueError(f"quadrature must be at most {_MOST_NODES}, not {quadrature}")
+    if quadrature > 1 and not has_small_groups(terms):
+        raise ValueError(
+            f"quadrature={quadrature} needs one grouping factor with one or two effects, such as "
+            f"(1 + x | rater), not {' + '.join(term.name for term in terms)}; leave it at 'auto'"
+        )
+    return Mixed(plain.family, plain.target, plain.weights, terms, quadrature)
 
 
 def fit_mixed(
     sample: Sample,
     design: FormulaDesign,
     model: CutModel,
-    likelihood: FormulaMixed,
+    likelihood: Mixed,
     is_auto: bool,
     verbose: bool,
 ) -> tuple[Fitted, RandomEffects]:
     """If `is_auto`, quadrature takes as many nodes as it needs."""
     check_identified(likelihood, model)
-    likelihood = with_quickest_block(likelihood, model)
-    fitted = _pivoted(fit_model(sample, design, model, likelihood, verbose), verbose)
-    if has_two_modes := _has_two_modes(fitted):
-        likelihood.release()
-        likelihood = replace(likelihood, knee=_PRIOR_PRECISION)
-        fitted = _pivoted(fit_model(sample, design, model, likelihood, verbose), verbose)
-    likelihood, error = cast(FormulaMixed, fitted.likelihood), np.inf
-    likelihood, optimum = with_enough_probes(likelihood, model, fitted.optimum, verbose)
-    if is_auto and likelihood.quadrature > 1:
-        likelihood, optimum, error = with_enough_nodes(likelihood, model, optimum, verbose)
-    fitted = replace(fitted, likelihood=likelihood, optimum=optimum)
-    remarks = _judged(fitted, error, has_two_modes)
-    return fitted, random_effects(likelihood, model, fitted.point, fitted.errors.matrix, remarks)
+    refined = Refinement(likelihood, model, is_auto, verbose)
+    likelihood, remarks = refined.likelihood, refined.remarks()
+    fitted = Fitted(model, likelihood, refined.optimum, sample.request, sample, design)
+    search, factors = likelihood.search(model), likelihood.factors(fitted.point)
+    found, modes = search.examine(fitted.point), []
+    nested = {
+        (fine, coarse): factors[fine] @ spherical @ factors[coarse].T
+        for (fine, coarse), spherical in found.covariances.items()
+    }
+    for at, (mode, places) in enumerate(zip(found.modes, search.places, strict=True)):
+        slopes = factors[at] @ found.mode_slopes[at]
+        for i, j in zip(*np.tril_indices(len(places)), strict=True):
+            slopes[:, i, places[i, j]] += mode[:, j]
+        modes.append(Modes(mode @ factors[at].T + 0.0, nested.pop((at, at)), slopes))
+    effects = RandomEffects(likelihood, model, fitted.point, fitted.errors, modes, nested, remarks)
+    likelihood.release()
+    return fitted, effects
 
 
-def _judged(fitted: Fitted, error: float, has_two_modes: bool) -> list[str]:
-    """Remarks on the approximation. A variance that it cannot tell from infinity is refused.
-
-    `error` is quadrature's, or infinite where that is not known.
-    """
-    likelihood, remarks = cast(FormulaMixed, fitted.likelihood), []
-    terms, is_laplace = likelihood.terms, likelihood.quadrature == 1
-    small = has_little_information(likelihood, fitted.model, fitted.point)
-    for term, factor, is_small in zip(
-        terms, likelihood.factors(fitted.nuisance), small, strict=True
-    ):
-        is_huge = np.linalg.norm(factor) > _OVERWHELMING * link_spread(likelihood.link)
-        if is_huge and is_small and (error > _TOO_ROUGH or not fitted.optimum.converged):
-            raise ValueError(
-                f"{term.name} leaves almost nothing to chance within a level, so the data set no "
-                "bound on its variance; simplify the model, or fit one row a level"
-            )
-    can_have_nodes = has_small_groups(terms)
-    if is_laplace and any(small):
-        groups = dict.fromkeys(term.group for term, flag in zip(terms, small, strict=True) if flag)
-        remedy = (
-            "leave quadrature at 'auto'" if can_have_nodes else "no finer rule takes these terms"
-        )
-        remarks.append(
-            f"the groups of {' and '.join(groups)} are too small for Laplace's approximation, "
-            "which then tends to understate deviations, by up to a quarter at two rows a group; "
-            + remedy
-        )
-    if is_laplace and has_two_modes:
-        remedy = "leave quadrature at 'auto'" if can_have_nodes else "compare with another link"
-        remarks.append(
-            f"the {likelihood.link} gives some groups two modes, where Laplace's approximation is "
-            f"rough; {remedy}"
-        )
-    if _WORTH_SAYING < error < np.inf:
-        remarks.append(
-            f"the longest rule of quadrature leaves an error of up to {error:.1g}, in the log "
-            "likelihood or in standard errors"
-        )
-    if likelihood.probes:
-        estimates, loss, _ = likelihood.search(fitted.model).examine(fitted.point).block_error
-        remarks.append(
-            f"the block of crossed effects is iterative. Its own error is about {estimates:.1g} of "
-            f"a standard error in the estimates, and {loss:.1g} in the log likelihood"
-        )
-    return remarks
-
-
-def _pivoted(fitted: Fitted, verbose: bool) -> Fitted:
-    """A small entry on a factor's diagonal leaves those after it all but free to turn.
-
-    Turned to its principal axes, a term has its smallest deviations last.
-    """
-    likelihood = cast(FormulaMixed, fitted.likelihood)
-    factors = likelihood.factors(fitted.nuisance)
-    if not any(
-        factor[at, at] < _SMALL_PIVOT * np.linalg.norm(factor[at:, at:])
-        for factor in factors
-        for at in range(len(factor))
-    ):
-        return fitted
-    likelihood, start = likelihood.on_principal_axes(fitted.model, fitted.point)
-    optimum = likelihood.maximise(fitted.model, start, verbose=verbose)
-    return replace(fitted, likelihood=likelihood, optimum=optimum)
-
-
-def _has_two_modes(fitted: Fitted) -> bool:
-    """Whether the fit ended on one of the steps or ridges that such groups give the likelihood."""
-    search = cast(FormulaMixed, fitted.likelihood).search(fitted.model)
-    if search.integral.is_concave():
-        return False
-    failed = not fitted.optimum.converged or bool(np.isnan(fitted.errors.matrix).any())
-    return failed or search.integral.evaluate(search.model, fitted.point, search.rule).is_floored
+def restored_mixed(fitted: Fitted, stored: Mapping[str, Any]) -> tuple[Fitted, RandomEffects]:
+    """The point holds each term's factor along the axes on which the search ended."""
+    likelihood = cast(Mixed, fitted.likelihood)
+    terms = tuple(
+        replace(term.turned(np.linalg.solve(term.to_raw, axes)), to_raw=axes)
+        for term, axes in zip(likelihood.terms, stored["axes"], strict=True)
+    )
+    likelihood = replace(likelihood, terms=terms, **stored["integration"])
+    vars(fitted)["likelihood"] = likelihood  # `replace` would lose the stored errors
+    parts = [Modes(**each) for each in stored["modes"]], stored["nested"], stored["remarks"]
+    return fitted, RandomEffects(likelihood, fitted.model, fitted.point, fitted.errors, *parts)

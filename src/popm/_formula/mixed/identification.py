@@ -15,11 +15,10 @@ _DEPENDENT = 1e-10
 
 
 def check_identified(likelihood: Mixed, model: CutModel) -> None:
-    terms, target, weights = likelihood.terms, likelihood.target, likelihood.weights
-    votes = likelihood.totals * (1.0 if weights is None else weights)
+    terms, target = likelihood.terms, likelihood.target
     # Repeats of one label say nothing of a row's own effect but that it is large. A family with a
     # precision has its own model of how a row scatters, against which such an effect shows.
-    is_repeated = (votes > 1 + 1e-9) | bool(likelihood.family.nuisance_names)
+    is_repeated = (likelihood.votes > 1 + 1e-9) | bool(likelihood.family.nuisance_names)
     _check_covariances(terms, is_repeated & (target.ndim == 2))
     _check_response(terms, target)
     _check_against_fixed(terms, model)

@@ -1,158 +1,127 @@
-"""Standard deviations and correlations of random effects, with their intervals."""
+"""Standard deviations and correlations of random effects, with their errors and intervals."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from ..._mle.cuts import CutModel
-from ..._mle.likelihood import Likelihood
+from ..._mle.information import DenseInformation
 from ..._mle.mixed.likelihood import Mixed
-from ..._mle.mixed.terms import packed
+from ..._mle.mixed.terms import RandomTerm, packed
 from ..._mle.profile import profile_bounds
+from ..._mle.solver import climb
 from ..._typing import Array
 
 # A correlation of 1 cannot be reached by a step of 0 errors, so a profile starts with this one.
 _FIRST_STEP = 0.1
+_DIFFERENCE = 1e-6
 
 
-class Component(NamedTuple):
-    """The deviation of one of a term's effects, or the correlation of two."""
-
-    term: int
-    effects: tuple[int, ...]
-
-    @property
-    def deviations(self) -> list["Component"]:
-        return [Component(self.term, (at,)) for at in self.effects]
-
-    def name(self, likelihood: Mixed) -> str:
-        term = likelihood.terms[self.term]
-        effects = ", ".join(term.effects[at] for at in self.effects)
-        return f"{'cor' if self.effects[1:] else 'sd'}({effects} | {term.group})"
-
-    def value(self, likelihood: Mixed, own: Array) -> float:
-        """NaN for the correlation with an effect that does not vary."""
-        raw = likelihood.terms[self.term].to_raw @ likelihood.factors(own)[self.term]
-        rows = raw[list(self.effects)]
-        sizes = np.linalg.norm(rows, axis=1)
-        if len(rows) == 1:
-            return float(sizes[0])
-        if not sizes.all():
-            return np.nan
-        first, second = rows / sizes[:, None]  # this way, a factor of rank 1 gives exactly 1 or -1
-        return float(np.clip(first @ second, -1, 1))
-
-    def error(self, likelihood: Mixed, own: Array, covariance: Array) -> float:
-        """By the delta method. NaN on a boundary."""
-        value = self.value(likelihood, own)
-        if not (1 - abs(value) if self.effects[1:] else value) > 0:
-            return np.nan
-        steps = 1e-6 * np.eye(len(own))
-        slope = [self.value(likelihood, own + h) - self.value(likelihood, own - h) for h in steps]
-        variance = slope @ np.nan_to_num(covariance) @ slope / 4e-12
-        return float(np.sqrt(variance)) if variance > 0 else np.nan
+def moments(term: RandomTerm, factor: Array) -> tuple[Array, Array]:
+    """The effects' deviations, and their correlations, which are NaN for one that does not vary."""
+    rows = term.to_raw @ factor
+    deviations = np.linalg.norm(rows, axis=1)
+    # This way, a factor of rank 1 gives exactly 1 or -1.
+    rows /= np.where(deviations > 0, deviations, np.nan)[:, None]
+    return deviations, np.where(np.eye(term.width), 1.0, np.clip(rows @ rows.T, -1, 1))
 
 
-def components(likelihood: Mixed) -> list[Component]:
-    return [
-        Component(at, effects)
-        for at, term in enumerate(likelihood.terms)
-        for count in (1, 2)
-        for effects in combinations(range(term.width), count)
-    ]
+def estimates(likelihood: Mixed, point: Array, covariance: Array) -> pd.DataFrame:
+    """A row for each deviation and correlation, with its `term` and its one or two `effects`.
+
+    Errors are by the delta method, and NaN on a boundary.
+    """
+
+    def values(point: Array) -> Array:
+        each = map(moments, likelihood.terms, likelihood.factors(point))
+        return np.concatenate([[*sd, *cor[np.triu_indices(len(sd), 1)]] for sd, cor in each])
+
+    names, rows = [], []
+    for at, term in enumerate(likelihood.terms):
+        for count, kind in ((1, "sd"), (2, "cor")):
+            for effects in combinations(range(term.width), count):
+                shown = ", ".join(term.effects[effect] for effect in effects)
+                names.append(f"{kind}({shown} | {term.group})")
+                rows.append((at, list(effects)))
+    table = pd.DataFrame(rows, names, ["term", "effects"]).assign(estimate=values(point))
+    own = packed(likelihood.factors(np.arange(len(point))))
+    steps = _DIFFERENCE * np.eye(len(point))[own]
+    slopes = np.array([values(point + h) - values(point - h) for h in steps]) / (2 * _DIFFERENCE)
+    variance = (np.nan_to_num(covariance[np.ix_(own, own)]) @ slopes * slopes).sum(axis=0)
+    room = np.where(table["effects"].map(len) > 1, 1 - abs(table["estimate"]), table["estimate"])
+    return table.assign(se=np.sqrt(np.where((room > 0) & (variance > 0), variance, np.nan)))
 
 
-def wald_bounds(part: Component, value: float, error: float, level: float) -> Array:
+def wald_bounds(is_correlation: bool, value: float, error: float, level: float) -> Array:
     """On the scale of the logarithm, or of Fisher's z, so that they stay in range."""
     reach = ndtri((1 + level) / 2) * error * np.array([-1.0, 1.0])
     with np.errstate(all="ignore"):
-        if part.effects[1:]:
+        if is_correlation:
             return np.tanh(np.arctanh(value) + reach / (1 - value**2))
         return value * np.exp(reach / value)
 
 
 def profile(
-    part: Component, likelihood: Mixed, model: CutModel, point: Array, error: float, level: float
+    row: Any, likelihood: Mixed, model: CutModel, point: Array, level: float
 ) -> tuple[float, float]:
-    """The term is turned so that `part` depends on the first entries of its factor alone."""
-    own, term = point[model.size :], likelihood.terms[part.term]
-    value, turned = part.value(likelihood, own), term.leading(list(part.effects))
-    factors = likelihood.factors(own)
-    factors[part.term] = turned.factor_like(term.to_raw @ factors[part.term])
-    terms = [turned if other is term else other for other in likelihood.terms]
+    """Of a row of `estimates`. Its term is turned so that only a factor's first entries move it."""
+    terms, factors = list(likelihood.terms), likelihood.factors(point)
+    term, turned = terms[row.term], terms[row.term].leading(row.effects)
+    terms[row.term], factors[row.term] = turned, turned.factor_like(term.to_raw @ factors[row.term])
     likelihood = replace(likelihood, terms=tuple(terms))
     point = likelihood.with_factors(point, factors)
-    first = int(likelihood.factors(model.size + np.arange(len(own)))[part.term][0, 0])
-    corner = turned.to_raw[list(part.effects), : len(part.effects)]
+    first = int(likelihood.factors(np.arange(len(point)))[row.term][0, 0])
+    corner = turned.to_raw[row.effects, : len(row.effects)]
     top = likelihood.evaluate(model, point)[0]
+    is_correlation, held = len(corner) > 1, np.arange(len(point)) == first
 
-    def at_deviation(deviation: float) -> float:
-        start, held = point.copy(), np.arange(len(point)) == first
-        start[first] = deviation / corner[0, 0]
-        return likelihood.maximise(model, start, held).loss
+    def deviance(value: float) -> float:
+        if is_correlation:
+            return 2 * (_tied_loss(likelihood, model, point, first, corner, value) - top)
+        start = np.where(held, value / corner[0, 0], point)
+        return 2 * (likelihood.maximise(model, start, held).loss - top)
 
-    def at_correlation(correlation: float) -> float:
-        tied = _Correlated(likelihood.family, likelihood.target, likelihood.weights, likelihood,
-                           first, corner, correlation)  # fmt: skip
-        return tied.maximise(model, tied.start(model, point)).loss
-
-    def deviance(loss: Callable[[float], float]) -> Callable[[float], float]:
-        return lambda held: 2 * (loss(held) - top)
-
-    if not part.effects[1:]:
-        step = error if error < corner[0, 0] else _FIRST_STEP * corner[0, 0]
-        return profile_bounds(deviance(at_deviation), value, step, level, (0.0, np.inf))
-    step = error if error < 1 else _FIRST_STEP
-    return profile_bounds(deviance(at_correlation), value, step, level, (-1.0, 1.0))
+    unit, limits = (1.0, (-1.0, 1.0)) if is_correlation else (corner[0, 0], (0.0, np.inf))
+    step = row.se if row.se < unit else _FIRST_STEP * unit
+    return profile_bounds(deviance, row.estimate, step, level, limits)
 
 
-@dataclass(frozen=True, eq=False)
-class _Correlated(Likelihood):
-    """`whole`, with two effects held at a correlation.
+def _tied_loss(
+    likelihood: Mixed, model: CutModel, point: Array, first: int, corner: Array, correlation: float
+) -> float:
+    """The least loss with two effects held at a correlation.
 
     Three entries of a factor, from `first`, give way to the roots of the two deviations, which so
     cannot change sign. `corner` turns those entries into the user's units.
     """
+    own, entries = [first, first + 1], slice(first, first + 3)
+    units = np.linalg.norm(corner, axis=1)
+    raw = np.array([[[1, 0], [0, 0]], [[0, 0], [correlation, np.sqrt(1 - correlation**2)]]])
+    directions = np.linalg.solve(corner, raw * units[:, None])[:, [0, 1, 1], [0, 0, 1]].T
 
-    whole: Mixed
-    first: int
-    corner: Array
-    correlation: float
-
-    def _directions(self) -> Array:
-        """The three entries for each deviation alone, in units like the entries' own."""
-        rest = np.sqrt(1 - self.correlation**2)
-        sizes = np.linalg.norm(self.corner, axis=1)
-        raw = np.array([[[1, 0], [0, 0]], [[0, 0], [self.correlation, rest]]]) * sizes[:, None]
-        return np.array([packed([np.linalg.solve(self.corner, each)]) for each in raw]).T
-
-    def _expand(self, point: Array) -> tuple[Array, Array]:
+    def expand(point: Array) -> tuple[Array, Array]:
         """The whole point, and its derivatives."""
-        first, directions = self.first, self._directions()
-        roots = point[first : first + 2]
         slopes = np.delete(np.eye(len(point) + 1), first + 2, axis=1)
-        slopes[first : first + 3, first : first + 2] = 2 * directions * roots
-        return np.concatenate([point[:first], directions @ roots**2, point[first + 2 :]]), slopes
+        slopes[entries, own] = 2 * directions * point[own]
+        return np.r_[point[:first], directions @ point[own] ** 2, point[first + 2 :]], slopes
 
-    def start(self, model: CutModel, fixed: Array) -> Array:
-        first, (a, b, c) = self.first, fixed[self.first : self.first + 3]
-        sizes = np.linalg.norm(self.corner @ [[a, 0], [b, c]], axis=1)
-        roots = np.sqrt(sizes / np.linalg.norm(self.corner, axis=1))
-        return np.concatenate([fixed[:first], roots, fixed[first + 3 :]])
-
-    def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
-        whole, slopes = self._expand(point)
-        loss, gradient = self.whole.evaluate(model, whole)
+    def evaluate(point: Array) -> tuple[float, Array]:
+        whole, slopes = expand(point)
+        loss, gradient = likelihood.evaluate(model, whole)
         return loss, gradient @ slopes
 
-    def hessian(self, model: CutModel, point: Array) -> Array:
-        whole, slopes = self._expand(point)
-        own = np.arange(self.first, self.first + 2)
-        gradient = self.whole.evaluate(model, whole)[1][self.first : self.first + 3]
-        matrix = slopes.T @ self.whole.curvature(model, whole) @ slopes
-        matrix[own, own] += 2 * gradient @ self._directions()
-        return matrix
+    def information(point: Array) -> DenseInformation:
+        (whole, slopes), search = expand(point), likelihood.search(model)
+        bend = 2 * likelihood.evaluate(model, whole)[1][entries] @ directions
+        matrix = slopes.T @ search.curvature(whole, search.rule) @ slopes
+        matrix[own, own] += bend
+        return DenseInformation(matrix)
+
+    (a, b, c), start = point[entries], np.delete(point, first + 2)
+    start[own] = np.sqrt(np.linalg.norm(corner @ [[a, 0], [b, c]], axis=1) / units)
+    ordered = model if likelihood.keeps_order(model) else None
+    return climb(evaluate, information, start, ordered=ordered).loss

@@ -1,23 +1,23 @@
 """What random effects add to the result of `clm`."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import permutations
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from ..._families.links import LINKS
+from ..._mle.covariance import Errors
 from ..._mle.cuts import CutModel
+from ..._mle.mixed.likelihood import Mixed
 from ..._mle.mixed.terms import parents
 from ..._typing import Array, Table
 from ..results.extensions.base import Extension, RandomPart
-from .intervals import Component, components, profile, wald_bounds
-from .likelihood import FormulaMixed
-
-# What the search settles about the likelihood.
-_SETTLED = ("quadrature", "probes", "knee")
+from .intervals import estimates, moments, profile, wald_bounds
+from .terms import FrameTerm
 
 
 class Modes(NamedTuple):
@@ -32,10 +32,10 @@ class Modes(NamedTuple):
 class RandomEffects(Extension):
     """`nested[a, b]` holds the covariances of term a's effects with those of b that they lie in."""
 
-    likelihood: FormulaMixed
+    likelihood: Mixed
     model: CutModel
     point: Array
-    covariance: Array
+    errors: Errors
     modes: list[Modes]
     nested: dict[tuple[int, int], Array]
     remarks: list[str]
@@ -44,6 +44,10 @@ class RandomEffects(Extension):
     has_random_effects = True
     precision = property(attrgetter("of_family.precision"))
     precision_se = property(attrgetter("of_family.precision_se"))
+
+    @property
+    def terms(self) -> tuple[FrameTerm, ...]:
+        return cast(tuple[FrameTerm, ...], self.likelihood.terms)
 
     @property
     def title(self) -> str:  # type: ignore[override]
@@ -57,18 +61,17 @@ class RandomEffects(Extension):
 
     @property
     def groups(self) -> tuple[str, ...]:  # type: ignore[override]
-        names = [name for reader in self.likelihood.readers for name in reader.levels.names]
-        return tuple(dict.fromkeys(names))
+        return tuple(dict.fromkeys(name for term in self.terms for name in term.index.names))
 
     @property
     def columns(self) -> tuple[str, ...]:  # type: ignore[override]
-        slopes = [reader.effects for reader in self.likelihood.readers if reader.effects]
+        slopes = [term.source for term in self.terms if term.source]
         return tuple(dict.fromkeys(name for effects in slopes for name in effects.columns))
 
     @property
     def notes(self) -> tuple[str, ...]:  # type: ignore[override]
         notes = [*self.of_family.notes, *self.remarks]
-        for term, factor in zip(self.likelihood.terms, self._factors, strict=True):
+        for term, factor in zip(self.terms, self.likelihood.factors(self.point), strict=True):
             if not factor.any():
                 notes.append(f"{term.name} is on the boundary: its variance is estimated as 0")
             elif not factor.diagonal().all():
@@ -76,99 +79,80 @@ class RandomEffects(Extension):
                 notes.append(f"{term.name} is on the boundary: its effects have {tie}")
         return tuple(notes)
 
-    @property
-    def _own(self) -> Array:
-        return self.point[self.model.size :]
-
-    @property
-    def _factors(self) -> list[Array]:
-        return self.likelihood.factors(self._own)
-
-    def _by_group(self, parts: list[Any], axis: int) -> dict[str, Any]:
+    def _by_group(self, parts: Iterable[Any]) -> dict[str, list[Any]]:
         """Terms of one group are shown together."""
         groups: dict[str, list[Any]] = {}
-        for term, part in zip(self.likelihood.terms, parts, strict=True):
+        for term, part in zip(self.terms, parts, strict=True):
             groups.setdefault(term.group, []).append(part)
-        return {group: pd.concat(found, axis=axis) for group, found in groups.items()}
+        return groups
 
-    def _tables(self, values: list[Array]) -> dict[str, Table]:
-        each = zip(values, self.likelihood.readers, self.likelihood.terms, strict=True)
-        return self._by_group([pd.DataFrame(v, r.levels, list(t.effects)) for v, r, t in each], 1)
-
-    @property
-    def random_sd(self) -> dict[str, pd.Series]:
-        each = zip(self.likelihood.terms, self._factors, strict=True)
-        parts = [pd.Series(np.linalg.norm(t.to_raw @ f, axis=1), list(t.effects)) for t, f in each]
-        return self._by_group(parts, 0)
-
-    @property
-    def random_correlation(self) -> dict[str, Table]:
-        tables = {
-            group: pd.DataFrame(np.eye(len(deviations)), deviations.index, deviations.index)
-            for group, deviations in self.random_sd.items()
-        }
-        for part in components(self.likelihood):
-            term = self.likelihood.terms[part.term]
-            for i, j in permutations([term.effects[at] for at in part.effects], 2):
-                tables[term.group].loc[i, j] = part.value(self.likelihood, self._own)
-        return tables
+    def _tables(self, values: Callable[[Array, Modes], Array]) -> dict[str, Table]:
+        tables = (
+            pd.DataFrame(values(term.to_raw, modes), term.index, list(term.effects))
+            for term, modes in zip(self.terms, self.modes, strict=True)
+        )
+        return {group: pd.concat(each, axis=1) for group, each in self._by_group(tables).items()}
 
     @property
     def random_effects(self) -> dict[str, Table]:
-        each = zip(self.likelihood.terms, self.modes, strict=True)
-        return self._tables([modes.values @ term.to_raw.T for term, modes in each])
+        return self._tables(lambda to_raw, modes: modes.values @ to_raw.T)
 
     @property
     def conditional_variances(self) -> dict[str, Table]:
-        each = zip(self.likelihood.terms, self.modes, strict=True)
-        return self._tables([((t.to_raw @ m.covariances) * t.to_raw).sum(axis=2) for t, m in each])
+        return self._tables(lambda to_raw, modes: (to_raw @ modes.covariances * to_raw).sum(axis=2))
+
+    @property
+    def random_sd(self) -> dict[str, pd.Series]:
+        each = zip(self.terms, self.likelihood.factors(self.point), strict=True)
+        parts = (pd.Series(moments(term, factor)[0], list(term.effects)) for term, factor in each)
+        return {group: pd.concat(found) for group, found in self._by_group(parts).items()}
+
+    @property
+    def random_correlation(self) -> dict[str, Table]:
+        each = zip(self.terms, self.likelihood.factors(self.point), strict=True)
+        blocks = self._by_group(moments(term, factor)[1] for term, factor in each)
+        return {
+            group: pd.DataFrame(block_diag(*blocks[group]), deviations.index, deviations.index)
+            for group, deviations in self.random_sd.items()
+        }
 
     @property
     def icc(self) -> pd.Series:
         """Orthonormal slopes make a factor's squares add up to the mean variance of a row."""
-        groups = [term.group for term in self.likelihood.terms]
-        variances = pd.Series([(factor**2).sum() for factor in self._factors], groups)
+        squares = self._by_group((f**2).sum() for f in self.likelihood.factors(self.point))
+        variances = pd.Series({group: sum(each) for group, each in squares.items()})
         log_scale = self.model.predictors(self.point).log_scale
         stretch = 1.0 if log_scale is None else np.exp(2 * log_scale).mean()
-        noise = LINKS[self.likelihood.link].variance * stretch
-        return variances.groupby(level=0, sort=False).sum() / (variances.sum() + noise)
-
-    def _estimate(self, part: Component) -> tuple[float, float]:
-        size = self.model.size
-        error = part.error(self.likelihood, self._own, self.covariance[size:, size:])
-        return part.value(self.likelihood, self._own), error
+        return variances / (variances.sum() + LINKS[self.likelihood.link].variance * stretch)
 
     def stored(self) -> dict[str, Any]:
-        likelihood = self.likelihood
+        settled = "quadrature", "probes", "knee"
         return {
-            "integration": {name: getattr(likelihood, name) for name in _SETTLED},
-            "axes": [term.to_raw for term in likelihood.terms],
+            "integration": {name: getattr(self.likelihood, name) for name in settled},
+            "axes": [term.to_raw for term in self.terms],
             "modes": [modes._asdict() for modes in self.modes],
             "nested": self.nested,
             "remarks": self.remarks,
         }
 
     def blocks(self, fit: Any) -> list[tuple[str, Table]]:
-        rows = {
-            part.name(self.likelihood): self._estimate(part) for part in components(self.likelihood)
-        }
-        levels = {term.group: term.levels for term in self.likelihood.terms}
+        levels = {term.group: term.levels for term in self.terms}
         counts = ", ".join(f"{count:,} of {group}" for group, count in levels.items())
-        table = pd.DataFrame(list(rows.values()), list(rows), ["estimate", "se"])
+        table = estimates(self.likelihood, self.point, self.errors.matrix)[["estimate", "se"]]
         return [(f"Random effects (levels: {counts})", table), *self.of_family.blocks(fit)]
 
     def intervals(self, fit: Any, method: str, level: float) -> Table:
-        bounds: dict[Component, Any] = {}
-        for part in components(self.likelihood):
-            value, error = self._estimate(part)
+        table = estimates(self.likelihood, self.point, self.errors.matrix)
+        bounds: dict[tuple[int, ...], Any] = {}
+        for row in table.itertuples():
+            key, is_correlation = (row.term, *row.effects), len(row.effects) > 1
             if method == "wald":
-                bounds[part] = wald_bounds(part, value, error, level)
-            elif part.effects[1:] and any(bounds[one][0] == 0 for one in part.deviations):
-                bounds[part] = -1.0, 1.0  # an effect that may be absent has any correlation
+                bounds[key] = wald_bounds(is_correlation, row.estimate, row.se, level)
+            elif is_correlation and any(bounds[row.term, at][0] == 0 for at in row.effects):
+                bounds[key] = -1.0, 1.0  # an effect that may be absent has any correlation
             else:
-                bounds[part] = profile(part, self.likelihood, self.model, self.point, error, level)
-        names = [part.name(self.likelihood) for part in bounds]
-        table = pd.DataFrame(np.array([*bounds.values()]), names, ["lower", "upper"])
+                bounds[key] = profile(row, self.likelihood, self.model, self.point, level)
+        table = pd.DataFrame(np.array([*bounds.values()]), table.index, ["lower", "upper"])
         return pd.concat([table, self.of_family.intervals(fit, method, level)])
 
     def random_part(self, frame: Table | None, own: Array, random: str) -> RandomPart | None:
@@ -178,23 +162,22 @@ class RandomEffects(Extension):
         rows = self.model.rows if frame is None else len(frame)
         mean, variance, doubt = np.zeros((3, rows))
         slopes = np.zeros((rows, len(self.point))) if random == "known" else None
-        seen = []
-        for at, factor in enumerate(self.likelihood.factors(own)):
-            term, reader = self.likelihood.terms[at], self.likelihood.readers[at]
-            z = term.slopes if frame is None else reader.columns(frame) @ term.to_raw
+        seen, factors = [], self.likelihood.factors(own)
+        for term, factor, modes in zip(self.terms, factors, self.modes, strict=True):
+            z = term.slopes if frame is None else term.slopes_in(frame)
             prior = ((z @ factor) ** 2).sum(axis=1)
             if slopes is None:
                 variance += prior
                 continue
-            codes = term.codes if frame is None else reader.codes(frame)
+            codes = term.codes if frame is None else term.codes_in(frame)
             variance += prior * (codes < 0)
             seen.append((codes, z := z * (codes >= 0)[:, None]))
-            mean += np.einsum("ij,ij->i", z, self.modes[at].values[codes])
-            doubt += np.einsum("ij,ijk,ik->i", z, self.modes[at].covariances[codes], z)
-            slopes += np.einsum("ij,ijp->ip", z, self.modes[at].slopes[codes])
+            mean += np.einsum("ij,ij->i", z, modes.values[codes])
+            doubt += np.einsum("ij,ijk,ik->i", z, modes.covariances[codes], z)
+            slopes += np.einsum("ij,ijp->ip", z, modes.slopes[codes])
         for (fine, coarse), covariances in self.nested.items() if seen else ():
             (codes, z), (outer, other) = seen[fine], seen[coarse]
-            inside = parents(self.likelihood.terms[fine], self.likelihood.terms[coarse])
+            inside = parents(self.terms[fine], self.terms[coarse])
             assert inside is not None
             together = np.einsum("ij,ijk,ik->i", z, covariances[codes], other)
             doubt += 2 * together * (outer == inside[codes])
@@ -205,26 +188,7 @@ class RandomEffects(Extension):
             part = self.random_part(None, own, random)
             return 0.0 if part is None else part.mean
         shift = np.zeros(self.model.rows)
-        for term, factor in zip(self.likelihood.terms, self.likelihood.factors(own), strict=True):
+        for term, factor in zip(self.terms, self.likelihood.factors(own), strict=True):
             effects = generator.standard_normal((term.levels, term.width)) @ factor.T
             shift += np.einsum("ij,ij->i", term.slopes, effects[term.codes])
         return shift
-
-
-def random_effects(
-    likelihood: FormulaMixed, model: CutModel, point: Array, covariance: Array, remarks: list[str]
-) -> RandomEffects:
-    search, factors = likelihood.search(model), likelihood.factors(point[model.size :])
-    found = search.examine(point)
-    nested = {
-        (fine, coarse): factors[fine] @ spherical @ factors[coarse].T
-        for (fine, coarse), spherical in found.covariances.items()
-    }
-    modes = []
-    for at, (mode, places) in enumerate(zip(found.modes, search.places, strict=True)):
-        slopes = factors[at] @ found.mode_slopes[at]
-        for i, j in zip(*np.tril_indices(len(places)), strict=True):
-            slopes[:, i, places[i, j]] += mode[:, j]
-        modes.append(Modes(mode @ factors[at].T + 0.0, nested.pop((at, at)), slopes))
-    likelihood.release()
-    return RandomEffects(likelihood, model, point, covariance, modes, nested, remarks)

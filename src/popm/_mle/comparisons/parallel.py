@@ -10,16 +10,18 @@ import numpy as np
 from scipy import linalg
 from scipy.special import chdtrc
 
+from ..._backend.linalg import is_definite
 from ..._typing import Array
 from ..covariance import meat
 from ..fit import Fit
+from ..information import DenseInformation
 from ..linear import LinearPass
 from .ratio import Test, simulated_test
 from .simulation import Simulation, affordable_batches
 
 # A refit ends with a step that gains less than this.
 _ENOUGH = 1e-5
-# An eigenvalue below this share of the largest is rounding.
+# An eigenvalue below this, for each of a unit diagonal's entries, is rounding.
 _SINGULAR = 1e-14
 
 
@@ -34,7 +36,7 @@ def parallel_tests(fit: Fit, directions: list[Array], robust: bool) -> list[Test
     model, likelihood, tests = fit.model, fit.likelihood, []
     if any(simulations) or not robust:
         model = replace(model, location=np.asfortranarray(model.location))  # quicker to read often
-    linear = LinearPass.of(model, likelihood.family, likelihood.target, likelihood.weights)
+    first, gaps = np.split(fit.point @ model.to_steps, [1 + model.location.shape[1]])
     weights = np.ones(model.rows) if likelihood.weights is None else likelihood.weights
     for place, (direction, simulation) in enumerate(zip(directions, simulations, strict=True)):
         if robust and not simulation:
@@ -42,7 +44,8 @@ def parallel_tests(fit: Fit, directions: list[Array], robust: bool) -> list[Test
             continue
         used = np.flatnonzero(direction.any(axis=1))
         columns = model.location[:, used] @ direction[used]
-        large, start = linear.freed(columns, fit.point @ model.to_steps)
+        large = LinearPass(model, likelihood.family, likelihood.target, likelihood.weights, columns)
+        start = np.append(first, np.outer(gaps, np.eye(1, 1 + columns.shape[1])))
         (loss,) = large.least_losses(start, weights[None], _ENOUGH * min(weights.mean(), 1))
         df, ratio = len(start) - len(fit.point), max(2 * (fit.optimum.loss - loss), 0.0)
         test = Test(df, ratio, float(chdtrc(df, ratio)))
@@ -71,28 +74,17 @@ def _score_tests(fit: Fit, directions: list[Array]) -> list[Test]:
     point[old] = np.append(fit.point[:count], -fit.point[count:])
     outer = meat(fit.likelihood, wide, point, fit.request.groupings[0])
     hessian, gradient = fit.likelihood.hessian(wide, point), fit.likelihood.evaluate(wide, point)[1]
-    bread, tests = _inverse(hessian[np.ix_(old, old)]), []
+    bread, tests = DenseInformation(hessian[np.ix_(old, old)]).inverse(), []
     for direction in directions:
         new = np.zeros((wide.size, direction.shape[1] * (count - 1)))
         new[places[1:, 1:].ravel()] = np.kron(direction, np.eye(count - 1))
         # Take out of the scores what fitting the other parameters has already absorbed.
         efficient = new.copy()
         efficient[old] = -bread @ hessian[old] @ new
-        total, sizes = gradient @ efficient, ((outer @ new) * new).sum(axis=0)
-        statistic = float(total @ _inverse(efficient.T @ outer @ efficient, sizes) @ total)
+        # Rounding is relative to the scores as they were before.
+        efficient /= np.sqrt(((outer @ new) * new).sum(axis=0).clip(1e-300))
+        total, variance, statistic = gradient @ efficient, efficient.T @ outer @ efficient, np.nan
+        if np.isfinite(variance).all() and is_definite(variance, _SINGULAR * len(total)):
+            statistic = float(total @ np.linalg.solve(variance, total))
         tests.append(Test(len(total), statistic, float(chdtrc(len(total), statistic))))
     return tests
-
-
-def _inverse(matrix: Array, sizes: Array | None = None) -> Array:
-    """NaN unless the matrix is positive definite beyond rounding.
-
-    `sizes` is the diagonal of what it was computed from, if that is larger than its own.
-    """
-    if not np.isfinite(matrix).all():
-        return matrix + np.nan
-    scale = 1 / np.sqrt(np.maximum(abs(matrix.diagonal() if sizes is None else sizes), 1e-300))
-    values, vectors = linalg.eigh(matrix * scale * scale[:, None])
-    vectors = vectors * scale[:, None]
-    is_definite = values[0] > _SINGULAR * max(values[-1], 1)
-    return (vectors / values) @ vectors.T if is_definite else matrix + np.nan

@@ -1,5 +1,6 @@
 """The likelihood-ratio test, with Rao and Scott's correction or one for few groups."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import linalg
 from scipy.special import chdtrc, fdtrc
 
 from ..._typing import Array
+from ..firth import Firth
 from ..fit import Fit
 from ..mixed.likelihood import Mixed
 from .nesting import projection
@@ -33,10 +35,11 @@ def compare(small: Fit, large: Fit, robust: bool) -> Test:
     df = len(large.point) - len(small.point)
     if df == 0 or not (small.optimum.is_near and large.optimum.is_near):
         return Test(df, np.nan, np.nan)
-    loss = large.likelihood.restricted_loss(large.model, small.model, small.optimum)
+    loss, is_nominal = small.optimum.loss, len(small.nuisance) == len(large.nuisance)
+    if isinstance(large.likelihood, Firth):
+        within = replace(large.likelihood, widest=large.model).maximise(small.model, small.point)
+        loss, is_nominal = within.loss if within.converged else np.nan, False
     ratio = max(2 * (loss - large.optimum.loss), 0.0)
-    is_plain = not large.likelihood.penalty(large.model, large.point)
-    is_nominal = is_plain and len(small.nuisance) == len(large.nuisance)
     if is_nominal and (simulation := Simulation.if_sparse(small, large.model)):
         return simulated_test(simulation, df, ratio, robust)
     if robust:
@@ -64,7 +67,7 @@ def _for_few_groups(small: Fit, large: Fit, df: int, ratio: float) -> float | No
     count, degrees = large.errors.groups(tested.T)
     if not (tested.size and degrees < _MANY_GROUPS):
         return None
-    return float(fdtrc(df, degrees, count * np.expm1(min(ratio / count, 700)) / df))
+    return float(fdtrc(df, degrees, count * np.expm1(np.minimum(ratio / count, 700)) / df))
 
 
 def _tested(small: Fit, large: Fit, shared: tuple[str, ...]) -> Array:
@@ -77,7 +80,7 @@ def _tested(small: Fit, large: Fit, shared: tuple[str, ...]) -> Array:
     mapping = linalg.block_diag(projection(small.model, large.model)[0], nuisance)
     size = np.sqrt(np.where(bread.diagonal() > 0, bread.diagonal(), 1.0))[:, None]
     tested = linalg.null_space((np.hstack([mapping, flat]) / size).T, 1e-9) / size
-    variances, axes = np.linalg.eigh(tested.T @ bread @ tested)
+    variances, axes = np.linalg.eigh(tested.T @ np.nan_to_num(bread) @ tested)
     return tested @ axes[:, variances > 1e-12] / np.sqrt(variances[variances > 1e-12])
 
 
@@ -96,11 +99,8 @@ def simulated_test(simulation: Simulation, df: int, ratio: float, robust: bool) 
 
 def _rao_scott(small: Fit, large: Fit, df: int, ratio: float) -> Test:
     """Under the smaller model the ratio is a sum of chi-squares, weighted by design effects."""
-    errors = large.errors
-    if np.isnan(errors.matrix).any():
-        return Test(df, np.nan, np.nan)
-    tested = _tested(small, large, small.likelihood.nuisance_names)
-    if not tested.size:
+    errors, tested = large.errors, _tested(small, large, small.likelihood.nuisance_names)
+    if not tested.size or np.isnan(errors.matrix).any():
         return Test(df, np.nan, np.nan)
     # A direction that is left out has no design effect, and takes the mean.
     effects = linalg.eigvalsh(tested.T @ errors.matrix @ tested)

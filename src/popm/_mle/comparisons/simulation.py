@@ -14,11 +14,11 @@ from scipy.special import chdtrc, fdtrc
 from ..._data.parameters import random_generator
 from ..._typing import Array
 from ..covariance import Request
-from ..cuts import CutModel
+from ..cuts import CutModel, dense
 from ..fit import Fit
 from ..likelihood import Likelihood
 from ..linear import LinearPass
-from ..resampling import sandwich
+from ..mixed.rows import votes_of
 from .nesting import projection
 
 # The sum of 1 / expected count over one class's cells, for each column, from which they are sparse.
@@ -80,9 +80,7 @@ class Simulation:
 
     @cached_property
     def _shares(self) -> Array:
-        shares = self.likelihood.family.shares(
-            self.small.predictors(self.point).cuts(), np.zeros(0)
-        )
+        shares = self.likelihood.at_mean(self.small, self.point).target
         return shares / shares.sum(axis=1, keepdims=True)
 
     @cached_property
@@ -95,18 +93,16 @@ class Simulation:
         That is Halekoh and Højsgaard's gamma test: it is smooth, and has no floor of 1 / draws. A
         ratio over a design effect with `df` degrees of freedom is read as an F.
         """
-        large, classes = self.large, self._shares.shape[1]
-        passes = [
-            LinearPass.of(m, self.likelihood.family, self.votes, None) for m in (self.small, large)
-        ]
+        family, large, classes = self.likelihood.family, self.large, self._shares.shape[1]
         starts = self.point @ self.small.to_steps, self._mapping @ self.point @ large.to_steps
         # Equal rows are merged, which also makes the draws independent of the rows' order.
         offset = np.zeros(large.rows) if large.offset is None else large.offset
-        keys = np.column_stack([large.columns, passes[1].scale, offset, self.each])
+        keys = np.column_stack([large.columns, dense(large.scale), offset, self.each])
         _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
         votes = np.rint(np.bincount(group.ravel(), self.votes)).astype(np.int64)
-        cells = np.tile(first, classes), np.arange(classes, dtype=np.int32).repeat(len(first))
-        passes = [linear.take(*cells) for linear in passes]
+        labels = np.arange(classes, dtype=np.int32).repeat(len(first))
+        models = (model.take(np.tile(first, classes)) for model in (self.small, large))
+        passes = [LinearPass(m, family, labels, None, np.asfortranarray(m.nominal)) for m in models]
         generator, ratios, p = random_generator(self.request.random_state), np.zeros(0), np.nan
         for _ in range(affordable_batches(large.rows, large.size, self.request)):
             drawn = _draw(generator, votes, self._shares[first]) * self.each[first, None]
@@ -118,11 +114,9 @@ class Simulation:
             ratios = np.append(ratios, 2 * np.maximum(narrow - wide, 0)[~np.isnan(narrow - wide)])
             if ratios.any():
                 shape, relative = 2 * ratios.mean() ** 2 / ratios.var(), ratio / ratios.mean()
-                p = (
-                    chdtrc(shape, shape * relative)
-                    if df == np.inf
-                    else fdtrc(shape, shape * df, relative)
-                )
+                p = chdtrc(shape, shape * relative)
+                if df < np.inf:
+                    p = fdtrc(shape, shape * df, relative)
             if p > _UNREMARKABLE:
                 break
         return float(p)
@@ -144,12 +138,10 @@ class Simulation:
         parts = []
         for units in self.request.groupings:
             scores = self.likelihood.scores(large, point, units.sums()) @ efficient
-            parts.append(np.trace(sandwich(units.stratified(), scores)))
-        target = self.likelihood.target
-        table = np.eye(len(large.basis) + 1)[target] if target.ndim == 1 else target
-        rows, labels = np.nonzero(table)
+            parts.append(np.trace(units.stratified().sandwich(scores)))
+        factors = self.votes / self.likelihood.totals * self.each**2
+        rows, labels, counts = votes_of(self.likelihood.target, factors)
         single = Likelihood(family, labels.astype(np.int32), None).scores(large.take(rows), point)
-        counts = table[rows, labels] * (self.votes / self.likelihood.totals * self.each**2)[rows]
         between = max(sum(parts[:2]) - sum(parts[2:]), min(parts))
         return float(between / (counts @ ((single @ efficient) ** 2).sum(axis=1)))
 

@@ -25,12 +25,11 @@ class ThresholdErrors:
         self._scores, self._shared = None, np.zeros_like(self.moves)
         if fit.errors.kind == "model":
             return
-        sums, weights = [], []
-        for units, sign in zip(fit.request.groupings, (1, 1, -1), strict=False):
-            groups, own = units.sandwich_terms()
-            sums.append(groups @ units.sums())
-            weights.append(sign * own)
-        sums, self._weights = sparse.vstack(sums, "csr"), np.concatenate(weights)
+        terms = (units.sandwich_terms(units.sums()) for units in fit.request.groupings)
+        each, weights = zip(*terms, strict=True)
+        # Two-way clusters take off the variance of their cells.
+        self._weights = np.concatenate([*weights[:2], *(-cells for cells in weights[2:])])
+        sums = sparse.vstack(each, "csr")
         influence = likelihood.scores(fit.model, fit.point, sums) @ fit.uncertainty.bread
         # A jackknife or bootstrap of the point widens the thresholds' own errors in proportion.
         widening = np.sqrt(self._matrix[0, 0] / (self._weights @ influence[:, 0] ** 2))

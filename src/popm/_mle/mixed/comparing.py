@@ -38,28 +38,20 @@ def on_common_ground(fits: list[_Fit]) -> list[_Fit]:
         return fits
     can_have_nodes = all(has_small_groups(likelihood.terms) for likelihood in mixed)
     nodes = max(likelihood.quadrature for likelihood in mixed) if can_have_nodes else 1
-    fits = [_by_nodes(fit, nodes) for fit in fits]
-    if any(likelihood.probes for likelihood in mixed):
-        fits[:-1] = [_within(fit, mixed[-1]) for fit in fits[:-1]]
-    return fits
-
-
-def _by_nodes(fit: _Fit, nodes: int) -> _Fit:
-    if not isinstance(fit.likelihood, Mixed) or fit.likelihood.quadrature == nodes:
-        return fit
-    likelihood = replace(fit.likelihood, quadrature=nodes)
-    return replace(fit, likelihood=likelihood, optimum=likelihood.maximise(fit.model, fit.point))
-
-
-def _within(fit: _Fit, larger: Mixed) -> _Fit:
-    small = fit.likelihood
-    if not isinstance(small, Mixed) or small is larger:
-        return fit
-    factors = _embedded(small.terms, small.factors(fit.nuisance), larger.terms)
-    assert factors is not None
-    point = small.with_factors(fit.point, factors)
-    loss = replace(larger, family=small.family).evaluate(fit.model, point)[0]
-    return replace(fit, optimum=fit.optimum._replace(loss=loss))
+    found, largest = [], mixed[-1]
+    for fit in fits:
+        own, common = fit.likelihood, fit
+        if isinstance(own, Mixed) and own.quadrature != nodes:
+            own = replace(own, quadrature=nodes)
+            common = replace(fit, likelihood=own, optimum=own.maximise(fit.model, fit.point))
+        if isinstance(own, Mixed) and fit is not fits[-1] and any(each.probes for each in mixed):
+            factors = _embedded(own.terms, own.factors(common.point), largest.terms)
+            assert factors is not None
+            point = own.with_factors(common.point, factors)
+            loss = replace(largest, family=own.family).evaluate(fit.model, point)[0]
+            common = replace(common, optimum=common.optimum._replace(loss=loss))
+        found.append(common)
+    return found
 
 
 def _embedded(

@@ -2,21 +2,16 @@
 
 import threading
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from scipy.sparse import issparse
 
 from ..._typing import Array
 from ..cuts import CutModel
-from ..information import DenseInformation
 from ..likelihood import Likelihood
 from ..solver import Optimum
-from .approximation import Approximation
-from .few_groups import variance_doubts
-from .integral import Integral
+from .integral import Approximation, Integral
 from .search import PeakSearch
-from .start import first_guess
 from .terms import RandomTerm, packed
 
 # With this many levels for each fixed parameter, intervals would widen by under 1%.
@@ -26,22 +21,12 @@ _MOST_TURNS, _STEPS_A_TURN = 20, 15
 _LEAST_DEVIATION = 1e-3
 
 
-class _Workspace(threading.local):
-    """Each thread's own search. A pickle or a copy starts without one."""
-
-    integral: Integral | None = None
-    model: CutModel | None = None
-    search: PeakSearch | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), ()
-
-
 @dataclass(frozen=True, eq=False)
 class Mixed(Likelihood):
     """After the family's nuisance parameters come the lower triangles of the terms' factors.
 
-    They are unbounded: a variance of 0 and a correlation of 1 are zeros on a factor's diagonal.
+    They are unbounded: a variance of 0 and a correlation of 1 are zeros on a factor's diagonal, and
+    the sign of a column changes nothing.
 
     For `quadrature` and `probes`, see `Approximation`. An effect's precision given the data is at
     least the prior's 1, unless rows can have negative curvature, as under the cauchit. Below `knee`
@@ -52,7 +37,8 @@ class Mixed(Likelihood):
     quadrature: int
     probes: int = field(default=0, kw_only=True)
     knee: float = field(default=0.1, kw_only=True)
-    _kept: _Workspace = field(default_factory=_Workspace, init=False, repr=False)
+    # Each thread's own search.
+    _kept: threading.local = field(default_factory=threading.local, init=False, repr=False)
 
     @property
     def nuisance_names(self) -> tuple[str, ...]:
@@ -66,14 +52,14 @@ class Mixed(Likelihood):
     def bounded(self) -> int:
         return super().bounded + sum(term.width for term in self.terms)
 
-    def factors(self, nuisance: Array) -> list[Array]:
-        factors, first = [], len(self.family.nuisance_names)
-        for term in self.terms:
-            places = np.tril_indices(term.width)
-            factors.append(np.zeros((term.width, term.width), dtype=nuisance.dtype))
-            factors[-1][places] = nuisance[first : first + len(places[0])]
-            first += len(places[0])
-        return factors
+    def factors(self, values: Array) -> list[Array]:
+        """From a point, or from its nuisance parameters."""
+        factors = []
+        for term in reversed(self.terms):
+            factor, places = np.zeros((term.width,) * 2, values.dtype), np.tril_indices(term.width)
+            values, factor[places] = np.split(values, [-len(places[0])])
+            factors.append(factor)
+        return factors[::-1]
 
     def with_factors(self, values: Array, factors: list[Array]) -> Array:
         """A point or its nuisance parameters, with other factors in place of this one's."""
@@ -81,82 +67,66 @@ class Mixed(Likelihood):
         return np.append(values[:-count], packed(factors) if factors else [])
 
     def search(self, model: CutModel) -> PeakSearch:
-        kept = self._kept
-        if kept.integral is None:
-            kept.integral = Integral(self, len(model.basis), self.terms, self.knee)
-        if kept.search is None or kept.model is not model:
-            places = self.factors(model.size + np.arange(len(self.nuisance_names)))
-            ordered = _reordered(model, kept.integral.rows)
-            rule = Approximation(self.quadrature, self.probes if kept.integral.is_crossed else 0)
-            search = PeakSearch(kept.integral, ordered, rule, places, self.keeps_order(model))
-            kept.model, kept.search = model, search
-        return kept.search
+        last: PeakSearch | None = getattr(self._kept, "search", None)
+        if last is None:
+            integral = Integral(self, model, self.terms, self.knee)
+        elif (integral := last.integral).given is model:
+            return last
+        else:
+            integral.use(model)
+        places = self.factors(np.arange(model.size + len(self.nuisance_names)))
+        rule = Approximation(self.quadrature, self.probes if integral.is_crossed else 0)
+        self._kept.search = PeakSearch(integral, rule, places, self.keeps_order(model))
+        return self._kept.search
 
-    def using(self, *, quadrature: int = 1, probes: int = 0) -> Self:
-        """The same likelihood by another approximation. It takes over this one's workspace."""
-        other, kept = replace(self, quadrature=quadrature, probes=probes), self._kept
-        if kept.search is not None:
-            search = replace(kept.search, rule=Approximation(quadrature, probes), examined=None)
-            vars(other._kept).update(integral=kept.integral, model=kept.model, search=search)
+    def using(self, model: CutModel, rule: Approximation) -> Self:
+        """The same likelihood by another approximation. It takes over this one's search."""
+        other = replace(self, quadrature=rule.nodes, probes=rule.probes)
+        other._kept.search = replace(self.search(model), rule=rule, examined=None)
         self.release()
         return other
 
     def release(self) -> None:
         """Free the factor, which may be large. It is made again if it is needed."""
-        self._kept.integral = self._kept.model = self._kept.search = None
+        self._kept.search = None
 
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
         search = self.search(model)
-        return search.evaluate(point, search.rule)
+        return search.integral.evaluate(point, search.rule)
 
     def hessian(self, model: CutModel, point: Array) -> Array:
         return self.search(model).examine(point).information
 
-    def information(self, model: CutModel, point: Array) -> DenseInformation:
-        return DenseInformation(self.curvature(model, point))
-
-    def curvature(self, model: CutModel, point: Array) -> Array:
-        search = self.search(model)
-        return search.curvature(point, search.rule)
-
     def start(self, model: CutModel, fixed: Array) -> Array:
-        search = self.search(model)
         plain = super().start(model, fixed) if self.family.nuisance_names else fixed
-        return first_guess(self.link, search.integral, search.model, plain)
+        return self.search(model).first_guess(self.link, plain)
 
     def climb(self, model: CutModel, point: Array, held: Array, verbose: bool) -> Optimum:
         """A wide term is mostly singular at the maximum, which is slow to reach on other axes than
         its principal ones. So it is turned to them every few steps."""
-        places = packed(self.factors(np.arange(model.size, len(point))))
-        if held[places].any() or not any(term.is_wide for term in self.terms):
+        if packed(self.factors(held)).any() or not any(term.is_wide for term in self.terms):
             return self.search(model).maximise(point, held, verbose)
         turned, iterations = self, 0
         for _ in range(_MOST_TURNS):
-            turned, point = turned.on_principal_axes(model, point)
+            turned, point = turned.on_principal_axes(point)
             found = turned.search(model).advance(point, held, _STEPS_A_TURN, verbose)
             point, iterations = found.point, iterations + found.iterations
             if found.converged:
                 break
-        each = zip(self.terms, turned.terms, turned.factors(point[model.size :]), strict=True)
+        each = zip(self.terms, turned.terms, turned.factors(point), strict=True)
         factors = [term.factor_like(other.to_raw @ factor) for term, other, factor in each]
         return found._replace(point=self.with_factors(point, factors), iterations=iterations)
 
-    def on_principal_axes(self, model: CutModel, point: Array) -> tuple[Self, Array]:
+    def on_principal_axes(self, point: Array) -> tuple[Self, Array]:
         """With diagonal factors, whose smallest entries come last, and are kept off 0."""
-        axes, deviations, _ = zip(
-            *map(np.linalg.svd, self.factors(point[model.size :])), strict=True
-        )
-        terms = tuple(term.turned(turn) for term, turn in zip(self.terms, axes, strict=True))
+        axes, deviations, _ = zip(*map(np.linalg.svd, self.factors(point)), strict=True)
+        terms = tuple(map(RandomTerm.turned, self.terms, axes))
         factors = [np.diag(each.clip(_LEAST_DEVIATION)) for each in deviations]
         self.release()
         return replace(self, terms=terms), self.with_factors(point, factors)
 
     def has_few_groups(self, model: CutModel) -> bool:
         return min(term.levels for term in self.terms) <= _MANY_LEVELS * model.size
-
-    def doubts(self, model: CutModel, point: Array, hessian: Array, bread: Array) -> Array:
-        search, size = self.search(model), model.size
-        return variance_doubts(search.examine(point), search.places, hessian[:size, :size], bread)
 
     def pinned(self, point: Array) -> Array:
         nuisance = point[len(point) - len(self.nuisance_names) :]
@@ -176,20 +146,11 @@ class Mixed(Likelihood):
                     starts[at] = terms[at].factor_like((term.to_raw @ factors[at])[kept])
                 else:
                     del terms[at], starts[at]
-                smaller: Likelihood = Likelihood(self.family, self.target, self.weights)
-                if terms:
-                    smaller = replace(self, terms=tuple(terms))
+                without = Likelihood(self.family, self.target, self.weights)
+                smaller = replace(self, terms=tuple(terms)) if terms else without
                 name = f"{label} in {term.name}" if len(kept) else term.name
                 found[name] = smaller, self.with_factors(nuisance, starts)
         return found
-
-
-def _reordered(model: CutModel, rows: Array) -> CutModel:
-    """Products with a few long columns are several times quicker if those are contiguous."""
-    model = model.take(rows)
-    if issparse(model.location):
-        return model
-    return replace(model, location=np.asfortranarray(model.location))
 
 
 def _removable(labels: tuple[str, ...]) -> list[str]:

@@ -1,6 +1,7 @@
 """A family's rows, as the core's integral asks for them. See cpp/mixed/family.h."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,21 +17,14 @@ _PLACES = _STEP * np.array([-2, -1, 0, 1, 2])
 _WEIGHTS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1]]) / [[12 * _STEP], [12 * _STEP**2]]
 
 
-class VoteList(NamedTuple):
-    """The classes that rows hold: one for a label, and each that is not empty for a table."""
-
-    sources: Array
-    labels: Array
-    weights: Array
-
-
-def votes_of(target: Array, weights: Array | None) -> VoteList:
+def votes_of(target: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    """The row, class and weight of each label, or of each cell of a table that is not empty."""
     if target.ndim == 1:
         sources, labels, votes = np.arange(len(target)), target, np.ones(len(target))
     else:
         sources, labels = np.nonzero(target)
         votes = target[sources, labels]
-    return VoteList(sources, labels, votes if weights is None else votes * weights[sources])
+    return sources, labels, votes if weights is None else votes * weights[sources]
 
 
 class FamilyRows:
@@ -98,8 +92,7 @@ class CumulativeVotes:
 
     def curvature(self, marginal: Any, model: CutModel) -> Array:
         """At the last point: Gauss and Newton's Hessian in the model's parameters, u eliminated."""
-        linear = CutModel(model.basis, model.nominal, model.location, model.scale)
-        matrix = np.eye(model.size)
+        linear, matrix = replace(model, offset=None), np.eye(model.size)
         for row in matrix:
             slope = self._core.curvature(marginal, *linear.predictors(row), threads())
             row[:] = model.pull_back(Predictors(*slope))
