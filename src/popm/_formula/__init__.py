@@ -1,8 +1,8 @@
 """Cumulative link models from a formula and a frame."""
 
 from .api import clm
-from .publication.pooling import pool
 from .results.comparisons import anova
+from .results.pooling import pool
 from .results.result import CumulativeLinkFit
 from .stored import _open_result
 

@@ -96,7 +96,7 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> tuple[Sampl
 def _read_as_text(terms: list[ModelTerm]) -> list[str]:
     """The columns that a term marks as levels, compares with text or converts by itself."""
     factors = (factor for term in terms for factor in term.factors)
-    marked = (f for f in factors if f.marks_column or _WANTS_TEXT.search(f.code))
+    marked = (f for f in factors if f.marked or _WANTS_TEXT.search(f.code))
     return [name for factor in marked for name in factor.columns]
 
 
@@ -106,7 +106,7 @@ def _rows_inside(subset: Any, terms: list[ModelTerm], columns: Arrays, index: pd
         read = {name: columns[name] for name in columns_in(terms)}
         inside = frames.in_any(frames.find_gaps(read), len(index))
         coding = Coding(terms[0].factors[0], frames.keep_rows(read, np.flatnonzero(~inside), ()))
-        flags = coding.fitted().ravel()
+        flags = coding.fitted.ravel()
         if (coding.levels is not None and not coding.is_flag) or not np.isin(flags, (0, 1)).all():
             raise ValueError(f"{_FLAGS}, but {subset!r} has other values")
         inside[~inside] = flags

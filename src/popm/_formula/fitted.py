@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -92,7 +93,7 @@ class Fitted(Fit):
         design, model = learn_design(
             formulas, self.sample.frame, old.basis, old.basis_names, old.offset
         )
-        if design.scale.far and not old.scale.names and old.offset is None:
+        if _far_scales(design, model) and not old.scale.names and old.offset is None:
             # The maximum is then the same for a centred scale, where the search can reach it.
             model = replace(model, scale=model.scale - model.scale.mean(axis=0))
         return replace(self.refit(model), design=design)
@@ -125,9 +126,10 @@ class Fitted(Fit):
                 "classes, or drop the term; drop1 and profile intervals still work"
             )
         has_errors = not np.isnan(self.uncertainty.bread).any()
-        if self.design.scale.far and (terms or not has_errors or not self.optimum.is_near):
+        far = _far_scales(self.design, self.model)
+        if far and (terms or not has_errors or not self.optimum.is_near):
             raise ValueError(
-                f"the scale columns {listing(self.design.scale.far)} lie so far from 0 that the "
+                f"the scale columns {listing(far)} lie so far from 0 that the "
                 "search cannot reach the maximum; put their numbers inside center()"
             )
         if not terms and not (self.optimum.is_near and has_errors):
@@ -139,6 +141,12 @@ class Fitted(Fit):
             problems.append("the other estimates have no errors either; simplify the model")
         iterations, error = self.optimum.iterations, self.optimum.error
         return Convergence(not problems, iterations, error, tuple(terms), 0, tuple(problems))
+
+
+def _far_scales(design: FormulaDesign, model: CutModel) -> list[str]:
+    """The scale columns whose mean makes up nearly all of their size, as a year's does."""
+    means = model.scale.sum(axis=0) / model.rows
+    return [*compress(design.scale.names, means**2 > 0.95 * design.scale.mean_squares)]
 
 
 def fit_model(

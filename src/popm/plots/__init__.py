@@ -4,13 +4,10 @@ They need matplotlib. Classes are coloured from dark (lowest) to light (highest)
 keeps its order in grey and with colour blindness.
 """
 
-from ._coefficients import coefficients
-from ._contributions import contributions
-from ._effects import effects
-from ._modes import random_effects
-from ._residuals import residuals
-from ._results import comparison, tuning_surface
+from ._fits import effects, residuals
+from ._rows import coefficients, comparison, contributions, random_effects
 from ._shares import calibration, link_curves, stacked_shares
+from ._tuning import tuning_surface
 
 __all__ = [
     "calibration",

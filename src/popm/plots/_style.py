@@ -26,32 +26,6 @@ def axes(ax: Any, height: float = 4.0, width: float = 6.8) -> Any:
     return ax
 
 
-def named_rows(ax: Any, names: list[str]) -> Any:
-    """Axes with one line for each name, from the top down."""
-    ax = axes(ax, min(1.2 + 0.4 * len(names), 20))
-    ax.set_yticks(range(len(names)), map(literal, names))
-    ax.set_ylim(len(names) - 0.5, -0.5)
-    return ax
-
-
-def panels(ax: Any, count: int, columns: int) -> list[Any]:
-    """Axes that share their scales, row by row. They divide `ax`, which becomes the first."""
-    rows = -(-count // columns)
-    ax = axes(ax, 4.0 if rows == 1 else 2.6 * rows + 0.5, max(6.8, 2.6 * columns + 1.5))
-    if count == 1:
-        return [ax]
-    if ax.get_subplotspec() is None:
-        raise ValueError("panels need an ax that lies in a grid, as those of plt.subplots() do")
-    grid = ax.get_subplotspec().subgridspec(rows, columns)
-    ax.set_subplotspec(grid[0])
-    others = [ax.figure.add_subplot(grid[at], sharex=ax, sharey=ax) for at in range(1, count)]
-    for at, other in enumerate(others, 1):
-        other.tick_params(labelleft=at % columns == 0)
-        for side in ("top", "right"):
-            other.spines[side].set_visible(ax.spines[side].get_visible())
-    return [ax, *others]
-
-
 def level_ticks(ax: Any, levels: list[Any], room: float = 50) -> None:
     """Levels along the x axis, slanted if they have more letters than there is `room` for."""
     slanted = len(levels) * max(len(short(level)) for level in levels) > room
@@ -71,14 +45,6 @@ def some(count: int, most: int) -> Array:
 
 def is_fit(model: Any) -> bool:
     return hasattr(model, "marginal_means")
-
-
-def require_fit(model: Any) -> None:
-    if not is_fit(model):
-        raise TypeError(
-            f"fit must come from popm.clm, not be a {type(model).__name__}; for an estimator use "
-            "plots.stacked_shares or plots.calibration"
-        )
 
 
 def colours(count: int) -> Array:

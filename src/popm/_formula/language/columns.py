@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,29 +30,26 @@ class Product(NamedTuple):
     term: ModelTerm
     factors: list[tuple[Coding, bool]]
     scale: float  # the 2 of 2:x
-    names: list[str]
-
-    def reads(self, name: str) -> bool:
-        return any(name in coding.expression.columns for coding, _ in self.factors)
+    columns: list[tuple[str, ...]]  # for each, the name of each factor's own column
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """`formula` is without the intercept. `levels` is for the data's columns that are factors."""
+    """`formula` is without the intercept."""
 
     formula: list[ModelTerm]
+    codings: list[Coding]
     products: list[Product]
-    levels: dict[str, pd.Index]
     sparse: bool
 
     @cached_property
     def names(self) -> list[str]:
-        return [name for each in self.products for name in each.names]
+        return [":".join(names) or "Intercept" for each in self.products for names in each.columns]
 
     @cached_property
     def labels(self) -> list[str]:
         """The term of each column."""
-        return [label(each.term) for each in self.products for _ in each.names]
+        return [label(each.term) for each in self.products for _ in each.columns]
 
     @cached_property
     def empty(self) -> list[str]:
@@ -64,10 +61,15 @@ class Terms:
     def columns(self) -> list[str]:
         return columns_in(self.formula)
 
-    def codings(self, name: str) -> list[Coding]:
-        """The factors that read this column."""
-        found = dict.fromkeys(coding for each in self.products for coding, _ in each.factors)
-        return [coding for coding in found if name in coding.expression.columns]
+    @cached_property
+    def levels(self) -> dict[str, pd.Index]:
+        """Of the data's columns that are factors."""
+        return {
+            name: x.cat.categories if is_factor(x) else pd.Index(x.unique()).sort_values()
+            for coding in self.codings
+            for name, x in coding.data.items()
+            if is_factor(x) or x.dtype == bool or coding.expression.marked == name
+        }
 
     def matrix(self, frame: pd.DataFrame) -> Matrix:
         """The same columns for new rows, which have no gaps and the fitted types."""
@@ -78,20 +80,15 @@ class Terms:
                     f"the column {name!r} has the level {show(unseen.iloc[0])}, which the fit "
                     f"never saw; use one of {listing(levels)}, or drop those rows"
                 )
-        codings = dict.fromkeys(coding for each in self.products for coding, _ in each.factors)
-        values = {coding: coding.values(columns) for coding in codings}
+        values = {coding: coding.values(columns) for coding in self.codings}
         return _checked(_build(self.products, values, len(frame), self.sparse), self.names)
 
     def changed(self, columns: Columns, name: str) -> tuple[Array, Matrix]:
         """For the fitted rows with other values in `name`: the columns that differ, and where."""
-        reads = [each.reads(name) for each in self.products]
-        products = [each for each, read in zip(self.products, reads, strict=True) if read]
-        values = {
-            coding: coding.values(columns) if name in coding.expression.columns else coding.fitted()
-            for each in products
-            for coding, _ in each.factors
-        }
-        places = np.flatnonzero(np.repeat(reads, [len(each.names) for each in self.products]))
+        values = {each: each.values(columns) for each in self.codings if name in each.data}
+        reads = [any(coding in values for coding, _ in each.factors) for each in self.products]
+        places = np.flatnonzero(np.repeat(reads, [len(each.columns) for each in self.products]))
+        products = list(compress(self.products, reads))
         return places, _build(products, values, len(columns[name]), self.sparse)
 
 
@@ -121,21 +118,11 @@ def learn_terms(
         for part in map(dict, _new_parts(factors, spanned)):
             coded = [(each, part[each]) for each in factors if each in part]
             names = product(*(each.names(reduced) for each, reduced in coded[::-1]))
-            if joined := [":".join(name[::-1]) or "Intercept" for name in names]:
-                products.append(Product(term, coded, scale, joined))
-    data = {name: column for each in codings.values() for name, column in each.data.items()}
-    marked = {each.columns[0] for each in expressions if each.marks_column}
-    levels = {
-        name: column.array.categories
-        if is_factor(column)
-        else pd.Index(column.unique()).sort_values()
-        for name, column in data.items()
-        if is_factor(column) or name in marked or column.dtype == bool
-    }
+            if columns := [each[::-1] for each in names]:  # the first factor varies fastest
+                products.append(Product(term, coded, scale, columns))
     sparse = width > _WIDE and any(each.levels is not None for each in codings.values())
-    terms = Terms(written, products, levels, sparse)
-    values = {coding: coding.fitted() for coding in codings.values()}
-    matrix = _checked(_build(products, values, len(frame), sparse), terms.names)
+    terms = Terms(written, list(codings.values()), products, sparse)
+    matrix = _checked(_build(products, {}, len(frame), sparse), terms.names)
     if sparse and matrix.nnz > _MOSTLY_ZEROS * math.prod(matrix.shape):
         matrix = matrix.toarray()
     return terms, matrix
@@ -173,10 +160,10 @@ def _merged(parts: list[frozenset[Any]]) -> list[frozenset[Any]]:
 
 
 def _build(products: list[Product], values: dict[Coding, Array], rows: int, sparse: bool) -> Matrix:
-    """A dense result is float64, stored by columns."""
+    """Factors without `values` have the fitted ones. A dense result is stored by columns."""
 
     def block(each: Product) -> Matrix:
-        parts = [coding.block(values[coding], reduced, sparse) for coding, reduced in each.factors]
+        parts = [c.block(values.get(c, c.fitted), reduced, sparse) for c, reduced in each.factors]
         if each.scale != 1 or not parts:
             constant = np.full((1, rows), float(each.scale))
             parts.append(csr_array(constant.T) if sparse else constant)
@@ -184,10 +171,10 @@ def _build(products: list[Product], values: dict[Coding, Array], rows: int, spar
 
     if sparse and products:
         return csr_array(hstack(list(map(block, products)), format="csr"))
-    matrix, first = np.empty((sum(len(each.names) for each in products), rows)), 0
-    for each in products:
-        matrix[first : first + len(each.names)] = block(each)
-        first += len(each.names)
+    ends = np.cumsum([0, *(len(each.columns) for each in products)])
+    matrix = np.empty((ends[-1], rows))
+    for each, first, last in zip(products, ends, ends[1:], strict=False):
+        matrix[first:last] = block(each)
     return matrix.T
 
 

@@ -17,11 +17,11 @@ import pandas as pd
 
 from ..._backend.memory import require_memory
 from ..._data.messages import show
-from ..._mle.cuts import CutModel, dense
+from ..._mle.cuts import CutModel, Matrix, dense
 from ..._typing import Array
 from .evaluation import Coding
 from .parts import Part, learn_part
-from .text import ModelTerm, columns_in, label
+from .text import ModelTerm
 
 SPACINGS = ("flexible", "symmetric", "equidistant")
 
@@ -75,11 +75,6 @@ class FormulaDesign:
         return [*self.variables, *filter(None, [self.offset])]
 
     @cached_property
-    def terms(self) -> dict[str, list[str]]:
-        """The data's columns that each term reads."""
-        return {label(term): columns_in([term]) for part in self.formulas for term in part}
-
-    @cached_property
     def levels(self) -> dict[str, pd.Index]:
         return self.nominal.terms.levels | self.scale.terms.levels | self.location.terms.levels
 
@@ -95,15 +90,6 @@ class FormulaDesign:
         nominal = [f"nominal: {name}" for name in self.nominal.labels for _ in self.basis_names]
         scale = [f"scale: {name}" for name in self.scale.labels]
         return ["thresholds"] * len(self.basis_names) + nominal + self.location.labels + scale
-
-    @cached_property
-    def location_centre(self) -> Array:
-        part = self.location
-        return (part.centre if part.mixing is None else part.centre @ part.mixing)[part.kept]
-
-    @cached_property
-    def nominal_centre(self) -> Array:
-        return self.nominal.centre[self.nominal.kept]
 
     @cached_property
     def mean_squares(self) -> Array:
@@ -122,7 +108,9 @@ class FormulaDesign:
 
     def codings(self, name: str) -> list[Coding]:
         """The factors that read this column."""
-        return [coding for part in self.parts.values() for coding in part.terms.codings(name)]
+        return [
+            each for part in self.parts.values() for each in part.terms.codings if name in each.data
+        ]
 
     def is_tied(self, name: str) -> bool:
         """Whether a change in this column can reach beyond the terms that read it."""
@@ -165,9 +153,9 @@ class FormulaDesign:
     def reported(self, values: Array) -> Array:
         """A point, or each column of a matrix, for columns that are not centred."""
         count, places, result = self.basis.shape[1], self.places["location"], values.copy()
-        result[:count] += np.multiply.outer(self._rise, self.location_centre @ values[places])
+        result[:count] += np.multiply.outer(self._rise, self.location.origin @ values[places])
         for start, centre in zip(
-            range(count, places.start, count), self.nominal_centre, strict=True
+            range(count, places.start, count), self.nominal.origin, strict=True
         ):
             result[:count] -= centre * values[start : start + count]
         if (mixing := self.location.mixing) is not None:
@@ -208,23 +196,23 @@ def learn_design(
     offset: str | None,
     coordinates: Mapping[str, Any] | None = None,
 ) -> tuple[FormulaDesign, CutModel]:
-    """As in R, a column that is also nominal is aliased in the location.
+    """As in R, a column that is also nominal is aliased in the location."""
 
-    `coordinates` are those of a stored fit, whose point has no meaning in others.
-    """
-    nominal, steps = learn_part(
-        formulas.nominal, frame, np.zeros((len(frame), 0)), "nominal", coordinates
-    )
+    def learn(part: str, before: Array) -> tuple[Part, Matrix]:
+        return learn_part(
+            getattr(formulas, part), frame, before, part, (coordinates or {}).get(part)
+        )
+
+    nominal, steps = learn("nominal", np.zeros((len(frame), 0)))
     require_memory(
         8.0 * len(frame) * steps.shape[1],
         f"a model with {steps.shape[1]:,} nominal columns",
         "merge levels of the nominal factors",
     )
     steps = dense(steps)
-    location, columns = learn_part(formulas.location, frame, steps, "location", coordinates)
+    location, columns = learn("location", steps)
     # Only a location tells a group's scale from thresholds of its own.
-    spanning = steps[:, :0] if location.names or offset else steps
-    scale, scales = learn_part(formulas.scale, frame, spanning, "scale", coordinates)
+    scale, scales = learn("scale", steps[:, :0] if location.names or offset else steps)
     model = CutModel(basis, steps, columns, scales, _offset(frame, offset))
     require_memory(
         8.0 * (6 * model.size**2 + 8 * len(frame) * len(basis)),

@@ -36,7 +36,8 @@ _FROM_R = {
 class Coding:
     """Learns a factor from the fitted rows: its summaries and knots, and any levels.
 
-    Its values are a code a row if it has `levels`, and otherwise numbers, (fields, rows).
+    Its values, such as the `fitted` ones, are a code a row if it has `levels`, and otherwise
+    numbers, (fields, rows).
     """
 
     def __init__(self, expression: Expression, frame: pd.DataFrame) -> None:
@@ -46,9 +47,7 @@ class Coding:
         self._states: dict[int, dict[str, Any]] = defaultdict(dict)
         self.levels: pd.Index | None = None
         self.contrasts, self.is_flag = None, False
-        self._rows = len(frame)
-        made = self._run(self.data, learning=True)
-        values, self.spans_intercept = fields_of(made.values if type(made) is Marked else made)
+        made, values, self.spans_intercept = self._run(self.data, len(frame))
         self.fields = list(values) if isinstance(values, dict) else None
         if not self.fields and np.shape(values) != (len(frame),):
             raise ValueError(f"the term {self.label} gives no value for each row")
@@ -64,16 +63,11 @@ class Coding:
                 f"{self.label!r} holds dates or durations; make it a number, such as the days "
                 f"since the start, or a factor with C({self.label})"
             )
-        self._first: Array | None = self._converted(values)
+        self.fitted = self._converted(values)
 
     @property
     def width(self) -> int:
         return len(self.levels) if self.levels is not None else len(self.fields or "1")
-
-    def fitted(self) -> Array:
-        """For the fitted rows. They are kept only until they are first asked for."""
-        values, self._first = self._first, None
-        return self._evaluate(self.data) if values is None else values
 
     def values(self, columns: Columns) -> Array:
         """For new rows."""
@@ -82,7 +76,7 @@ class Coding:
                 f"the term {self.label} depends on the other rows, so it means something else for "
                 "new values; add it to the table as a column"
             )
-        return self._evaluate(columns)
+        return self._converted(self._run(columns)[1])
 
     def names(self, reduced: bool) -> list[str]:
         """`reduced` leaves out what an intercept already spans."""
@@ -117,16 +111,17 @@ class Coding:
         except ValueError as error:
             raise ValueError(f"the term {self.label} fails on this data: {error}") from error
 
-    def _run(self, columns: Columns, learning: bool = False) -> Any:
+    def _run(self, columns: Columns, fitted_rows: int | None = None) -> tuple[Any, Any, bool]:
+        """What the code makes, and `fields_of` that. On the fitted rows, summaries are kept."""
         names = self.expression.columns
         if self.expression.is_column:
-            return columns[names[0]]
+            return None, columns[names[0]], False
 
         def summary(key: int, compute: Callable[[], Any]) -> Any:
             if key in self._summaries:
                 return self._summaries[key]
             value = compute()
-            if learning and _is_summary(value, self._rows):
+            if fitted_rows and _is_summary(value, fitted_rows):
                 self._summaries[key] = value
             return value
 
@@ -137,7 +132,7 @@ class Coding:
         scope |= {"_summary": summary, "_stateful": stateful}
         try:
             with np.errstate(all="ignore"):
-                return eval(_compiled(self.expression.code), scope)
+                made = eval(_compiled(self.expression.code), scope)
         except NameError as error:
             name, remedy = str(error.name), "add a column with those values to the table"
             remedy = _FROM_R.get(name, f"write np.{name}" if hasattr(np, name) else remedy)
@@ -145,10 +140,7 @@ class Coding:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             reason = decode(str(error))
             raise ValueError(f"the term {self.label} fails on this data: {reason}") from error
-
-    def _evaluate(self, columns: Columns) -> Array:
-        made = self._run(columns)
-        return self._converted(fields_of(made.values if type(made) is Marked else made)[0])
+        return made, *fields_of(made.data if type(made) is Marked else made)
 
     def _found(self, values: Any) -> pd.Index:
         column = _series(values)
@@ -184,14 +176,13 @@ class Coding:
     @cached_property
     def _depends_on_other_rows(self) -> bool:
         """As a rank or a running sum does. Parts of the fitted rows then get other values."""
-        if self.expression.is_column or self.expression.marks_column:
+        if self.expression.is_column or self.expression.marked:
             return False
-        whole = self._evaluate(self.data)
-        every = np.arange(whole.shape[-1])
+        whole, every = self.fitted, np.arange(self.fitted.shape[-1])
         for rows in (every[::2], every[::-2], every[1:2], every[-1:]):
             part = {name: x.iloc[rows].reset_index(drop=True) for name, x in self.data.items()}
             try:
-                found = self._evaluate(part)
+                found = self._converted(self._run(part)[1])
             except (ValueError, KeyError):
                 return True
             if not np.allclose(found, whole[..., rows], 1e-9, 1e-12 * abs(whole).max()):

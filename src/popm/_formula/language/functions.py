@@ -14,18 +14,12 @@ from . import library
 
 
 class Marked(NamedTuple):
-    """Values that C() has marked as levels."""
+    """What C() gives: values that are marked as levels."""
 
-    values: Any
+    data: Any
     contrasts: Any = None
     levels: Any = None
     spans_intercept: bool = True
-
-
-def _mark(
-    data: Any, contrasts: Any = None, *, levels: Any = None, spans_intercept: bool = True
-) -> Marked:
-    return Marked(data, contrasts, levels, spans_intercept)
 
 
 def _hashed(data: Any, levels: int, contrasts: Any = None, spans_intercept: bool = False) -> Marked:
@@ -98,7 +92,7 @@ MODULES = {"np": np, "pd": pd, "int": int, "float": float, "str": str, "bool": b
 MODULES |= library.CONTRASTS
 # A stored result holds code that calls these, so their names must stay.
 FUNCTIONS: dict[str, Any] = MODULES | _NUMERIC
-FUNCTIONS |= {"C": _mark, "I": lambda values: values, "hashed": _hashed, "lag": library.LAG}
+FUNCTIONS |= {"C": Marked, "I": lambda values: values, "hashed": _hashed, "lag": library.LAG}
 FUNCTIONS["_number"] = _number
 # What remembers the fitted rows, by the name that a formula calls.
 STATEFUL = library.STATEFUL | {"ns": natural_spline}

@@ -1,28 +1,31 @@
-"""One set of terms as it is fitted: centred, and without its aliased columns."""
+"""One set of terms as it is fitted: centred, and without the columns that earlier ones span."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack, solve_triangular
 from scipy.sparse import csr_array, issparse
 
 from ..._mle.cuts import Matrix, dense
 from ..._typing import Array
-from .aliasing import find_aliasing, remainders
 from .columns import Terms, learn_terms
 from .evaluation import Columns
 from .text import ModelTerm, columns_in, label
 
+# A column is aliased if the earlier ones leave less than this of its sum of squares. A Gram matrix
+# of many rows is good to about 1e-14, and a little more is lost in the elimination.
+_ALIASED = 1e-11
+# What is left of a column is rounding below this share of the numbers that were subtracted.
+_ROUNDING = 1e-13
+_BLOCK = 64
 # How far, over its size, a new row's aliased column may lie from what the others imply.
 _ESTIMABLE = 1e-4
 # A column is far from 0 if its mean is this many deviations away.
 _FAR = 10.0
-# A scale column is, if its mean makes up this share of its mean square.
-_OFF_CENTRE = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +65,7 @@ class Part:
     kept: Array
     implied: Array
     sizes: Array  # of all columns: the deviation, or what rounding leaves of a constant
-    means: Array  # of the kept columns, as they are fitted
-    mean_squares: Array
+    mean_squares: Array  # of the kept columns, as they are fitted
 
     @cached_property
     def names(self) -> list[str]:
@@ -77,10 +79,10 @@ class Part:
     def aliased(self) -> list[str]:
         return [*compress(self.terms.names, ~self.kept), *self.terms.empty]
 
-    @property
-    def far(self) -> list[str]:
-        """The fitted columns that lie far from 0, as only those of the scale can."""
-        return list(compress(self.names, self.means**2 > _OFF_CENTRE * self.mean_squares))
+    @cached_property
+    def origin(self) -> Array:
+        """What centring took from each fitted column."""
+        return (self.centre if self.mixing is None else self.centre @ self.mixing)[self.kept]
 
     @cached_property
     def tied(self) -> set[str]:
@@ -113,7 +115,7 @@ class Part:
 
 
 _NONE = np.zeros(0)
-_NO_PART = Part(Terms([], [], {}, False), _NONE, None, _NONE > 0, np.zeros((1, 0)), *[_NONE] * 3)
+_NO_PART = Part(Terms([], [], [], False), _NONE, None, _NONE > 0, np.zeros((1, 0)), _NONE, _NONE)
 
 
 def learn_part(
@@ -121,8 +123,9 @@ def learn_part(
     frame: pd.DataFrame,
     nominal: Array,
     part: str,
-    coordinates: Mapping[str, Any] | None,
+    stored: tuple[Array, Array | None] | None,
 ) -> tuple[Part, Matrix]:
+    """A `stored` fit brings its centre and mixing, since its point has no meaning in others."""
     if not any(term.degree for term in formula):
         return _NO_PART, np.zeros((len(frame), 0))
     terms, matrix = learn_terms(formula, frame)
@@ -130,19 +133,18 @@ def learn_part(
     centre = matrix.T @ before[:, 0] / len(frame)
     if issparse(matrix):  # a column with zeros is well enough conditioned as it is
         centre *= np.bincount(matrix.indices, minlength=len(centre)) == len(frame)
-    centre, mixing = coordinates[part] if coordinates else (centre * (part != "scale"), None)
+    centre, mixing = stored or (centre * (part != "scale"), None)
     matrix = _mixed(_shifted(matrix, centre), mixing)
-    found = find_aliasing(matrix, before, abs(centre))
+    found = _find_aliasing(matrix, before, abs(centre))
     sizes = np.sqrt(found.squares / len(frame)) + 1e-6 * abs(centre)
-    without = np.array(
-        [name in each.term.without for each in terms.products for name in each.names], bool
-    )
+    names = {name for term in formula for name in term.without}
+    without = np.array([name in names for name in terms.names], bool)
     if (forced := without & found.kept).any():
-        found = find_aliasing(matrix, before, np.where(without, np.inf, abs(centre)))
+        found = _find_aliasing(matrix, before, np.where(without, np.inf, abs(centre)))
         found.implied[:, forced[~found.kept]] = np.nan
-    if not found.kept.all() and not coordinates:
+    if not found.kept.all() and not stored:
         doubtful = ~found.kept & ~without & (found.squares > 0) & _far_from_zero(terms, frame)
-        if doubtful.any() and (other := remainders(matrix, before, centre, found, doubtful)):
+        if doubtful.any() and (other := _remainders(matrix, before, centre, found, doubtful)):
             matrix, centre, mixing, found = other
             if part != "location" or nominal.size:
                 raise ValueError(
@@ -151,8 +153,7 @@ def learn_part(
                     "center(), or write its powers with poly()"
                 )
     kept, implied, squares = found
-    moments = np.array([matrix.T @ before[:, 0], squares])[:, kept] / len(frame)
-    learnt = Part(terms, centre, mixing, kept, implied, sizes, *moments)
+    learnt = Part(terms, centre, mixing, kept, implied, sizes, squares[kept] / len(frame))
     return learnt, matrix if kept.all() else matrix[:, kept]
 
 
@@ -164,13 +165,73 @@ def _far_from_zero(terms: Terms, frame: pd.DataFrame) -> Array:
         if name not in terms.levels and frame[name].dtype.kind in "iuf"
         if abs(frame[name].mean()) > _FAR * frame[name].std() > 0
     }
-    return np.array(
-        [
-            bool(far.intersection(columns_in([each.term]))) and label(each.term) not in far
-            for each in terms.products
-            for _ in each.names
-        ]
-    )
+    computed = {label(term) for term in terms.formula if far.intersection(columns_in([term]))}
+    return np.isin(terms.labels, [*computed - far])
+
+
+class _Aliasing(NamedTuple):
+    """`implied` gives the aliased columns from the columns `before` and the kept ones."""
+
+    kept: Array
+    implied: Array
+    squares: Array  # each column's sum of them
+
+
+def _find_aliasing(matrix: Matrix, before: Array, sizes: Array) -> _Aliasing:
+    """`before` holds independent columns that come first. `sizes` gives the scale of rounding."""
+    cross, gram = matrix.T @ before, dense(matrix.T @ matrix)
+    whole = np.concatenate([np.hstack([before.T @ before, cross.T]), np.hstack([cross, gram])])
+    floors = np.append(np.zeros(before.shape[1]), len(before) * (_ROUNDING * sizes) ** 2)
+    kept, implied = _independent(whole, floors)
+    return _Aliasing(kept[before.shape[1] :], implied, gram.diagonal().copy())
+
+
+def _remainders(
+    matrix: Matrix, before: Array, centre: Array, found: _Aliasing, doubtful: Array
+) -> tuple[Matrix, Array, Array, _Aliasing] | None:
+    """A second look at the `doubtful` columns, which were found aliased. None if they are.
+
+    The cube of a year differs from a mix of the year and its square by less than a Gram matrix can
+    show. What those leave of it, computed from the rows, is far from aliased, and is fitted in its
+    place. The result has those columns, their centres, and the matrix that mixes them.
+    """
+    first, implied = before.shape[1], found.implied[:, doubtful[~found.kept]]
+    mixing = np.eye(len(centre))
+    mixing[np.ix_(found.kept, doubtful)] = -implied[first:]
+    left = np.zeros((len(before), len(centre)))
+    left[:, doubtful] = before @ implied[:first]
+    mixed = _mixed(matrix, mixing) - (csr_array(left) if issparse(matrix) else left)
+    sizes = np.sqrt(centre**2 + found.squares / len(before)) @ abs(mixing)
+    again = _find_aliasing(mixed, before, np.where(doubtful, sizes, abs(centre)))
+    if not again.kept[doubtful].any():
+        return None
+    centre = centre.copy()
+    centre[doubtful] += implied[0]
+    return mixed, centre, mixing, again
+
+
+def _independent(gram: Array, floors: Array) -> tuple[Array, Array]:
+    """Which columns to keep, from their Gram matrix, and the others as combinations of those.
+
+    This is Cholesky's elimination in the given order, which passes over a pivot of 0.
+    """
+    size = np.sqrt(gram.diagonal())
+    size[size == 0] = 1.0
+    factor, least = gram / size / size[:, None], np.maximum(_ALIASED, floors / size**2)
+    kept = np.ones(len(gram), dtype=bool)
+    whole, failed = lapack.dpotrf(factor)
+    if not failed and (whole.diagonal() ** 2 > least).all():
+        return kept, np.zeros((len(gram), 0))
+    for first in range(0, len(gram), _BLOCK):
+        last = first + _BLOCK
+        factor[first:, first:last] -= factor[first:, :first] @ factor[first:last, :first].T
+        for at in range(first, min(last, len(gram))):
+            column = factor[at:, at] - factor[at:, first:at] @ factor[at, first:at]
+            kept[at] = column[0] > least[at]
+            factor[at:, at] = column / np.sqrt(column[0]) if kept[at] else 0.0
+    lower = np.tril(factor)[:, kept]
+    combinations = solve_triangular(lower[kept], lower[~kept].T, lower=True, trans="T")
+    return kept, combinations * size[~kept] / size[kept, None]
 
 
 def _mixed(matrix: Matrix, mixing: Array | None) -> Matrix:

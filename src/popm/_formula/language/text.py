@@ -51,9 +51,9 @@ class Expression:
         return self.code.replace(".", "", 1).isdigit()
 
     @cached_property
-    def marks_column(self) -> bool:
-        """Whether it takes a column's values as levels."""
-        return bool(re.match(rf"C\({_CODE.pattern}[,)]", self.code))
+    def marked(self) -> str | None:
+        """The column whose values it takes as levels, if any."""
+        return self.columns[0] if re.match(rf"C\({_CODE.pattern}[,)]", self.code) else None
 
 
 @dataclass(frozen=True, eq=False)

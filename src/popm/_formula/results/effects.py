@@ -13,6 +13,7 @@ from ..._data import warn
 from ..._data.messages import listing
 from ..fitted import Fitted
 from ..language import steps
+from ..language.text import columns_in, label
 from ..sample.frame import is_factor
 from .contrasts import check_comparison, comparisons_of, linear_errors, on_scale, wald
 from .estimates import Estimates
@@ -166,7 +167,8 @@ def variables_of(fitted: Fitted, names: Any, others: Sequence[str] = ()) -> list
     `others` are allowed too, beside those that the terms read.
     """
     known = list(dict.fromkeys([*fitted.design.variables, *others]))
-    reads = fitted.design.terms | {name: [name] for name in known}
+    reads = {label(term): columns_in([term]) for part in fitted.design.formulas for term in part}
+    reads |= {name: [name] for name in known}
     if isinstance(names, str):
         names = [names] if names in reads else re.split(r"\s*[:*]\s*", names)
     names = [column for name in names for column in reads.get(name, [name])]

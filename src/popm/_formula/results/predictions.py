@@ -40,23 +40,22 @@ class PredictedRows:
     fitted: Fitted
     model: CutModel
     known: Array
-    shift: RandomPart | None
-    variance_slopes: Array | None  # (n, nuisance): how the shift's variance moves with the nuisance
+    shift: RandomPart
+    variance_slopes: Array  # of the shift by the nuisance parameters; no columns if it has none
 
     def take(self, rows: slice) -> "PredictedRows":
-        parts: list[Any] = [part if part is None else part[rows] for part in self.shift or ()]
-        shift = RandomPart(*parts) if parts else None
-        slopes = None if self.variance_slopes is None else self.variance_slopes[rows]
+        parts: list[Any] = [part if part is None else part[rows] for part in self.shift]
+        shift, slopes = RandomPart(*parts), self.variance_slopes[rows]
         return PredictedRows(self.fitted, self.model.take(rows), self.known[rows], shift, slopes)
 
     def predictors(self) -> Predictors:
         at = self.model.predictors(self.fitted.point)
-        return at if self.shift is None else at._replace(latent=at.latent + self.shift.mean)
+        return at._replace(latent=at.latent + self.shift.mean)
 
     def nodes(self) -> Iterator[tuple[Predictors, float, float]]:
         """The predictors at each latent shift, that shift in deviations, and its weight."""
         at = self.predictors()
-        if self.shift is None or not self.shift.sd.any():
+        if not self.shift.sd.any():
             yield at, 0.0, 1.0
             return
         widest = (self.shift.sd[:, None] * at.precision()).max()
@@ -99,7 +98,7 @@ class PredictedRows:
             part = self.take(slice(first, first + step))
             slopes = part.quantity(kind).slopes
             se = fitted.standard_errors(slopes)
-            if part.shift is not None:
+            if part.shift.mean_variance.any():
                 doubt = np.sqrt(part.shift.mean_variance)[:, None]
                 se = np.hypot(se, part.sensitivity(kind) * doubt)
             blocks.append(np.broadcast_arrays(se, fitted.degrees(slopes)))
@@ -107,16 +106,12 @@ class PredictedRows:
 
     def cumulative_at(self, places: Array, with_errors: bool) -> tuple[Array, Array, Any]:
         """The shares up to some thresholds, (1 or n, m), with errors and degrees of freedom."""
-        table = self._cumulative_table
-        parts = (table, *self._cumulative_errors) if with_errors else (table, 0 * table, np.inf)
+        parts = self._cumulative, *(self._cumulative_errors if with_errors else (0.0, np.inf))
         columns = np.flatnonzero(self.fitted.sample.response.fitted)[places]
-        values, se, degrees = (
-            np.take_along_axis(part, columns, axis=1) for part in np.broadcast_arrays(*parts)
-        )
-        return values, se, degrees
+        return tuple(np.take_along_axis(part, columns, 1) for part in np.broadcast_arrays(*parts))
 
     @cached_property
-    def _cumulative_table(self) -> Array:
+    def _cumulative(self) -> Array:
         return self.quantity("cumulative", slopes=False).values
 
     @cached_property
@@ -152,18 +147,18 @@ class PredictedRows:
         """x @ location + offset, less the mean of the nominal effects, with nothing centred."""
         design, model, point = self.fitted.design, self.model, self.fitted.point
         steps = point[model.slices.thresholds].reshape(-1, model.basis.shape[1])[1:]
-        nominal = (model.nominal + design.nominal_centre) @ steps @ model.basis.mean(axis=0)
-        centre = design.location_centre @ point[model.slices.location]
+        nominal = (model.nominal + design.nominal.origin) @ steps @ model.basis.mean(axis=0)
+        centre = design.location.origin @ point[model.slices.location]
         return (self.predictors().latent + centre - nominal)[:, None]
 
     def _latent_slopes(self, sums: Matrix) -> Array:
         design, model = self.fitted.design, self.model
         ones, cuts = np.ones(model.rows), len(model.basis)
-        unscaled = replace(model, nominal=model.nominal + design.nominal_centre)
+        unscaled = replace(model, nominal=model.nominal + design.nominal.origin)
         at = Predictors(np.zeros((1, cuts)), ones, None)
         slopes = unscaled.scores(at, np.full((model.rows, cuts), -1 / cuts), sums)
         slopes[:, : model.basis.shape[1]] = 0.0
-        slopes[:, model.slices.location] += np.outer(_add(sums, ones), design.location_centre)
+        slopes[:, model.slices.location] += np.outer(_add(sums, ones), design.location.origin)
         return self._with_shift(slopes, ones, 0 * ones, sums)
 
     def _mean_slopes(self) -> tuple[Array, Array, Array]:
@@ -188,7 +183,7 @@ class PredictedRows:
         """(groups, K - 1, parameters)."""
         model, at, nuisance = self.model, self.predictors(), self.fitted.family_nuisance
         by_cut, by_scale, by_sd = self._mean_slopes()
-        sd = 1.0 if self.shift is None else np.where(self.shift.sd > 0, self.shift.sd, np.inf)
+        sd = np.where(self.shift.sd > 0, self.shift.sd, np.inf)
         blocks = []
         for cut, axis in enumerate(np.eye(len(model.basis))):
             row = np.outer(by_cut[:, cut], axis) if by_cut.ndim == 2 else by_cut[:, cut]
@@ -206,9 +201,9 @@ class PredictedRows:
 
     def _with_shift(self, slopes: Array, by_mean: Array, by_variance: Array, sums: Matrix) -> Array:
         slopes = np.pad(slopes, ((0, 0), (0, len(self.fitted.point) - slopes.shape[1])))
-        if self.variance_slopes is not None:
+        if self.variance_slopes.size:
             slopes[:, self.model.size :] += _add(sums, by_variance[:, None] * self.variance_slopes)
-        if self.shift is not None and self.shift.slopes is not None:
+        if self.shift.slopes is not None:
             slopes += _add(sums, by_mean[:, None] * self.shift.slopes)
         return slopes
 
@@ -254,23 +249,18 @@ def rows_of(
         model, known = fitted.design.model(frame)
         known = known & in_order(fitted, model)
 
-    def shift_at(nuisance: Array) -> RandomPart | None:
+    def shift_at(nuisance: Array) -> RandomPart:
         """That of the random effects, with the family's own noise."""
-        shift = extension.random_part(frame, nuisance, random)
+        shift = extension.random_part(frame, nuisance, random) or RandomPart(
+            *np.zeros((3, model.rows))
+        )
         noise = fitted.likelihood.family.latent_sd(nuisance[: len(fitted.family_nuisance)])
-        if noise:
-            shift = shift or RandomPart(*np.zeros((3, model.rows)))
-            shift = shift._replace(sd=np.hypot(shift.sd, noise))
-        return shift
+        return shift._replace(sd=np.hypot(shift.sd, noise)) if noise else shift
 
-    def variance(nuisance: Array) -> Array | float:
-        return 0.0 if (shift := shift_at(nuisance)) is None else shift.sd**2
-
-    nuisance, slopes = fitted.nuisance, None
-    shift = shift_at(nuisance)
-    if shift is not None and shift.sd.any():
-        steps = _NUDGE * np.eye(len(nuisance))
-        changes = [variance(nuisance + step) - variance(nuisance - step) for step in steps]
+    at, slopes = fitted.nuisance, np.empty((model.rows, 0))
+    if (shift := shift_at(at)).sd.any():
+        steps = _NUDGE * np.eye(len(at))
+        changes = [shift_at(at + step).sd ** 2 - shift_at(at - step).sd ** 2 for step in steps]
         slopes = np.column_stack(changes) / (2 * _NUDGE)
     return (extension.rows or PredictedRows)(fitted, model, known, shift, slopes)
 

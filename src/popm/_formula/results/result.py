@@ -3,10 +3,10 @@
 from functools import cached_property
 from typing import Any
 
-from ..publication.tables import Tabulated, as_text
 from . import checks, comparisons, contrasts, effects, means, new_data, summary
 from .estimates import Estimates
 from .extensions.dirichlet import scatter_of
+from .tables import Tabulated, as_text
 
 
 class CumulativeLinkFit(Estimates, Tabulated):

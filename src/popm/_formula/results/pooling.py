@@ -13,11 +13,11 @@ from ..._data.parameters import FRACTION
 from ..._mle.cuts import dense
 from ..._typing import Array
 from ..fitted import Fitted
-from ..results.comparisons import droppable
-from ..results.contrasts import of_parameters, with_interval
-from ..results.effects import as_probabilities
-from ..results.result import CumulativeLinkFit
-from ..results.summary import FitSummary, with_odds
+from .comparisons import droppable
+from .contrasts import of_parameters, with_interval
+from .effects import as_probabilities
+from .result import CumulativeLinkFit
+from .summary import FitSummary, with_odds
 from .tables import Tabulated
 
 # Options of `clm` that leave the model and its errors' meaning as they are.

@@ -1,4 +1,4 @@
-"""A picture of how a formula's shares move with one variable."""
+"""Pictures of a formula's fit against one of its columns."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from .._data import check_parameters
 from .._data.parameters import one_of
 from .._typing import Array
-from ._style import INK, colours, legend, level_ticks, literal, panels, require_fit, short
+from ._style import GREY, INK, axes, colours, is_fit, legend, level_ticks, literal, short, some
 
 _POINTS = 60
 # More names than this along an axis would overlap.
@@ -20,6 +20,9 @@ _NOUNS = {
     "expected": "Expected score",
     "latent": "Latent score",
 }
+_MOST_DOTS = 2000
+# A group's mean is of about this many rows or more, and there are at most so many groups.
+_GROUP_ROWS, _MOST_GROUPS = 25, 20
 
 
 def effects(
@@ -61,16 +64,12 @@ def effects(
     >>> ax = popm.plots.effects(fit, "contact", ax=Figure().subplots())
     """
     check_parameters({"kind": kind}, kind=one_of(*_NOUNS))
-    require_fit(fit)
-    from .._formula.results.effects import levels_of, variables_of  # here: they bring formulaic
-
-    frame, at = fit._fitted.sample.frame, dict(at or {})
-    variable, *others = variables_of(fit._fitted, variable)
-    if len(others) + (by is not None) > 1:
+    shown = _columns(fit, variable) | _columns(fit, [] if by is None else [by])
+    variable, *others = shown
+    if others[1:]:
         raise ValueError("a picture shows two columns at most; fix the others with at={...}")
-    by = others[0] if others else by
-    shown = variables_of(fit._fitted, [variable, *filter(None, [by])])
-    numbers = [name for name in shown if levels_of(fit._fitted, name) is None]
+    frame, at, by = fit._fitted.sample.frame, dict(at or {}), others[0] if others else by
+    numbers = [name for name, levels in shown.items() if levels is None]
     if variable in numbers:
         at.setdefault(variable, np.linspace(frame[variable].min(), frame[variable].max(), _POINTS))
     if by and by in numbers:
@@ -102,11 +101,11 @@ def effects(
     names = fit.classes if by_class else list(map(short, groups))
     inks = colours(len(names)) if by_class or by else [INK]
     across = 2 if len(table) == 4 else min(len(table), 3)
-    drawn = panels(ax, len(table), across)
+    drawn = _panels(ax, len(table), across)
     places = np.array(values, float) if smooth else np.arange(len(values))
     for panel, curves, group in zip(drawn, table, groups, strict=False):
         lines = [
-            _curve(panel, places, curve, smooth, slot, len(curves), color=inks[slot])
+            _curve(panel, places, curve, smooth, slot, len(curves), inks[slot])
             for slot, curve in enumerate(curves)
         ]
         if not smooth:
@@ -129,14 +128,91 @@ def effects(
     return drawn[0]
 
 
-def _curve(
-    ax: Any, places: Array, table: Array, smooth: bool, slot: int, slots: int, **look: Any
-) -> Any:
+def _curve(ax: Any, x: Array, table: Array, smooth: bool, slot: int, slots: int, ink: Any) -> Any:
     """A line with a band, or for levels points with bars, set side by side."""
     estimate, lower, upper = table.T
     if smooth:
-        ax.fill_between(places, lower, upper, color=look["color"], alpha=0.18, linewidth=0)
-        return ax.plot(places, estimate, **look)[0]
-    places = places + (slot - (slots - 1) / 2) * min(0.05, 0.5 / slots)
-    ax.vlines(places, lower, upper, color=look["color"], linewidth=1.8)
-    return ax.plot(places, estimate, **{"marker": "o", "linewidth": 0.8, "markersize": 5} | look)[0]
+        ax.fill_between(x, lower, upper, color=ink, alpha=0.18, linewidth=0)
+        return ax.plot(x, estimate, color=ink)[0]
+    x = x + (slot - (slots - 1) / 2) * min(0.05, 0.5 / slots)
+    ax.vlines(x, lower, upper, color=ink, linewidth=1.8)
+    return ax.plot(x, estimate, "o-", color=ink, linewidth=0.8, markersize=5)[0]
+
+
+def _panels(ax: Any, count: int, columns: int) -> list[Any]:
+    """Axes that share their scales, row by row. They divide `ax`, which becomes the first."""
+    rows = -(-count // columns)
+    ax = axes(ax, 4.0 if rows == 1 else 2.6 * rows + 0.5, max(6.8, 2.6 * columns + 1.5))
+    if count == 1:
+        return [ax]
+    if ax.get_subplotspec() is None:
+        raise ValueError("panels need an ax that lies in a grid, as those of plt.subplots() do")
+    grid = ax.get_subplotspec().subgridspec(rows, columns)
+    ax.set_subplotspec(grid[0])
+    others = [ax.figure.add_subplot(grid[at], sharex=ax, sharey=ax) for at in range(1, count)]
+    for at, other in enumerate(others, 1):
+        other.tick_params(labelleft=at % columns == 0)
+        for side in ("top", "right"):
+            other.spines[side].set_visible(ax.spines[side].get_visible())
+    return [ax, *others]
+
+
+def residuals(
+    fit: Any, against: str | None = None, *, random_state: Any = 0, ax: Any = None
+) -> Any:
+    """Surrogate residuals, with the means of groups of them and their 95% intervals.
+
+    If the model is right, the means lie on 0 and the spread is the same everywhere. A trend asks
+    for another term, and a funnel for a scale effect.
+
+    Parameters
+    ----------
+    fit : result of `popm.clm`
+    against : str, optional
+        A column that the model reads. By default the latent score.
+    random_state : int or generator, default=0
+    ax : matplotlib Axes, optional
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> import popm
+    >>> fit = popm.clm("rating ~ temp + contact", popm.datasets.load_wine(as_frame=True).frame)
+    >>> ax = popm.plots.residuals(fit, "temp", ax=Figure().subplots())
+    """
+    against, levels = next(iter(_columns(fit, against or []).items()), (None, None))
+    values = fit.residuals(random_state=random_state).to_numpy()
+    column = fit._fitted.sample.frame[against] if against else fit.predict(kind="latent")
+    if levels is None:
+        x = column.to_numpy(float)
+        count = int(np.clip(len(x) // _GROUP_ROWS, 2, _MOST_GROUPS))
+        groups = np.searchsorted(np.quantile(x, np.arange(1, count) / count), x)
+    else:
+        x = groups = column.astype(object).map({v: at for at, v in enumerate(levels)}).to_numpy(int)
+    groups, weights = np.unique(groups, return_inverse=True)[1], fit._fitted.sample.weights
+    weights = np.ones(len(x)) if weights is None else weights
+    weights = weights / np.bincount(groups, weights)[groups]
+    places, means = (np.bincount(groups, weights * each) for each in (x, values))
+    reach = 1.96 * values.std() * np.sqrt(np.bincount(groups, weights**2))
+
+    ax, shown = axes(ax), some(len(x), _MOST_DOTS)
+    jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(shown)) * (levels is not None)
+    ax.scatter(x[shown] + jitter, values[shown], s=10, color="0.7", alpha=0.6, linewidths=0)
+    ax.axhline(0, color=GREY, linestyle="--", linewidth=1)
+    ax.errorbar(places, means, reach, fmt="o", color=INK, markersize=5, linewidth=1.8)
+    if levels is not None:
+        level_ticks(ax, levels.tolist())
+    ax.set(xlabel=literal(against or "Latent score"), ylabel="Surrogate residual")
+    return ax
+
+
+def _columns(fit: Any, names: Any) -> dict[str, Any]:
+    """The columns that `names` stands for, each with its levels, or None for a number."""
+    if not is_fit(fit):
+        raise TypeError(
+            f"fit must come from popm.clm, not be a {type(fit).__name__}; for an estimator use "
+            "plots.stacked_shares or plots.calibration"
+        )
+    from .._formula.results.effects import levels_of, variables_of  # here: they bring formulaic
+
+    return {name: levels_of(fit._fitted, name) for name in variables_of(fit._fitted, names)}

@@ -1,14 +1,17 @@
-"""The plug-in protocol of maketables, which sets models side by side in Word, LaTeX and HTML."""
+"""Readable names for parameters, and the plug-in protocol of the library maketables."""
 
 import html
 import re
 import sys
 from functools import cached_property
-from typing import Any, ClassVar
+from itertools import compress
+from typing import Any, ClassVar, NamedTuple
 
 import pandas as pd
 
-from .labels import Piece, pieces
+from ..language.design import FormulaDesign
+from ..language.evaluation import Coding
+from ..language.parts import Part
 
 _COLUMNS = {
     "estimate": "b",
@@ -25,38 +28,62 @@ _COLUMNS = {
 # maketables takes one label for all formats, and writes it into LaTeX as it is. So each character
 # that LaTeX or maketables would read as markup travels as a look-alike, which maketables' table of
 # symbols turns into the right thing for each format.
-_MARKUP = "&%$#_{}\\^~<>|()[]:"
-_LOOK_ALIKES = (
-    "\ufe60\ufe6a\ufe69\ufe5f\ufe4d\ufe5b\ufe5c\ufe68\u2303\u2053\ufe64\ufe65\uffe8"
-    "\ufe59\ufe5a\u2045\u2046\ufe55"
-)
-_NAMED = ["backslash", "asciicircum", "asciitilde", "less", "greater", "bar"]
-_LATEX = [
-    *(f"\\{c}" for c in _MARKUP[:7]),
-    *(f"\\text{n}{{}}" for n in _NAMED),
-    *"()",
-    "{[}",
-    *"]:",
-]
+_LATEX = {char: f"\\{char}" for char in "&%$#_{}"} | {char: char for char in "()]:"} | {"[": "{[}"}
+_LATEX |= {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+_ALIKES = "\ufe60\ufe6a\ufe69\ufe5f\ufe4d\ufe5b\ufe5c\ufe59\ufe5a\u2046\ufe55\u2045"
+_LOOK_ALIKES = dict(zip(_LATEX, _ALIKES + "\ufe68\u2303\u2053\ufe64\ufe65\uffe8", strict=True))
 _SYMBOLS = {
-    alike: {
-        "tex": tex,
-        "html": html.escape(char),
-        "typst": f"\\{char}",
-        "docx": char,
-        "plain": char,
-    }
-    for char, alike, tex in zip(_MARKUP, _LOOK_ALIKES, _LATEX, strict=True)
+    alike: {"tex": _LATEX[c], "html": html.escape(c), "typst": f"\\{c}", "docx": c, "plain": c}
+    for c, alike in _LOOK_ALIKES.items()
 }
-_TO_LOOK_ALIKES = str.maketrans(_MARKUP, _LOOK_ALIKES)
 # What comes before a variable's name in LaTeX: in a row, in an interaction and in the heading.
 _BEFORE_A_NAME = ("\n", "\\times$ ", "{c}{")
+
+
+class Piece(NamedTuple):
+    """A variable, with its level or its place in a basis, such as a spline's."""
+
+    variable: str
+    level: str | None = None
+    is_basis: bool = False
+
+
+def pieces(design: FormulaDesign) -> dict[str, tuple[Piece, ...]]:
+    """By the names of the parameters. An interaction has several pieces."""
+    cuts = [(Piece("threshold", name),) for name in design.basis_names]
+    nominal = [cut + column for column in _of_part(design.nominal) for cut in cuts]
+    scale = [(Piece("log scale"), *column) for column in _of_part(design.scale)]
+    return dict(zip(design.names, cuts + nominal + _of_part(design.location) + scale, strict=True))
+
+
+def in_words(parts: tuple[Piece, ...]) -> str:
+    if parts[0] == Piece("threshold", parts[0].level) and parts[1:]:
+        return f"{in_words(parts[1:])}, at {parts[0].level}"
+    words = (name if level is None else f"{name}: {level}" for name, level, _ in parts)
+    return " \N{MULTIPLICATION SIGN} ".join(words)
+
+
+def _of_part(part: Part) -> list[tuple[Piece, ...]]:
+    columns = [
+        tuple(_piece(*factor, name) for factor, name in zip(each.factors, names, strict=True))
+        for each in part.terms.products
+        for names in each.columns
+    ]
+    return list(compress(columns, part.kept))
+
+
+def _piece(coding: Coding, reduced: bool, name: str) -> Piece:
+    level = name.removeprefix(coding.label)[1:-1]
+    level = level.removeprefix("T.") if reduced else level
+    variable = coding.expression.marked or coding.label
+    return Piece(variable, None if name == coding.label else level, bool(coding.fields))
 
 
 def as_text(text: Any) -> str:
     if symbols := sys.modules.get("maketables.symbols"):
         symbols.SYMBOLS.update(_SYMBOLS)
-    return str(text).translate(_TO_LOOK_ALIKES)
+    return str(text).translate(str.maketrans(_LOOK_ALIKES))
 
 
 def _as_name(name: str) -> str:
@@ -66,7 +93,7 @@ def _as_name(name: str) -> str:
     """
     if re.search(r"[][():\\]|^\W*$", name):
         return as_text(name)
-    escaped = name.translate(dict(zip(map(ord, _MARKUP), _LATEX, strict=True)))
+    escaped = name.translate(str.maketrans(_LATEX))
     if escaped != name and (module := sys.modules.get("maketables.symbols")):
         for before in _BEFORE_A_NAME:
             shorter = [key for key in module.SYMBOLS if (before + name).startswith(key)]

@@ -1,4 +1,4 @@
-"""Pictures of tuning and of comparisons."""
+"""A picture of a search."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from .._typing import Array
-from ._style import INK, SCALE, axes, literal, named_rows
+from ._style import INK, SCALE, axes, literal
 
 
 def tuning_surface(search: Any, *, ax: Any = None) -> Any:
@@ -102,35 +102,3 @@ def _tick(axis: Any, name: str, values: Array) -> None:
     labels = ["default" if np.isnan(values[at]) else f"{values[at]:.3g}" for at in places]
     axis.set_ticks(places, labels)
     axis.set_label_text(name)
-
-
-def comparison(result: Any, *, ax: Any = None) -> Any:
-    """Each estimator's mean loss, best on top. Grey lines join the scores of one fold.
-
-    Parameters
-    ----------
-    result : result of `popm.baselines.compare`
-    ax : matplotlib Axes, optional
-
-    Examples
-    --------
-    >>> from matplotlib.figure import Figure
-    >>> from popm import ProportionalOdds, baselines, datasets, plots
-    >>> models = {"linear": ProportionalOdds(), "mean": baselines.MeanMembership()}
-    >>> result = baselines.compare(models, *datasets.load_housing(return_X_y=True))
-    >>> ax = plots.comparison(result, ax=Figure().subplots())
-    """
-    if not all(hasattr(result, name) for name in ("names", "scores", "measure")):
-        raise TypeError(
-            f"result must come from popm.baselines.compare, not be a {type(result).__name__}"
-        )
-    means = np.mean(result.scores, axis=1)
-    order, places = np.argsort(means, kind="stable"), np.arange(len(means))
-    ax = named_rows(ax, [result.names[at] for at in order])
-    ax.plot(result.scores[order], places, "o-", color="0.78", linewidth=0.7, markersize=3)
-    ax.scatter(means[order], places, s=60, color=INK, zorder=3)
-    for place, mean in zip(places, means[order], strict=True):
-        offset = {"xytext": (0, 7), "textcoords": "offset points", "ha": "center"}
-        ax.annotate(f"{mean:#.3g}", (mean, place), fontsize="small", **offset)
-    ax.set_xlabel(literal(f"{result.measure} on held-out rows (lower is better)"))
-    return ax
