@@ -104,3 +104,10 @@ def test_a_term_learned_from_imputed_values_is_refused_and_the_advice_works():
     for fits in (FITS[0], FITS[:1], TABLES):
         with pytest.raises(TypeError, match="two or more results of clm"):
             pool(fits)
+
+
+def test_odds_by_threshold_keep_their_sense():
+    fit = clm("rad_num ~ 1", TABLES[0], nominal="~arm", thresholds="equidistant")
+    pooled, single = (each.summary().tables["by threshold"] for each in (pool([fit, fit]), fit))
+    assert_allclose(pooled["odds_ratio"], single["odds_ratio"])
+    assert (single["odds_ratio"] > 1).all()  # streptomycin helps

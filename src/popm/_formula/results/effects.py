@@ -81,7 +81,7 @@ def marginal_effects(
         slopes = np.array(rows) if rows else np.empty((0, len(fitted.point)))
         linear, se = linear_errors(fitted, values, slopes)
         table = wald(fitted, linear if kind == "latent" else values, se, slopes, level, comparison)
-    keys = pd.DataFrame({"term": list(found)}).merge(means.keys, how="cross")
+    keys = pd.DataFrame({"term": pd.Index(list(found))}).merge(means.keys, how="cross")
     table = table.drop(columns="statistic").set_axis(with_classes(fitted, keys, kind))
     return self._marked(table, random)
 

@@ -81,10 +81,10 @@ class MarginalMeans(pd.DataFrame):
         keys = self.index.to_frame(index=False)
         compared, rest = keys.iloc[:, : source["compared"]], keys.iloc[:, source["compared"] :]
         cells = list(map(tuple, compared.to_numpy(object)))
-        sets = (
-            rest.groupby(list(rest), sort=False).indices if len(rest.columns) else {(): keys.index}
-        )
-        pairs = [_pairs(list(rows), cells, control) for rows in sorted(sets.values(), key=min)]
+        sets: dict[tuple[Any, ...], list[int]] = {}
+        for row, key in enumerate(rest.to_numpy(object)):
+            sets.setdefault(tuple(key), []).append(row)
+        pairs = [_pairs(rows, cells, control) for rows in sets.values()]
         first, second = np.concatenate(pairs).T
 
         means, rates = on_scale(source["means"][places], source["kind"], comparison)

@@ -104,7 +104,7 @@ class PredictedRows:
             blocks.append(np.broadcast_arrays(se, fitted.degrees(slopes)))
         return tuple(np.concatenate(blocks, axis=1))
 
-    def cumulative_at(self, places: Array, with_errors: bool) -> tuple[Array, Array, Any]:
+    def cumulative_at(self, places: Array, with_errors: bool) -> tuple[Any, ...]:
         """The shares up to some thresholds, (1 or n, m), with errors and degrees of freedom."""
         parts = self._cumulative, *(self._cumulative_errors if with_errors else (0.0, np.inf))
         columns = np.flatnonzero(self.fitted.sample.response.fitted)[places]
