@@ -5,6 +5,7 @@ and adds the blocks' sums up in a tree. Every block keeps its recipe, so Dask ca
 blocks of a worker that is lost.
 """
 
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -252,7 +253,8 @@ def read_partitions(
     return DaskTable(Dataset.of(rows, classes, names, kind), frames, sum(sizes))
 
 
-def _predict_block(function: Any, encode: Any, start: float, index: int, X: Table) -> Array:
+def _predict_block(pickled: bytes, start: float, index: int, X: Table) -> Array:
+    function, encode = pickle.loads(pickled)
     is_placed = not (encode or np.isnan(start))
     try:
         offset = int(start) if is_placed else 0
@@ -265,6 +267,7 @@ def _predict_block(function: Any, encode: Any, start: float, index: int, X: Tabl
 
 def predict(function: Any, X: Table, n_threads: int | None, encode: Any = None) -> Any:
     """A Dask array of `function` on each block, after any `encode`. Nothing is computed yet."""
+    import cloudpickle  # type: ignore[import-untyped]
     import dask.array
 
     empty = np.zeros((0, describe(X)[1]))
@@ -274,10 +277,13 @@ def predict(function: Any, X: Table, n_threads: int | None, encode: Any = None) 
         empty = make_meta(X)
     meta, blocks = function(encode(empty) if encode else empty), row_blocks(X)
     lengths: list[Any] = known_lengths(X) or [np.nan] * len(blocks)
-    shared = dask.delayed(partial(_predict_block, function, encode), pure=False, traverse=False)
+    # As bytes, since Dask's own transport may leave the model's arrays unaligned.
+    shared = dask.delayed(cloudpickle.dumps((function, encode), protocol=4), pure=False)
     pieces, start = [], 0
     for index, (block, length) in enumerate(zip(blocks, lengths, strict=True)):
-        result = dask.delayed(run, pure=False)(shared, n_threads, start, index, block)
+        result = dask.delayed(run, pure=False)(
+            _predict_block, n_threads, shared, start, index, block
+        )
         pieces.append(dask.array.from_delayed(result, (length, *meta.shape[1:]), meta=meta))
         start += length
     return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)

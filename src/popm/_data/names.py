@@ -100,20 +100,17 @@ def _no_answer_names(names: Sequence[str]) -> list[int]:
     marks = ("", "?", ".") if signs else ("", "?", ".", "-", "--")
     found |= {at for at, name in enumerate(names) if name.strip() in marks}
     rest = [at for at in range(len(names)) if at not in found]
-    for places, pattern in (
-        (rest[:1] + rest[-1:], _NO_ANSWER_AT_AN_END),
-        (rest[-1:], _NO_ANSWER_AT_THE_TOP),
-    ):
-        for at in places:
-            # "Not sure" is a class where others are "Fairly sure" and "Very sure".
-            match = pattern.search(words[at])
-            if match and sum(match[0][-4:] in name for name in words) < 2:
-                found.add(at)
+    ends = [(at, _NO_ANSWER_AT_AN_END) for at in rest[:1] + rest[-1:]]
+    for at, pattern in ends + [(at, _NO_ANSWER_AT_THE_TOP) for at in rest[-1:]]:
+        # "Not sure" is a class where others are "Fairly sure" and "Very sure".
+        match = pattern.search(words[at])
+        if match and sum(match[0][-4:] in name for name in words) < 2:
+            found.add(at)
     return sorted(found) if len(found) < len(names) else []
 
 
 def _is_wide_code(value: float) -> bool:
-    return abs(value) > 50 and value % 1 == 0 and bool(_WIDE_CODE.fullmatch(f"{abs(value):.0f}"))
+    return abs(value) > 50 and bool(_WIDE_CODE.fullmatch(f"{abs(value):.15g}"))
 
 
 def _could_be_code(value: float) -> bool:
@@ -175,19 +172,6 @@ def _own_parts(names: Sequence[str]) -> list[str]:
     return [name[shared.end() if shared else 0 :] for name in names]
 
 
-def _own_words(names: Sequence[str]) -> list[str]:
-    """Plain words, also without a last one that they all have, as in "low risk"."""
-    words = [words_of(part).split() for part in _own_parts(names)]
-    shared = all(own[1:] and own[-1] == words[0][-1] for own in words)
-    return [" ".join(own[:-1] if shared else own) for own in words]
-
-
-def _words_rise(words: list[str]) -> bool | None:
-    """None if no usual scale has them all."""
-    orders = [[steps[word] for word in words] for steps in _STEPS if steps.keys() >= set(words)]
-    return any(order == sorted(order) for order in orders) if orders else None
-
-
 def _first_numbers(names: Sequence[str]) -> list[tuple[str, float]]:
     """The unit and the value of the first number in each name that has one."""
     found = []
@@ -224,8 +208,11 @@ def numbers_rise(names: Sequence[str]) -> bool | None:
 
 def _disorder(names: list[str], declared: bool) -> str | None:
     """An order that was `declared` is on purpose, unless it is that of the alphabet."""
-    words = _own_words(names)
-    by_words = _words_rise(words)
+    parts = [words_of(part).split() for part in _own_parts(names)]
+    shared = all(own[1:] and own[-1] == parts[0][-1] for own in parts)  # as in "low risk"
+    words = [" ".join(own[:-1] if shared else own) for own in parts]
+    orders = [[steps[word] for word in words] for steps in _STEPS if steps.keys() >= set(words)]
+    by_words = any(order == sorted(order) for order in orders) if orders else None
     rises = numbers_rise(names) if by_words is None else by_words
     if names in (sorted(names), sorted(names, key=str.casefold)) and not by_words:
         if rises:  # but a name with no number sorts last, wherever it belongs: "1-2", "3+", "None"
@@ -240,8 +227,9 @@ def _disorder(names: list[str], declared: bool) -> str | None:
     return None
 
 
-def _no_answers(names: Sequence[str]) -> list[int]:
-    """The places of names that stand for no answer, in words or as codes."""
+@lru_cache(maxsize=64)  # a search asks about the same names in every fit
+def _judge(names: tuple[str, ...], declared: bool) -> tuple[list[int], str | None]:
+    """The places of names that are no classes, or else none; and what is wrong."""
     parts = _own_parts(names)
     numbers = {found[0][1]: at for at, p in enumerate(parts) if (found := _first_numbers([p]))}
     bare = [number for number, at in numbers.items() if parts[at] == f"{number:g}"]
@@ -250,13 +238,7 @@ def _no_answers(names: Sequence[str]) -> list[int]:
     else:
         bands = any(len(re.findall(r"\d+", part)) > 1 for part in parts)
         codes = [] if bands else no_answer_codes(sorted(numbers))
-    return sorted({*_no_answer_names(parts), *(numbers[code] for code in codes)})
-
-
-@lru_cache(maxsize=64)  # a search asks about the same names in every fit
-def _judge(names: tuple[str, ...], declared: bool) -> tuple[list[int], str | None]:
-    """The places of names that are no classes, or else none; and what is wrong."""
-    if strays := _no_answers(names):
+    if strays := sorted({*_no_answer_names(parts), *(numbers[code] for code in codes)}):
         return strays, "seem to mean no answer"
     strays = [at for at, name in enumerate(names) if _IDENTIFIER.fullmatch(words_of(name))]
     if strays and not declared:

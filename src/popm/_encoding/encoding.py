@@ -1,6 +1,6 @@
 """A fitted encoding: an encoder for each column, and how each output is made of their slots."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -147,18 +147,18 @@ class Encoding(Caching):
 
     @property
     def names(self) -> list[str]:
-        names, seen = [], Counter[str]()
+        names: dict[str, None] = {}
         for name in map(self._name, self.outputs):
-            while seen[name]:  # a column may already be called "price:missing"
+            while name in names:  # a column may already be called "price:missing"
                 name += "'"
-            seen[name] += 1
-            names.append(name)
-        return names
+            names[name] = None
+        return list(names)
 
     def _name(self, output: Output) -> str:
         if output.kind == "effect":
-            term = self._title(self.terms[output.of[0]]) if len(output.of) == 1 else "total"
-            return f"{term}:{COMPONENTS[output.at]}"
+            factors = self.terms[output.of[0]].factors if len(output.of) == 1 else ()
+            term = "*".join(self._encoder(each.column).name + each.suffix for each in factors)
+            return f"{term or 'total'}:{COMPONENTS[output.at]}"
         slot, encoder = output.of[0], self._encoder(output.of[0])
         if isinstance(encoder, Prose):
             return f"{encoder.name}:{SLOTS[slot - self.slots[self.owners[slot]]]}"
@@ -166,33 +166,25 @@ class Encoding(Caching):
             return f"{encoder.name}={level}"
         return encoder.name if output.kind == "value" else f"{encoder.name}:missing"
 
-    def _title(self, term: Term) -> str:
-        return "*".join(self._encoder(f.column).name + f.suffix for f in term.factors)
-
     def describe(self) -> dict[str, str]:
         """What was done to each column, in words."""
-        made: list[list[str]] = [[] for _ in self.columns]
+        made = defaultdict(list)
         for name, sources in zip(self.names, self.sources, strict=True):
             for source in sources:
                 made[source].append(name)
-        return {
-            encoder.name: f"{encoder.nature}; {_fate(encoder, names)}"
-            for encoder, names in zip(self.columns, made, strict=True)
-        }
+        words = {}
+        for at, encoder in enumerate(self.columns):
+            is_plain = encoder.kind in ("constant", "identifier")
+            fate = "dropped" if is_plain else "dropped, as it shows no effect on held-out rows"
+            fate = "gives " + ", ".join(made[at]) if made[at] else fate
+            words[encoder.name] = f"{encoder.nature}; {fate}"
+        return words
 
 
 def _renamed(encoder: Encoder, name: str) -> Encoder:
     if isinstance(encoder, Prose | Unused):
         return replace(encoder, name=name)
     return replace(encoder, column=replace(encoder.column, name=name))
-
-
-def _fate(encoder: Encoder, outputs: list[str]) -> str:
-    if outputs:
-        return "gives " + ", ".join(outputs)
-    if encoder.kind in ("constant", "identifier"):
-        return "dropped"
-    return "dropped, as it shows no effect on held-out rows"
 
 
 class _Maker:

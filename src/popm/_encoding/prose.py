@@ -112,10 +112,8 @@ class Prose(Caching):
     nature: ClassVar[str] = "text"
 
     def check(self) -> None:
-        size, are_whole = (
-            self.buckets.size,
-            self.buckets.dtype == self.frequencies.dtype == np.int32,
-        )
+        size = self.buckets.size
+        are_whole = self.buckets.dtype == self.frequencies.dtype == np.int32
         shapes = self.buckets.shape, self.frequencies.shape, self.coef.shape
         if not (are_whole and size and shapes == ((size,), (size,), (size, self.width - 2))):
             raise ValueError(f"the n-grams of column {self.name!r} have a wrong shape or type")
@@ -191,8 +189,12 @@ class Prose(Caching):
         cells, cell = np.unique((places * FOLDS + units % FOLDS)[sampled], return_inverse=True)
         distinct, text = np.unique(cells // FOLDS, return_inverse=True)
         bags = _bags([texts[at] for at in distinct])
-        if not (blank := cls._with_ngrams(name, bags[1], len(distinct))):
+        counts = np.bincount(bags[1]).astype(np.int32)
+        if not len(kept := np.flatnonzero(counts >= _LEAST_TEXTS).astype(np.int32)):
             return None
+        # With the commonest first, most of a product with the matrix stays in cache.
+        kept = kept[np.argsort(-counts[kept], kind="stable")[:_MOST_NGRAMS]]
+        blank = cls(name, len(distinct), kept, counts[kept], np.empty(0))
         X, rarity = blank._features(bags, seen=True)
         X.eliminate_zeros()
         mass = np.bincount(cell, weights[sampled])
@@ -216,17 +218,6 @@ class Prose(Caching):
             block[:, ~sampled] = encoder._block([texts[at] for at in others])[:, other]
         return encoder, block
 
-    @classmethod
-    def _with_ngrams(cls, name: str, buckets: Array, texts: int) -> Self | None:
-        counts = np.bincount(buckets)
-        kept = np.flatnonzero(counts >= _LEAST_TEXTS)
-        # With the commonest first, most of a product with the matrix stays in cache.
-        kept = kept[np.argsort(-counts[kept], kind="stable")[:_MOST_NGRAMS]]
-        if not len(kept):
-            return None
-        coef = np.zeros((len(kept), cls.width - 2))
-        return cls(name, texts, kept.astype(np.int32), counts[kept].astype(np.int32), coef)
-
 
 def _z_scores(X: Array, Y: Array, weights: Array) -> Array:
     """Of each column's covariance with the centred Y's. The weights have a mean of 1."""
@@ -236,8 +227,6 @@ def _z_scores(X: Array, Y: Array, weights: Array) -> Array:
 
 def _sample(texts: list[str], places: Array, weights: Array, units: Array) -> Array:
     """The rows with weight of the first units: as many as `_MOST_CHARACTERS` allows."""
-    lengths = np.array([*map(len, texts)]) / np.maximum(
-        np.bincount(places, minlength=len(texts)), 1
-    )
-    totals = np.bincount(units, lengths[places]).cumsum()
+    shares = np.array([*map(len, texts)])[places] / np.bincount(places)[places]
+    totals = np.bincount(units, shares).cumsum()
     return (weights > 0) & (units < max(np.searchsorted(totals, _MOST_CHARACTERS) + 1, 10 * FOLDS))

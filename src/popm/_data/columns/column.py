@@ -3,17 +3,17 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
-from datetime import tzinfo
+from datetime import timezone, tzinfo
 from functools import cached_property
 from math import isnan
-from typing import NoReturn
 
 import numpy as np
 
 from ..._typing import Array
+from ..frames import as_pandas
 from ..messages import listing, show
 from ..tables import Caching
-from .dates import ORDERS, find_calendar, on_clocks, parse_date, parse_dates, zone_name
+from .dates import ORDERS, are_dates, find_order, parse_date, parse_dates, zone_name
 from .levels import folded, is_gap, loosely, merge_cases
 from .numbers import BARE, FEW, HOURS, LONGEST, MINUTES, TRUTHS, find_reading, parse_number
 from .values import Numbers, Text, Times, Values, as_text, spelling
@@ -28,6 +28,7 @@ _GLANCE = 100
 _DURATION = re.compile(r"-?\d+ days?,? \+?\d+:\d\d:[\d.]+|P(\d+D)?T[\d.HMS]+")
 _DIGIT = re.compile(r"\d")
 _CONVERSIONS = {"date": "pandas.to_datetime(..., format=)", "duration": "pandas.to_timedelta"}
+_CONVERSIONS |= dict.fromkeys(("number", "boolean"), "pandas.to_numeric(..., errors='coerce')")
 _CAST = "fit with the column cast by .astype('category'), or with C() around it in a formula"
 _DAY = np.timedelta64(1, "D")
 _EPOCH = np.datetime64(0, "us")
@@ -82,22 +83,17 @@ class Column(Caching):
             return places[text.codes]
         if self.kind == "date":
             return (self.stamps(values, title, self.zone) - _EPOCH) / _DAY
-        if isinstance(values, Numbers):
-            if values.kind == "duration" != self.kind and self.unit not in (None, HOURS, MINUTES):
-                self._refuse_type(values, title)
-            is_hours = values.kind == "duration" and self._is_clock
-            return values.array / 3600 if is_hours else values.array.astype(np.float64)
         if isinstance(values, Times):
-            self._refuse_type(values, title)
-            return np.full(len(values.stamps), np.nan)
+            values = self._only_gaps(values, title)
+        if isinstance(values, Numbers):
+            is_hours = values.kind == "duration" and self.unit in (HOURS, MINUTES)
+            if values.kind == "duration" != self.kind and self.unit is not None and not is_hours:
+                self._only_gaps(values, title)
+            return values.array / 3600 if is_hours else values.array.astype(np.float64)
         numbers = np.array([*map(self._number, values.words)])
         if not self.may_be_codes:
             self._refuse_words(values, np.isnan(numbers), title)
         return numbers[values.codes]
-
-    @property
-    def _is_clock(self) -> bool:
-        return self.unit in (HOURS, MINUTES)
 
     def _number(self, word: str) -> float:
         if self.kind != "duration" or not word:
@@ -112,8 +108,7 @@ class Column(Caching):
     def stamps(self, values: Values, title: str, zone: str | tzinfo | None) -> Array:
         """The times as the clocks of `zone` show them."""
         if isinstance(values, Numbers):
-            self._refuse_type(values, title)
-            return np.full(len(values.array), np.datetime64("NaT", "us"))
+            values = self._only_gaps(values, title)
         if isinstance(values, Times):
             stamps, in_utc = values.stamps, np.array(values.zone is not None)
         else:
@@ -127,12 +122,14 @@ class Column(Caching):
                 f"{title} has a time zone or an offset, but had none in the fit; convert it to the "
                 "zone that the fit's times were in, then drop the zone with .dt.tz_localize(None)"
             )
-        return np.where(in_utc, on_clocks(stamps, zone), stamps)
+        local = as_pandas(stamps).dt.tz_localize("UTC").dt.tz_convert(zone).dt.tz_localize(None)
+        return np.where(in_utc, local, stamps)
 
-    def _refuse_type(self, values: Values, title: str) -> None:
-        """A column of gaps alone has no type."""
+    def _only_gaps(self, values: Values, title: str) -> Text:
+        """Refuse values of another type. A column of gaps alone has no type."""
         text = as_text(values)
         self._refuse_words(text, np.ones(len(text.labels), dtype=bool), title, TypeError)
+        return text
 
     def _refuse_words(
         self, text: Text, unread: Array, title: str, error: type[Exception] = ValueError
@@ -146,7 +143,7 @@ class Column(Caching):
             raise error(
                 f"{title} is taken as {self.kind}s{form}, but has "
                 f"{show(text.words[text.codes[row]][:80])} in row {row}; correct such cells, or "
-                f"make them gaps with {_conversion(self.kind)}. If they are labels, {_CAST}"
+                f"make them gaps with {_CONVERSIONS[self.kind]}. If they are labels, {_CAST}"
             )
 
     @cached_property
@@ -188,10 +185,6 @@ class Column(Caching):
                     f"{listing(words, 4)}; give it the same type"
                 )
         return np.array(places, dtype=np.float64)
-
-
-def _conversion(kind: str) -> str:
-    return _CONVERSIONS.get(kind, "pandas.to_numeric(..., errors='coerce')")
 
 
 def settle(
@@ -246,12 +239,15 @@ def _parsed(counts: Counter[str], name: str, title: str) -> Column | None:
         return None
     if 2 * sum(bool(_DURATION.fullmatch(word)) for word in glance) > len(glance):
         return Column(name, "duration")
-    if calendar := find_calendar(words, glance):
-        if calendar.doubt:
-            _refuse_guess(title, "date", calendar.doubt)
-        if is_few and not all(parse_date(word, calendar.order) for word in words):
-            return None
-        return Column(name, "date", order=calendar.order, zone=calendar.zone)
+    if are_dates(glance):
+        order, doubt = find_order(words)
+        _refuse_doubt(title, "date", doubt)
+        dates = [date for word in words if (date := parse_date(word, order))]
+        # Of a zone's offsets, the lowest is its standard time.
+        offsets = [offset for date in dates if (offset := date.utcoffset()) is not None]
+        zone = str(timezone(min(offsets))) if offsets else None
+        are_labels = is_few and len(dates) < len(words)
+        return None if are_labels else Column(name, "date", order=order, zone=zone)
     if not (reading := find_reading(words, glance)):
         return None
     unit, decimal, doubt = reading
@@ -260,16 +256,16 @@ def _parsed(counts: Counter[str], name: str, title: str) -> Column | None:
     # A few doses, such as "10 mg" and "20 mg", name the arms of a trial.
     if len(words) <= FEW and recur and unit not in (HOURS, MINUTES) and unit != unit.upper():
         return None
-    if doubt:
-        _refuse_guess(title, "number", doubt)
+    _refuse_doubt(title, "number", doubt)
     return Column(name, "number", unit=unit, decimal=decimal, may_be_codes=_may_be_codes(words))
 
 
-def _refuse_guess(title: str, kind: str, doubt: str) -> NoReturn:
-    raise ValueError(
-        f"{title} holds {kind}s as text, but {doubt}; convert it, as with {_conversion(kind)}. If "
-        f"they are labels, {_CAST}"
-    )
+def _refuse_doubt(title: str, kind: str, doubt: str | None) -> None:
+    if doubt:
+        raise ValueError(
+            f"{title} holds {kind}s as text, but {doubt}; convert it, as with "
+            f"{_CONVERSIONS[kind]}. If they are labels, {_CAST}"
+        )
 
 
 def _may_be_codes(words: list[str]) -> bool:

@@ -8,7 +8,6 @@ import re
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +15,8 @@ from ..._typing import Array
 from .numbers import LONGEST
 
 ORDERS = ("dmy", "mdy", "ymd")
-_MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august")
-_MONTHS += ("september", "october", "november", "december")  # type: ignore[assignment]
-_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _TIME = re.compile(
     r"t?(?<!\d)(\d\d?):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([ap])\.?m\b\.?)?"
     r"(?: ?([a-z]{1,5})\b)?(?: ?([-+])([01]?\d):?([0-5]\d)?\b)?"
@@ -39,8 +37,8 @@ def _cut(word: str) -> tuple[str, re.Match[str] | None]:
     return (word[: time.start()] + " " + word[time.end() :] if time else word).strip(), time
 
 
-def _place(piece: str, names: tuple[str, ...]) -> int:
-    return next((at for at, name in enumerate(names, 1) if name.startswith(piece)), 0)
+def _place(piece: str, names: str) -> int:
+    return next((at for at, name in enumerate(names.split(), 1) if name.startswith(piece)), 0)
 
 
 def _fields(text: str) -> tuple[list[str], int] | None:
@@ -117,41 +115,22 @@ def parse_dates(words: list[str], order: str | None) -> tuple[Array, Array]:
     return np.array(stamps, dtype=np.int64).view("datetime64[us]"), np.array(in_utc, dtype=bool)
 
 
-class Calendar(NamedTuple):
-    """How words are read as dates. `doubt` says why that is a guess."""
-
-    order: str | None = None
-    zone: str | None = None
-    doubt: str | None = None
-
-
 def _is_like_a_date(word: str) -> bool:
     text = _cut(word)[0]
     dates = (_day(text, order, 99) for order in ORDERS)
     return bool(parse_date(word, None) or any(dates) or _FOREIGN.fullmatch(text))
 
 
-def _is_season(word: str) -> bool:
-    """Such as 2009-10."""
-    return (
-        bool(re.fullmatch(r"\d{4}[-/]\d\d", word))
-        and (int(word[:4]) + 1 - int(word[5:])) % 100 == 0
-    )
+def are_dates(words: list[str]) -> bool:
+    """Whether most are, and they are not seasons such as 2009-10."""
+    pairs = [re.fullmatch(r"(\d{4})[-/](\d\d)", word) for word in words]
+    are_seasons = all(pair and (int(pair[1]) + 1 - int(pair[2])) % 100 == 0 for pair in pairs)
+    return not are_seasons and 2 * sum(map(_is_like_a_date, words)) > len(words)
 
 
-def find_calendar(words: list[str], glance: list[str]) -> Calendar | None:
-    """None unless most of the distinct `words` are dates. `glance` is a sample of them."""
-    if 2 * sum(map(_is_like_a_date, glance)) <= len(glance) or all(map(_is_season, glance)):
-        return None
-    order, doubt = _find_order(sorted({_cut(w)[0] for w in words if not parse_date(w, None)}))
-    # Of a zone's offsets, the lowest is its standard time.
-    offsets = {stamp.utcoffset() for word in words if (stamp := parse_date(word, order))}
-    lowest = min((offset for offset in offsets if offset is not None), default=None)
-    return Calendar(order, None if lowest is None else str(timezone(lowest)), doubt)
-
-
-def _find_order(texts: list[str]) -> tuple[str | None, str | None]:
-    """The order that reads most of `texts`, and a doubt if another reads as many differently."""
+def find_order(words: list[str]) -> tuple[str | None, str | None]:
+    """The order that reads most `words`, and a doubt if another reads as many differently."""
+    texts = sorted({_cut(word)[0] for word in words if not parse_date(word, None)})
     readings = {order: [_day(text, order, 99) for text in texts] for order in ORDERS}
     counts = {order: sum(map(bool, days)) for order, days in readings.items()}
     best = [order for order in ORDERS if counts[order] == max(counts.values()) > 0]
@@ -170,10 +149,3 @@ def zone_name(zone: tzinfo | None) -> str | None:
         return "UTC" if zone else None
     offset = zone.utcoffset(None)
     return str(zone) if offset is None else str(timezone(offset))
-
-
-def on_clocks(stamps: Array, zone: str | tzinfo) -> Array:
-    """Instants in UTC as the clocks of `zone` show them."""
-    import pandas as pd
-
-    return pd.DatetimeIndex(stamps, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()

@@ -40,13 +40,8 @@ _MOST_UNITS = 6
 _MOST_BANDS = 30
 
 
-class Amount(NamedTuple):
-    sign: float
-    digits: str
-    unit: str
-
-
-def _split(word: str) -> Amount | None:
+def _split(word: str) -> tuple[float, str, str] | None:
+    """The sign, the digits and the unit."""
     found = len(word) <= LONGEST and _AMOUNT.fullmatch(word.replace("\N{MINUS SIGN}", "-"))
     if not found:
         return None
@@ -57,7 +52,7 @@ def _split(word: str) -> Amount | None:
         sign, before, after = -1.0, before.replace("(", ""), after.replace(")", "")
     after = after.strip().lower()
     after = after.removesuffix("s") if len(after) > 3 else after  # "1 day" and "2 days"
-    return Amount(sign, digits, f"{before.strip('-+ ')}#{after}")
+    return sign, digits, f"{before.strip('-+ ')}#{after}"
 
 
 def _value(digits: str, decimal: str) -> float:
@@ -78,10 +73,6 @@ def _on_clock(word: str, unit: str | None) -> float:
     return hours + int(second) / 60 + float((third or "0") + fraction) / 3600
 
 
-def _is_signs(unit: str) -> bool:
-    return all(sign in "#%" or category(sign) == "Sc" for sign in unit)
-
-
 def parse_number(word: str, unit: str | None, decimal: str | None) -> float:
     """NaN for a word of another form. A `unit` of None takes a clock, any currency or percent."""
     if decimal != "," and "_" not in word and unit in (BARE, None):  # Python reads 40_57 as 4057
@@ -91,20 +82,20 @@ def parse_number(word: str, unit: str | None, decimal: str | None) -> float:
         return _on_clock(word, unit)
     if not (amount := _split(word)) or (decimal is None and "," in word):
         return nan
-    value = amount.sign * _value(amount.digits, decimal or ".")
+    sign, digits, own = amount
+    value = sign * _value(digits, decimal or ".")
     if unit is None:
-        return value if _is_signs(amount.unit) else nan
-    return value if amount.unit == unit or (amount.unit == BARE and value == 0) else nan
+        return value if all(mark in "#%" or category(mark) == "Sc" for mark in own) else nan
+    return value if own == unit or (own == BARE and value == 0) else nan
 
 
-def _is_measured(word: str, amount: Amount) -> bool:
+def _unit_of(word: str) -> str | None:
     """Letters before whole digits make a key, such as R17 or "shop 12". A limit is no unit."""
-    if isnan(_value(amount.digits, ".")) and isnan(_value(amount.digits, ",")):
-        return False
-    signs, before = {*map(category, amount.unit)}, amount.unit.rpartition("#")[0]
-    if "Sm" in signs:
-        return False
-    return not before or "Sc" in signs or (" " in word and not amount.digits.isdecimal())
+    _, digits, unit = _split(word) or (1, "?", "")
+    signs, before = {*map(category, unit)}, unit.rpartition("#")[0]
+    if "Sm" in signs or (isnan(_value(digits, ".")) and isnan(_value(digits, ","))):
+        return None
+    return unit if not before or "Sc" in signs or (" " in word and not digits.isdecimal()) else None
 
 
 def _are_choices(words: list[str]) -> bool:
@@ -131,8 +122,7 @@ def find_reading(words: list[str], glance: list[str]) -> Reading | None:
     """None unless most of the distinct `words` are numbers. `glance` is a sample of them."""
     if 2 * sum(bool(_CLOCK.fullmatch(word)) for word in glance) > len(glance):
         return _clock_reading(words)
-    amounts = [(word, amount) for word in glance if (amount := _split(word))]
-    units = Counter(amount.unit for word, amount in amounts if _is_measured(word, amount))
+    units = Counter(filter(None, map(_unit_of, glance)))
     if 2 * units.total() <= len(glance):
         return _tagged_reading(words) or _compound_reading(glance)
     unit, count = units.most_common(1)[0]
