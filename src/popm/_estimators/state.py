@@ -35,12 +35,6 @@ class Estimator(BaseEstimator):
             made = make_dataclass(cls.__name__, parameters, kw_only=True)
             cls.__init__ = made.__init__  # type: ignore[method-assign, misc]
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store the constructor's arguments as they came, as scikit-learn asks."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
     def _replace_fit(self, fit: State) -> None:
         """Swap in a new fit in one step, so that nothing can leave half of one behind."""
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}

@@ -1,6 +1,7 @@
 """The grid of alpha and gamma: scoring it, widening it, and looking closer at its best."""
 
 from collections.abc import Callable
+from itertools import count, product
 from typing import Any
 
 from scipy import linalg
@@ -22,20 +23,12 @@ class Grid:
         self, path_at: Callable[[Any, bool], Path], least_alpha: float, scores: Scores
     ) -> None:
         self._path_at, self._least_alpha, self._scores = path_at, least_alpha, scores
-        self._seen_closely: set[tuple[float, float]] = set()
         self._paths: dict[tuple[float, bool], Path] = {}
 
     def _path(self, gamma: float, closely: bool) -> Path:
         path = self._paths.pop((gamma, closely), None)
         self._paths = dict(list(self._paths.items())[-1:])  # few at a time, for memory's sake
         return self._paths.setdefault((gamma, closely), path or self._path_at(gamma, closely))
-
-    def _add(self, alphas: list[float], gamma: float, closely: bool) -> None:
-        path = self._path(gamma, closely)
-        for alpha in sorted(alphas, reverse=True):
-            self._scores.add(path, alpha, gamma)
-            if closely:
-                self._seen_closely.add((alpha, gamma))
 
     def _lacks_landmarks(self, alpha: float, gamma: float) -> bool:
         """Whether the fit uses so many degrees of freedom that more landmarks could change it."""
@@ -44,43 +37,35 @@ class Grid:
 
     def search(self, alphas: list[float], gammas: list[float], can_look_closer: bool) -> None:
         alphas, gammas = sorted(alphas), sorted(gammas)
-        for gamma in gammas:
-            self._add(alphas, gamma, False)
-        self._widen(alphas, gammas, False)
-        if not (can_look_closer and self._lacks_landmarks(*self._scores.best)):
-            return
-        # Climb on more landmarks, until all the best point's neighbours have been seen on them.
-        seen = -1
-        while seen < len(self._seen_closely):
-            seen, (alpha, gamma) = len(self._seen_closely), self._scores.best
-            for near in _around(gammas, gamma):
-                unseen = [a for a in _around(alphas, alpha) if (a, near) not in self._seen_closely]
-                if unseen:
-                    self._add(unseen, near, True)
-        self._widen(alphas, gammas, True)
+        for gamma, alpha in product(gammas, alphas[::-1]):
+            self._scores.add(self._path(gamma, False), alpha, gamma)
+        self._climb(alphas, gammas, closely=False)
+        if can_look_closer and self._lacks_landmarks(*self._scores.best):
+            self._climb(alphas, gammas, closely=True)
 
-    def _widen(self, alphas: list[float], gammas: list[float], closely: bool) -> None:
-        """Extend the two lists outwards while the best lies on an edge and that pays."""
-        for _ in range(_MOST_WIDENINGS):
-            (alpha, gamma), before = self._scores.best, self._scores[self._scores.best][0]
-            further = _beyond(sorted(a for a, g in self._scores if g == gamma), alpha)
-            if further is not None and further >= self._least_alpha:
-                self._add([further], gamma, closely)
-                alphas[:] = sorted({*alphas, further})
-            if (further := _beyond(gammas, gamma)) is not None:
-                self._add(_around(alphas, alpha) if closely else alphas, further, closely)
-                gammas[:] = sorted([*gammas, further])
-            if before - self._scores[self._scores.best][0] <= _PLATEAU * before:
-                break
+    def _climb(self, alphas: list[float], gammas: list[float], closely: bool) -> None:
+        """Score the best point's neighbours until none is new. While it pays, edges move out."""
+        seen, before = set() if closely else {*self._scores}, 0.0
+        for step in count():
+            (alpha, gamma), loss = self._scores.best, self._scores[self._scores.best][0]
+            if step < _MOST_WIDENINGS and abs(before - loss) > _PLATEAU * loss:
+                _widen(alphas, alpha, self._least_alpha)
+                _widen(gammas, gamma, 0.0)
+            near = product(_around(gammas, gamma), _around(alphas, alpha)[::-1])
+            if not (unseen := [(a, g) for g, a in near if (a, g) not in seen]):
+                return
+            for alpha, gamma in unseen:
+                self._scores.add(self._path(gamma, closely), alpha, gamma)
+            seen, before = seen | {*unseen}, loss
 
 
-def _beyond(grid: list[float], best: float) -> float | None:
-    """The next value outwards, if `best` is at an end of a rising grid of two or more."""
-    if len(grid) < 2 or best not in (grid[0], grid[-1]):
-        return None
-    if best == grid[0]:
-        return best / min(max(grid[1] / best, 2.0), 100.0)
-    return best * min(max(best / grid[-2], 2.0), 100.0)
+def _widen(grid: list[float], best: float, least: float) -> None:
+    """Add the next value outwards, if `best` is at an end of a rising grid of two or more."""
+    if len(grid) > 1 and best == grid[-1]:
+        grid.append(best * min(max(best / grid[-2], 2.0), 100.0))
+    elif len(grid) > 1 and best == grid[0]:
+        if (further := best / min(max(grid[1] / best, 2.0), 100.0)) >= least:
+            grid.insert(0, further)
 
 
 def _around(grid: list[float], value: float) -> list[float]:

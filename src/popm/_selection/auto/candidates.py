@@ -61,8 +61,8 @@ class Candidate(ABC):
 
     @property
     def is_plain(self) -> bool:
-        """Whether its score can be averaged with others' under one set of logistic links."""
-        return False
+        """Whether its one score can be averaged with others' under one set of logistic links."""
+        return True
 
 
 def in_words(settings: dict[str, Any]) -> str:
@@ -287,10 +287,6 @@ class TreeCandidate(Candidate):
     loss: str = "log"
     single: bool = False
     fine: bool = False
-
-    @property
-    def is_plain(self) -> bool:
-        return self.single
 
     def boost(self, trainer: Trainer, rows: Block, held_out: Array, least_bags: int = 1) -> Boosted:
         growth = Growth.for_table(len(rows), rows.X.shape[1], self.single)
