@@ -105,10 +105,8 @@ class RawFrameEstimator(WeightedEstimator):
         if frame is not None:
             encoded, signs = constrained(self._encode(data, frame, seed), signs)
             block = local_block(data)
-            block = replace(
-                block, X=encoded.matrix, extras={**block.extras, "units": encoded.units}
-            )
-            data = replace(data, rows=LocalRows(block))
+            extras = {**block.extras, "units": encoded.units}
+            data = replace(data, rows=LocalRows(replace(block, X=encoded.matrix, extras=extras)))
         settings = self.weighting, bool(self.monotone), seed, self.memory_budget_mb * 2**20
         return Problem(data, encoded, signs if signs.any() else None, *settings, clock)
 

@@ -61,11 +61,13 @@ class Grid:
 
 def _widen(grid: list[float], best: float, least: float) -> None:
     """Add the next value outwards, if `best` is at an end of a rising grid of two or more."""
-    if len(grid) > 1 and best == grid[-1]:
+    if len(grid) < 2:
+        return
+    lower = best / min(max(grid[1] / best, 2.0), 100.0)
+    if best == grid[0] and lower >= least:
+        grid.insert(0, lower)
+    elif best == grid[-1]:
         grid.append(best * min(max(best / grid[-2], 2.0), 100.0))
-    elif len(grid) > 1 and best == grid[0]:
-        if (further := best / min(max(grid[1] / best, 2.0), 100.0)) >= least:
-            grid.insert(0, further)
 
 
 def _around(grid: list[float], value: float) -> list[float]:
