@@ -11,6 +11,13 @@ namespace {
 // Rows that are summed in single precision before the sums move to double.
 constexpr Index kRun = 1 << 16;
 
+// Runs of rows come in pairs, for two threads to share, and are longer than the sums they fill.
+Runs runs_of(const CrossedSystem& s) {
+    const Index shortest = std::max(s.size, kRun / 8);
+    const Index pairs = std::min(s.rows / (2 * kRun) + 1, s.rows / (2 * shortest));
+    return Runs(s.rows, 1, std::max<Index>(2 * pairs, 1));
+}
+
 #define POPM_EACH_LANE for (int k = 0; k < N; ++k)
 
 template <int N>
@@ -20,15 +27,17 @@ class Solver {
     using Vector = std::vector<Wide>;
 
   public:
-    Solver(const CrossedSystem& system, Index first)
-        : s_(system),
+    Solver(const Team& team, const CrossedSystem& system, Index first)
+        : team_(team),
+          s_(system),
+          runs_(runs_of(system)),
           first_(first),
           count_(std::min<Index>(N, system.columns - first)),
           penalty_(gathered(s_.penalty, s_.size, 1.0)),
           inverse_(gathered(s_.inverse, s_.covariates, 0.0)),
           keeps_(s_.fold_count),
           source_(s_.size),
-          sums_(s_.size),
+          sums_(runs_.count * s_.size),
           image_(s_.size),
           scale_(s_.size) {
         const Vector keeps = gathered(s_.keeps, s_.fold_count, 0.0);
@@ -86,12 +95,12 @@ class Solver {
     // Adds Z'W times a value of each row to `out`. The value is 1, or else the row of Z source_.
     template <bool kOnes>
     void add_rows(Vector& out) {
-        const Index terms = s_.terms, run = std::max(kRun, s_.size);
-        const Narrow* const source = source_.data();
-        Narrow* const sums = sums_.data();
-        for (Index start = 0; start < s_.rows; start += run) {
-            std::memset(sums, 0, sums_.size() * sizeof(Narrow));
-            for (Index i = start, end = std::min(start + run, s_.rows); i < end; ++i) {
+        run_tasks(team_, Job{runs_.count, 4.0 * s_.rows * s_.terms}, [&](Index run, double*) {
+            const Index terms = s_.terms;
+            const Narrow* const source = source_.data();
+            Narrow* const sums = sums_.data() + run * s_.size;
+            std::memset(sums, 0, s_.size * sizeof(Narrow));
+            for (Index i = runs_.begin(run), end = runs_.end(run); i < end; ++i) {
                 const std::int32_t* levels = s_.levels + i * terms;
                 Narrow value;
                 POPM_EACH_LANE value[k] = kOnes;
@@ -101,6 +110,9 @@ class Solver {
                 POPM_EACH_LANE value[k] *= weight * keep[k];
                 for (Index t = 0; t < terms; ++t) add_lanes(sums[levels[t]], value);
             }
+        });
+        for (Index run = 0; run < runs_.count; ++run) {
+            const Narrow* const sums = sums_.data() + run * s_.size;
             for (Index l = 0; l < s_.size; ++l) POPM_EACH_LANE out[l][k] += sums[l][k];
         }
     }
@@ -162,7 +174,9 @@ class Solver {
         return next;
     }
 
+    const Team& team_;
     const CrossedSystem s_;
+    const Runs runs_;
     const Index first_, count_;
     const Vector penalty_, inverse_;
     std::vector<Narrow> keeps_, source_, sums_;
@@ -177,13 +191,17 @@ void solve_crossed(const Team& team, const CrossedSystem& system, const double* 
                    double tolerance, int most_steps, double* solution) {
     const Index tasks = (system.columns + 7) / 8;
     const double a_step = 2.0 * (system.rows * system.terms + system.size * system.covariates);
-    run_tasks(team, Job{tasks, 10 * a_step * tasks}, [&](Index task, double*) {
-        if (system.columns - 8 * task > 4) {
-            Solver<8>(system, 8 * task).solve(right, tolerance, most_steps, solution);
+    const auto solve = [&](const Team& crew, Index first) {
+        if (system.columns - first > 4) {
+            Solver<8>(crew, system, first).solve(right, tolerance, most_steps, solution);
         } else {
-            Solver<4>(system, 8 * task).solve(right, tolerance, most_steps, solution);
+            Solver<4>(crew, system, first).solve(right, tolerance, most_steps, solution);
         }
-    });
+    };
+    // Threads share the sets of columns, or else the rows of the one set.
+    if (tasks == 1) return solve(team, 0);
+    run_tasks(team, Job{tasks, 10 * a_step * tasks},
+              [&](Index task, double*) { solve(Team{}, 8 * task); });
 }
 
 }  // namespace popm

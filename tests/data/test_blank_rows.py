@@ -39,6 +39,8 @@ def test_beside_text_and_groups():
     model, frame = AutoMembership(cv=2, random_state=0), arguments(CLEAN)[0]
     expected = model.fit(*arguments(CLEAN), groups=CLEAN.a).predict(frame)
     assert_close(model.fit(*arguments(SHEET), groups=SHEET.a).predict(frame), expected)
+    lazy = (dd.from_pandas(table, 2) for table in (*arguments(SHEET), SHEET.a))
+    assert_close(model.fit(next(lazy), next(lazy), groups=next(lazy)).predict(frame), expected)
     encoded, blank = FrameEncoder().fit_transform(*arguments(SHEET)), SHEET.y.isna()
     assert_close(encoded[~blank], FrameEncoder().fit_transform(*arguments(CLEAN)))
     assert np.isnan(encoded[blank]).all()

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
-from operator import itemgetter
 from typing import Any, cast
 
 import numpy as np
@@ -154,10 +153,6 @@ def _encoded(start: int, rows: Array, known: Array, encode: Any, frame: Table, b
     return replace(block, X=X)
 
 
-def _filled(names: list[str], *tables: Table) -> dict[str, Table]:
-    return without_blank_rows(dict(zip(names, tables, strict=True)))[0]
-
-
 def _index_differences(tables: dict[str, Table]) -> Iterator[tuple[str, int]]:
     """For each index that is not that of X, a checksum of its labels less that of X's.
 
@@ -172,24 +167,21 @@ def _index_differences(tables: dict[str, Table]) -> Iterator[tuple[str, int]]:
             yield name, int(theirs) - int(ours)
 
 
-def _read(start: int, raw: bool, tables: dict[str, Table]) -> tuple[Any, ...]:
-    """A block with no target yet, that target, the frame's bytes, and its indexes' differences."""
+def _read(start: int, raw: bool, names: list[str], *given: Table) -> tuple[Any, ...]:
+    """A block with no target yet, that target, and the facts that are judged across blocks."""
+    tables, kept = without_blank_rows(dict(zip(names, given, strict=True)))
     X, Y, weights, *_ = tables.values()
     values = np.empty((len(X), 0)) if raw else read_features(X, offset=start)[0]
     part = read_part(Y, "Y", start)
     weights = None if weights is None else read_weights(weights, len(X), start)
-    extras = read_extras(dict(list(tables.items())[3:]), len(X))
+    extras = read_extras({name: tables[name] for name in names[3:]}, len(X))
     size = int(X.memory_usage(deep=True).sum()) if raw else 0
-    return (
-        Block(values, part.values, weights, None, extras),
-        part,
-        size,
-        dict(_index_differences(tables)),
-    )
+    facts = part.summary, size, dict(_index_differences(tables)), kept
+    return Block(values, part.values, weights, None, extras), part, facts
 
 
 def _with_target(classes: Array, places: Array | None, kind: str, start: int, read: Any) -> Block:
-    block, part, *_ = read
+    block, part, _ = read
     extras = block.extras | ({"totals": part.totals} if kind == "counts" else {})
     return replace(block, target=encode(part, classes, places, "Y", start), extras=extras)
 
@@ -235,13 +227,17 @@ def read_partitions(
     check_target_shape(_shape(Y), "Y")
     tables = {"X": X, "Y": Y, "sample_weight": sample_weight, **tables}
     parts, starts = aligned(**tables)
-    filled = [task(partial(_filled, list(tables)), *part) for part in parts]
-    readers = (partial(_or_fault, _read, start, raw) for start in starts)
-    read = list(dask.persist(*map(task, readers, filled)))
-    frames = [task(itemgetter("X"), part) for part in filled] if raw else []
-    del parts, filled  # the caller's other blocks may go, now that they are read
-    reports = _inspect(lambda block: (block[1].summary, *block[2:]), read)
-    summaries, sizes, differences = zip(*reports, strict=True)
+    read = [
+        task(partial(_or_fault, _read, start, raw, list(tables)), *part)
+        for start, part in zip(starts, parts, strict=True)
+    ]
+    read = list(dask.persist(*read))
+    frames = [part[0] for part in parts] if raw else []
+    del parts  # the caller's other blocks may go, now that they are read
+    summaries, sizes, differences, kept = zip(*_inspect(lambda each: each[2], read), strict=True)
+    for at, frame in enumerate(frames):
+        if kept[at] is not None:
+            frames[at] = task(partial(take_rows, rows=kept[at].nonzero()[0]), frame)
     for name in tables:
         own = [block[name] for block in differences if name in block]
         if own and sum(own) % 2**64 == 0:

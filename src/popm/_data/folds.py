@@ -118,7 +118,7 @@ def join_items(block: Block, copies: Array, measured: Any = slice(None), levels:
             return items
     if not max(_FEW_ITEMS, 2 * levels) < len(first) <= copies.max():
         return copies
-    values = block.X[first][:, measured]
+    values = block.X[:, measured][first]
     if issparse(values):  # a column that is mostly 0 tells few items apart
         filled = np.bincount(values.indices, minlength=values.shape[1])
         values = values[:, 2 * filled >= len(first)].toarray()
