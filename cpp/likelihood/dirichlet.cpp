@@ -77,7 +77,7 @@ void dirichlet_rows(const Team& team, Link link, const Matrix& cuts, const Targe
             const double y = targets.shares[i * targets.row_step + c * targets.col_step];
             if (y == 0.0 && (family.counts || mass[kLog] == -HUGE_VAL)) continue;
             if (mass[kLog] == -HUGE_VAL) return row.rule_out();
-            const Positive a{std::exp(s.log + mass[kLog]), s.log + mass[kLog]};
+            const Positive a{s.value * std::exp(mass[kLog]), s.log + mass[kLog]};
             const Jet jet = family.counts ? count_term(a, y)
                             : y > 0.0     ? share_term(a, s, y)
                                           : zero_term(a, s, family.zero_below);

@@ -1,80 +1,40 @@
 #include "gamma.h"
 
+#include <algorithm>
 #include <cmath>
+
+#if defined(__GNUC__)
+#pragma GCC diagnostic ignored "-Wunused-function"  // simd/math.h has more than is needed here
+#endif
+#define POPM_LANES 1
+#include "../kernels/gamma.h"
 
 namespace popm {
 namespace {
 
 constexpr double kHalfLog2Pi = 0.9189385332046727;
-// From here on, six terms of Stirling's series leave an error under 1e-15.
-constexpr int kAsymptotic = 10;
 
-// r(a) = log Gamma(a) - (a - 1/2) log a + a - log(2 pi) / 2, then a r'(a) and a^2 r''(a).
-struct Remainder {
-    double value, first, second;
-};
-
-Remainder by_series(double a) {
-    constexpr double kSeries[] = {1.0 / 12,    -1.0 / 360, 1.0 / 1260,
-                                  -1.0 / 1680, 1.0 / 1188, -691.0 / 360360};
-    Remainder sum{};
-    double power = 1.0 / a, order = 1.0;
-    const double square = power * power;
-    for (const double coefficient : kSeries) {
-        const double term = coefficient * power;
-        sum.value += term;
-        sum.first -= order * term;
-        sum.second += order * (order + 1) * term;
-        power *= square;
-        order += 2;
-    }
-    return sum;
-}
-
-Remainder stirling(Positive given) {
-    const double a = given.value, b = a + kAsymptotic;
-    if (a >= kAsymptotic) return by_series(a);
-    double product = 1.0, inverses = 0.0, squares = 0.0;
-    for (int j = 1; j < kAsymptotic; ++j) {
-        const double inverse = 1.0 / (a + j);
-        product *= a + j;
-        inverses += inverse;
-        squares += inverse * inverse;
-    }
-    const Remainder far = by_series(b);
-    const double log_b = std::log(b);
-    return {far.value + (b - 0.5) * log_b - kAsymptotic - std::log(product) - (a + 0.5) * given.log,
-            a * ((far.first - 0.5) / b + log_b - given.log - inverses) - 0.5,
-            a * a * ((far.second + b + 0.5) / (b * b) + squares) - a + 0.5};
-}
+double shortfall(Positive a) { return std::min(a.log - kLogLeastShare, 0.0); }
 
 }  // namespace
 
-Jet count_term(Positive given, double y) {
-    const double a = given.value, b = a + y, part = a / b, rest = y / b;
-    // log(b / a) and log(b / y), each from whichever ratio is at most 1.
-    const double log_ratio = std::log(y) - given.log;
-    const double over_a = y < a ? std::log1p(y / a) : std::log1p(a / y) + log_ratio;
-    const double over_y = y < a ? over_a - log_ratio : std::log1p(a / y);
-    const Remainder low = stirling(given), high = stirling({b, given.log + over_a});
-    const double shared = a * over_a + part * high.first - low.first;
-    const double first = shared + rest / 2;
-    const double second = shared - (a + part / 2) * rest + part * part * high.second - low.second;
-    const double value = (a - 0.5) * over_a + y * over_y + high.value - low.value;
-    return {value, first, first, second, second, second};
+Jet count_term(Positive a, double y) {
+    const Taylor term = count_taylor(std::max(a.value, kLeastShare), y);
+    const double bend = term.first + term.second;
+    return {term.value + shortfall(a), term.first, term.first, bend, bend, bend};
 }
 
 Jet share_term(Positive given, Positive s, double y) {
-    const double a = given.value, log_y = std::log(y), miss = log_y - (given.log - s.log);
-    const double misfit = miss < 1.0 ? a * (miss - std::expm1(miss)) : a * (miss + 1) - s.value * y;
-    const Remainder r = stirling(given);
-    const double first = 0.5 - r.first, second = -r.first - r.second;
-    return {misfit + given.log / 2 - r.value - log_y - kHalfLog2Pi,
-            a * miss + first,
-            misfit + first,
-            a * (miss - 1) + second,
-            a * miss + second,
-            misfit + second};
+    const double a = std::max(given.value, kLeastShare), log_y = std::log(y);
+    double excess;
+    const Taylor term = share_taylor(a, s.value * y, s.log + log_y, excess);
+    const double bend = term.first + term.second;
+    return {term.value + shortfall(given) - log_y - kHalfLog2Pi,
+            term.first,
+            term.first + excess,
+            bend,
+            bend + a,
+            bend + a + excess};
 }
 
 Jet zero_term(Positive given, Positive s, double limit) {
@@ -98,17 +58,15 @@ Jet zero_term(Positive given, Positive s, double limit) {
     }
     by_a /= total;
     by_z /= total;
-    const Remainder r = stirling(given);
-    const double lead = a * (s.log + std::log(limit) - given.log);
-    const double p = lead - 0.5 - r.first + by_a;
-    const double pp = lead - a - r.first - r.second + by_aa / total - by_a * by_a;
-    const double pz = a + by_az / total - by_a * by_z, zz = by_zz / total - by_z * by_z - z;
-    return {lead + a - z - given.log / 2 - kHalfLog2Pi - r.value + std::log(total),
-            p,
-            p + a - z + by_z,
-            pp,
-            pp + pz,
-            pp + 2 * pz + zz};
+    const double aa = by_aa / total - by_a * by_a, az = by_az / total - by_a * by_z;
+    const double zz = by_zz / total - by_z * by_z;
+    const Jet lead = share_term(given, s, limit);  // the factor before the sum, times a / limit
+    return {lead.value + std::log(limit) - given.log + std::log(total),
+            lead.p - 1 + by_a,
+            lead.s - 1 + by_a + by_z,
+            lead.pp + aa,
+            lead.ps + aa + az,
+            lead.ss + aa + 2 * az + zz};
 }
 
 }  // namespace popm
