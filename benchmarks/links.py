@@ -17,7 +17,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 import popm
 from popm.datasets import simulate_ordinal
-from popm.experiments._problems import PROBLEMS
+from popm.experiments._run import PROBLEMS
 from popm.metrics import maec, ranked_probability_score
 
 from .tables import NAMES, find, split

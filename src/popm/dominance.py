@@ -14,8 +14,8 @@ from ._data.frames import column_labels, is_frame
 from ._data.parameters import FLAG, NOT_NEGATIVE
 from ._data.tables import as_array
 from ._typing import Array, Table
+from .metrics._concordance import ROUNDING, compare_curves, curves_of, pair_blocks
 from .metrics._inputs import check_same_classes
-from .metrics._order import ROUNDING, compare_curves, curves_of, pair_blocks
 
 __all__ = ["dominates", "from_cumulative", "is_monotone", "pairwise_dominates", "to_cumulative"]
 

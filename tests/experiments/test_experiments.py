@@ -14,8 +14,8 @@ from support import run_python
 from popm import KernelProportionalOdds, ProportionalOdds
 from popm.datasets import make_paper_problem, simulate_ordinal
 from popm.experiments import _run, run_experiment
-from popm.experiments._command import main
-from popm.experiments._problems import PROBLEMS
+from popm.experiments.__main__ import draw_figure, main
+from popm.experiments._run import PROBLEMS
 
 QUICK = ["--repetitions", "2", "--n-jobs", "1", "--methods", "POPM-RBF", "mean"]
 
@@ -33,10 +33,10 @@ def test_every_method_tries_as_many_settings():
 
 
 def test_tuning_follows_the_validation_rows():
-    train = _run.Draw(*make_paper_problem(20, random_state=0, return_true_shares=True))
+    train = make_paper_problem(20, random_state=0)
     method = _run.Method(KernelProportionalOdds(), {"alpha": [1e-3, 1e3]}, {"gamma": 1.0})
     assert _run._tune(method, train, train).alpha == 1e-3
-    chosen = _run._tune(method, train, train._replace(Y=train.Y[:, ::-1]))
+    chosen = _run._tune(method, train, (train[0], train[1][:, ::-1]))
     assert (chosen.alpha, chosen.gamma) == (1e3, None)
 
 
@@ -71,8 +71,6 @@ def test_which_links_a_kernel_can_make_up_for(problem, kernel_fits, linear_fits)
 
 @pytest.mark.skipif(not find_spec("matplotlib"), reason="needs matplotlib")
 def test_the_figure_shows_the_links_and_the_scores():
-    from popm.experiments._figure import draw_figure
-
     result = run_experiment(problem="steps", methods=["mean"], repetitions=3)
     links, boxes = draw_figure(PROBLEMS["steps"], result).axes
     u, curve = links.lines[1].get_data()

@@ -1,5 +1,7 @@
-"""The tables that come with the package."""
+"""The tables that come with the package. A loader's docstring is its table's `DESCR`."""
 
+import inspect
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -10,129 +12,49 @@ from sklearn.utils import Bunch
 from .._data import check_parameters
 from .._data.parameters import FLAG
 
-_PNEUMO = """\
-Pneumoconiosis in coal miners
 
-371 miners in 8 groups. The feature is a group's years of exposure, and the target counts its
-miners by severity: normal, mild, severe.
-
-Collected by Ashford (1959). Taken from the R package VGAM (GPL-3).
-"""
-_HOUSING = """\
-Satisfaction with housing in Copenhagen
-
-1,681 householders in 24 groups. The features mark their influence on management (against low), the
-type of dwelling (against a tower) and contact with other residents (against low). The target counts
-them by satisfaction: Low, Medium, High.
-
-Collected by Madsen (1976). Taken from the R package MASS (GPL-2 or GPL-3).
-"""
-_WINE = """\
-Bitterness of wine
-
-72 ratings from 1 (least bitter) to 5: nine judges each tasted eight bottles. The features mark a
-warm crush, and contact between juice and skins. `groups` holds each row's judge.
-
-Collected by Randall (1989). Taken from the R package ordinal (GPL-2 or later).
-"""
-_SOUP = """\
-Telling a test soup from a reference
-
-1,847 ratings by 185 respondents, from 1 (sure that it is the reference) to 6 (sure that it is not).
-PROD says whether the soup was the reference or a test product, PRODID which of six it was, and DAY
-on which of two days it was tasted. SOUPTYPE (the kind usually eaten), GENDER and LOCATION describe
-the respondent, RESP, whom `groups` holds.
-
-Collected by Unilever Research. Taken from the R package ordinal (GPL-2 or later).
-"""
-_STRAWBERRY = """\
-Red core disease in strawberries
-
-48 plots: the crosses of three male and four female parents, in four blocks. The target counts each
-plot's nine or ten plants by rising damage: C1, C2, C3.
-
-Collected by Jansen (1990). Taken from the R package agridat (MIT).
-"""
-_ELECTION = """\
-The importance of religion to Canadians
-
-2,231 adults of the 2011 Canadian Election Study say how important religion is in their life: not,
-notvery, somewhat or very. The sample was stratified by `province`, which `groups` holds. `weight`
-is the number of adults that each stands for. The others are gender, education, an urban or rural
-home, and whether abortion should be banned.
-
-Collected by Fournier, Cutler, Soroka and Stolle, and distributed by the Institute for Social
-Research, York University. Taken from the R package carData (GPL-2 or later), as CES11.
-"""
-_ARCTIC_LAKE = """\
-Sediments of an Arctic lake
-
-39 samples from the bed of a lake. The feature is the depth of the water in metres, and the target
-is the sample's shares by ever finer grain: sand, silt, clay. They are rounded.
-
-Published in Aitchison's The Statistical Analysis of Compositional Data (1986). Taken from the R
-package DirichletReg (GPL-2 or later).
-"""
-_STREPTOMYCIN = """\
-Streptomycin for pulmonary tuberculosis
-
-107 patients of the trial of 1948, randomised to an `arm`. `rad_num` is the change in the chest
-X-ray after six months, from 1 (death) to 6 (considerable improvement). The other columns describe
-the patient at the start, and one has no `baseline_esr`. `groups` holds the gender, within which the
-arms were drawn.
-
-Collected by the Medical Research Council. Taken from the R package medicaldata (MIT), as strep_tb.
-"""
-
-
-def _read(name: str) -> pd.DataFrame:
-    with files(__package__).joinpath(f"{name}.csv").open() as file:
-        return pd.read_csv(file)
-
-
-def _counts(name: str, description: str) -> Bunch:
-    table = _read(name)
-    target = table.filter(regex="^y_")
-    data = table.drop(columns=target.columns).astype(float)
-    return Bunch(data=data, target=target.rename(columns=lambda y: y[2:]), DESCR=description)
-
-
-def _analysis(name: str, factors: list[str], target: Any, groups: str, description: str) -> Bunch:
-    """A table with text columns: its factors as indicators, and the columns as they are."""
-    table = _read(name)
-    return Bunch(
-        data=pd.get_dummies(table[factors], drop_first=True, dtype=float),
-        target=table[target] if isinstance(target, list) else table[target].rename("rating"),
-        groups=pd.factorize(table[groups], sort=True)[0].astype(np.int64) + 1,
-        frame=table,
-        DESCR=description,
+def _load(
+    loader: Callable[..., Any],
+    options: dict[str, bool],
+    target: str | list[str],
+    factors: Sequence[str] = (),
+    groups: str | None = None,
+) -> Any:
+    """The features are the indicators of the `factors`, or with none, all the other columns."""
+    check_parameters(options, return_X_y=FLAG, as_frame=FLAG)
+    with files(__package__).joinpath(f"{loader.__name__.removeprefix('load_')}.csv").open() as file:
+        frame = pd.read_csv(file).rename(columns=lambda name: name.removeprefix("y_"))
+    features = frame[list(factors)] if factors else frame.drop(columns=target)
+    X = pd.get_dummies(features, drop_first=True).astype(float)
+    Y = frame[target] if isinstance(target, list) else frame[target].rename("rating")
+    table = Bunch(
+        feature_names=X.columns.tolist(),
+        classes=target if isinstance(target, list) else np.unique(Y).tolist(),
+        DESCR="\n\n".join((inspect.getdoc(loader) or "").split("\n\n")[:3]) + "\n",
     )
-
-
-def _deliver(table: Bunch, return_X_y: bool, as_frame: bool) -> Any:
-    check_parameters(locals(), return_X_y=FLAG, as_frame=FLAG)
-    table.feature_names = table.data.columns.tolist()
-    classes = table.target.columns if table.target.ndim == 2 else np.unique(table.target)
-    table.classes = classes.tolist()
-    if not as_frame:
-        table.pop("frame", None)
-        table.data, table.target = (
-            np.array(t.to_numpy().tolist()) for t in (table.data, table.target)
-        )
-    return (table.data, table.target) if return_X_y else table
+    if groups:
+        table.groups = pd.factorize(frame[groups], sort=True)[0].astype(np.int64) + 1
+    if options["as_frame"]:
+        table.update(data=X, target=Y, frame=frame)
+    else:
+        table.update(data=np.array(X, order="C"), target=np.array(Y.to_numpy().tolist()))
+    return (table.data, table.target) if options["return_X_y"] else table
 
 
 def load_pneumo(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """Counts of coal miners by severity of pneumoconiosis, from Ashford (1959).
+    """Pneumoconiosis in coal miners.
 
-    There are 8 rows, 1 feature and 3 classes. The usual model takes the feature's logarithm.
+    371 miners in 8 groups. The feature is a group's years of exposure, of which the usual model
+    takes the logarithm. The target counts its miners by severity: normal, mild, severe.
+
+    Collected by Ashford (1959). Taken from the R package VGAM (GPL-3).
 
     Parameters
     ----------
     return_X_y : bool, default=False
         Return ``(data, target)`` alone.
     as_frame : bool, default=False
-        Give `data` and `target` as pandas objects.
+        Give `data` and `target` as pandas objects, and the whole table as `frame`, for `popm.clm`.
 
     Returns
     -------
@@ -146,47 +68,53 @@ def load_pneumo(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> miners.classes, miners.target[-1].tolist()
     (['normal', 'mild', 'severe'], [4, 2, 5])
     """
-    return _deliver(_counts("pneumo", _PNEUMO), return_X_y, as_frame)
+    return _load(load_pneumo, locals(), ["normal", "mild", "severe"])
 
 
 def load_housing(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """Counts of Copenhagen householders by satisfaction, from Madsen (1976).
+    """Satisfaction with housing in Copenhagen. Options and result are as for `load_pneumo`.
 
-    There are 24 rows, 6 features and 3 classes. Options and result are as for `load_pneumo`.
+    1,681 householders in 24 groups. The features mark their influence on management (against low),
+    the type of dwelling (against a tower) and contact with other residents (against low). The
+    target counts them by satisfaction: Low, Medium, High.
+
+    Collected by Madsen (1976). Taken from the R package MASS (GPL-2 or GPL-3).
 
     Examples
     --------
     >>> from popm.datasets import load_housing
-    >>> X, Y = load_housing(return_X_y=True)
-    >>> X.shape, Y.shape
-    ((24, 6), (24, 3))
+    >>> load_housing().data.shape
+    (24, 6)
     """
-    return _deliver(_counts("housing", _HOUSING), return_X_y, as_frame)
+    return _load(load_housing, locals(), ["Low", "Medium", "High"])
 
 
 def load_wine(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """Ratings of the bitterness of wine, one label a row, from Randall (1989).
+    """Bitterness of wine. Options and result are as for `load_pneumo`.
 
-    There are 72 rows, 2 features and 5 classes. Options and result are as for `load_pneumo`, and
-    the result's `groups` says which of nine judges gave each rating. With `as_frame`, its `frame`
-    is the whole table with its text columns, ready for `popm.clm`.
+    72 ratings from 1 (least bitter) to 5: nine judges each tasted eight bottles. The features mark
+    a warm crush, and contact between juice and skins. `groups` holds each row's judge.
+
+    Collected by Randall (1989). Taken from the R package ordinal (GPL-2 or later).
 
     Examples
     --------
     >>> from popm.datasets import load_wine
-    >>> wine = load_wine()
-    >>> wine.feature_names, wine.target[:4].tolist()
-    (['temp_warm', 'contact_yes'], [2, 3, 3, 4])
+    >>> load_wine().feature_names
+    ['temp_warm', 'contact_yes']
     """
-    wine = _analysis("wine", ["temp", "contact"], "rating", "judge", _WINE)
-    return _deliver(wine, return_X_y, as_frame)
+    return _load(load_wine, locals(), "rating", ["temp", "contact"], "judge")
 
 
 def load_soup(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """Ratings of how surely a soup differs from a reference, from Unilever Research.
+    """Telling a test soup from a reference. Options and result are as for `load_pneumo`.
 
-    There are 1,847 labels in 6 classes, by 185 respondents. Options and result are as for
-    `load_wine`.
+    1,847 ratings by 185 respondents, from 1 (sure that it is the reference) to 6 (sure that it is
+    not). PROD says whether the soup was the reference or a test product, PRODID which of six it
+    was, and DAY on which of two days it was tasted. SOUPTYPE (the kind usually eaten), GENDER and
+    LOCATION describe the respondent, RESP, whom `groups` holds.
+
+    Collected by Unilever Research. Taken from the R package ordinal (GPL-2 or later).
 
     Examples
     --------
@@ -195,13 +123,16 @@ def load_soup(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     ['RESP', 'PROD', 'PRODID', 'SURENESS', 'DAY', 'SOUPTYPE', 'GENDER', 'LOCATION']
     """
     factors = ["PROD", "DAY", "SOUPTYPE", "GENDER", "LOCATION"]
-    return _deliver(_analysis("soup", factors, "SURENESS", "RESP", _SOUP), return_X_y, as_frame)
+    return _load(load_soup, locals(), "SURENESS", factors, "RESP")
 
 
 def load_strawberry(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """Counts of strawberry plants by damage from red core disease, from Jansen (1990).
+    """Red core disease in strawberries. Options and result are as for `load_pneumo`.
 
-    There are 48 plots and 3 classes. Options and result are as for `load_wine`.
+    48 plots: the crosses of three male and four female parents, in four blocks. The target counts
+    each plot's nine or ten plants by rising damage: C1, C2, C3. `groups` numbers the plots.
+
+    Collected by Jansen (1990). Taken from the R package agridat (MIT).
 
     Examples
     --------
@@ -209,15 +140,19 @@ def load_strawberry(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     >>> load_strawberry(as_frame=True).frame.loc[0].tolist()[:3]
     ['P1', 'P5', 'B1']
     """
-    factors, classes = ["male", "female", "block"], ["C1", "C2", "C3"]
-    plots = _analysis("strawberry", factors, classes, "plot", _STRAWBERRY)
-    return _deliver(plots, return_X_y, as_frame)
+    return _load(load_strawberry, locals(), ["C1", "C2", "C3"], ["male", "female", "block"], "plot")
 
 
 def load_election(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """A survey with weights and strata: the importance of religion, in the 2011 Canadian election.
+    """The importance of religion to Canadians. Options and result are as for `load_pneumo`.
 
-    There are 2,231 labels in 4 classes. Options and result are as for `load_wine`.
+    2,231 adults of the 2011 Canadian Election Study say how important religion is in their life:
+    not, notvery, somewhat or very. The sample was stratified by `province`, which `groups` holds.
+    `weight` is the number of adults that each stands for. The others are gender, education, an
+    urban or rural home, and whether abortion should be banned.
+
+    Collected by Fournier, Cutler, Soroka and Stolle, and distributed by the Institute for Social
+    Research, York University. Taken from the R package carData (GPL-2 or later), as CES11.
 
     Examples
     --------
@@ -226,14 +161,19 @@ def load_election(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
     ['not', 'notvery', 'somewhat', 'very']
     """
     factors = ["gender", "education", "urban"]
-    adults = _analysis("election", factors, "importance", "province", _ELECTION)
-    return _deliver(adults, return_X_y, as_frame)
+    return _load(load_election, locals(), "importance", factors, "province")
 
 
 def load_streptomycin(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """The Medical Research Council's randomised trial of streptomycin for tuberculosis (1948).
+    """Streptomycin for pulmonary tuberculosis. Options and result are as for `load_pneumo`.
 
-    There are 107 labels in 6 classes. Options and result are as for `load_wine`.
+    107 patients of the trial of 1948, randomised to an `arm`. `rad_num` is the change in the chest
+    X-ray after six months, from 1 (death) to 6 (considerable improvement). The other columns
+    describe the patient at the start, and one has no `baseline_esr`. `groups` holds the gender,
+    within which the arms were drawn.
+
+    Collected by the Medical Research Council. Taken from the R package medicaldata (MIT), as
+    strep_tb.
 
     Examples
     --------
@@ -242,15 +182,17 @@ def load_streptomycin(*, return_X_y: bool = False, as_frame: bool = False) -> An
     {'Streptomycin': 55, 'Control': 52}
     """
     factors = ["arm", "gender", "baseline_condition"]
-    patients = _analysis("streptomycin", factors, "rad_num", "gender", _STREPTOMYCIN)
-    return _deliver(patients, return_X_y, as_frame)
+    return _load(load_streptomycin, locals(), "rad_num", factors, "gender")
 
 
 def load_arctic_lake(*, return_X_y: bool = False, as_frame: bool = False) -> Any:
-    """Shares of sand, silt and clay in a lake's bed by depth, from Aitchison (1986).
+    """Sediments of an Arctic lake. Options and result are as for `load_pneumo`.
 
-    There are 39 rows, 1 feature and 3 classes. Options and result are as for `load_pneumo`. With
-    `as_frame`, the result's `frame` is the whole table, ready for `popm.clm`.
+    39 samples from the bed of a lake. The feature is the depth of the water in metres, and the
+    target is the sample's shares by ever finer grain: sand, silt, clay. They are rounded.
+
+    Published in Aitchison's The Statistical Analysis of Compositional Data (1986). Taken from the R
+    package DirichletReg (GPL-2 or later).
 
     Examples
     --------
@@ -258,6 +200,4 @@ def load_arctic_lake(*, return_X_y: bool = False, as_frame: bool = False) -> Any
     >>> load_arctic_lake(as_frame=True).frame.loc[0].to_dict()
     {'depth': 10.4, 'sand': 0.775, 'silt': 0.195, 'clay': 0.03}
     """
-    lake = _counts("arctic_lake", _ARCTIC_LAKE)
-    lake.frame = lake.data.join(lake.target)
-    return _deliver(lake, return_X_y, as_frame)
+    return _load(load_arctic_lake, locals(), ["sand", "silt", "clay"])

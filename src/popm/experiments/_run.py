@@ -1,11 +1,13 @@
 """Draws data, tunes each method on the validation rows, and scores it on the test rows."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils.parallel import Parallel, delayed
@@ -16,10 +18,38 @@ from .._estimators.kernel import KernelProportionalOdds
 from .._typing import Array
 from ..baselines import Comparison, KernelMultinomialLogit, MeanMembership, MembershipForest
 from ..datasets import simulate_ordinal
+from ..datasets._simulators import PAPER_CENTRES, PAPER_LINKS, Link, paper_latent
 from ..metrics import maec
-from ._problems import PROBLEMS, TrueModel
 
 FEATURES = 7
+
+
+class TrueModel(NamedTuple):
+    latent: Callable[[Array], Array]
+    links: Sequence[Link]
+
+
+def _linear_latent(X: Array) -> Array:
+    return 3.5 + 3 * (X[:, 0] + X[:, 1] - X[:, 2] - X[:, 3])
+
+
+def _plateau(centre: float, u: Array) -> Array:
+    """All links stand still together for scores from 2.5 to 4.5, and fall fast on either side."""
+    return expit(centre - 3.5 - 3 * (u - np.clip(u, 2.5, 4.5)))
+
+
+def _steps(centre: float, u: Array) -> Array:
+    """Each link falls in two sharp steps of its own."""
+    return (expit(4 * (centre - 1.5 - u)) + expit(4 * (centre + 1.5 - u))) / 2
+
+
+# The paper's problem, and three with a linear latent score for the claim of section 4.4.
+PROBLEMS = {
+    "paper": TrueModel(paper_latent, PAPER_LINKS),
+    "logistic": TrueModel(_linear_latent, PAPER_LINKS),
+    "plateau": TrueModel(_linear_latent, [partial(_plateau, centre) for centre in PAPER_CENTRES]),
+    "steps": TrueModel(_linear_latent, [partial(_steps, centre) for centre in PAPER_CENTRES]),
+}
 
 
 class Method(NamedTuple):
@@ -61,28 +91,21 @@ _RULES = {
 }
 
 
-class Draw(NamedTuple):
-    X: Array
-    Y: Array
-    true_shares: Array
-
-
-def _draw(problem: TrueModel, rows: int, precision: float, rng: np.random.Generator) -> Draw:
+def _draw(problem: TrueModel, rows: int, precision: float, rng: Any) -> tuple[Array, ...]:
+    """X, Y and the true shares."""
     X = rng.uniform(1, 2, (rows, FEATURES))
-    drawn = simulate_ordinal(
-        X, *problem, precision=precision, random_state=rng, return_true_shares=True
-    )
-    return Draw(X, *drawn)
+    options = {"precision": precision, "random_state": rng, "return_true_shares": True}
+    return X, *simulate_ordinal(X, *problem, **options)
 
 
-def _tune(method: Method, train: Draw, validation: Draw) -> Any:
+def _tune(method: Method, train: tuple[Array, ...], validation: tuple[Array, ...]) -> Any:
     """The method, fitted to the training rows with the settings that validate best."""
 
     def fit(**settings: Any) -> Any:
-        return clone(method.estimator).set_params(**settings).fit(train.X, train.Y)
+        return clone(method.estimator).set_params(**settings).fit(*train[:2])
 
     def score(settings: dict[str, Any]) -> float:
-        return fit(**settings, **method.searching).score(validation.X, validation.Y)
+        return fit(**settings, **method.searching).score(*validation[:2])
 
     return fit(**max(ParameterGrid(method.grid), key=score))
 
@@ -95,7 +118,7 @@ def _repeat(
     streams: list[np.random.Generator],
 ) -> list[tuple[float, float]]:
     """The test MAEC and the seconds spent fitting, for each method and then the true model."""
-    train, validation, test = (
+    train, validation, (X, Y, true_shares) = (
         _draw(PROBLEMS[problem], rows, precision, stream)
         for rows, stream in zip(sizes, streams, strict=True)
     )
@@ -104,8 +127,8 @@ def _repeat(
         start = perf_counter()
         model = _tune(METHODS[name], train, validation)
         seconds = perf_counter() - start
-        results.append((maec(test.Y, model.predict(test.X)), seconds))
-    return [*results, (maec(test.Y, test.true_shares), 0.0)]
+        results.append((maec(Y, model.predict(X)), seconds))
+    return [*results, (maec(Y, true_shares), 0.0)]
 
 
 def run_experiment(

@@ -1,5 +1,6 @@
-"""The concordance index: how often a prediction puts two ordered rows in their order."""
+"""The dominance order, and how often a prediction puts two ordered rows in their order."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,34 @@ from .._data.tables import as_array
 from .._data.target import check_lengths
 from .._typing import Array, Table
 from ._inputs import read_pair
-from ._order import curves_of, pair_blocks
+
+ROUNDING = 1e-12
+_PAIRS_AT_ONCE = 2**18
+
+
+def curves_of(shares: Array) -> Array:
+    """Cumulative shares without the final 1, one row a class."""
+    return np.ascontiguousarray(shares[:, :-1].cumsum(axis=1).T)
+
+
+def compare_curves(first: Array, second: Array, strict: bool, tol: float) -> Array:
+    """Definition 2, on curves whose other axes broadcast."""
+    never_above, somewhere_below = np.True_, np.bool_(not strict)
+    for ours, theirs in zip(first, second, strict=True):
+        never_above = never_above & (ours <= theirs + tol)
+        if strict:
+            somewhere_below = somewhere_below | (ours + tol < theirs)
+    return np.asarray(never_above & somewhere_below)
+
+
+def pair_blocks(
+    first: Array, second: Array, strict: bool, tol: float = ROUNDING
+) -> Iterator[tuple[slice, Array]]:
+    """The table of all pairs, a few of its rows at a time."""
+    step = max(_PAIRS_AT_ONCE // second.shape[1], 1)
+    for start in range(0, first.shape[1], step):
+        rows = slice(start, start + step)
+        yield rows, compare_curves(first[:, rows, None], second, strict, tol)
 
 
 def _rising_pairs(ranks: Array, weights: Array, low: int, high: int) -> float:

@@ -58,8 +58,7 @@ def _shared_classes(summaries: dict[str, TargetSummary]) -> Array:
     if len(tables) == 2 or _names(table):
         return agree([table], None, name)[0]
     (other,) = summaries.keys() - tables.keys()
-    labels = summaries[other].distinct
-    assert labels is not None
+    labels: Any = summaries[other].distinct
     if len(labels) != table.width:
         raise ValueError(
             f"{other} has the labels {listing(labels)}, and which of the {table.width} columns of "
@@ -72,7 +71,7 @@ def _check_columns_match(named: Target, plain: Array, name: str, other: str) -> 
     """Refuse unnamed columns of `other` that fit far better with the classes in another order."""
     rows = slice(None, None, -(-len(plain) // _MOST_ROWS))
     shares, plain = as_shares(named.values[rows], len(named.classes)), plain[rows]
-    if len(shares) < _FEWEST_ROWS:
+    if len(shares) < _FEWEST_ROWS or plain.ndim == 1:
         return
     order = linear_sum_assignment(plain.T @ shares, maximize=True)[1]
     given, best = (((table - plain) ** 2).sum(axis=1) for table in (shares, shares[:, order]))
@@ -111,10 +110,8 @@ def read_pair(
     check_lengths(first.rows, second.rows, "Y_pred", "Y_true")
     if not first.rows:
         raise ValueError("Y_true has no rows: 0 sample(s); pass some")
-    implied = classes is None
-    order = (
-        _shared_classes({"Y_true": first, "Y_pred": second}) if implied else check_classes(classes)
-    )
+    implied, summaries = classes is None, {"Y_true": first, "Y_pred": second}
+    order = _shared_classes(summaries) if implied else check_classes(classes)
     true, predicted = (target_of(part, order, name, fitted=implied) for name, part in parts.items())
     if not implied:
         return true, predicted
@@ -122,11 +119,9 @@ def read_pair(
         if (first.order is None) == (second.order is None):  # else the declared order holds
             check_same_classes(Y_true=_names(first), Y_pred=_names(second))
     elif _names(first):
-        if predicted.kind != "labels":
-            _check_columns_match(true, predicted.values, "Y_true", "Y_pred")
+        _check_columns_match(true, predicted.values, "Y_true", "Y_pred")
     elif _names(second):
-        if true.kind != "labels":
-            _check_columns_match(predicted, true.values, "Y_pred", "Y_true")
+        _check_columns_match(predicted, true.values, "Y_pred", "Y_true")
     elif counts_steps and true.kind == predicted.kind == "labels":
         _check_no_class_is_skipped(order)
     return true, predicted
