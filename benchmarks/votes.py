@@ -13,6 +13,7 @@ from scipy.stats import spearmanr
 
 import popm
 from benchmarks.weighting import COEF, THRESHOLDS
+from popm.baselines import MembershipForest
 from popm.inference import ConformalBands, DirichletIntervals, posterior_shares
 from popm.metrics import maec
 
@@ -68,6 +69,24 @@ def coverage(draw, repeats, rows=1000):
     return 100 * by_votes.rename(columns=str).assign(all=table.mean())
 
 
+def training_rows(draws=3, rows=400):
+    """Percent of true shares covered, where a flexible model is handed the rows that it learned."""
+    models = {
+        "kernel": popm.KernelProportionalOdds(alpha=0.01),
+        "forest": MembershipForest(n_estimators=30, min_samples_leaf=1, random_state=0),
+        "trees": popm.BoostedOdds(weighting="rows", random_state=0),
+    }
+    rng, found = np.random.default_rng(0), []
+    for _ in range(draws):
+        X, truth, counts = simulate(0.5, 50, 2 * rows, rng)
+        for name, model in models.items():
+            fit = model.fit(X[:rows], counts[:rows]), X[:rows], counts[:rows]
+            own = within(truth[:rows], posterior_shares(*fit, level=LEVEL)[1:])
+            ends = DirichletIntervals(*fit).interval(X[rows:], LEVEL, votes=np.inf)
+            found.append((name, own.mean(), within(truth[rows:], ends).mean()))
+    return 100 * pd.DataFrame(found, columns=["", "posterior", "Dirichlet"]).groupby("").mean()
+
+
 def thinned(full, totals, rng):
     """Some of each book's votes, drawn without replacement."""
     return np.array(
@@ -101,7 +120,9 @@ def three_votes(X, full, model, rng):
 def main(folder=None):
     for case in ((0, 5), (0, 30), (0, np.inf), (1, 100), (0.5, np.inf)):
         print("\nSimulated, sigma = {}, s = {}".format(*case))
-        print(coverage(lambda rng, case=case: simulate(*case, 3000, rng), 30).round(1))
+        print(coverage(lambda rng, case=case: simulate(*case, 3000, rng), 10).round(1))
+    print("\nFlexible models, given their training rows")
+    print(training_rows().round(1))
     if folder is None:
         return
     books = pd.read_csv(Path(folder) / "goodbooks.csv").to_numpy()

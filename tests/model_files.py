@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from support import DISTRIBUTIONS
 
 import popm
+from popm._mle.noise.scatter import LazyScatter
 
 FOLDER = Path(__file__).parent / "fixtures" / "models"
 FILES = {path.stem: path for path in sorted(FOLDER.glob("*.popm"))}
@@ -176,6 +177,7 @@ def through_file(model, folder):
 
 def assert_same(actual, expected, where="model"):
     """Equal in type and in every bit, all the way down."""
+    actual, expected = (tuple(v) if isinstance(v, LazyScatter) else v for v in (actual, expected))
     assert type(actual) is type(expected), where
     if isinstance(expected, np.random.Generator):
         assert_same(actual.bit_generator.state, expected.bit_generator.state, where)

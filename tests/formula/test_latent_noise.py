@@ -69,8 +69,8 @@ def test_the_integral_is_the_references_from_one_vote_to_a_million(link, isa):
         if precision == math.inf:
             inner, nuisance = IndependentCounts(link), nuisance[:1]
         family, row = LatentNoise(link, inner), np.array([target], float)
-        found = family.rows(CUTS[None], nuisance, row, None).value[0] + family.constant(row, None)
-        assert found == pytest.approx(expected, abs=1e-6), target
+        (value,) = family.derivatives(CUTS[None], nuisance, row, None, 1)[0]
+        assert value + family.constant(row, None) == pytest.approx(expected, abs=1e-6), target
 
 
 @pytest.mark.parametrize(("link", "votes"), [*zip(LINKS, [None, 2, 10**6, None, 2], strict=True)])

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import expit
 from support import assert_close, assert_valid_shares, one_warning
 
-from popm import ProportionalOdds, clm, load, save
+from popm import KernelProportionalOdds, ProportionalOdds, clm, load, save
 from popm.inference import ConformalBands, DirichletIntervals, posterior_shares
 from popm.metrics import maec
 
@@ -48,7 +48,40 @@ def test_the_precision_is_net_of_the_noise_of_voting():
         counts.precision
     )
     assert shares.precision < 5
-    assert_close(counts.interval(X[:9]), shares.interval(X[:9]))
+
+
+@pytest.mark.parametrize("totals", [[2], [1, 2, 5, 40, 5000]])
+def test_without_votes_every_usual_total_is_covered(totals):
+    rng = np.random.default_rng(0)
+    votes = rng.choice(totals, len(X))
+    counts = rng.multinomial(votes, TRUTH)
+    spread, seen = DirichletIntervals(MODEL, X[:2000], counts[:2000]), counts / votes[:, None]
+    lower, upper = spread.interval(X)
+    for total in totals:
+        assert ((lower <= seen) & (seen <= upper))[votes == total].mean() > 0.9
+    if len(totals) == 1:
+        assert_close([lower, upper], spread.interval(X, votes=2), 0)
+    assert spread.sample(X, 5, 0).var() == pytest.approx(seen.var(), rel=0.06)
+
+
+@pytest.mark.parametrize("kind", ["kernel", "wide"])
+def test_a_flexible_model_is_not_judged_by_its_training_errors(kind):
+    rng = np.random.default_rng(0)
+    X, truth, counts = simulate(600, 4, 60)
+    X = np.hstack([X, rng.normal(size=(600, 3 if kind == "kernel" else 90))])
+    model = KernelProportionalOdds(alpha=0.01) if kind == "kernel" else ProportionalOdds()
+    model.fit(X[:300], counts[:300])
+    again = rng.permutation(300)
+    spread = DirichletIntervals(model, X[again], counts[again])
+    lower, upper = spread.interval(X[300:], votes=np.inf)
+    assert 0.87 < ((lower < truth[300:]) & (truth[300:] < upper)).mean() < 0.97
+    unrated = counts[:400] * (np.arange(400) < 399)[:, None]
+    mean, lower, upper = posterior_shares(model, X[:400], unrated, level=0.9)
+    assert 0.87 < ((lower < truth[:400]) & (truth[:400] < upper)).mean() < 0.94
+    assert_close(mean[-1:], model.predict(X[399:400]))
+    with pytest.raises(ValueError, match="some of the rows"):
+        DirichletIntervals(model, X[:150], counts[:150])
+    DirichletIntervals(model, X[300:], counts[300:])
 
 
 @pytest.mark.parametrize("votes", [1, 2, 7, 100, 101, 3000])

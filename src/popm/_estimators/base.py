@@ -17,10 +17,11 @@ from .._data.frames import is_lazy
 from .._data.messages import quietly
 from .._data.pairing import skips_blank_rows
 from .._data.parameters import Rule
-from .._data.rows import Dataset, read_dataset
+from .._data.rows import Dataset, LocalRows, read_dataset
 from .._penalised.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import Model
+from .._selection.seen import checksum
 from .._selection.weighting import Precisions, estimate, weighted
 from .._typing import Array, Table
 from ..metrics import maec_scorer
@@ -70,6 +71,7 @@ class MembershipEstimator(Estimator):
     feature_names_in_: Array = field(init=False)
     _model: Model = field(init=False)
     _present: Array = field(init=False)
+    _seen: Array | None = None
     _takes_sparse: ClassVar[bool] = False
     _rules: ClassVar[dict[str, Rule]] = {}
 
@@ -100,10 +102,17 @@ class MembershipEstimator(Estimator):
             data = read_rows(X, Y, sample_weight, groups, self.classes, self._takes_sparse)
             return self._keep_fit(data, self._fit_weighted(data))
 
+    def _may_overfit(self, data: Dataset) -> bool:
+        """Whether its errors on these rows may be far smaller than on new ones."""
+        return True
+
     def _keep_fit(self, data: Dataset, fitted: State) -> Self:
         usual = {"classes_": data.classes, "n_features_in_": data.rows.n_features}
         named = {} if data.feature_names is None else {"feature_names_in_": data.feature_names}
-        self._replace_fit(usual | named | {"_present": data.present} | fitted)
+        seen = None
+        if self._may_overfit(data) and isinstance(data.rows, LocalRows):
+            seen = checksum(data.rows.block.target, data.rows.block.weights, data.present)
+        self._replace_fit(usual | named | {"_present": data.present, "_seen": seen} | fitted)
         return self
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -13,7 +13,9 @@ from .._data.frames import require_in_memory
 from .._data.parameters import random_generator
 from .._encoding import Encoding, read_frame
 from .._encoding.fitting import fit_encoding
+from .._encoding.prose import Prose
 from .._selection.renumbered import TakesRenumbered
+from .._selection.seen import checksum
 from .._typing import Array, Table
 from .base import also_y
 from .state import Estimator, State
@@ -65,6 +67,7 @@ class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
     n_features_in_: int = field(init=False)
     feature_names_in_: Array = field(init=False)
     _encoding: Encoding = field(init=False)
+    _seen: Array | None = None
 
     @also_y
     def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
@@ -98,7 +101,10 @@ class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
             weights = check_weights(sample_weight, len(frame))
             check_same_order(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
             encoded = fit_encoding(frame, target.values, weights, groups, seed)
-        self._replace_fit({"_encoding": encoded.encoding})
+        encoding, seen = encoded.encoding, None
+        if encoding.terms or any(isinstance(column, Prose) for column in encoding.columns):
+            seen = checksum(target.values, weights, np.ones(len(target.classes), dtype=bool))
+        self._replace_fit({"_encoding": encoding, "_seen": seen})
         return encoded.matrix
 
     @classmethod

@@ -30,6 +30,9 @@ class LinearEstimator(SolvedEstimator, HasLatent):
     thresholds_: Array = field(init=False)
     _takes_sparse = True
 
+    def _may_overfit(self, data: Dataset) -> bool:
+        return data.rows.n_features > max(10, data.rows.extent.rows / 20)
+
     @classmethod
     def _derived(cls, fit: State) -> State:
         latent, head = fit["_model"].latent, fit["_model"].head

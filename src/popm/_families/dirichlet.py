@@ -12,9 +12,8 @@ from scipy.special import gammaln, xlogy
 from .._backend.native import core, threads
 from .._data.tables import for_core
 from .._typing import Array
-from .draws import draw_dirichlet
 from .family import Family, Limit, RowDerivatives, totals_of, weighted_sum
-from .precision import estimate_precision
+from .precision import draw_dirichlet, estimate_precision
 from .structures import Cumulative, for_rows
 
 # What stands for an infinite s. Counts then differ from independent votes by total / s a row.
@@ -42,6 +41,11 @@ class Dirichlet(Cumulative):
 
     name = "dirichlet"
     nuisance_names = ("log precision",)
+
+    @classmethod
+    def of(cls, link: str, target: Array, counts: bool) -> "Dirichlet":
+        """Shares that were rounded to a unit read 0 below half of it."""
+        return cls(link, counts, max(float(target[target > 0].min()) / 2, math.ulp(0.0)))
 
     @property
     def infinite(self) -> float:
@@ -72,13 +76,10 @@ class Dirichlet(Cumulative):
 
     def start(self, cuts: Array, target: Array, weights: Array | None) -> Array:
         predicted, totals = self.shares(cuts, np.zeros(0)), totals_of(target)
-        observed = target / totals[:, None]
-        if self.counts:
-            precision = estimate_precision(observed, predicted, weights, totals.clip(1))
-            # Past the largest total the likelihood levels off, and would show no way back.
-            precision = min(precision, totals.max())
-        else:
-            precision = estimate_precision(observed, predicted, weights)
+        votes = totals.clip(1) if self.counts else None
+        precision = estimate_precision(target / totals[:, None], predicted, weights, votes)
+        if self.counts:  # past this the likelihood levels off, and would show no way back
+            precision = min(precision, max(totals.max(), np.median(totals) * len(totals) ** 0.5))
         return np.array([min(math.log(max(precision, _LEAST_START)), self.infinite)])
 
     def plain(self) -> Family:

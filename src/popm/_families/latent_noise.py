@@ -11,7 +11,7 @@ from .._backend.native import core, threads
 from .._data.tables import for_core
 from .._typing import Array
 from .dirichlet import Dirichlet
-from .family import Family, Limit, RowDerivatives
+from .family import Family, Limit
 from .structures import Cumulative
 
 # Far below this log s, the core's s * p underflows. Only a wild trial step goes there.
@@ -35,46 +35,53 @@ class LatentNoise(Cumulative):
     def nuisance_names(self) -> tuple[str, ...]:  # type: ignore[override]
         return "latent sd", *self.inner.nuisance_names
 
-    def has_linear_pass(self, has_scale: bool) -> bool:
-        return False
+    @property
+    def dirichlet(self) -> Dirichlet:
+        """`inner`, or the Dirichlet of which it is the limit."""
+        return self.inner if isinstance(self.inner, Dirichlet) else Dirichlet(self.link, True, 0.0)
 
     def latent_sd(self, nuisance: Array) -> float:
         return abs(float(nuisance[0]))
 
     def integral(self, cuts: Array, nuisance: Array, target: Array, units: Any = 1.0) -> Any:
         """The core's rows. A scale divides the noise as it does the cuts: `units` is 1 over it."""
-        settings = math.inf, True, 0.0
-        if isinstance(inner := self.inner, Dirichlet):
+        inner, log_precision = self.dirichlet, math.inf
+        if len(nuisance) > 1:
             log_precision = np.clip(nuisance[1], _LEAST_LOG_PRECISION, inner.infinite)
-            settings = log_precision, inner.counts, inner.zero_below
-        sd = np.full(len(cuts), nuisance[0]) * units
-        return core.NoisyRows(self.link, for_core(cuts), sd, for_core(target), *settings)
+        rows = for_core(cuts), np.full(len(cuts), nuisance[0]) * units, for_core(target)
+        return core.NoisyRows(self.link, *rows, log_precision, inner.counts, inner.zero_below)
 
     def derivatives(
-        self, cuts: Array, nuisance: Array, target: Array, order: int, units: Any = 1.0
+        self,
+        cuts: Array,
+        nuisance: Array,
+        target: Array,
+        weights: Array | None,
+        order: int,
+        units: Any = 1.0,
     ) -> tuple[Array, Array, Array]:
-        """Each row's log likelihood, its gradient and its Hessian, by the cuts and the nuisance."""
+        """Each row's log likelihood, its gradient and its Hessian, by the cuts and the nuisance.
+
+        They stand in for `rows`, which holds too little for a scale that also divides the noise.
+        """
         count = cuts.shape[1]
         if order > 1:
             need = 8.0 * len(cuts) * (count + 2) ** 2
             require_memory(need, f"latent noise with {count + 1} classes", "merge some classes")
         rows = self.integral(cuts, nuisance, target, units)
         value, gradient, hessian = rows.likelihood(order > 1, threads())
-        most = self.inner.infinite if isinstance(self.inner, Dirichlet) else None
-        if most and not _LEAST_LOG_PRECISION <= nuisance[1] <= most:
+        if len(nuisance) > 1 and not _LEAST_LOG_PRECISION <= nuisance[1] <= self.dirichlet.infinite:
             value[:] = -math.inf
         if np.ndim(units):
             gradient[:, count] *= units
             for line in (hessian[:, count], hessian[:, :, count]):
                 line *= units[: len(line), None]
+        if weights is not None:  # a row of weight 0 counts for nothing, even if it is impossible
+            value = np.where(weights > 0, value, 0.0) * weights
+            gradient *= weights[:, None]
+            hessian *= weights[: len(hessian), None, None]
         size = count + len(nuisance)
         return value, gradient[:, :size], hessian[:, :size, :size]
-
-    def rows(
-        self, cuts: Array, nuisance: Array, target: Array, weights: Array | None, order: int = 2
-    ) -> RowDerivatives:
-        parts = weigh(self.derivatives(cuts, nuisance, target, order), weights)
-        return as_rows(*parts, cuts.shape[1])
 
     def constant(self, target: Array, weights: Array | None) -> float:
         return self.inner.constant(target, weights)
@@ -102,20 +109,3 @@ class LatentNoise(Cumulative):
 
     def observations(self, totals: Array) -> Array:
         return np.ones(len(totals))
-
-
-def weigh(parts: tuple[Array, ...], weights: Array | None) -> tuple[Array, Array, Array]:
-    """In place. A row of weight 0 counts for nothing, even if it is impossible."""
-    value, gradient, hessian = parts
-    if weights is not None:
-        value[weights == 0] = 0.0
-        value *= weights
-        gradient *= weights[:, None]
-        hessian *= weights[: len(hessian), None, None]
-    return value, gradient, hessian
-
-
-def as_rows(value: Array, gradient: Array, hessian: Array, cuts: int) -> RowDerivatives:
-    bands = tuple(hessian[:, :cuts, :cuts].diagonal(apart, 1, 2) for apart in range(cuts))
-    mixed, twice = hessian[:, cuts:, :cuts].swapaxes(0, 1), hessian[:, cuts:, cuts:].sum(axis=0)
-    return RowDerivatives(value, gradient[:, :cuts], bands, gradient[:, cuts:], mixed, twice)

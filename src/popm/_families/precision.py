@@ -10,12 +10,8 @@ from .._typing import Array
 
 def effective_votes(totals: Array, precision: Array | float) -> Array:
     """How many independent votes hold as much information as `totals` votes from one row."""
-    return 1 / _variance(1 / (1 + precision), 1 / totals)
-
-
-def _variance(correlation: Array | float, inverse_totals: Array) -> Array:
-    """An observed share's variance over p (1 - p). Two votes of a row correlate by 1 / (1 + s)."""
-    return correlation + (1 - correlation) * inverse_totals
+    correlation = 1 / (1 + precision)  # of two votes in one row
+    return 1 / (correlation + (1 - correlation) / totals)
 
 
 def estimate_precision(
@@ -40,7 +36,7 @@ def estimate_precision(
     inverse = 1 / totals
 
     def excess(correlation: float) -> float:
-        variance = _variance(correlation, inverse)
+        variance = correlation + (1 - correlation) * inverse
         return float(weights * (1 - inverse) / variance**2 @ (errors - widest * variance))
 
     if excess(1.0) >= 0:
@@ -52,3 +48,16 @@ def estimate_precision(
             return 1 / brentq(excess, above / 2, above, xtol=1e-300, rtol=1e-12) - 1
         above /= 2
     return math.inf
+
+
+def draw_dirichlet(means: Array, precision: float, rng: np.random.Generator) -> Array:
+    """One draw a row, made in logs: gamma variates of small shape underflow, leaving 0 / 0."""
+    means = np.ascontiguousarray(means.T)
+    scale = min(precision, 1.0)  # keeps the largest log finite at any precision
+    # Gamma(a) is Gamma(a + 1) * exp(-Exponential / a).
+    with np.errstate(all="ignore"):
+        drop = rng.standard_exponential(means.shape) / (means * (precision / scale))
+        logs = scale * np.log(rng.standard_gamma(precision * means + 1)) - drop
+        logs[means == 0] = -np.inf
+        draws = np.exp((logs - logs.max(axis=0)) / scale)
+    return (draws / draws.sum(axis=0)).T

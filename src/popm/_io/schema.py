@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import check_parameters
+from .._mle.noise.scatter import LazyScatter
 from .._released.estimators import upgraded
 from .._stored import KINDS, PARTS, RETIRED, name_of, named
 from .checks import check_derived, check_fit
@@ -75,7 +76,7 @@ def _write(value: Any, notes: list[str], fitted: bool = True) -> Any:
         return {name: {f.name: _write(getattr(value, f.name), notes) for f in fields(kind)}}
     if kind is dict:
         return {"mapping": [_write([*pair], notes, fitted) for pair in value.items()]}
-    if kind in (list, tuple):
+    if kind in (list, tuple, LazyScatter):
         items = [_write(item, notes, fitted) for item in value]
         return items if kind is list else {"tuple": items}
     if hasattr(value, "get_params"):

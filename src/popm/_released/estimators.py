@@ -17,6 +17,8 @@ def upgraded(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     name = next(filter(None, map(name_of, kind.__mro__)), None)
     defaults = {key: parameter.default for key, parameter in signature(kind).parameters.items()}
     state = defaults | _WHEN_ABSENT.get(name, {}) | state
+    if "_model" in state or "_encoding" in state:
+        state.setdefault("_seen", None)
     if "_model" in state:
         if hasattr(kind, "weighting"):
             state = {"precision_": None, "_scatter": None} | state

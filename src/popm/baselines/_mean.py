@@ -37,5 +37,8 @@ class MeanMembership(MembershipEstimator):
     array([[0.25, 0.5 , 0.25]])
     """
 
+    def _may_overfit(self, data: Dataset) -> bool:
+        return False
+
     def _fit(self, data: Dataset) -> dict[str, Any]:
         return {"_model": ConstantModel(data.mass / data.mass.sum())}

@@ -13,7 +13,7 @@ from .._data.frames import is_frame
 from .._data.parameters import FLAG, NOT_NEGATIVE, POSITIVE, Rule, integer, random_generator
 from .._data.shares import read_shares
 from .._data.tables import as_floats
-from .._families.draws import draw_dirichlet
+from .._families.precision import draw_dirichlet
 from .._typing import Array, Table
 
 Link = Callable[[Array], Array]

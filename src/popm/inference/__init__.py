@@ -2,10 +2,10 @@
 
 from ._contributions import contributions
 from ._intervals import ConformalBands, DirichletIntervals
-from ._named import predict_frame
 from ._parallel import proportional_odds_test
 from ._posterior import posterior_shares
 from ._summary import summarize
+from ._wrapped import predict_frame
 
 __all__ = [
     "ConformalBands",

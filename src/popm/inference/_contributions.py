@@ -20,8 +20,7 @@ from .._data.features import check_has_rows
 from .._data.frames import index_of, library_of, make_frame, to_list
 from .._data.messages import listing
 from .._typing import Array, Table
-from ._named import class_values
-from ._wrapped import unwrap
+from ._wrapped import class_values, unwrap
 
 # The predictions that one row may take: to try every set, and to try random orders.
 _EXACT, _SAMPLED = 2**15, 2**13

@@ -1,33 +1,60 @@
 """Where a new row's own shares may fall, around any estimator's prediction."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from .._backend.memory import require_memory
 from .._data import check_parameters, check_same_order
-from .._data.frames import frame_like
+from .._data.frames import frame_like, require_in_memory
 from .._data.parameters import FRACTION, integer, one_of, random_generator
 from .._data.rows import Block
-from .._families.draws import draw_dirichlet
-from .._families.precision import effective_votes, estimate_precision
-from .._mle.noise.scatter import MOST_ROWS, Scatter, estimate_scatter, evenly
+from .._data.tables import as_floats
+from .._data.target import check_lengths
+from .._families.precision import draw_dirichlet, effective_votes, estimate_precision
+from .._mle.noise.scatter import Scatter, estimate_scatter
 from .._predictors.heads import cumulate
 from .._typing import Array, Table
-from ._mixtures import MOST_PRECISION, Posterior, Prior
-from ._named import class_values
-from ._votes import draw_votes, read_votes
-from ._wrapped import unwrap
+from ._mixtures import MOST_PRECISION, MOST_VOTES, Prior
+from ._wrapped import Wrapped, class_values, unwrap
 
 _MANY = 1e9  # votes that stand for infinitely many
+# An interval for an unknown number of votes holds at these quantiles of the numbers seen.
+_LADDER = 0.02, 0.25, 0.5, 0.75, 0.98
 # Calibration rows are grouped by their votes. A group of 100 keeps 90% coverage to about 3 points.
 _GROUP_ROWS, _MOST_GROUPS = 100, 12
 
 
-def _totals(rows: Block, Y: Table, votes: Table) -> Array | None:
+def _read_votes(votes: Table, X: Table, rows: int) -> Array:
+    """One number of votes a row, from a column or from one number for all. It may be infinite."""
+    require_in_memory(votes=votes)
+    check_same_order(X=X, votes=votes)
+    values = as_floats(votes, "votes", "pass one number a row")[0].astype(np.float64)
+    if values.ndim > 1:
+        raise ValueError(f"votes must be one number a row, but has shape {values.shape}")
+    values = np.full(rows, values) if values.ndim == 0 else values
+    check_lengths(rows, len(values), "votes")
+    bad = ~(values >= 1) | (values != np.floor(values))
+    if bad.any():
+        raise ValueError(
+            f"votes has {values[bad.argmax()]:g} in row {bad.argmax()}; pass whole numbers from 1, "
+            "or np.inf for shares with no noise of voting"
+        )
+    return np.where(values > MOST_VOTES, np.inf, values)
+
+
+def _calibration(
+    model: Wrapped, X: Table, Y: Table, sample_weight: Table, votes: Table
+) -> tuple[Block, Array | None]:
+    """The rows of Y, with predictions that never saw them as X; and their votes, if known."""
+    rows = model.observed(model.shares(X), X, Y, sample_weight)
     check_same_order(Y=Y, votes=votes)
-    return rows.extras.get("totals") if votes is None else read_votes(votes, len(rows))
+    totals = rows.extras.get("totals")
+    target = rows.target if totals is None else (rows.target * totals[:, None]).round()
+    rows = replace(rows, X=model.left_out(rows.X, X, target, rows.weights))
+    return rows, totals if votes is None else _read_votes(votes, X, len(rows))
 
 
 class DirichletIntervals:
@@ -35,16 +62,15 @@ class DirichletIntervals:
 
     Normal noise moves a row's cumulative logits, and its shares are Dirichlet around the result.
     Both sources are estimated from the predictions' errors, so they take in the model's own. Pass
-    `votes` to `interval` and `sample` to add the noise of that many votes; without it, a new row
-    is taken to be as noisy as those of `Y` are on average.
+    `votes` to `interval` and `sample`, since few votes scatter far more than many.
 
     Parameters
     ----------
     model : fitted estimator, or result of `clm`
         Any of popm's, alone or at the end of a pipeline or a search.
     X, Y, sample_weight
-        Rows to estimate the scatter from. Hold them out from a flexible model, whose
-        training errors are too small.
+        Rows to estimate the scatter from. If a flexible model was fitted on them, it is fitted
+        five more times, to predict each from the others.
     votes : array of shape (n,), optional
         How many votes are behind each row of `Y`. Counts give them by themselves.
 
@@ -67,38 +93,33 @@ class DirichletIntervals:
     """
 
     latent_sd = 0.0
-    # The standard errors of a `Scatter`.
-    _errors = 0.0, 0.0
-    # Sigma and s for rows like those of Y, their noise of voting included, where votes are known.
-    _pooled_sd = 0.0
-    _pooled: float | None = None
+    _errors: tuple[float, ...] = ()  # the rest of a `Scatter`
+    _votes: Array | None = None  # of the rows of Y, where they are known
+    _pooled: float | None = None  # in a pickle of 0.2.0, s with the noise of those votes
 
     def __init__(
         self, model: Any, X: Table, Y: Table, sample_weight: Table = None, *, votes: Table = None
     ) -> None:
         self._model = unwrap(model)
-        rows = self._model.observed(self._model.shares(X), X, Y, sample_weight)
-        predicted, observed, weights = rows.X, rows.target, rows.full_weights()
-        if (observed[weights > 0].max(axis=1) == 1).all():
+        rows, totals = _calibration(self._model, X, Y, sample_weight, votes)
+        used = rows.full_weights() > 0
+        predicted, observed, weights = rows.X[used], rows.target[used], rows.full_weights()[used]
+        if (observed.max(axis=1) == 1).all():
             raise ValueError(
                 "Y has one label a row, so there is no spread of shares to estimate; the "
                 "predicted shares are already the chances of each label"
             )
-        totals, used = _totals(rows, Y, votes), np.flatnonzero(weights > 0)
-        if not (estimate_precision(observed, predicted, weights) or totals is not None):
+        if totals is None and not estimate_precision(observed, predicted, weights):
             raise ValueError(
                 "Y is further from the predictions than any Dirichlet distribution allows; check "
                 "that its rows match those of X, improve the model, or use ConformalBands"
             )
-        used = used[evenly(len(used), MOST_ROWS)]
-        scatter = estimate_scatter(predicted[used], observed[used], False, weights[used])
-        if totals is not None:
-            self._pooled_sd, self._pooled = scatter.widened()
-            counts = observed[used] * totals[used, None].clip(max=_MANY)
-            scatter = estimate_scatter(predicted[used], counts, True, weights[used])
+        self._votes = None if totals is None else totals[used]
+        target = observed if totals is None else observed * totals[used, None].clip(max=_MANY)
+        scatter = estimate_scatter(predicted, target, totals is not None, weights)
         self.latent_sd, self.precision, self._errors = *scatter[:2], scatter[2:]
         # A Dirichlet share is never 0, but a recorded one is when it is under half a step.
-        seen = observed[weights > 0][:, weights @ observed > 0]
+        seen = observed[:, observed.any(axis=0)]
         self._rounded = 0.0 if seen.all() else float(seen[seen > 0].min() / 2)
 
     def interval(
@@ -110,23 +131,25 @@ class DirichletIntervals:
 
         `votes` is each row's number of votes, or one number for all. The ends are then whole votes
         over that number, so few votes are covered more often than `level`. `np.inf` asks about the
-        true shares. Without `votes`, if `Y` had zeros, an end that lies within half its smallest
+        true shares. Without `votes`, the interval is wide enough for any number that is usual in
+        `Y`. If those are unknown too and `Y` had zeros, an end that lies within half its smallest
         other share of 0 or 1 is moved there, so that zeros can be covered.
         """
         rules = {"level": FRACTION, "kind": one_of("shares", "cumulative", "exceedance")}
         check_parameters({"level": level, "kind": kind}, **rules)
-        check_same_order(X=X, votes=votes)
         prior, tails = self._prior(X, votes), ((1 - level) / 2, (1 + level) / 2)
-        totals = None if votes is None else read_votes(votes, len(prior.means))
+        choices = [] if votes is None else [votes]
+        if votes is None and self._votes is not None:
+            choices = list(np.unique(np.quantile(self._votes, _LADDER, method="nearest")))
+        totals = [_read_votes(each, X, len(prior.means)) for each in choices]
         unit = class_values(kind, None, self._model.classes.tolist())[0]
-        lower, upper = ends = np.full((2, *prior.means.shape), np.nan)
-        for rows, part in prior.blocks():
-            betas = Posterior(part, np.zeros_like(part.means)).betas(unit)
-            ends[:, rows] = [
-                betas.quantile(tail) if totals is None else betas.vote_quantile(totals[rows], tail)
-                for tail in tails
-            ]
-        if totals is None:
+        lower, upper = np.full((2, *prior.means.shape), np.nan)
+        for rows, posterior in prior.posteriors(np.zeros_like(prior.means)):
+            betas = posterior.betas(unit)
+            for end, tail, widest in zip((lower, upper), tails, (np.min, np.max), strict=True):
+                found = [betas.vote_quantile(each[rows], tail) for each in totals]
+                end[rows] = widest(found, axis=0) if totals else betas.quantile(tail)
+        if not totals:
             lower[lower < self._rounded], upper[upper > 1 - self._rounded] = 0, 1
         return frame_like(X, lower, self._model.classes), frame_like(X, upper, self._model.classes)
 
@@ -135,24 +158,28 @@ class DirichletIntervals:
     ) -> Array:
         """`size` draws of each row's shares, as an array of shape (size, n, K).
 
-        With `votes`, as for `interval`, each draw is the shares of that many votes.
+        With `votes`, as for `interval`, each draw is the shares of that many votes. Without, the
+        number is drawn from those of `Y`, if they are known.
         """
         check_parameters({"size": size, "random_state": random_state}, size=integer(1))
-        check_same_order(X=X, votes=votes)
         prior, rng = self._prior(X, votes), random_generator(random_state)
         shape = size, *prior.means.shape
         require_memory(64.0 * math.prod(shape), f"{size:,} draws of each row", "lower size")
         rows = np.tile(np.arange(shape[1]), size)
-        noise = np.zeros((1, 1)) if prior.cuts is None else rng.normal(size=(len(rows), 1))
+        noise = rng.normal(size=(len(rows), 1))
         draws = draw_dirichlet(prior.shares(rows, noise), min(prior.precision, MOST_PRECISION), rng)
         if votes is not None:
-            draws = draw_votes(draws, read_votes(votes, shape[1])[rows], rng)
+            totals = _read_votes(votes, X, shape[1])[rows]
+        else:
+            totals = rng.choice([np.inf] if self._votes is None else self._votes, len(rows))
+        cast = np.isfinite(totals)
+        draws[cast] = rng.multinomial(totals[cast].astype(int), draws[cast]) / totals[cast, None]
         return draws.reshape(shape)
 
     def _prior(self, X: Table, votes: Table) -> Prior:
         sd, precision = Scatter(self.latent_sd, self.precision, *self._errors).widened()
         if votes is None and self._pooled:
-            sd, precision = self._pooled_sd, self._pooled
+            precision = self._pooled
         return Prior.around(self._model.shares(X), sd, precision)
 
 
@@ -169,7 +196,8 @@ class ConformalBands:
     model : fitted estimator
         Any of popm's, alone or at the end of a pipeline or a search.
     X, Y
-        Calibration rows, which the model must not have been fitted or tuned on.
+        Calibration rows. Hold them out: if a flexible model was fitted on them, it is fitted five
+        more times, and the coverage is only approximate.
     votes : array of shape (n,), optional
         How many votes are behind each row of `Y`. Counts give them by themselves.
 
@@ -193,10 +221,10 @@ class ConformalBands:
 
     def __init__(self, model: Any, X: Table, Y: Table, *, votes: Table = None) -> None:
         self._model = unwrap(model)
-        rows = self._model.observed(self._model.shares(X), X, Y)
+        rows, totals = _calibration(self._model, X, Y, None, votes)
         misses = abs(_angles(rows.target) - _angles(rows.X)).max(axis=1)
         self._misses = np.sort(misses)
-        if (totals := _totals(rows, Y, votes)) is not None:
+        if totals is not None:
             net = estimate_precision(rows.target, rows.X, None, totals.clip(max=MOST_PRECISION))
             self._precision = min(net, MOST_PRECISION)
             order = np.argsort(totals)
@@ -213,7 +241,7 @@ class ConformalBands:
                 "votes needs the calibration rows' own votes; build ConformalBands from counts, or "
                 "with votes="
             )
-        size = max(_GROUP_ROWS, _fewest_rows(level), len(self._votes) // _MOST_GROUPS)
+        size = max(_GROUP_ROWS, math.ceil(level / (1 - level)), len(self._votes) // _MOST_GROUPS)
         starts = _group_starts(self._votes, size)
         groups = np.split(self._scaled_misses, starts)
         limits = np.array([_limit(np.sort(group), level) for group in groups])
@@ -226,11 +254,10 @@ class ConformalBands:
         rows with about that many, as long as the calibration rows include such.
         """
         check_parameters({"level": level}, level=FRACTION)
-        check_same_order(X=X, votes=votes)
         centre = _angles(self._model.shares(X))
         width: Any = _limit(self._misses, level)
         if votes is not None:
-            width = self._widths(read_votes(votes, len(centre)), level)[:, None]
+            width = self._widths(_read_votes(votes, X, len(centre)), level)[:, None]
         # The margin keeps a row that ties with the quantile inside, whatever the rounding.
         width += 1e-7
         lower, upper = np.sin(np.clip([centre - width, centre + width], 0, np.pi / 2)) ** 2
@@ -238,18 +265,15 @@ class ConformalBands:
         return frame_like(X, lower, self._model.classes), frame_like(X, upper, self._model.classes)
 
 
-def _fewest_rows(level: float) -> int:
-    return math.ceil(level / (1 - level) - 1e-9)
-
-
 def _limit(misses: Array, level: float) -> float:
     """The one of these sorted misses that a new miss stays within at this level."""
-    if len(misses) < _fewest_rows(level):
+    rank = max(math.ceil((len(misses) + 1) * level - 1e-9), 1)
+    if rank > len(misses):
         raise ValueError(
-            f"level={level} needs at least {_fewest_rows(level)} calibration rows, but there are "
-            f"{len(misses)}; hold out more rows, or lower level"
+            f"level={level} needs at least {math.ceil(level / (1 - level) - 1e-9)} calibration "
+            f"rows, but there are {len(misses)}; hold out more rows, or lower level"
         )
-    return float(misses[max(math.ceil((len(misses) + 1) * level - 1e-9), 1) - 1])
+    return float(misses[rank - 1])
 
 
 def _group_starts(votes: Array, size: int) -> list[int]:

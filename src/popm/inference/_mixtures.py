@@ -31,31 +31,29 @@ class Prior(NamedTuple):
 
     means: Array
     precision: float
+    cuts: Array
+    sd: Array
     link: str = "logit"
-    cuts: Array | None = None
-    sd: Array | None = None
 
     @classmethod
     def around(cls, means: Array, sd: float, precision: float) -> "Prior":
-        if not sd:
-            return cls(means, precision)
-        cuts = recentred(cumulative_logits(means), sd)[0]
-        return cls(means, precision, "logit", cuts, np.full(len(means), sd))
+        cuts = recentred(cumulative_logits(means), sd)[0] if sd else means[:, :0]
+        return cls(means, precision, cuts, np.full(len(means), sd))
 
-    def blocks(self) -> Iterator[tuple[Array, "Prior"]]:
+    def shares(self, rows: Array, z: Array) -> Array:
+        """The Dirichlet's mean in these rows, whose noise is z deviations."""
+        if not self.cuts.size:
+            return self.means[rows]
+        moved = between(self.link, self.cuts[rows] - self.sd[rows, None] * z)
+        return moved * (self.means[rows] > 0)
+
+    def posteriors(self, counts: Array) -> Iterator[tuple[Array, "Posterior"]]:
         """Some rows at a time, leaving out those that the model predicts as NaN."""
         size = max(_BLOCK // self.means.shape[1], 1)
         known = np.flatnonzero(~np.isnan(self.means).any(axis=1))
         for rows in (known[start : start + size] for start in range(0, len(known), size)):
-            cuts, sd = (part if part is None else part[rows] for part in (self.cuts, self.sd))
-            yield rows, self._replace(means=self.means[rows], cuts=cuts, sd=sd)
-
-    def shares(self, rows: Array, z: Array) -> Array:
-        """The Dirichlet's mean in these rows, whose noise is z deviations."""
-        if self.cuts is None or self.sd is None:
-            return self.means[rows]
-        moved = between(self.link, self.cuts[rows] - self.sd[rows, None] * z)
-        return moved * (self.means[rows] > 0)
+            part = self._replace(means=self.means[rows], cuts=self.cuts[rows], sd=self.sd[rows])
+            yield rows, Posterior(part, counts[rows])
 
 
 class Betas(NamedTuple):
@@ -143,7 +141,7 @@ class Posterior:
     def __init__(self, prior: Prior, counts: Array) -> None:
         self._prior, self._counts, size = prior, counts, len(counts)
         sizes, weights, (self._steps, z) = np.ones(size, int), np.ones(size), np.zeros((2, size))
-        if prior.cuts is not None:
+        if prior.cuts.size:
             family = LatentNoise(prior.link, Dirichlet(prior.link, True, 0.0))
             nuisance = np.array([1.0, math.log(prior.precision)])
             integral = family.integral(prior.cuts, nuisance, counts, prior.sd)

@@ -11,7 +11,7 @@ from .._backend.memory import require_memory
 from .._data import check_parameters
 from .._data.frames import library_of
 from .._data.messages import listing
-from .._data.parameters import one_of
+from .._data.parameters import FLAG, NONE, one_of
 from .._mle.comparisons.parallel import parallel_tests
 from .._mle.comparisons.ratio import SimulatedTest, Test
 from .._typing import Array, Table
@@ -35,32 +35,24 @@ class ProportionalOddsTest(Report):
     notes: tuple[str, ...]
     _title: str
     _library: str | None
-    _simulated: tuple[tuple[int, float], ...] = ()  # rows of the table, each with its p
+    _p: Array | None = None  # a pickle of 0.2.0 has none, since all its tests were chi-squares
 
-    def _p_values(self) -> Array:
+    def _table(self) -> tuple[list[str], dict[str, Array]]:
+        statistic = np.append(self.statistic, self.overall_statistic)
         df = np.append(self.df, self.overall_df)
-        values = chdtrc(df, np.append(self.statistic, self.overall_statistic))
-        for row, p in self._simulated:
-            values[row] = p
-        return values
+        p = chdtrc(df, statistic) if self._p is None else self._p
+        return [*self.features, "(overall)"], {"statistic": statistic, "df": df, "p": p}
 
     @property
     def p_value(self) -> Array:
-        return self._p_values()[:-1]
+        return self._table()[1]["p"][:-1]
 
     @property
     def overall_p_value(self) -> float:
-        return float(self._p_values()[-1])
+        return float(self._table()[1]["p"][-1])
 
     def _heading(self) -> list[str]:
         return [self._title, "A small p says that one slope does not serve every threshold"]
-
-    def _table(self) -> tuple[list[str], dict[str, Array]]:
-        return [*self.features, "(overall)"], {
-            "statistic": np.append(self.statistic, self.overall_statistic),
-            "df": np.append(self.df, self.overall_df),
-            "p": self._p_values(),
-        }
 
 
 def proportional_odds_test(
@@ -103,7 +95,8 @@ def proportional_odds_test(
     >>> proportional_odds_test(model, X, Y, votes, "likelihood-ratio").overall_p_value < 0.001
     True
     """
-    check_parameters({"method": method}, method=one_of("auto", "likelihood-ratio", "robust"))
+    methods = one_of("auto", "likelihood-ratio", "robust")
+    check_parameters(locals(), method=methods, repeats=NONE | FLAG)
     if method == "likelihood-ratio" and clusters is not None:
         raise ValueError("method='likelihood-ratio' ignores clusters; use method='robust'")
     with native.fitting(None):
@@ -115,60 +108,61 @@ def proportional_odds_test(
             raise ValueError("Y has shares in only two classes, so there is nothing to test")
         if method == "auto":
             method = "likelihood-ratio" if fit.request.prefers_model else "robust"
-        tests, remarks = _tests(fit, method)
+        tests = _tests(fit, method == "robust")
 
+    features, units = fit.wrapped.feature_names(), fit.request.groupings[0]
+    remarks: dict[str, list[str]] = {}
+    for term, test in zip([*features, "(overall)"], tests, strict=True):
+        if remark := _remark(fit, test, method == "robust"):
+            remarks.setdefault(remark, []).append(term)
     notes = [] if method == "robust" else fit.misjudged_votes()
-    terms = [*fit.names, "(overall)"]
-    for remark in dict.fromkeys(filter(None, remarks)):
-        about = [term for term, own in zip(terms, remarks, strict=True) if own == remark]
-        notes.append(f"for {listing(about)} {remark}")
-    units = fit.request.groupings[0]
     name = f"robust score test over {units}" if method == "robust" else "likelihood ratio"
-    df, statistic, _ = map(np.array, zip(*tests[:-1], strict=True))
+    df, statistic, p = map(np.array, zip(*tests, strict=True))
     return ProportionalOddsTest(
-        features=fit.names,
+        features=features,
         method=method,
-        statistic=statistic,
-        df=df,
+        statistic=statistic[:-1],
+        df=df[:-1],
         overall_statistic=tests[-1].statistic,
         overall_df=tests[-1].df,
-        notes=tuple(notes),
+        notes=(*notes, *(f"for {listing(terms)} {remark}" for remark, terms in remarks.items())),
         _title=f"Test of parallel slopes, {fit.likelihood.link} link: {name}",
         _library=library_of(X),
-        _simulated=tuple((at, t.p) for at, t in enumerate(tests) if isinstance(t, SimulatedTest)),
+        _p=p,
     )
 
 
-def _tests(fit: MatrixFit, method: str) -> tuple[list[Test], list[str]]:
-    """For each feature and then for all, each with a remark, which may be empty."""
+def _has_few_units(fit: MatrixFit, df: int) -> bool:
+    return bool(fit.request.groupings[0].count <= 2 * df + 1 + fit.mixing.shape[1])
+
+
+def _tests(fit: MatrixFit, robust: bool) -> list[Test]:
+    """For each feature, and then for all."""
     units, rank, steps = fit.request.groupings[0], fit.mixing.shape[1], len(fit.model.basis) - 1
     size = (rank + 1) * (steps + 1)
     clusters = len(units.copies) if len(units.copies) < fit.model.rows else 0
-    require_memory(
-        8.0 * size * (8 * size + 2 * clusters),
-        f"a test of {size:,} parameters",
-        "use fewer features",
-    )
-    directions = [*(row[:, None] for row in fit.mixing), np.eye(rank)]
-    directions = [
-        direction / max(abs(direction).max(initial=0), 1e-300) for direction in directions
-    ]
-    tests, remarks = [], []
-    for direction in directions:
-        df, remark = steps * direction.shape[1] * int(direction.any()), ""
-        if not df:
-            remark = "there is no slope to test, as the feature is constant"
-        elif method == "robust" and units.count <= 2 * df + 1 + rank:
-            remark = f"{units} are too few; " + fit.as_votes("method='likelihood-ratio'")
+    work = f"a test of {size:,} parameters"
+    require_memory(8.0 * size * (8 * size + 2 * clusters), work, "use fewer features")
+    tests, tested = [], {}
+    for place, direction in enumerate([*fit.mixing[:, :, None], np.eye(rank)]):
+        df = steps * direction.shape[1] if direction.any() else 0
         tests.append(Test(df, np.nan, np.nan))
-        remarks.append(remark)
-    places = [place for place, remark in enumerate(remarks) if not remark]
-    tested = [directions[place] for place in places]
-    found = parallel_tests(fit, tested, method == "robust") if places else []
-    for place, test in zip(places, found, strict=True):
+        if df and not (robust and _has_few_units(fit, df)):
+            tested[place] = direction / abs(direction).max()
+    found = parallel_tests(fit, list(tested.values()), robust) if tested else []
+    for place, test in zip(tested, found, strict=True):
         tests[place] = test
-        if np.isnan(test.p):
-            remarks[place] = "the data are too sparse for a test; merge classes"
-        elif isinstance(test, SimulatedTest):
-            remarks[place] = "cells are sparse, so p is from a bootstrap of the likelihood ratio"
-    return tests, remarks
+    return tests
+
+
+def _remark(fit: MatrixFit, test: Test, robust: bool) -> str | None:
+    if not test.df:
+        return "there is no slope to test, as the feature is constant"
+    if robust and _has_few_units(fit, test.df):
+        remedy = fit.as_votes("method='likelihood-ratio'")
+        return f"{fit.request.groupings[0]} are too few; {remedy}"
+    if np.isnan(test.p):
+        return "the data are too sparse for a test; merge classes"
+    if isinstance(test, SimulatedTest):
+        return "cells are sparse, so p is from a bootstrap of the likelihood ratio"
+    return None

@@ -10,11 +10,10 @@ from .._data.frames import frame_like, make_frame, require_in_memory
 from .._data.parameters import FRACTION, NONE, NOT_NEGATIVE, Rule
 from .._data.tables import as_floats
 from .._data.target import check_lengths
-from .._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly
+from .._mle.noise.scatter import estimate_scatter
 from .._typing import Array, Table
-from ._mixtures import Posterior, Prior
-from ._named import class_values
-from ._wrapped import unwrap
+from ._mixtures import Prior
+from ._wrapped import Wrapped, class_values, unwrap
 
 _PRECISION = (
     NONE | NOT_NEGATIVE | Rule("np.inf", lambda value: value is not None and value == math.inf)
@@ -42,8 +41,8 @@ def posterior_shares(
     few votes.
 
     Both sources are estimated from the counts that `model` was fitted on, if it is a result of
-    `clm` or has ``weighting="auto"``. Otherwise they are estimated from `counts`, which a flexible
-    model must then not have been fitted on.
+    `clm` or has ``weighting="auto"``, and otherwise from `counts`. A flexible model that was fitted
+    on those is then fitted five more times, so that no item's votes shape its own p.
 
     Parameters
     ----------
@@ -83,9 +82,9 @@ def posterior_shares(
     check_lengths(len(predicted), len(votes), "counts")
     check_same_order(X=X, counts=counts)
     if precision is None:
-        prior = _prior(wrapped.estimator, X, predicted, votes)
+        prior = _prior(wrapped, X, predicted, votes)
     else:
-        prior = Prior(predicted, precision)
+        prior = Prior.around(predicted, 0.0, precision)
     if precision == math.inf and level is not None:
         warn(
             "precision=np.inf says that no item differs from the model, so intervals have no width"
@@ -93,8 +92,7 @@ def posterior_shares(
     tails = () if level is None else ((1 - level) / 2, (1 + level) / 2)
     low, width = values.min(axis=0), np.ptp(values, axis=0)
     tables = np.full((1 + len(tails), len(votes), len(low)), np.nan)
-    for rows, part in prior.blocks():
-        posterior = Posterior(part, votes[rows])
+    for rows, posterior in prior.posteriors(votes):
         tables[0, rows] = posterior.mean() @ values
         if tails:
             betas = posterior.betas((values - low) / np.where(width > 0, width, 1))
@@ -103,19 +101,20 @@ def posterior_shares(
     return frames if tails else frames[0]
 
 
-def _prior(model: Any, X: Table, predicted: Array, votes: Array) -> Prior:
+def _prior(wrapped: Wrapped, X: Table, predicted: Array, votes: Array) -> Prior:
+    model, totals = wrapped.estimator, votes.sum(axis=1)
     if (scatter := getattr(model, "_scatter", None)) is not None:
         sd, precision = scatter
         if hasattr(model, "_noisy_cuts") and (own := model._noisy_cuts(X)):
-            return Prior(predicted, precision, model.link, own[0], sd * own[1])
+            return Prior(predicted, precision, own[0], sd * own[1], model.link)
         return Prior.around(predicted, sd, precision)
-    rows = np.flatnonzero((votes.sum(axis=1) > 1) & ~np.isnan(predicted).any(axis=1))
+    rows = np.flatnonzero((totals > 1) & ~np.isnan(predicted).any(axis=1))
     if len(rows) >= _FEW_ROWS:
-        rows = rows[evenly(len(rows), MOST_ROWS)]
+        predicted = wrapped.left_out(predicted, X, votes)
         scatter = estimate_scatter(predicted[rows], votes[rows], True)
         return Prior.around(predicted, *scatter.widened())
     if (known := getattr(model, "precision_", None)) is not None and known < math.inf:
-        return Prior(predicted, known)
+        return Prior.around(predicted, 0.0, known)
     raise ValueError(
         f"only {len(rows)} rows of counts have two votes or more, and {_FEW_ROWS} are needed to "
         "tell how far items differ from the model; pass precision=, or a model fitted to counts "

@@ -4,6 +4,7 @@ from html import escape
 from textwrap import wrap
 
 import numpy as np
+import pandas as pd
 
 from .._data.frames import make_frame, with_row_names
 from .._typing import Array, Table
@@ -63,18 +64,11 @@ class Report:
 
     def to_html(self) -> str:
         """The heading, the table and the notes as a piece of HTML."""
-        header, *rows = [[escape(cell) for cell in row] for row in self._cells()]
-        body = "".join(
-            f'<tr><th style="text-align:left">{name}</th><td>{"</td><td>".join(rest)}</td></tr>\n'
-            for name, *rest in rows
-        )
-        return (
-            f"<div><p>{'<br>'.join(map(escape, self._heading()))}</p>\n"
-            f'<table style="text-align:right"><thead><tr><th>{"</th><th>".join(header)}</th></tr>'
-            f"</thead>\n<tbody>\n{body}</tbody></table>\n"
-            + "".join(f"<p>{escape(note)}</p>\n" for note in self._sentences())
-            + "</div>"
-        )
+        (_, *header), *rows = self._cells()
+        table = pd.DataFrame([row[1:] for row in rows], [row[0] for row in rows], header)
+        heading = f"<p>{'<br>'.join(map(escape, self._heading()))}</p>"
+        notes = "".join(f"<p>{escape(note)}</p>\n" for note in self._sentences())
+        return f"<div>{heading}\n{table.to_html(border=0)}\n{notes}</div>"
 
     def _repr_html_(self) -> str:
         return self.to_html()

@@ -11,11 +11,14 @@ from .._backend import native
 from .._data import check_parameters, warn
 from .._data.frames import library_of
 from .._data.messages import listing
-from .._data.parameters import FRACTION, integer, one_of
-from .._mle.covariance import KINDS, Errors
+from .._data.parameters import FLAG, FRACTION, NONE, integer, one_of
+from .._mle.covariance import KINDS
 from .._typing import Array, Table
 from ._fit import MatrixFit, read_fit
 from ._report import Report
+
+# A quantity rests on collinear features if this share of it lies where they leave a choice.
+_INVOLVED = 1e-6
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -80,13 +83,10 @@ class Summary(Report):
 
     def _table(self) -> tuple[list[str], dict[str, Array]]:
         cuts = [f"{lower}|{upper}" for lower, upper in pairwise(self.classes.tolist())]
-        interval = np.vstack([self.coef_interval, self.threshold_interval])
-        columns = {
-            "estimate": np.append(self.coef, self.thresholds),
-            "se": np.append(self.coef_se, self.threshold_se),
-            "lower": interval[:, 0],
-            "upper": interval[:, 1],
-        }
+        estimates = np.append(self.coef, self.thresholds)
+        errors = np.append(self.coef_se, self.threshold_se)
+        lower, upper = self._interval(estimates, errors).T
+        columns = {"estimate": estimates, "se": errors, "lower": lower, "upper": upper}
         for_features = {"z": self.z, "p": self.p_value}
         if self.link == "logit":
             lower, upper = self.odds_ratio_interval.T
@@ -156,83 +156,88 @@ def summarize(
     >>> summarize(model, X, Y, votes, covariance="model").coef_se.round(2)
     array([0.59])
     """
-    settings = {"covariance": covariance, "level": level, "n_resamples": n_resamples}
-    check_parameters(
-        settings | {"random_state": random_state},
-        covariance=one_of(*KINDS),
-        level=FRACTION,
-        n_resamples=integer(2),
-    )
+    rules = {"covariance": one_of(*KINDS), "n_resamples": integer(2), "repeats": NONE | FLAG}
+    check_parameters(locals(), level=FRACTION, **rules)
     if covariance == "model" and clusters is not None:
         raise ValueError("covariance='model' ignores clusters; use 'auto'")
     with native.fitting(None):
         wanted = covariance, n_resamples, random_state
         fit = read_fit(model, (X, Y, sample_weight), clusters, repeats, wanted)
-        found = _errors(fit)
-    known, count, notes = fit.determined(), len(fit.names), list(found.notes)
-    coef, thresholds = fit.estimator.coef_, fit.estimator.thresholds_
-    matrix, infinite = np.full((len(known), len(known)), np.nan), np.zeros(len(known))
-    if np.isnan(found.matrix).any():
-        notes[0] = f"errors mean nothing: {notes[0]}"
-        warn(notes[0])
+        flaw = fit.flaw() or _flaw_of_errors(fit)
+    estimator, names, count = fit.wrapped.estimator, fit.wrapped.feature_names(), len(fit.scale)
+    # Thresholds are tied around an empty class, and infinite beyond the last one with a share.
+    estimates = np.append(estimator.coef_, estimator.thresholds_)
+    places = np.append(np.arange(count), count + estimator._present.cumsum()[:-1] - 1)
+    places[np.isinf(estimates)] = 0
+    if flaw:
+        matrix, df, wording = np.full((len(places), len(places)), np.nan), np.inf, "none"
+        notes, problems = [], [f"errors mean nothing: {flaw}"]
     else:
-        matrix = fit.reported(fit.reported(found.matrix).T)
-        if not known.all():
-            names = listing(compress(fit.names, ~known))
-            notes.append(
-                f"the features {names} are constant or collinear, so their estimates are arbitrary "
-                "and have no errors; drop some of them, such as one level of each category"
+        errors, arbitrary, problems = fit.errors, _arbitrary(fit)[places], []
+        df, wording, notes = errors.df, errors.wording, list(errors.notes)
+        notes += fit.misjudged_votes() if errors.kind == "model" else []
+        runs_off = fit.infinite[places] & np.isfinite(estimates)
+        estimates[runs_off] = np.copysign(np.inf, fit.reported(fit.point)[places][runs_off])
+        matrix = fit.reported(fit.reported(errors.matrix).T)[places][:, places]
+        unknown = arbitrary | np.isinf(estimates)
+        matrix[unknown], matrix[:, unknown] = np.nan, np.nan
+        if arbitrary.any():
+            problems.append(
+                f"the features {listing(compress(names, arbitrary))} are constant or collinear, so "
+                "their estimates are arbitrary and have no errors; drop some of them, such as one "
+                "level of each category"
             )
-            warn(notes[-1])
-        infinite = np.where(fit.infinite, np.copysign(np.inf, fit.reported(fit.point)), 0.0)
-        known &= ~fit.infinite
-        if infinite[:count].any():
-            notes.append(
-                f"there is separation in {listing(compress(fit.names, infinite))}, whose estimates "
+        if runs_off[:count].any():
+            problems.append(
+                f"there is separation in {listing(compress(names, runs_off))}, whose estimates "
                 "are infinite; drop them, merge classes, or use clm with penalty='firth'"
             )
-            warn(notes[-1])
-        matrix[~known], matrix[:, ~known] = np.nan, np.nan
-
-    # Thresholds are tied around an empty class, and infinite beyond the last one with a share.
-    places = np.where(np.isfinite(thresholds), count + fit.estimator._present.cumsum()[:-1] - 1, -1)
-    places = np.append(np.arange(count), places)
-    matrix = np.pad(matrix, (0, 1), constant_values=np.nan)[np.ix_(places, places)]
-    estimates = np.append(coef, thresholds) + np.append(infinite, 0.0)[places]
-    errors = np.sqrt(np.maximum(matrix.diagonal(), 0))
-    weights = fit.rows.block.full_weights()
-    total = "" if (weights == 1).all() else f" of total weight {weights.sum():,.10g}"
-    if fit.rows.precision is not None and fit.rows.precision < np.inf:
-        total = f" worth {weights.sum():,.0f} independent votes at s = {fit.rows.precision:.3g}"
-    reference = "" if np.isinf(found.df) else f"; t with {found.df:,.0f} degrees of freedom"
+    for problem in problems:
+        warn(problem)
+    se = np.sqrt(np.maximum(matrix.diagonal(), 0))
     return Summary(
-        features=fit.names,
-        classes=fit.classes.copy(),
+        features=names,
+        classes=fit.wrapped.classes.copy(),
         link=fit.likelihood.link,
         level=level,
-        df=found.df,
+        df=df,
         coef=estimates[:count],
-        coef_se=errors[:count],
+        coef_se=se[:count],
         thresholds=estimates[count:],
-        threshold_se=errors[count:],
+        threshold_se=se[count:],
         covariance=matrix,
         log_likelihood=-fit.optimum.loss,
-        notes=tuple(notes),
-        _sample=f"{len(weights):,} rows{total}",
-        _errors=found.wording + reference,
+        notes=(*notes, *problems),
+        _sample=f"{fit.model.rows:,} rows{_worth(fit)}",
+        _errors=wording + ("" if np.isinf(df) else f"; t with {df:,.0f} degrees of freedom"),
         _library=library_of(X),
     )
 
 
-def _errors(fit: MatrixFit) -> Errors:
-    """Where there are none, the first note says why."""
-    flaw = fit.flaw()
-    if not flaw and np.isnan(fit.uncertainty.bread).any():
-        flaw = "features are nearly collinear, or nearly split the classes; drop some of them"
-    if not flaw and fit.errors.wording == "none":
+def _flaw_of_errors(fit: MatrixFit) -> str | None:
+    if np.isnan(fit.uncertainty.bread).any():
+        return "features are nearly collinear, or nearly split the classes; drop some of them"
+    if fit.errors.wording == "none":
         remedy = fit.as_votes("covariance='model'")
-        flaw = f"{fit.request.groupings[0]} are too few to show their own spread; {remedy}"
-    if flaw:
-        return Errors("model", np.full(1, np.nan), np.inf, "none", (flaw,))
-    notes = fit.misjudged_votes() if fit.errors.kind == "model" else []
-    return fit.errors._replace(notes=(*fit.errors.notes, *notes))
+        return f"{fit.request.groupings[0]} are too few to show their own spread; {remedy}"
+    return fit.errors.notes[0] if np.isnan(fit.errors.matrix).any() else None
+
+
+def _arbitrary(fit: MatrixFit) -> Array:
+    """Which reported parameters are a matter of choice among constant or collinear features."""
+    if fit.mixing.shape[1] == len(fit.scale):
+        return np.zeros(len(fit.point), dtype=bool)
+    varies, offset = fit.scale > 0, fit.origin * fit.scale
+    spanned = fit.mixing / np.where(varies, fit.scale, 1.0)[:, None]
+    left_open = np.diag(varies) - spanned @ spanned.T
+    free = (abs(left_open) > _INVOLVED).any(axis=1)
+    drift = abs(offset[free] @ left_open[free]).max() > _INVOLVED * (1 + abs(offset[free]).sum())
+    return np.append(free | ~varies, np.full(len(fit.model.basis), drift))
+
+
+def _worth(fit: MatrixFit) -> str:
+    if (weights := fit.likelihood.weights) is None or (weights == 1).all():
+        return ""
+    if fit.precision is None or fit.precision == np.inf:
+        return f" of total weight {weights.sum():,.10g}"
+    return f" worth {weights.sum():,.0f} independent votes at s = {fit.precision:.3g}"

@@ -5,6 +5,8 @@ row is Dirichlet around the result.
 """
 
 import math
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,17 +14,15 @@ from scipy.special import expit
 
 from ..._families.dirichlet import Dirichlet
 from ..._families.family import totals_of
-from ..._families.latent_noise import LatentNoise, weigh
+from ..._families.latent_noise import LatentNoise
 from ..._families.links import quantile
 from ..._families.precision import effective_votes, estimate_precision
 from ..._typing import Array
 from ..information import DenseInformation
 from ..solver import climb
 
-# These many rows give each source to about 2%.
-MOST_ROWS = 20_000
-# An estimator's fit spends time on this many votes, of which a row's first ten tell the most.
-_KEPT_VOTES, _TELLING = 10_000, 10
+# These many rows give each source to about 2%. An estimator keeps fewer, which give it to 4%.
+_MOST_ROWS, _KEPT_ROWS = 20_000, 5000
 # Every class keeps this much room, so that a vote in it is not impossible.
 _LEAST_SHARE = 1e-13
 # Beyond these, nearly every row is a single label.
@@ -32,35 +32,44 @@ _TOLERANCE = 0.2
 
 
 class Scatter(NamedTuple):
-    """Sigma and s, and the standard errors of sigma squared and of 1 / (1 + s)."""
+    """Sigma and s, and the standard errors of sigma squared and of 1 / (1 + s).
+
+    `optimism` is how much larger sigma squared is on rows that the model was not fitted on.
+    """
 
     sd: float
     precision: float
     variance_se: float = 0.0
     correlation_se: float = 0.0
-
-    def out_of_sample(self, means: Array, votes: Array | None, share: float) -> "Scatter":
-        """For new rows, if these were fitted with `share` of a parameter each, all on the score.
-
-        A fit takes that share of a row's latent variance out of its errors, and puts as much into
-        its predictions. `means` are of the logit's scale, and `votes` is None for shares.
-        """
-        precision = min(self.precision, 1e12)
-        information = precision + 1 if votes is None else effective_votes(votes, precision)
-        of_one_vote = (1 - (means**3).sum(axis=1)) / 3  # Whitehead (1993)
-        variance = self.sd**2 + 1 / np.mean(information * of_one_vote)
-        return self._replace(sd=math.sqrt(self.sd**2 + 2 * variance * share / max(1 - share, 0.1)))
+    optimism: float = 0.0
 
     def widened(self) -> tuple[float, float]:
-        """Sigma and s with their errors added in quadrature.
+        """Sigma and s for new rows, with their errors added in quadrature.
 
         Scatter that is too small for the rows to show is then still allowed for. The model's own
         error is such, and is all that there is where votes are independent.
         """
         correlation = math.hypot(1 / (1 + self.precision), self.correlation_se)
         precision = 1 / correlation - 1 if correlation else math.inf
-        sd = math.hypot(self.sd**2, self.variance_se) ** 0.5
+        sd = math.hypot(self.sd**2 + self.optimism, self.variance_se) ** 0.5
         return min(sd, _MOST_SD), max(precision, _LEAST_PRECISION)
+
+
+class LazyScatter:
+    """A widened sigma and s, found when first read or stored, since most fits never need them."""
+
+    def __init__(self, estimate: Callable[[], Scatter]) -> None:
+        self._estimate = estimate
+
+    @cached_property
+    def _found(self) -> tuple[float, float]:
+        return self._estimate().widened()
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self._found)
+
+    def __reduce__(self) -> Any:
+        return tuple, (self._found,)
 
 
 def evenly(rows: int, most: int) -> Array:
@@ -97,24 +106,31 @@ def recentred(logits: Array, sd: float) -> tuple[Array, Array]:
     return logits + moves, slopes
 
 
+def even_split(precision: float) -> tuple[float, float]:
+    """Sigma and log s that each give half of the scatter of a Dirichlet alone."""
+    return (3 / (1 + precision)) ** 0.5, math.log(1 + 2 * precision)
+
+
 def estimate_scatter(
-    means: Array, target: Array, counts: bool, weights: Array | None = None
+    means: Array, target: Array, counts: bool, weights: Array | None = None, fitted: float = 0.0
 ) -> Scatter:
-    """By maximum likelihood, from counts or shares and their predicted means."""
-    totals = totals_of(target)
-    if weights is not None:  # they may repeat rows, but each row was seen
-        weights = weights / min(weights.mean(), 1.0)
-    zero_below = max(float(target[target > 0].min()) / 2, math.ulp(0.0))
-    inner = Dirichlet("logit", counts, zero_below)
-    family, logits = LatentNoise("logit", inner), cumulative_logits(means)
-    votes = totals.clip(1) if counts else None
-    precision = estimate_precision(target / totals[:, None], means, weights, votes)
-    if not counts and precision > math.exp(inner.infinite) / 10:
+    """By maximum likelihood, from counts or shares and their predicted means.
+
+    `fitted` is the number of slopes for each row that the means were fitted to these rows with.
+    """
+    rows = evenly(len(target), _MOST_ROWS)
+    means, target, totals = means[rows], target[rows], totals_of(target[rows])
+    # Weights may repeat rows, but each row was seen.
+    weights = np.ones(len(rows)) if weights is None else weights[rows] / min(weights.mean(), 1.0)
+    family = LatentNoise("logit", Dirichlet.of("logit", target, counts))
+    logits, votes = cumulative_logits(means), totals.clip(1) if counts else None
+    alone = estimate_precision(target / totals[:, None], means, weights, votes)
+    if not counts and alone > math.exp(family.dirichlet.infinite) / 10:
         return Scatter(0.0, math.inf)
 
     def at(point: Array, order: int) -> tuple[float, Array, Array]:
         cuts, slopes = recentred(logits, np.clip(point[0], -_MOST_SD, _MOST_SD))
-        value, gradient, hessian = weigh(family.derivatives(cuts, point, target, order), weights)
+        value, gradient, hessian = family.derivatives(cuts, point, target, weights, order)
         chain = np.zeros((*gradient.shape, 2))
         chain[:, :-2, 0], chain[:, -2:] = slopes, np.eye(2)
         is_allowed = abs(point[0]) <= _MOST_SD and point[1] >= math.log(_LEAST_PRECISION)
@@ -122,54 +138,43 @@ def estimate_scatter(
         curvature = -chained @ (hessian @ chain).reshape(-1, 2) if order > 1 else chained
         return -value.sum() if is_allowed else math.inf, -chained @ gradient.ravel(), curvature
 
-    # The search starts with half of the scatter from each source.
-    precision = np.clip(precision, 0.1, 10 * totals.max() if counts else math.inf)
     point = climb(
         lambda point: at(point, 1)[:2],
         lambda point: DenseInformation(at(point, 2)[2]),
-        np.array([(3 / (1 + precision)) ** 0.5, math.log(1 + 2 * precision)]),
+        np.array(even_split(np.clip(alone, 0.1, 10 * totals.max() if counts else math.inf))),
         tolerance=_TOLERANCE,
         max_iter=50,
     ).point
     sd, precision = abs(float(point[0])), math.exp(point[1])
-    found = with_errors(family, recentred(logits, sd)[0], sd, precision, target, weights)
-    if sd**2 < _TOLERANCE * found.variance_se:
-        found = found._replace(sd=0.0)
-    if 1 / (1 + precision) < _TOLERANCE * found.correlation_se:
-        found = found._replace(precision=math.inf)
-    return found
+
+    # The errors come from the squares of the rows' scores, which hold on a boundary too.
+    near, s = max(sd, 1e-5), min(precision, 1e4 * totals.max() if counts else 1e10)
+    inside = np.array([near, math.log(s)])
+    scores = family.derivatives(recentred(logits, sd)[0], inside, target, None, 1)[1][:, -2:]
+    information = weights @ (scores * [1 / (2 * near), (1 + s) ** 2 / s]) ** 2
+    variance_se, correlation_se = (np.maximum(information, 1.0) ** -0.5).tolist()
+
+    # A fit takes its share of a row's latent variance out of its errors, and puts as much into its
+    # predictions. The information of one vote is Whitehead's (1993).
+    worth = precision + 1 if votes is None else effective_votes(votes, precision)
+    variance = sd**2 + 3 / np.mean(worth * (1 - (means**3).sum(axis=1)))
+    return Scatter(
+        sd if sd**2 > _TOLERANCE * variance_se else 0.0,
+        precision if 1 / (1 + precision) > _TOLERANCE * correlation_se else math.inf,
+        variance_se,
+        correlation_se,
+        optimism=float(2 * variance * fitted / max(1 - fitted, 0.1)),
+    )
 
 
 def kept_scatter(
-    means: Array, shares: Array, totals: Array | None, weights: Array, share: float = 0.0
-) -> tuple[float, ...] | None:
-    """The widened sigma and s that an estimator keeps, from some of its predictions."""
-    votes = np.full(len(shares), _TELLING) if totals is None else totals
-    rows = np.flatnonzero((votes > 1) & (weights > 0))
+    means: Array, shares: Array, totals: Array | None, weights: Array, fitted: float = 0.0
+) -> Any:
+    """What an estimator keeps for posteriors, from its predictions. It is stored as a tuple."""
+    rows = np.flatnonzero((weights > 0) & (True if totals is None else totals > 1))
     if not len(rows):
         return None
-    rows = rows[evenly(len(rows), int(_KEPT_VOTES / votes[rows].clip(max=_TELLING).mean()))]
+    rows = rows[evenly(len(rows), _KEPT_ROWS)]
     target = shares[rows] if totals is None else shares[rows] * totals[rows, None]
-    weights = weights[rows] / weights[rows].mean()
-    found = estimate_scatter(means[rows], target, totals is not None, weights)
-    return found.out_of_sample(
-        means[rows], None if totals is None else totals[rows], share
-    ).widened()
-
-
-def with_errors(
-    family: LatentNoise,
-    cuts: Array,
-    sd: float,
-    precision: float,
-    target: Array,
-    weights: Array | None,
-    units: Any = 1.0,
-) -> Scatter:
-    """The errors come from the squares of the rows' scores, which hold on a boundary too."""
-    counts = isinstance(family.inner, Dirichlet) and family.inner.counts
-    near, s = max(sd, 1e-5), min(precision, 1e4 * totals_of(target).max() if counts else 1e10)
-    scores = family.derivatives(cuts, np.array([near, math.log(s)]), target, 1, units)[1][:, -2:]
-    squares = (scores * [1 / (2 * near), (1 + s) ** 2 / s]) ** 2
-    information = squares.sum(axis=0) if weights is None else weights @ squares
-    return Scatter(sd, precision, *(np.maximum(information, 1.0) ** -0.5).tolist())
+    sample = means[rows], target, totals is not None, weights[rows] / weights[rows].mean()
+    return LazyScatter(partial(estimate_scatter, *sample, fitted))

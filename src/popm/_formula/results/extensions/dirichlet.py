@@ -12,8 +12,8 @@ from ...._families.dirichlet import Dirichlet
 from ...._families.latent_noise import LatentNoise
 from ...._families.structures import Cumulative
 from ...._mle.likelihood import Likelihood
-from ...._mle.noise.likelihood import NoisyLikelihood
-from ...._mle.noise.scatter import MOST_ROWS, estimate_scatter, evenly, link_width, with_errors
+from ...._mle.noise.likelihood import NoisyLikelihood, ScatterLikelihood
+from ...._mle.noise.scatter import estimate_scatter, link_width
 from ...._mle.profile import profile_interval
 from ...._typing import Array, Table
 from ...fitted import Fitted
@@ -43,18 +43,19 @@ def _without_residues(shares: Array) -> Array:
     return np.where(shares < _CLEAR, 0.0, shares) if are_residues else shares
 
 
+def _is_spread(target: Array) -> bool:
+    return target.ndim == 2 and bool(((target > 0).sum(axis=1) > 1).any())
+
+
 def dirichlet_likelihood(link: str, response: Response, weights: Array | None) -> Likelihood:
-    counts = response.kind == "counts"
     target = _without_residues(response.target) if response.kind == "shares" else response.target
-    if target.ndim == 1 or not ((target > 0).sum(axis=1) > 1).any():
+    if not _is_spread(target):
         raise ValueError(
             "family='dirichlet' needs rows of counts or shares that spread over the classes, but "
             "each row here is in one class, which says nothing of the precision; use "
             "family='multinomial'"
         )
-    # Shares that were rounded to a unit read 0 below half of it.
-    zero_below = max(float(target[target > 0].min()) / 2, math.ulp(0.0))
-    return Likelihood(Dirichlet(link, counts, zero_below), target, weights)
+    return ScatterLikelihood(Dirichlet.of(link, target, response.kind == "counts"), target, weights)
 
 
 def check_scatter(response: Response, is_dirichlet: bool, has_noise: bool) -> None:
@@ -174,27 +175,17 @@ def scatter_extension(fitted: Fitted) -> ScatterExtension:
 
 def scatter_of(fitted: Fitted, extension: Extension) -> tuple[float, float] | None:
     """Sigma and s for `posterior_shares`, with their errors allowed for. None for labels."""
-    likelihood, kind = fitted.likelihood, fitted.sample.response.kind
-    family, target, weights = likelihood.family, likelihood.target, likelihood.weights
-    if target.ndim == 1 or (kind == "shares" and not _dirichlet_of(fitted)):
+    likelihood, model, kind = fitted.likelihood, fitted.model, fitted.sample.response.kind
+    target = likelihood.target
+    if not _is_spread(target) or (kind == "shares" and not _dirichlet_of(fitted)):
         return None
-    if not ((target > 0).sum(axis=1) > 1).any():
-        return None
-    rows = evenly(len(target), MOST_ROWS)
-    target, weights = target[rows], None if weights is None else weights[rows]
-    means, unit = rows_of(fitted, extension, None, "known").shares()[rows], 1.0
-    if has_own_noise(fitted):
-        at, unit = fitted.model.take(rows).predictors(fitted.point), link_width(family.link)
-        noisy = LatentNoise(family.link, _dirichlet_of(fitted) or Dirichlet(family.link, True, 0.0))
-        units, precision = np.ravel(at.precision()), getattr(extension, "precision", math.inf)
-        found = with_errors(
-            noisy, at.cuts(), fitted.nuisance[0] / unit, precision, target, weights, unit * units
-        )
-    else:
-        found = estimate_scatter(means, target, kind == "counts", weights)
-    share = (fitted.model.size - fitted.model.basis.shape[1] + 1) / fitted.model.rows
-    votes = likelihood.totals[rows].clip(1) if kind == "counts" else None
-    sd, precision = found.out_of_sample(means, votes, share).widened()
+    means = rows_of(fitted, extension, None, "known").shares()
+    slopes = (model.size - model.basis.shape[1] + 1) / model.rows
+    found = estimate_scatter(means, target, kind == "counts", likelihood.weights, slopes)
+    if not has_own_noise(fitted):
+        return found.widened()
+    unit, precision = link_width(likelihood.link), getattr(extension, "precision", math.inf)
+    sd, precision = found._replace(sd=fitted.nuisance[0] / unit, precision=precision).widened()
     return unit * sd, precision
 
 
