@@ -23,7 +23,6 @@ from .fitted import Fitted, fit_model
 from .language.design import SPACINGS, FormulaDesign, learn_design, threshold_basis
 from .mixed.fitting import fit_mixed, mixed_likelihood
 from .results.extensions.base import Extension
-from .results.extensions.continuous import ContinuousExtension
 from .results.extensions.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
 from .results.result import CumulativeLinkFit
 from .sample.sampling import Sample
@@ -188,12 +187,10 @@ def set_up(sample: Sample, coordinates: Any = None) -> tuple[FormulaDesign, CutM
             sample.random, sample.frame, likelihood, options["quadrature"]
         )
     basis, names = threshold_basis(options["thresholds"], classes)
-    terms = sample.formulas, sample.frame, basis, names, options["offset"]
+    terms = sample.formulas, sample.columns, basis, names, options["offset"]
     return *learn_design(*terms, coordinates), likelihood
 
 
 def extension_of(fitted: Fitted, of_random: Any) -> Extension:
-    if fitted.sample.response.profiled:
-        return ContinuousExtension()
     of_family = scatter_extension(fitted) if fitted.sample.has_scatter else Extension()
     return replace(of_random, of_family=of_family) if of_random else of_family

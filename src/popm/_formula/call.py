@@ -71,23 +71,24 @@ def read_call(formula: str, data: Table, options: dict[str, Any]) -> tuple[Sampl
         votes = pd.DataFrame({name: columns[name] for name in left})
         gaps[" + ".join(left)] = (votes == 0).all(axis=1).to_numpy()
     used, note = _complete_rows(inside, gaps, index, options["missing"])
-    notes, dropped = notes + note, index[inside & ~used]
+    notes, dropped = notes + note, index[inside & ~used] if note else index[:0]
     weights = _read_weights(columns, roles, used, index)
     if weights is not None and not weights.all():
         notes.append(f"left out for a weight of 0: {counted((weights == 0).sum(), 'row')}")
         used[used], weights = weights > 0, weights[weights > 0]
 
-    frame = frames.keep_rows(columns, np.flatnonzero(used), left)
+    kept = frames.keep_rows(columns, np.flatnonzero(used), left)
     index = index if used.all() else index[used]
-    for factor in dict.fromkeys(factor for term in fixed for factor in term.factors):
-        is_bare = factor.is_column or (factor.columns and _KEEPS_FAR_VALUES.match(factor.label))
-        if is_bare and columns[factor.columns[0]].dtype.kind in "if":
-            _check_far_values(frame[factor.columns[0]], index)
-    target = frame[left if left[1:] else left[0]]
+    factors = (factor for term in fixed for factor in term.factors)
+    bare = (f.columns for f in factors if f.is_column or _KEEPS_FAR_VALUES.match(f.label))
+    for name in dict.fromkeys(columns[0] for columns in bare if columns):
+        if kept[name].dtype.kind in "if":
+            _check_far_values(name, kept[name].astype(float), index)
+    target = {name: kept[name] for name in left}
     response = read_response(target, options, weights, bool(random), len(index) == filled.sum())
     check_scatter(response, options["family"] == "dirichlet", options["latent_noise"])
     population = {name: columns[name][filled] for name in roles.columns}
-    rows = frame, index, population, used[filled], dropped, formats
+    rows = kept, index, population, used[filled], dropped, formats
     sample = Sample(_wording(formula, options), options, formulas, random, response, *rows)
     _check_repeats(sample)
     return sample, notes
@@ -105,7 +106,8 @@ def _rows_inside(subset: Any, terms: list[ModelTerm], columns: Arrays, index: pd
     if terms:
         read = {name: columns[name] for name in columns_in(terms)}
         inside = frames.in_any(frames.find_gaps(read), len(index))
-        coding = Coding(terms[0].factors[0], frames.keep_rows(read, np.flatnonzero(~inside), ()))
+        places = np.flatnonzero(~inside)
+        coding = Coding(terms[0].factors[0], frames.keep_rows(read, places, ()), len(places))
         flags = coding.fitted.ravel()
         if (coding.levels is not None and not coding.is_flag) or not np.isin(flags, (0, 1)).all():
             raise ValueError(f"{_FLAGS}, but {subset!r} has other values")
@@ -160,12 +162,12 @@ def _read_weights(columns: Arrays, roles: Roles, used: Array, index: pd.Index) -
 
 def _check_repeats(sample: Sample) -> None:
     """Refuses whole weights that would count as repeats, but look like a survey's."""
-    name, target, frame = sample.roles.weights, sample.response.target, sample.frame
+    name, target = sample.roles.weights, sample.response.target
     if name is None or sample.options["covariance"] == "model" or not sample.request.is_plain:
         return
-    others = frame.columns.drop([*sample.response.columns, name]).tolist()
+    others = [each for each in sample.columns if each not in (*sample.response.columns, name)]
     labels = target if target.ndim == 1 else None
-    if look_like_a_surveys(sample.copies, labels, lambda: group_codes(frame, others)):
+    if look_like_a_surveys(sample.copies, labels, lambda: group_codes(sample.frame, others)):
         raise ValueError(
             f"weights={name!r} holds large whole numbers. As repeats they make "
             f"{sample.copies.sum():,.0f} independent rows, and far too small errors if they are a "
@@ -174,8 +176,7 @@ def _check_repeats(sample: Sample) -> None:
         )
 
 
-def _check_far_values(column: pd.Series, index: pd.Index) -> None:
-    name, values = column.name, column.to_numpy(float)
+def _check_far_values(name: str, values: Array, index: pd.Index) -> None:
     with np.errstate(all="ignore"):
         scale = 1 / values.std(keepdims=True)
     if 0 < scale[0] < np.inf and (

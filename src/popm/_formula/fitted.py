@@ -91,7 +91,7 @@ class Fitted(Fit):
         """The fit of other terms to the same rows."""
         old = self.design
         design, model = learn_design(
-            formulas, self.sample.frame, old.basis, old.basis_names, old.offset
+            formulas, self.sample.columns, old.basis, old.basis_names, old.offset
         )
         if _far_scales(design, model) and not old.scale.names and old.offset is None:
             # The maximum is then the same for a centred scale, where the search can reach it.

@@ -100,8 +100,6 @@ def _plain(value: Any) -> Any:
 
 def _pandas_parts(value: Any) -> tuple[Any, ...] | None:
     """The name of a builder in `_BUILDERS`, and its arguments."""
-    if isinstance(value, pd.DataFrame):
-        return "frame", list(value.items()), len(value)
     if isinstance(value, pd.RangeIndex):
         return "range", value.start, value.stop, value.step, value.name
     if isinstance(value, pd.MultiIndex):
@@ -119,7 +117,6 @@ def _pandas_parts(value: Any) -> tuple[Any, ...] | None:
 
 
 _BUILDERS: dict[str, Any] = {
-    "frame": lambda columns, rows: pd.DataFrame(dict(columns), pd.RangeIndex(rows), copy=False),
     "range": lambda *bounds: pd.RangeIndex(*bounds[:3], name=bounds[3]),
     "levels": lambda levels, codes, names: pd.MultiIndex(levels, codes, names=names),
     "index": lambda values, name: pd.Index(values, name=name, tupleize_cols=False),

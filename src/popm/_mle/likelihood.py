@@ -139,8 +139,8 @@ class Likelihood:
         thresholds = self.family.marginal_cuts(np.where(mass > 0, mass, mass.sum() / 100))
         if model.offset is not None:
             thresholds = thresholds + model.offset.mean()
-        point = np.zeros(model.size)
-        point[: model.basis.shape[1]] = np.linalg.lstsq(model.basis, thresholds, rcond=None)[0]
+        point, basis = np.zeros(model.size), model.basis
+        point[: basis.shape[1]] = np.linalg.solve(basis.T @ basis, thresholds @ basis)
         return point
 
     def start(self, model: CutModel, fixed: Array) -> Array:

@@ -78,7 +78,7 @@ def _call(old: Any) -> dict[str, Any]:
             _random(reader) for reader in getattr(likelihood, "readers", ()) if reader.kept[0] == 0
         ],
         "response": vars(response) | {"scores": scores.astype(float)},
-        "frame": sample.frame,
+        "columns": dict(sample.frame.items()),
         "index": sample.index,
         "population": dict(population.items()),
         "used": np.arange(len(population)) < len(sample.frame),

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from itertools import compress, product
+from itertools import accumulate, compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,7 +65,7 @@ class Terms:
     def levels(self) -> dict[str, pd.Index]:
         """Of the data's columns that are factors."""
         return {
-            name: x.cat.categories if is_factor(x) else pd.Index(x.unique()).sort_values()
+            name: x.dtype.categories if is_factor(x) else pd.Index(pd.unique(x)).sort_values()
             for coding in self.codings
             for name, x in coding.data.items()
             if is_factor(x) or x.dtype == bool or coding.expression.marked == name
@@ -92,17 +92,22 @@ class Terms:
         return places, _build(products, values, len(columns[name]), self.sparse)
 
 
+def count_rows(data: Columns) -> int:
+    return len(data[next(iter(data))])
+
+
 def learn_terms(
-    formula: Sequence[ModelTerm], frame: pd.DataFrame, intercept: bool = False
+    formula: Sequence[ModelTerm], data: Columns, intercept: bool = False
 ) -> tuple[Terms, Matrix]:
     """The terms of a right side, and their columns.
 
     With `intercept` it stands as written. Otherwise the columns are coded beside an intercept,
     which the thresholds supply.
     """
+    rows = count_rows(data)
     written = [term for term in formula if term.degree]
     expressions = dict.fromkeys(factor for term in written for factor in term.factors)
-    codings = {each: Coding(each, frame) for each in expressions if not each.is_number}
+    codings = {each: Coding(each, data, rows) for each in expressions if not each.is_number}
     widths = {each: coding.width for each, coding in codings.items()}
     width = sum(math.prod(widths.get(each, 1) for each in term.factors) for term in written)
     require_memory(
@@ -122,7 +127,7 @@ def learn_terms(
                 products.append(Product(term, coded, scale, columns))
     sparse = width > _WIDE and any(each.levels is not None for each in codings.values())
     terms = Terms(written, list(codings.values()), products, sparse)
-    matrix = _checked(_build(products, {}, len(frame), sparse), terms.names)
+    matrix = _checked(_build(products, {}, rows, sparse), terms.names)
     if sparse and matrix.nnz > _MOSTLY_ZEROS * math.prod(matrix.shape):
         matrix = matrix.toarray()
     return terms, matrix
@@ -171,7 +176,7 @@ def _build(products: list[Product], values: dict[Coding, Array], rows: int, spar
 
     if sparse and products:
         return csr_array(hstack(list(map(block, products)), format="csr"))
-    ends = np.cumsum([0, *(len(each.columns) for each in products)])
+    ends = [0, *accumulate(len(each.columns) for each in products)]
     matrix = np.empty((ends[-1], rows))
     for each, first, last in zip(products, ends, ends[1:], strict=False):
         matrix[first:last] = block(each)

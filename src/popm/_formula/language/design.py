@@ -19,7 +19,8 @@ from ..._backend.memory import require_memory
 from ..._data.messages import show
 from ..._mle.cuts import CutModel, Matrix, dense
 from ..._typing import Array
-from .evaluation import Coding
+from .columns import count_rows
+from .evaluation import Coding, Columns
 from .parts import Part, learn_part
 from .text import ModelTerm
 
@@ -190,7 +191,7 @@ def threshold_basis(structure: str, classes: Array) -> tuple[Array, list[str]]:
 
 def learn_design(
     formulas: Formulas,
-    frame: pd.DataFrame,
+    data: Columns,
     basis: Array,
     names: list[str],
     offset: str | None,
@@ -200,12 +201,13 @@ def learn_design(
 
     def learn(part: str, before: Array) -> tuple[Part, Matrix]:
         return learn_part(
-            getattr(formulas, part), frame, before, part, (coordinates or {}).get(part)
+            getattr(formulas, part), data, before, part, (coordinates or {}).get(part)
         )
 
-    nominal, steps = learn("nominal", np.zeros((len(frame), 0)))
+    rows = count_rows(data)
+    nominal, steps = learn("nominal", np.zeros((rows, 0)))
     require_memory(
-        8.0 * len(frame) * steps.shape[1],
+        8.0 * rows * steps.shape[1],
         f"a model with {steps.shape[1]:,} nominal columns",
         "merge levels of the nominal factors",
     )
@@ -213,17 +215,17 @@ def learn_design(
     location, columns = learn("location", steps)
     # Only a location tells a group's scale from thresholds of its own.
     scale, scales = learn("scale", steps[:, :0] if location.names or offset else steps)
-    model = CutModel(basis, steps, columns, scales, _offset(frame, offset))
+    model = CutModel(basis, steps, columns, scales, _offset(data, offset))
     require_memory(
-        8.0 * (6 * model.size**2 + 8 * len(frame) * len(basis)),
+        8.0 * (6 * model.size**2 + 8 * rows * len(basis)),
         f"a model with {model.size:,} parameters",
         "merge classes or levels",
     )
     return FormulaDesign(basis, names, nominal, location, scale, offset), model
 
 
-def _offset(frame: pd.DataFrame, name: str | None) -> Array | None:
-    return None if name is None else numbers(frame[name], "offset")
+def _offset(data: Columns, name: str | None) -> Array | None:
+    return None if name is None else numbers(pd.Series(data[name], name=name), "offset")
 
 
 def numbers(column: pd.Series, role: str) -> Array:

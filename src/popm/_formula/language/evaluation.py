@@ -12,14 +12,17 @@ import pandas as pd
 from pandas.api.types import is_scalar
 from scipy.sparse import csr_array
 
+from ..._data.frames import is_plain
 from ..._data.messages import listing, show
 from ..._mle.cuts import Matrix
 from ..._typing import Array
+from ..sample.frame import is_factor
 from .functions import FUNCTIONS, STATEFUL, Marked
 from .library import contrast_columns, fields_of
 from .text import Expression, decode, encode
 
-Columns = Mapping[str, pd.Series]
+# Arrays or series of one length, by name. A frame will do.
+Columns = Mapping[str, Any]
 _FROM_R = {
     "factor": "write C(x)",
     "relevel": "write C(x, contr.treatment('reference'))",
@@ -40,18 +43,18 @@ class Coding:
     numbers, (fields, rows).
     """
 
-    def __init__(self, expression: Expression, frame: pd.DataFrame) -> None:
+    def __init__(self, expression: Expression, columns: Columns, rows: int) -> None:
         self.expression, self.label = expression, expression.label
-        self.data = {name: frame[name] for name in expression.columns}
+        self.data = {name: columns[name] for name in expression.columns}
         self._summaries: dict[int, Any] = {}
         self._states: dict[int, dict[str, Any]] = defaultdict(dict)
         self.levels: pd.Index | None = None
         self.contrasts, self.is_flag = None, False
-        made, values, self.spans_intercept = self._run(self.data, len(frame))
+        made, values, self.spans_intercept = self._run(self.data, rows)
         self.fields = list(values) if isinstance(values, dict) else None
-        if not self.fields and np.shape(values) != (len(frame),):
+        if not self.fields and np.shape(values) != (rows,):
             raise ValueError(f"the term {self.label} gives no value for each row")
-        kind = "f" if self.fields else _series(values).dtype.kind
+        kind = "f" if self.fields else _array(values).dtype.kind
         if type(made) is Marked:
             self.contrasts, self.spans_intercept = made.contrasts, made.spans_intercept
             self.levels = self._found(values) if made.levels is None else pd.Index(made.levels)
@@ -128,7 +131,7 @@ class Coding:
         def stateful(name: str, key: int) -> Callable[..., Any]:
             return lambda *args, **named: STATEFUL[name](*args, **named, _state=self._states[key])
 
-        scope = FUNCTIONS | {encode(name): columns[name] for name in names}
+        scope = FUNCTIONS | {encode(name): pd.Series(columns[name], copy=False) for name in names}
         scope |= {"_summary": summary, "_stateful": stateful}
         try:
             with np.errstate(all="ignore"):
@@ -143,8 +146,8 @@ class Coding:
         return made, *fields_of(made.data if type(made) is Marked else made)
 
     def _found(self, values: Any) -> pd.Index:
-        column = _series(values)
-        if isinstance(column.dtype, pd.CategoricalDtype):
+        column = _array(values)
+        if is_factor(column):
             return column.dtype.categories
         levels = pd.Categorical(column).categories
         # Arithmetic on whole columns gives whole levels, although it is done in floats.
@@ -159,7 +162,7 @@ class Coding:
             return np.asarray(values, float)[None]
         if self.is_flag:
             return np.asarray(values, np.int8)
-        column = _series(values).array
+        column = _array(values)
         column = column if isinstance(column, pd.Categorical) else pd.Categorical(column)
         codes = column.codes
         if gaps := np.count_nonzero(codes < 0):
@@ -180,7 +183,7 @@ class Coding:
             return False
         whole, every = self.fitted, np.arange(self.fitted.shape[-1])
         for rows in (every[::2], every[::-2], every[1:2], every[-1:]):
-            part = {name: x.iloc[rows].reset_index(drop=True) for name, x in self.data.items()}
+            part = {name: _array(x)[rows] for name, x in self.data.items()}
             try:
                 found = self._converted(self._run(part)[1])
             except (ValueError, KeyError):
@@ -190,8 +193,9 @@ class Coding:
         return False
 
 
-def _series(values: Any) -> pd.Series:
-    return values if isinstance(values, pd.Series) else pd.Series(values)
+def _array(values: Any) -> Any:
+    is_array = isinstance(values, np.ndarray) and is_plain(values.dtype)
+    return values if is_array or isinstance(values, pd.Categorical) else pd.Series(values).array
 
 
 def _is_summary(value: Any, rows: int) -> bool:

@@ -120,30 +120,30 @@ _NO_PART = Part(Terms([], [], [], False), _NONE, None, _NONE > 0, np.zeros((1, 0
 
 def learn_part(
     formula: list[ModelTerm],
-    frame: pd.DataFrame,
+    data: Columns,
     nominal: Array,
     part: str,
     stored: tuple[Array, Array | None] | None,
 ) -> tuple[Part, Matrix]:
     """A `stored` fit brings its centre and mixing, since its point has no meaning in others."""
     if not any(term.degree for term in formula):
-        return _NO_PART, np.zeros((len(frame), 0))
-    terms, matrix = learn_terms(formula, frame)
-    before = np.column_stack([np.ones(len(frame)), nominal])
-    centre = matrix.T @ before[:, 0] / len(frame)
+        return _NO_PART, np.zeros((len(nominal), 0))
+    terms, matrix = learn_terms(formula, data)
+    before = np.column_stack([np.ones(len(nominal)), nominal])
+    centre = matrix.T @ before[:, 0] / len(nominal)
     if issparse(matrix):  # a column with zeros is well enough conditioned as it is
-        centre *= np.bincount(matrix.indices, minlength=len(centre)) == len(frame)
+        centre *= np.bincount(matrix.indices, minlength=len(centre)) == len(nominal)
     centre, mixing = stored or (centre * (part != "scale"), None)
     matrix = _mixed(_shifted(matrix, centre), mixing)
     found = _find_aliasing(matrix, before, abs(centre))
-    sizes = np.sqrt(found.squares / len(frame)) + 1e-6 * abs(centre)
+    sizes = np.sqrt(found.squares / len(nominal)) + 1e-6 * abs(centre)
     names = {name for term in formula for name in term.without}
     without = np.array([name in names for name in terms.names], bool)
     if (forced := without & found.kept).any():
         found = _find_aliasing(matrix, before, np.where(without, np.inf, abs(centre)))
         found.implied[:, forced[~found.kept]] = np.nan
     if not found.kept.all() and not stored:
-        doubtful = ~found.kept & ~without & (found.squares > 0) & _far_from_zero(terms, frame)
+        doubtful = ~found.kept & ~without & (found.squares > 0) & _far_from_zero(terms, data)
         if doubtful.any() and (other := _remainders(matrix, before, centre, found, doubtful)):
             matrix, centre, mixing, found = other
             if part != "location" or nominal.size:
@@ -153,17 +153,17 @@ def learn_part(
                     "center(), or write its powers with poly()"
                 )
     kept, implied, squares = found
-    learnt = Part(terms, centre, mixing, kept, implied, sizes, squares[kept] / len(frame))
+    learnt = Part(terms, centre, mixing, kept, implied, sizes, squares[kept] / len(nominal))
     return learnt, matrix if kept.all() else matrix[:, kept]
 
 
-def _far_from_zero(terms: Terms, frame: pd.DataFrame) -> Array:
+def _far_from_zero(terms: Terms, data: Columns) -> Array:
     """Which columns are computed from one like a year. The data's own may hold rounding errors."""
     far = {
         name
         for name in terms.columns
-        if name not in terms.levels and frame[name].dtype.kind in "iuf"
-        if abs(frame[name].mean()) > _FAR * frame[name].std() > 0
+        if name not in terms.levels and data[name].dtype.kind in "iuf"
+        if abs(data[name].mean()) > _FAR * data[name].std() > 0
     }
     computed = {label(term) for term in terms.formula if far.intersection(columns_in([term]))}
     return np.isin(terms.labels, [*computed - far])

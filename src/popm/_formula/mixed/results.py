@@ -41,7 +41,6 @@ class RandomEffects(Extension):
     remarks: list[str]
     of_family: Extension = field(default_factory=Extension)
 
-    has_random_effects = True
     precision = property(attrgetter("of_family.precision"))
     precision_se = property(attrgetter("of_family.precision_se"))
 

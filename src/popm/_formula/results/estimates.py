@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..._data.parameters import FLAG, FRACTION, NONE, integer, one_of
 from ..._typing import Array, Table
 from ..fitted import Convergence, Fitted
 from ..language.design import cut_names
-from ..sample.frame import index_of
+from .continuous import ContinuousRows
 from .extensions.base import Extension
 from .predictions import KINDS, PredictedRows, rows_of
 
@@ -29,6 +29,8 @@ _RULES = {
     "weights": one_of("equal", "proportional"),
     "n": NONE | integer(1),
 }
+# Kept for the next call, since making indexes is much of a small fit's time.
+_index_of = lru_cache(maxsize=64)(pd.Index)
 
 
 def _of_extension(name: str, needs: str) -> property:
@@ -93,12 +95,11 @@ class Estimates:
     def parameters(self) -> pd.Series:
         fitted, size = self._fitted, self._fitted.model.size
         values = self._unbounded(fitted.reported(fitted.point)[:size], fitted.infinite[:size])
-        return pd.Series(values, index_of(tuple(fitted.design.names)).view(), name="estimate")
+        return pd.Series(values, self._names.view(), name="estimate")
 
     @property
     def parameter_se(self) -> pd.Series:
-        names = index_of(tuple(self._fitted.design.names)).view()
-        return pd.Series(np.sqrt(abs(self._covariance.diagonal())), names, name="se")
+        return pd.Series(np.sqrt(abs(self._covariance.diagonal())), self._names.view(), name="se")
 
     @property
     def covariance(self) -> pd.DataFrame:
@@ -126,6 +127,10 @@ class Estimates:
         names = cut_names(fitted.sample.response.present)
         return pd.Series(np.sqrt(np.abs(variances)), names, name="se")
 
+    @property
+    def _names(self) -> pd.Index:
+        return _index_of(tuple(self._fitted.design.names))
+
     @cached_property
     def _covariance(self) -> Array:
         fitted, size = self._fitted, self._fitted.model.size
@@ -146,7 +151,8 @@ class Estimates:
         return native.fitting(self._fitted.sample.options["n_threads"])
 
     def _rows(self, random: str, frame: pd.DataFrame | None = None) -> PredictedRows:
-        return rows_of(self._fitted, self._extension, frame, random)
+        rows = rows_of(self._fitted, self._extension, frame, random)
+        return ContinuousRows(**vars(rows)) if self._fitted.sample.response.profiled else rows
 
     def _marked(self, result: Table, random: str) -> Table:
         """With random effects, a result says which groups it speaks of."""

@@ -262,7 +262,7 @@ def _grid(
         values = None if name == design.offset and name not in shown else levels_of(fitted, name)
         if name in at:
             given = open_table({name: np.atleast_1d(at[name])})
-            axes[name] = pd.DataFrame(read_new(given, [name], frame, {}))
+            axes[name] = pd.DataFrame(read_new(given, [name], fitted.sample.columns, {}))
         elif values is None:
             axes[name] = pd.DataFrame({name: [_mean(frame[name], sizes)]})
         elif kind == "latent" and weights == "equal" and _is_linear(fitted, name, shown):

@@ -93,7 +93,7 @@ def _read(fit: Estimates, new: Table, random: str) -> tuple[PredictedRows, pd.In
             "random='typical' or 'average'"
         )
     wanted = [*fitted.design.columns, *fit._extension.columns, *groups]
-    columns = frames.read_new(table, wanted, sample.frame, sample.formats)
+    columns = frames.read_new(table, wanted, sample.columns, sample.formats)
     index, gaps = frames.row_labels(table), frames.find_gaps(columns)
     if not len(index):
         raise ValueError("new has no rows; pass some")
@@ -105,9 +105,8 @@ def _read(fit: Estimates, new: Table, random: str) -> tuple[PredictedRows, pd.In
     # A complete row, or else a fitted one, stands in for each that has gaps.
     complete = ~frames.in_any(gaps, len(index))
     places = np.where(complete, np.arange(len(index)), complete.argmax())
-    frame = (
-        frames.keep_rows(columns, places, columns) if complete.any() else sample.frame.iloc[places]
-    )
+    source = columns if complete.any() else sample.columns
+    frame = pd.DataFrame(frames.keep_rows(source, places, source), range(len(index)), copy=False)
     rows = fit._rows(random, frame)
     if unknown := np.count_nonzero(complete & ~rows.known):
         cause = "they need aliased columns, as a combination of levels that the fit never saw does"

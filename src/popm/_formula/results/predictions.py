@@ -262,7 +262,7 @@ def rows_of(
         steps = _NUDGE * np.eye(len(at))
         changes = [shift_at(at + step).sd ** 2 - shift_at(at - step).sd ** 2 for step in steps]
         slopes = np.column_stack(changes) / (2 * _NUDGE)
-    return (extension.rows or PredictedRows)(fitted, model, known, shift, slopes)
+    return PredictedRows(fitted, model, known, shift, slopes)
 
 
 def outputs(fitted: Fitted, kind: str) -> Array:

@@ -4,21 +4,21 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from ..._data.columns import UNSEEN, Column, Numbers, Text, Times, Values, as_text, settle
+from ..._data.columns import Column, Numbers, Text, Times, Values, as_text, settle
 from ..._data.columns.table import is_records
 from ..._data.columns.values import EXACT_INTEGERS, as_pandas, read_values, spelling
 from ..._data.frames import library_of, require_in_memory, take_rows
 from ..._data.messages import listing, show
 from ..._typing import Array, Table
 
-# Arrays of numpy or pandas, by name. A frame of them is slow to make, so is made once, at the end.
+# Arrays of numpy or pandas, by name. A frame of them would be much of a small fit's time.
 Arrays = dict[str, Any]
 # How each column of text was parsed: the fields of its `Column`.
 Formats = dict[str, dict[str, Any]]
@@ -55,7 +55,7 @@ def column_names(table: Table) -> list[str]:
 
 def _columns(table: Table, wanted: Iterable[str]) -> Iterable[tuple[str, str, Values]]:
     """Each column's name, its title in messages, and its values."""
-    labels = np.asarray(table.columns, object)
+    labels = np.asarray(table.columns, object).tolist()
     names = list(map(str, labels))
     for name in dict.fromkeys(wanted):
         if names.count(name) != 1:
@@ -65,13 +65,8 @@ def _columns(table: Table, wanted: Iterable[str]) -> Iterable[tuple[str, str, Va
 
 
 @lru_cache(maxsize=64)
-def index_of(names: tuple[str, ...]) -> pd.Index:
-    """Kept for the next call, since making and searching indexes is much of a small fit's time."""
-    return pd.Index(names)
-
-
-@lru_cache(maxsize=64)
 def _dtype_of(words: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
+    """Kept for the next call, since making indexes is much of a small fit's time."""
     return pd.CategoricalDtype(words, ordered)
 
 
@@ -116,7 +111,7 @@ def read_columns(
     return columns, formats
 
 
-def read_new(table: Table, wanted: Iterable[str], fitted: pd.DataFrame, formats: Formats) -> Arrays:
+def read_new(table: Table, wanted: Iterable[str], fitted: Arrays, formats: Formats) -> Arrays:
     """As `read_columns`, held to the types of the `fitted` rows. Unseen levels follow theirs."""
     columns = {}
     for name, title, values in _columns(table, wanted):
@@ -212,13 +207,13 @@ def _as_given(text: Text) -> pd.Categorical:
 def _factor(text: Text, column: Column, title: str) -> pd.Categorical:
     """Each level keeps the commonest of its spellings, and a category its order."""
     places = column.places(text, title).astype(np.intp).tolist()
+    words, is_text = [*column.levels, ""], text.declared == "text"
     names: dict[int, Any] = {}
     for at in np.argsort(-text.counts(), kind="stable").tolist():
-        if places[at] != UNSEEN and text.words[at] == column.levels[places[at]] != "":
+        if text.words[at] == words[places[at]] != "":
             label = text.labels[at]
-            tidied = " ".join(str(label).split()) if text.declared == "text" else label
-            names.setdefault(places[at], tidied)
-    if text.declared == "text":
+            names.setdefault(places[at], " ".join(str(label).split()) if is_text else label)
+    if is_text:
         order = sorted(names, key=names.__getitem__)
     else:
         order = [place for place in dict.fromkeys(places) if place in names]
@@ -245,18 +240,18 @@ def _with_levels(text: Text, dtype: pd.CategoricalDtype, name: str, title: str) 
     return pd.Categorical.from_codes(places[text.codes], dtype=dtype, validate=False)
 
 
-def is_factor(column: pd.Series) -> bool:
+def is_factor(column: Any) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def find_gaps(columns: Arrays) -> dict[str, Array]:
     """For each column that has gaps, their rows."""
-    gaps = {name: np.asarray(pd.isna(values)) for name, values in columns.items()}
+    gaps = {name: pd.isna(values) for name, values in columns.items()}
     return {name: rows for name, rows in gaps.items() if rows.any()}
 
 
 def in_any(gaps: dict[str, Array], rows: int) -> Array:
-    return np.any([np.zeros(rows, dtype=bool), *gaps.values()], axis=0)
+    return reduce(np.logical_or, gaps.values(), np.zeros(rows, dtype=bool))
 
 
 def blank_rows(table: Table, suspects: Array) -> Array:
@@ -282,17 +277,13 @@ def describe_gaps(gaps: dict[str, Array], index: pd.Index) -> str:
     )
 
 
-def keep_rows(columns: Arrays, places: Array, whole: Iterable[str]) -> pd.DataFrame:
+def keep_rows(columns: Arrays, places: Array, whole: Iterable[str]) -> Arrays:
     """Some complete rows, without the levels that they lack, except in the columns `whole`."""
-    kept: dict[int, Any] = {}
-    for name, column in columns.items():
-        values = column[places]
-        if isinstance(values, pd.Categorical) and name not in whole:
+    kept = {name: column.take(places) for name, column in columns.items()}
+    for name, values in kept.items():
+        if is_factor(values) and name not in whole:
             used = np.bincount(values.codes, minlength=len(values.categories))
-            values = values if used.all() else values.remove_unused_categories()
+            kept[name] = values if used.all() else values.remove_unused_categories()
         elif isinstance(values, pd.arrays.BooleanArray | pd.arrays.IntegerArray):
-            values = values.to_numpy(values.dtype.numpy_dtype)
-        kept[len(kept)] = values
-    frame = pd.DataFrame(kept, pd.RangeIndex(len(places)), copy=False)
-    frame.columns = index_of(tuple(columns))
-    return frame
+            kept[name] = values.to_numpy(values.dtype.numpy_dtype)
+    return kept

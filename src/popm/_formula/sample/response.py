@@ -20,6 +20,7 @@ from ..._data.labels import (
 from ..._data.target import check_counts_of_labels, check_mass
 from ..._families.family import class_mass
 from ..._typing import Array, Table
+from .frame import Arrays, is_factor
 
 # Numbers with more distinct values than this are a continuous response, however often they recur.
 _LONG_SCALE = 200
@@ -92,22 +93,23 @@ def check_gaps(labels: pd.Series, classes: Table) -> None:
 
 
 def read_response(
-    target: pd.Series | pd.DataFrame,
+    columns: Arrays,
     options: dict[str, Any],
     weights: Array | None,
     has_random: bool,
     is_complete: bool,
 ) -> Response:
-    """`is_complete` says that `target` has all of the user's rows, whose numbers then hold."""
-    classes, counts, is_labels = options["classes"], options["counts"], target.ndim == 1
+    """`is_complete` says that `columns` has all of the user's rows, whose numbers then hold."""
+    classes, counts, (first, *others) = options["classes"], options["counts"], columns
+    target, is_labels = pd.DataFrame(columns) if others else columns[first], not others
     if is_labels and counts:
         raise ValueError(
             "counts=True needs a column for each class, as in 'low + mid + high ~ x'; for "
             "labels with a column of counts, pass weights='that column'"
         )
-    if is_labels and classes is None and (found := _continuous(target, options, has_random)):
+    if is_labels and classes is None and (found := _continuous(first, target, options, has_random)):
         return found
-    name = f"the response {target.name!r}" if is_labels else "the response"
+    name = f"the response {first!r}" if is_labels else "the response"
     name += "" if is_complete else " (counting only the rows used)"
     read = check_target(target, classes, name)
     kind, values = "labels" if is_labels else "shares", read.values
@@ -126,19 +128,20 @@ def read_response(
     if not fitted.all():
         ranks = fitted.cumsum(dtype=np.int32) - 1
         values = ranks[values] if is_labels else np.ascontiguousarray(values[:, fitted])
-    columns = [target.name] if is_labels else list(target)
-    return Response(columns, read.classes, fitted, kind, values, class_scores(read.classes))
+    return Response([*columns], read.classes, fitted, kind, values, class_scores(read.classes))
 
 
-def _continuous(column: pd.Series, options: dict[str, Any], has_random: bool) -> Response | None:
+def _continuous(
+    label: str, column: Any, options: dict[str, Any], has_random: bool
+) -> Response | None:
     """None unless the column is a measurement."""
-    if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered:
-        numbers = pd.to_numeric(column.cat.categories.to_numpy(object), errors="coerce")
+    if is_factor(column) and not column.ordered:
+        numbers = pd.to_numeric(column.categories.to_numpy(object), errors="coerce")
         if np.isfinite(numbers).all():
-            column = pd.Series(numbers[column.cat.codes], name=column.name)
+            column = numbers[column.codes]
     if column.dtype.kind not in "iuf":
         return None
-    name = f"the response {column.name!r}"
+    name = f"the response {label!r}"
     values, ranks = factorize(read_labels(column, name))
     count, is_measured = len(values), looks_continuous(values, len(column))
     if count < 2 or not (is_measured or count > _LONG_SCALE):
@@ -160,4 +163,4 @@ def _continuous(column: pd.Series, options: dict[str, Any], has_random: bool) ->
     is_large = is_measured or count > MOST_CLASSES or count * len(column) > _MOST_CELLS
     profiled = count > _LONG_SCALE and is_large and not obstacle
     fitted, scores = np.ones(count, dtype=bool), values.astype(float)
-    return Response([column.name], values, fitted, "labels", ranks, scores, True, profiled)
+    return Response([label], values, fitted, "labels", ranks, scores, True, profiled)

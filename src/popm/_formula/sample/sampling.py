@@ -44,8 +44,8 @@ class Roles(NamedTuple):
 class Sample:
     """What was read of a call of `clm`. A pickle stores each field.
 
-    `frame` has the rows that are fitted, and `index` their labels. `population` has the columns of
-    the `roles` for all rows, of which `used` marks the fitted ones.
+    `columns` has the rows that are fitted, and `index` their labels. `population` has the columns
+    of the `roles` for all rows, of which `used` marks the fitted ones.
     """
 
     wording: str
@@ -53,12 +53,16 @@ class Sample:
     formulas: Formulas
     random: list[Written]
     response: Response
-    frame: pd.DataFrame
+    columns: Arrays
     index: pd.Index
     population: Arrays
     used: Array
     dropped: pd.Index
     formats: Formats = field(default_factory=dict)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.columns, copy=False)
 
     @cached_property
     def roles(self) -> Roles:
@@ -68,7 +72,7 @@ class Sample:
     def copies(self) -> Array:
         """How often each row was seen."""
         name = self.roles.weights
-        return np.ones(len(self.index)) if name is None else self.frame[name].to_numpy(float)
+        return np.ones(len(self.index)) if name is None else self.columns[name].astype(float)
 
     @cached_property
     def repeats(self) -> bool:
@@ -79,7 +83,7 @@ class Sample:
         """The unit of survey weights is arbitrary, so they add up to the size of the sample."""
         if self.roles.survey_weights is None:
             return None if self.roles.weights is None else self.copies
-        weights = self.copies * self.frame[self.roles.survey_weights].to_numpy(float)
+        weights = self.copies * self.columns[self.roles.survey_weights]
         return weights * (self.copies.sum() / weights.sum())
 
     @property

@@ -25,8 +25,6 @@ class Extension:
     # The data's columns that `random_part` always reads, and those it reads for "known" alone.
     columns: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
-    has_random_effects: bool = False
-    rows: Any = None  # a subclass of `PredictedRows`, if the fit needs its own
 
     def stored(self) -> dict[str, Any]:
         """What a pickle must hold beyond the point and its errors, as plain data."""

@@ -12,11 +12,10 @@ import numpy as np
 from scipy.interpolate import barycentric_interpolate
 from scipy.sparse import csr_array
 
-from ...._families.links import quantile, tails
-from ...._mle.cuts import Matrix, dense
-from ...._typing import Array
-from ..predictions import Estimand, PredictedRows
-from .base import Extension
+from ..._families.links import quantile, tails
+from ..._mle.cuts import Matrix, dense
+from ..._typing import Array
+from .predictions import Estimand, PredictedRows
 
 # Lagrange's polynomials on this many points, this far apart, are within 1e-7 for the logit.
 _STENCIL, _STEP = 8, 0.125
@@ -157,7 +156,3 @@ class ContinuousRows(PredictedRows):
         chance = generator.random(self.model.rows)
         noise = quantile(self.fitted.likelihood.link, chance, 1 - chance)
         return np.searchsorted(self.fitted.profiled, self._scores + noise)
-
-
-class ContinuousExtension(Extension):
-    rows = ContinuousRows
