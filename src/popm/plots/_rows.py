@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from .._data import check_features, check_parameters
-from .._data.parameters import FLAG, FRACTION, NONE, one_of
+from .._data.messages import listing
+from .._data.parameters import FLAG, FRACTION
 from .._typing import Array, Table
 from ._style import GREY, INK, axes, colours, literal
 
@@ -142,10 +143,9 @@ def random_effects(
     tables = getattr(fit, "random_effects", None)
     if tables is None:
         raise TypeError("fit must be a result of popm.clm with a term such as (1 | group)")
-    check_parameters({"group": group, "level": level}, group=NONE | one_of(*tables), level=FRACTION)
-    group = group or next(iter(tables))
-    check_parameters({"effect": effect}, effect=NONE | one_of(*tables[group]))
-    effect = effect or tables[group].columns[0]
+    check_parameters({"level": level}, level=FRACTION)
+    group = _chosen("group", group, list(tables))
+    effect = _chosen("effect", effect, list(tables[group]))
     order = np.argsort(-tables[group][effect].to_numpy(), kind="stable")
     modes = tables[group][effect].iloc[order]
     variances = fit.conditional_variances[group][effect].to_numpy()[order]
@@ -164,6 +164,12 @@ def random_effects(
     ax.set_xlabel(f"{literal(effect)}: conditional mode, with {100 * level:g}% interval")
     ax.set_ylabel(literal(group) if named else f"{literal(group)}, by rank")
     return ax
+
+
+def _chosen(name: str, given: str | None, choices: list[str]) -> str:
+    if given not in (None, *choices):
+        raise ValueError(f"{name} must be one of {listing(choices)}, not {given!r}")
+    return given or choices[0]
 
 
 def contributions(table: Table, *, ax: Any = None) -> Any:
