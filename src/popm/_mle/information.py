@@ -78,6 +78,3 @@ class Whitening:
 
     def pull_back(self, gradient: Array, scale: float) -> Array:
         return scale * solve_lower(self.factor, gradient / self.size)
-
-
-Information = DenseInformation
