@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._data.frames import is_plain
 from .._formula import _open_result
 from .._formula.language.functions import MODULES
 from .._formula.language.text import decode, encode
@@ -78,12 +79,16 @@ def _call(old: Any) -> dict[str, Any]:
             _random(reader) for reader in getattr(likelihood, "readers", ()) if reader.kept[0] == 0
         ],
         "response": vars(response) | {"scores": scores.astype(float)},
-        "columns": dict(sample.frame.items()),
+        "columns": _arrays(sample.frame),
         "index": sample.index,
-        "population": dict(population.items()),
+        "population": _arrays(population),
         "used": np.arange(len(population)) < len(sample.frame),
         "dropped": old.dropped,
     }
+
+
+def _arrays(frame: pd.DataFrame) -> dict[str, Any]:
+    return {name: x.to_numpy() if is_plain(x.dtype) else x.array for name, x in frame.items()}
 
 
 def _terms(terms: Any, kept: Array | None = None) -> list[Any]:
