@@ -239,6 +239,15 @@ def test_weights_that_are_even_within_items_are_not_taken_for_counts():
     assert_close(model.predict(X).mean(axis=0), [0.495, 0.5, 0.005], 1e-3)
 
 
+def test_a_survey_s_weighted_votes_stay_labels_but_items_of_equal_features_are_pooled():
+    rng = np.random.default_rng(0)
+    X = rng.integers(30, size=(300, 1)).astype(float)
+    counts = rng.multinomial(30, shares_at(X[:, 0] / 10 - 1.5))
+    assert fit(*melted(X, counts)).precision_ is not None
+    labels = rng.multinomial(1, counts / 30).argmax(axis=1)
+    assert fit(X, labels, rng.integers(500, 2000, size=300)).precision_ is None
+
+
 def test_a_constraint_keeps_the_effects_that_do_not_hold_its_column():
     rng = np.random.default_rng(0)
     shop, day, price = rng.integers([[40], [40], [12]], size=(3, 3000))

@@ -14,8 +14,8 @@ from .._data.folds import group_codes
 from .._data.rows import Block, Dataset, LocalRows
 from .._typing import Array
 
-# With more rows than this for each class of an item, they are weighted votes, as a survey's are.
-_MOST_REPEATS = 10
+# Of Pearson's statistic over its degrees of freedom, which is 1 or more for many votes.
+_MOST_DISPERSION = 0.5
 
 
 def _items(frame: Frame, block: Block) -> Array | None:
@@ -30,6 +30,14 @@ def _items(frame: Frame, block: Block) -> Array | None:
     return items
 
 
+def _are_votes(repeats: Array) -> bool:
+    """Whether an item's classes differ in their numbers of rows. A long table lists them alike."""
+    listed = np.count_nonzero(repeats, axis=1, keepdims=True)
+    even = repeats.sum(axis=1, keepdims=True) / listed
+    pearson = (np.square(repeats - even) / even)[repeats > 0].sum()
+    return bool(pearson > _MOST_DISPERSION * (listed - 1).sum())
+
+
 def widened(data: Dataset, frame: Frame, weighting: str) -> Dataset:
     """If the table is long, each item's first row stands for it, and the others have no weight."""
     if data.kind != "labels" or data.whole is not None or not isinstance(data.rows, LocalRows):
@@ -40,11 +48,11 @@ def widened(data: Dataset, frame: Frame, weighting: str) -> Dataset:
     first = np.unique(items, return_index=True)[1]
     # Weights that are even within most items say how much the items matter, and are not counts.
     uneven = np.bincount(items, block.weights != block.weights[first][items])
-    counts = np.bincount(items * classes + block.target, block.weights, len(first) * classes)
-    is_survey = np.count_nonzero(block.weights) > _MOST_REPEATS * np.count_nonzero(counts)
-    if 2 * np.count_nonzero(uneven) <= len(first) or is_survey:
+    cells, size = items * classes + block.target, len(first) * classes
+    repeats = np.bincount(cells, minlength=size).reshape(-1, classes)
+    if 2 * np.count_nonzero(uneven) <= len(first) or _are_votes(repeats):
         return data
-    counts = counts.reshape(-1, classes)
+    counts = np.bincount(cells, block.weights, size).reshape(-1, classes)
     totals, leads = counts.sum(axis=1), first[items] == np.arange(len(items))
     counts[totals == 0] = 1
     shares = counts / counts.sum(axis=1, keepdims=True)
