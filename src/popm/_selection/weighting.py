@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from .._families.precision import effective_votes, estimate_precision
 from .._mle.noise.scatter import kept_scatter
 from .._predictors.models import Model
 from .._typing import Array
-from .sample import sample_rows, training_part
+from .sample import local_block, sample_rows, training_part
 
 Pilot = Callable[[Dataset], Model]
 # s as if it were all the scatter, which weighs the rows; and sigma and s together, for posteriors.
@@ -41,8 +40,10 @@ def _total_information(block: Block, precision: float) -> tuple[float]:
     return (float(information(block, precision).sum()),)
 
 
-def weighted_at(data: Dataset, precision: float) -> Dataset:
+def weighted_at(data: Dataset, precision: float | None) -> Dataset:
     """Rows of counts weighed by their effective votes. The total stays, and so does alpha."""
+    if precision is None:
+        return data
     mean = data.rows.sum(_total_information, precision)[0] / data.rows.extent.weight
     return data.reweighted(information, precision, mean)
 
@@ -61,8 +62,7 @@ def precision_in_use(data: Dataset, weighting: str, precision: float | None) -> 
 
 def weighted(data: Dataset, weighting: str, precision: float | None) -> Dataset:
     """The rows as a fit with this `weighting` and this estimate of s sees them."""
-    precision = precision_in_use(data, weighting, precision)
-    return data if precision is None else weighted_at(data, precision)
+    return weighted_at(data, precision_in_use(data, weighting, precision))
 
 
 def precisions(predicted: Array, seen: Block) -> Precisions:
@@ -100,21 +100,18 @@ def estimate(
     given = sample.full_weights()
     totals, observed = sample.extras.get("totals"), as_shares(sample.target, classes)
     telling = observed.max(axis=1) < 1 if totals is None else totals > 1
-    folds = (
-        None if in_sample else deal(copies_and_units(sample)[1], _FOLDS, np.random.default_rng(0))
-    )
+    folds = None
+    if not in_sample:
+        folds = deal(copies_and_units(sample)[1], _FOLDS, np.random.default_rng(0))
     if telling.sum() < _FOLDS or (folds is not None and not folds.any()):
         return None, None
     precision = FIRST_GUESS
     for _ in range(_MOST_ROUNDS if in_sample else 2):
-        block = sample
-        if totals is not None:
-            votes = information(block, precision)
-            block = replace(block, weights=votes * given.sum() / votes.sum())
+        part = weighted_at(data.part(sample), None if totals is None else precision)
         if folds is None:
-            predicted = pilot(data.part(block)).shares(sample.X)
+            predicted = pilot(part).shares(sample.X)
         else:
-            predicted = _left_out(data, block, folds, pilot, precomputed)
+            predicted = _left_out(data, local_block(part), folds, pilot, precomputed)
         inflation = 1 / (1 - used) if in_sample else 1.0
         before = precision
         precision = estimate_precision(observed, predicted, given, totals, inflation)

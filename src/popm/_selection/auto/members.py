@@ -37,15 +37,10 @@ _CLOSE_COST = 1.5
 def _final_trainer(problem: Problem, choice: Choice) -> Trainer:
     """Metrics and the like are learned on the tuning rows, and coefficients on all rows."""
     precision = precision_in_use(problem.data, problem.weighting, choice.precisions[0])
-    pilot, data = (
-        Trainer(problem, problem.data.part(problem.weighted(precision))),
-        all_rows(problem),
-    )
-    is_whole = problem.rows <= problem.tuning_size
-    if is_whole and data is problem.data:
-        data = pilot.data  # so that weights and repeated rows give the same digits
-    elif precision is not None:
-        data = weighted_at(data, precision)
+    pilot = Trainer(problem, weighted_at(problem.data.part(problem.block), precision))
+    data, is_whole = all_rows(problem), problem.rows <= problem.tuning_size
+    # If the tuning rows are all, weights and repeated rows then give the same digits.
+    data = pilot.data if is_whole and data is problem.data else weighted_at(data, precision)
     rows = data.rows.extent.rows
     exact = rows <= _EXACT_ROWS and exact_bytes(rows, problem.classes - 1) <= problem.budget
     detail = float(np.clip(math.sqrt(rows / _ROWS_A_DETAIL), 1, AUTO_LANDMARKS / FEW_LANDMARKS))

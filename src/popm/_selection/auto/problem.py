@@ -15,9 +15,7 @@ from ..._penalised.designs.outliers import find_outliers
 from ..._penalised.designs.scaling import standardizer
 from ..._typing import Array
 from ..clock import Clock
-from ..sample import local_block
 from ..splits import Split, tuning_rows
-from ..weighting import weighted_at
 
 # With more columns than this, a table is of words, spectra or the like.
 WIDE = 200
@@ -125,12 +123,6 @@ class Problem:
         """Whether a few far values flatten a standardised feature, which no sparse one is."""
         rows = LocalRows(self.block)
         return not self.sparse and any(find_outliers(rows, standardizer(rows).scale))
-
-    def weighted(self, precision: float | None) -> Block:
-        """The tuning rows. With a `precision`, they are weighed by their effective votes."""
-        if precision is None:
-            return self.block
-        return local_block(weighted_at(self.data.part(self.block), precision))
 
     def features(self, split: Split, rows: Block) -> Any:
         """The features of these rows, made without the targets that the split holds out."""

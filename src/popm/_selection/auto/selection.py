@@ -12,9 +12,9 @@ from ..._data.target import as_shares
 from ..._predictors.models import LatentModel
 from ..._typing import Array, Table
 from ..boosting import bagged_rows
-from ..sample import sample_rows
+from ..sample import local_block, sample_rows
 from ..splits import Split, count_units, make_splits
-from ..weighting import Precisions, information, precision_in_use, precisions
+from ..weighting import Precisions, information, precision_in_use, precisions, weighted_at
 from .blend import Blender
 from .candidates import Candidate, LinearCandidate, TreeCandidate, in_words
 from .problem import MANY_LANDMARKS, WIDE, Problem
@@ -114,7 +114,8 @@ class _Selection:
 
     def _fold(self, split: Split, X: Array, folds: int = 1) -> Fold:
         """One of so many `folds` that are held at once."""
-        block = replace(self._problem.weighted(self._precision), X=X)
+        rows = self._problem.data.part(replace(self._problem.block, X=X))
+        block = local_block(weighted_at(rows, self._precision))
         return Fold(self._problem, split, block, min(self._designs // folds, _KEPT_DESIGNS))
 
     def _precisions(self, predicted: Array, rows: Block) -> Precisions:
