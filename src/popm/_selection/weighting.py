@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +46,9 @@ def weighted_at(data: Dataset, precision: float | None) -> Dataset:
     if precision is None:
         return data
     mean = data.rows.sum(_total_information, precision)[0] / data.rows.extent.weight
-    return data.reweighted(information, precision, mean)
+    weighed = data.reweighted(information, precision, mean)
+    # A class that a part of the rows lacks keeps its trace of mass.
+    return replace(weighed, mass=np.where(weighed.mass > 0, weighed.mass, data.mass))
 
 
 def precision_in_use(data: Dataset, weighting: str, precision: float | None) -> float | None:
