@@ -46,11 +46,12 @@ def widened(data: Dataset, frame: Frame, weighting: str) -> Dataset:
     if block.weights is None or (items := _items(frame, block)) is None:
         return data
     first = np.unique(items, return_index=True)[1]
-    # Weights that are even within most items say how much the items matter, and are not counts.
-    uneven = np.bincount(items, block.weights != block.weights[first][items])
     cells, size = items * classes + block.target, len(first) * classes
     repeats = np.bincount(cells, minlength=size).reshape(-1, classes)
-    if 2 * np.count_nonzero(uneven) <= len(first) or _are_votes(repeats):
+    # Weights that are even within most items say how much the items matter, and are not counts.
+    uneven = np.bincount(items, block.weights != block.weights[first][items])
+    counted = (uneven > 0) & (np.count_nonzero(repeats, axis=1) > 1)
+    if counted.mean() <= 0.5 or _are_votes(repeats):
         return data
     counts = np.bincount(cells, block.weights, size).reshape(-1, classes)
     totals, leads = counts.sum(axis=1), first[items] == np.arange(len(items))
