@@ -181,6 +181,7 @@ def test_a_column_that_would_be_a_guess_is_refused_until_it_is_cast(column, caus
     [
         [f"R{n}" for n in NUMERALS],
         [f"lab {n}" for n in range(1, 21)],
+        [f"{subject} 1{n}" for subject in ("CS", "ME", "ART") for n in NUMERALS],
         [f"SKU{n}7" for n in NUMERALS],
         [f"shop {n}" for n in NUMERALS],
         [f"{n}{seat}" for n in NUMERALS for seat in "ABC"],

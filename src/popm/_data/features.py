@@ -114,13 +114,18 @@ def check_names(estimator: Any, names: Array | None, count: int) -> None:
         if not unseen and not missing:
             message += "Feature names must be in the same order as they were in fit.\n"
         raise ValueError(f"{message}Give X the columns {listing(fitted)}.")
-    if count != estimator.n_features_in_:
+    check_positions(owner, estimator.n_features_in_, count, fitted is not None, names is not None)
+
+
+def check_positions(owner: str, expected: int, count: int, was_named: bool, named: bool) -> None:
+    """Without names on both sides, columns are matched by position, as in scikit-learn."""
+    if count != expected:
         raise ValueError(
-            f"X has {count} features, but {owner} is expecting {estimator.n_features_in_} "
-            "features as input; pass the columns that it was fitted on"
+            f"X has {count} features, but {owner} is expecting {expected} features as input; pass "
+            "the columns that it was fitted on"
         )
-    if (fitted is None) != (names is None):
-        has, was = ("does not have valid", "with") if names is None else ("has", "without")
+    if named != was_named:
+        has, was = ("has", "without") if named else ("does not have valid", "with")
         warn(f"X {has} feature names, but {owner} was fitted {was} feature names", DataWarning)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from .._typing import Array, Table
-from .frames import frame_columns, is_frame, library_of
+from .frames import frame_columns, is_frame, is_plain, library_of
 from .labels import check_classes, declared_order, factorize, natural_order, ranks, read_labels
 from .margins import Sketch, check_rows, weights_that_total
 from .messages import DataWarning, listing, warn
@@ -87,6 +87,8 @@ def read_part(Y: Table, name: str = "Y", offset: int = 0) -> TargetBlock:
         summary = TargetSummary(shape[0], shape[1], columns=columns, sketch=sketch)
         return TargetBlock(shares, summary, totals)
     column = frame_columns(Y)[0] if shape[1:] and is_frame(Y) else Y
+    if is_plain(getattr(column, "dtype", None)):
+        column = getattr(column, "values", column)  # a Series is slow to ask for its parts
     distinct, codes = factorize(read_labels(column, name, offset))
     summary = TargetSummary(len(codes), 1, distinct, np.bincount(codes), declared_order(column))
     return TargetBlock(codes, summary)

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._backend.side_by_side import side_by_side
 from .._data.columns import UNSEEN, Frame, read_frame
-from .._data.messages import listing, warn
+from .._data.features import check_positions
+from .._data.messages import listing
 from .._data.tables import Caching
 from .._typing import Array, Table
 from .kinds import Category, Output, Quantity, Unused
@@ -97,15 +98,8 @@ class Encoding(Caching):
         if self.named and frame.names is not None:
             names = [encoder.name for encoder in self._used.values()]
             return dict(zip(self._used, frame.places(names), strict=True))
-        if frame.width != len(self.columns):
-            raise ValueError(
-                f"X has {frame.width} features, but FrameEncoder is expecting {len(self.columns)} "
-                "features as input; pass the columns that it was fitted on"
-            )
-        if self.named:
-            warn("X does not have valid feature names, but the fit had; matching by position")
-        elif frame.names is not None:
-            warn("X has feature names, but the fit had none; matching by position")
+        named = frame.names is not None
+        check_positions("FrameEncoder", len(self.columns), frame.width, self.named, named)
         return {at: at for at in self._used}
 
     @cached_property

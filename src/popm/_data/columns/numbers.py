@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from math import isnan, nan
+from operator import itemgetter
 from typing import NamedTuple
 from unicodedata import category
 
@@ -30,7 +31,7 @@ _DIGITS = {
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d))?(\.\d+)?(?: ?([ap])\.?m\.?)?", re.I)
 _KEY = re.compile(r"[^\W\d_][\w.-]*\d[\w.-]*|\d+[A-Z][\dA-Z]*")
 # An abbreviation before a whole number: a currency, as in "USD 120", or a key, as in "lot 120".
-_TAGGED = re.compile(r"(?:[^\W\d_]{1,3}\.? |([A-Z]{3}))-?([1-9]\d*|0)(?:[.,' ]\d+)*")
+_TAGGED = re.compile(r"([^\W\d_]{1,3}\.? |[A-Z]{3})-?([1-9]\d*|0)(?:[.,' ]\d+)*")
 _CODE = re.compile(r"0\d+|\d{17,}")
 _CHOICES = re.compile(r"[1-9]\d?(,[1-9]\d?)*")
 _COMPOUND = re.compile(r"(\d[\d.,]* ?([^\W\d_]{1,8}|['\"]) ?){2,3}")
@@ -165,13 +166,14 @@ def _clock_reading(words: list[str]) -> Reading:
 
 
 def _tagged_reading(words: list[str]) -> Reading | None:
-    """Keys are counted off from 1, or else joined to their tag and of one width."""
+    """Keys have many tags, are counted off from 1, or are joined to a tag and of one width."""
     found = [match for word in words if (match := _TAGGED.fullmatch(word[:LONGEST]))]
-    numbers = [int(match[2]) for match in found]
-    if len(found) <= max(FEW, len(words) / 2):
+    tag, count = max(Counter(m[1] for m in found).items(), key=itemgetter(1), default=("", 0))
+    if count <= max(FEW, len(words) / 2):
         return None
+    numbers = [int(match[2]) for match in found]
     are_counted = min(numbers) <= 1 and max(numbers) < 2 * len(numbers)
-    if are_counted or (found[0][1] and len({len(match[0]) for match in found}) == 1):
+    if are_counted or (tag.isalpha() and len({len(match[0]) for match in found}) == 1):
         return None
     return Reading(doubt=f"{found[0][0]!r} may be an amount or a key")
 

@@ -17,6 +17,8 @@ from ..labels import tidy
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 # Above this, floats merge neighbouring whole numbers.
 EXACT_INTEGERS = 2**53
+# Up to this many rows, Python numbers words faster than pandas does.
+_FEW_ROWS = 200
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,13 @@ def _from_list(cells: list[Any]) -> Values | None:
         return Numbers(np.array(cells), "boolean")
     if types == {int} and max(map(abs, cells)) < EXACT_INTEGERS:
         return Numbers(np.array(cells))
-    if types <= {str, NoneType}:
-        places: dict[str, int] = {}
-        codes = [-1 if cell is None else places.setdefault(cell, len(places)) for cell in cells]
-        return Text(np.array(codes), [*places, ""])
-    return None
+    return _from_words(cells) if types <= {str, NoneType} else None
+
+
+def _from_words(cells: list[str | None]) -> Text:
+    labels = [cell for cell in dict.fromkeys(cells) if cell is not None]
+    places = dict(zip([None, *labels], range(-1, len(labels)), strict=True))
+    return Text(np.fromiter(map(places.get, cells), np.intp, len(cells)), [*labels, ""])
 
 
 def _from_pandas(series: Any, title: str) -> Values:
@@ -106,7 +110,9 @@ def _from_pandas(series: Any, title: str) -> Values:
         declared, array = "ordered" if series.dtype.ordered else "category", series.array
         return Text(array.codes.astype(np.intp), [*array.categories.tolist(), ""], declared)
     if isinstance(series.dtype, pd.StringDtype):
-        return _factorized(series)
+        if len(series) > _FEW_ROWS:
+            return _factorized(series)
+        return _from_words(series.array.to_numpy(object, na_value=None).tolist())
     if isinstance(series.dtype, pd.PeriodDtype):
         series = series.dt.to_timestamp()
     kind = pd.api.types.infer_dtype(series)
