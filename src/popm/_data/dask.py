@@ -19,13 +19,14 @@ from .._typing import Array, Table
 from .features import check_shape, feature_names, read_features
 from .frames import index_of, is_lazy, take_rows
 from .pairing import unpaired, without_blank_rows
-from .partitions import aligned, concatenate_rows, in_memory, known_lengths, row_blocks, run, task
-from .rows import Block, Dataset, Extent, extent_of, read_extras, sample_block, with_weights
+from .partitions import aligned, concatenate_rows, in_memory, known_lengths, row_blocks, task
+from .rows import Block, Dataset, Extent, block_of, extent_of, sample_block, with_weights
 from .rows import read_dataset as read_in_memory
 from .tables import realigned
 from .target import agree, check_target_shape, check_total_weight, encode, read_part, read_weights
 
 _FAN_IN = 8  # sums that one task adds up
+_NAMES = ("X", "Y", "sample_weight", "groups")
 
 
 def _apply(function: Callable[..., Any], args: tuple[Any, ...], block: Block) -> Any:
@@ -53,7 +54,7 @@ def _or_fault(function: Callable[..., Any], *args: Any) -> Any:
         return error
 
 
-def _inspect(describe: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
+def _inspect(describe: Callable[[Any], Any], blocks: Any) -> list[Any]:
     """`describe` of each block, unless one is a fault."""
     import dask
 
@@ -67,12 +68,10 @@ def _inspect(describe: Callable[[Any], Any], blocks: list[Any]) -> list[Any]:
 class DaskRows:
     """`Rows` over persisted blocks, none of them empty. `starts` are their first rows' numbers."""
 
-    def __init__(
-        self, blocks: Any, starts: list[int], n_features: int, extents: Any = None
-    ) -> None:
+    def __init__(self, blocks: Any, starts: list[int], width: int, extents: Any = None) -> None:
         import dask
 
-        self.blocks, self.starts, self.n_features = list(dask.persist(*blocks)), starts, n_features
+        self.blocks, self.starts, self.n_features = list(dask.persist(*blocks)), starts, width
         self._extents: list[Extent] = extents or _inspect(extent_of, self.blocks)
         self.extent, self.holders = Extent(*_add(*self._extents)), _count_workers()
 
@@ -167,23 +166,22 @@ def _index_differences(tables: dict[str, Table]) -> Iterator[tuple[str, int]]:
             yield name, int(theirs) - int(ours)
 
 
-def _read(start: int, raw: bool, names: list[str], *given: Table) -> tuple[Any, ...]:
-    """A block with no target yet, that target, and the facts that are judged across blocks."""
-    tables, kept = without_blank_rows(dict(zip(names, given, strict=True)))
-    X, Y, weights, *_ = tables.values()
+def _read(start: int, raw: bool, *given: Table) -> tuple[Any, ...]:
+    """The block's tables, its target, and the facts that are judged across blocks."""
+    tables, kept = without_blank_rows(dict(zip(_NAMES, given, strict=True)))
+    X, Y, weights, groups = tables.values()
     values = np.empty((len(X), 0)) if raw else read_features(X, offset=start)[0]
     part = read_part(Y, "Y", start)
     weights = None if weights is None else read_weights(weights, len(X), start)
-    extras = read_extras({name: tables[name] for name in names[3:]}, len(X))
     size = int(X.memory_usage(deep=True).sum()) if raw else 0
     facts = part.summary, size, dict(_index_differences(tables)), kept
-    return Block(values, part.values, weights, None, extras), part, facts
+    return (values, weights, groups), part, facts
 
 
 def _with_target(classes: Array, places: Array | None, kind: str, start: int, read: Any) -> Block:
-    block, part, _ = read
-    extras = block.extras | ({"totals": part.totals} if kind == "counts" else {})
-    return replace(block, target=encode(part, classes, places, "Y", start), extras=extras)
+    (X, weights, groups), part, _ = read
+    target = encode(part, classes, places, "Y", start)
+    return block_of(X, target, weights, groups, part.totals if kind == "counts" else None)
 
 
 def _shape(table: Table) -> tuple[Any, ...]:
@@ -208,37 +206,33 @@ def describe(X: Table) -> tuple[Array | None, int]:
 
 
 def read_dataset(
-    X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, **tables: Table
+    X: Table, Y: Table, weights: Table, classes: Any, sparse: bool, groups: Table = None
 ) -> Dataset:
-    if not is_lazy(X):
-        Y, sample_weight, *rest = in_memory(Y=Y, sample_weight=sample_weight, **tables)
-        tables = dict(zip(tables, rest, strict=True))
-        return read_in_memory(X, Y, sample_weight, classes, sparse, **tables)
-    return read_partitions(X, Y, sample_weight, classes, False, **tables).data
+    """Check the arguments of a fit, which may be here or on Dask."""
+    if is_lazy(X):
+        return read_partitions(X, Y, weights, classes, False, groups).data
+    Y, weights, groups = in_memory(Y=Y, sample_weight=weights, groups=groups)
+    return read_in_memory(X, Y, weights, classes, sparse, groups)
 
 
 def read_partitions(
-    X: Table, Y: Table, sample_weight: Table, classes: Any, raw: bool, **tables: Table
+    X: Table, Y: Table, weights: Table, classes: Any, raw: bool, groups: Table = None
 ) -> DaskTable:
     """With `raw`, the frame X is not read as numbers, and the rows have no features yet."""
     import dask
 
     names, n_features = describe(X)
     check_target_shape(_shape(Y), "Y")
-    tables = {"X": X, "Y": Y, "sample_weight": sample_weight, **tables}
-    parts, starts = aligned(**tables)
-    read = [
-        task(partial(_or_fault, _read, start, raw, list(tables)), *part)
-        for start, part in zip(starts, parts, strict=True)
-    ]
-    read = list(dask.persist(*read))
+    parts, starts = aligned(X, Y=Y, sample_weight=weights, groups=groups)
+    readers = [partial(_or_fault, _read, start, raw) for start in starts]
+    read = dask.persist(*(task(each, *part) for each, part in zip(readers, parts, strict=True)))
     frames = [part[0] for part in parts] if raw else []
     del parts  # the caller's other blocks may go, now that they are read
     summaries, sizes, differences, kept = zip(*_inspect(lambda each: each[2], read), strict=True)
     for at, frame in enumerate(frames):
         if kept[at] is not None:
             frames[at] = task(partial(take_rows, rows=kept[at].nonzero()[0]), frame)
-    for name in tables:
+    for name in _NAMES:
         own = [block[name] for block in differences if name in block]
         if own and sum(own) % 2**64 == 0:
             raise unpaired("X", name)
@@ -277,9 +271,7 @@ def predict(function: Any, X: Table, n_threads: int | None, encode: Any = None) 
     shared = dask.delayed(cloudpickle.dumps((function, encode), protocol=4), pure=False)
     pieces, start = [], 0
     for index, (block, length) in enumerate(zip(blocks, lengths, strict=True)):
-        result = dask.delayed(run, pure=False)(
-            _predict_block, n_threads, shared, start, index, block
-        )
+        result = task(_predict_block, shared, start, index, block, n_threads=n_threads)
         pieces.append(dask.array.from_delayed(result, (length, *meta.shape[1:]), meta=meta))
         start += length
     return dask.array.concatenate(pieces, allow_unknown_chunksizes=True)

@@ -126,7 +126,8 @@ def check_positions(owner: str, expected: int, count: int, was_named: bool, name
         )
     if named != was_named:
         has, was = ("has", "without") if named else ("does not have valid", "with")
-        warn(f"X {has} feature names, but {owner} was fitted {was} feature names", DataWarning)
+        message = f"X {has} feature names, but {owner} was fitted {was} feature names"
+        warn(f"{message}; matching by position", DataWarning)
 
 
 def check_kernel_matrix(K: Array) -> None:

@@ -115,9 +115,8 @@ def read_labels(column: Table, name: str, offset: int = 0) -> Array:
             raise TypeError(f"{name} holds a collection in each row; pass an (n, K) table instead")
         if all(issubclass(kind, Real | np.bool_) for kind in types):
             numbers = np.array(labels.tolist())
-            return read_labels(
-                numbers.astype(float) if numbers.dtype == object else numbers, name, offset
-            )
+            numbers = numbers.astype(float) if numbers.dtype == object else numbers
+            return read_labels(numbers, name, offset)
         bad = np.array([type(label) is not str and is_missing(label) for label in labels])
     if bad.any():
         row = int(bad.argmax())

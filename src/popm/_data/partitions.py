@@ -23,16 +23,16 @@ from .target import check_lengths
 _UNORDERED = re.compile(r"(diskshuffle|shuffle-transfer|hash-join-transfer).*")
 
 
-def run(function: Callable[..., Any], n_threads: int | None, *blocks: Any) -> Any:
+def _run(function: Callable[..., Any], n_threads: int | None, *blocks: Any) -> Any:
     with native.fitting(n_threads or 1):  # Dask runs tasks side by side already
         return realigned(function)(*realigned(blocks))
 
 
-def task(function: Callable[..., Any], *blocks: Any) -> Any:
+def task(function: Callable[..., Any], *blocks: Any, n_threads: int | None = None) -> Any:
     """A delayed ``function(*blocks)``. Other arguments go in `function`, out of Dask's sight."""
     import dask
 
-    return dask.delayed(run, pure=False)(function, None, *blocks)
+    return dask.delayed(_run, pure=False)(function, n_threads, *blocks)
 
 
 def row_blocks(table: Table) -> list[Any]:

@@ -185,25 +185,25 @@ class Dataset:
         return replace(self, rows=LocalRows(block), mass=np.maximum(mass, _TRACE * mass.sum()))
 
 
-def read_extras(tables: Mapping[str, Table], rows: int) -> dict[str, Array]:
-    extras = {name: as_array(table, name) for name, table in tables.items()}
-    for name, values in extras.items():
-        check_lengths(rows, len(values), name)
-    return extras
+def block_of(X: Any, target: Array, weights: Array | None, groups: Table, totals: Any) -> Block:
+    """`totals` are the votes of each row of counts, or else None."""
+    extras = {} if totals is None else {"totals": totals}
+    if groups is not None:
+        extras["groups"] = as_array(groups, "groups")
+        check_lengths(len(target), len(extras["groups"]), "groups")
+    return Block(X, target, weights, extras=extras)
 
 
 def read_dataset(
-    X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, **tables: Table
+    X: Table, Y: Table, sample_weight: Table, classes: Any, sparse: bool, groups: Table = None
 ) -> Dataset:
-    """Check the arguments of a fit. Each of `tables`, such as `groups`, joins the `extras`."""
+    """Check the arguments of a fit."""
     values, names = check_features(X, sparse=sparse)
     target = check_target(Y, classes)
     check_lengths(values.shape[0], len(target.values), "Y")
     weights = check_weights(sample_weight, values.shape[0])
     check_counts_of_labels(target, weights, "sample_weight")
-    check_same_order(X=X, Y=Y, sample_weight=sample_weight, **tables)
-    extras = read_extras(tables, values.shape[0])
-    if target.kind == "counts" and target.totals is not None:
-        extras["totals"] = target.totals
-    rows = LocalRows(Block(values, target.values, weights, extras=extras))
+    check_same_order(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
+    totals = target.totals if target.kind == "counts" else None
+    rows = LocalRows(block_of(values, target.values, weights, groups, totals))
     return Dataset.of(rows, target.classes, names, target.kind)
