@@ -146,7 +146,7 @@ def test_sparse_and_dense_columns_give_the_same_fit():
     dummies = pd.get_dummies(table.site, prefix="s", drop_first=True, dtype=float)
     options = {"scale": "~g", "nominal": "~k", "covariance": "robust"}
     fit = clm("y ~ x + C(site)", table, **options)
-    assert not fit._model.is_dense
+    assert not fit._fitted.model.is_dense
     assert_same_fit(fit, clm(f"y ~ x + {' + '.join(dummies)}", table.join(dummies), **options))
 
 

@@ -251,9 +251,8 @@ def rows_of(
 
     def shift_at(nuisance: Array) -> RandomPart:
         """That of the random effects, with the family's own noise."""
-        shift = extension.random_part(frame, nuisance, random) or RandomPart(
-            *np.zeros((3, model.rows))
-        )
+        shift = extension.random_part(frame, nuisance, random)
+        shift = shift or RandomPart(*np.zeros((3, model.rows)))
         noise = fitted.likelihood.family.latent_sd(nuisance[: len(fitted.family_nuisance)])
         return shift._replace(sd=np.hypot(shift.sd, noise)) if noise else shift
 
