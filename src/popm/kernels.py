@@ -5,6 +5,8 @@ of kernel values. ``Z=None`` means ``X``, and then the result is exactly symmetr
 is 1/p. If all inputs are float32 the result is too; the arithmetic is always in float64.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ._backend import native
@@ -16,16 +18,8 @@ from ._typing import Array, Table
 __all__ = ["laplacian", "linear", "matern32", "matern52", "polynomial", "rbf"]
 
 
-def _gram(
-    name: str,
-    X: Table,
-    Z: Table,
-    gamma: float | None,
-    n_threads: int | None,
-    degree: int = 3,
-    coef0: float = 1.0,
-) -> Array:
-    check_parameters({"gamma": gamma, "n_threads": n_threads, "degree": degree, "coef0": coef0})
+def _gram(name: str, X: Table, Z: Table, n_threads: int | None, **settings: Any) -> Array:
+    check_parameters(settings | {"n_threads": n_threads})
     with native.using(n_threads):
         rows, _ = read_features(X)
         centres = rows if Z is None or Z is X else read_features(Z, "Z")[0]
@@ -38,7 +32,7 @@ def _gram(
             f"a Gram matrix of {len(rows):,} by {len(centres):,}",
             "compute it in blocks of rows",
         )
-        kernel = Kernel.named(name, gamma, width, degree, coef0)
+        kernel = Kernel.named(name, width, **settings)
         layout = "symmetric" if centres is rows else "full"
         if kernel.profile == "polynomial":
             largest = max(kernel.diagonal(side).max(initial=0) for side in (rows, centres))
@@ -60,7 +54,7 @@ def rbf(
     array([[1.   , 0.368],
            [0.368, 1.   ]])
     """
-    return _gram("rbf", X, Z, gamma, n_threads)
+    return _gram("rbf", X, Z, n_threads, gamma=gamma)
 
 
 def laplacian(
@@ -74,7 +68,7 @@ def laplacian(
     >>> kernels.laplacian([[0.0, 0.0]], [[1.0, 1.0]], gamma=0.5).round(3)
     array([[0.368]])
     """
-    return _gram("laplacian", X, Z, gamma, n_threads)
+    return _gram("laplacian", X, Z, n_threads, gamma=gamma)
 
 
 def matern32(
@@ -90,7 +84,7 @@ def matern32(
     >>> kernels.matern32([[0.0]], [[1.0]], gamma=1 / 6).round(3)
     array([[0.736]])
     """
-    return _gram("matern32", X, Z, gamma, n_threads)
+    return _gram("matern32", X, Z, n_threads, gamma=gamma)
 
 
 def matern52(
@@ -106,7 +100,7 @@ def matern52(
     >>> kernels.matern52([[0.0]], [[1.0]], gamma=0.1).round(3)
     array([[0.858]])
     """
-    return _gram("matern52", X, Z, gamma, n_threads)
+    return _gram("matern52", X, Z, n_threads, gamma=gamma)
 
 
 def linear(X: Table, Z: Table = None, *, n_threads: int | None = None) -> Array:
@@ -118,7 +112,7 @@ def linear(X: Table, Z: Table = None, *, n_threads: int | None = None) -> Array:
     >>> kernels.linear([[1.0, 2.0]], [[3.0, 4.0]])
     array([[11.]])
     """
-    return _gram("linear", X, Z, None, n_threads)
+    return _gram("linear", X, Z, n_threads)
 
 
 def polynomial(
@@ -138,4 +132,4 @@ def polynomial(
     >>> kernels.polynomial([[1.0]], [[2.0]], gamma=1.0, degree=2)
     array([[9.]])
     """
-    return _gram("polynomial", X, Z, gamma, n_threads, degree, coef0)
+    return _gram("polynomial", X, Z, n_threads, gamma=gamma, degree=degree, coef0=coef0)

@@ -101,7 +101,7 @@ def test_input_gradients_match_finite_differences(name):
         rng.normal(size=(9, 3)),
         rng.normal(size=(2, 9)),
     )
-    kernel = Kernel.named(name, 0.4, 3)
+    kernel = Kernel.named(name, 3, 0.4)
     slopes = [
         coef @ (kernel.gram(points + h, centres) - kernel.gram(points - h, centres)).T / 2e-6
         for h in 1e-6 * np.eye(3)

@@ -52,7 +52,7 @@ def objective_of(name, loss):
     X = sparse.csr_array(X * (X > 0)) if name == "sparse" else X
     data = read_dataset(X, Y, 1 + np.arange(rows) % 2, None, True)
     if sizing:
-        space = Space(Kernel.named("matern32", None, features), standardizer(data.rows))
+        space = Space(Kernel.named("matern32", features), standardizer(data.rows))
         design = Sizing(*sizing, 0).design(space, data.rows, 0.3)
     else:
         design = LinearDesign(data.rows, standardize=True, unpenalised=False)

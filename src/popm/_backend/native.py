@@ -2,7 +2,9 @@
 
 import os
 import sys
-from contextvars import ContextVar, Token
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -65,20 +67,15 @@ def _available() -> int:
     return min(cpus, int(limit) if limit.isdecimal() and int(limit) else _MOST_THREADS)
 
 
-class using:
+@contextmanager
+def using(n_threads: int | None) -> Iterator[None]:
     """Run native calls on `n_threads` threads. None keeps the caller's choice."""
-
-    def __init__(self, n_threads: int | None) -> None:
-        if n_threads is None:
-            n_threads = (_requested.get() or (_available(),))[0]
-        self._count, self._capped = min(int(n_threads), _MOST_THREADS), address_room() is not None
-        self._tokens: list[Token[tuple[int, bool] | None]] = []
-
-    def __enter__(self) -> None:
-        self._tokens.append(_requested.set((self._count, self._capped)))
-
-    def __exit__(self, *_: object) -> None:
-        _requested.reset(self._tokens.pop())
+    count = (_requested.get() or (_available(),))[0] if n_threads is None else int(n_threads)
+    token = _requested.set((min(count, _MOST_THREADS), address_room() is not None))
+    try:
+        yield
+    finally:
+        _requested.reset(token)
 
 
 _blas = BlasHold(core.limit_helpers)
@@ -95,21 +92,16 @@ def _map_blas_buffers() -> None:
     scipy.linalg.blas.dgemm(1.0, square @ square, square)
 
 
-class fitting(using):
+@contextmanager
+def fitting(n_threads: int | None) -> Iterator[None]:
     """Like `using`, for work that also calls BLAS."""
-
-    def __enter__(self) -> None:
-        _blas.acquire()
-        try:
-            if self._capped:
-                _map_blas_buffers()
-        except BaseException:
-            _blas.release()
-            raise
-        super().__enter__()
-
-    def __exit__(self, *_: object) -> None:
-        super().__exit__()
+    _blas.acquire()
+    try:
+        if address_room() is not None:
+            _map_blas_buffers()
+        with using(n_threads):
+            yield
+    finally:
         _blas.release()
 
 

@@ -66,7 +66,6 @@ class AutoMembership(RawFrameEstimator):
     ----------
     chosen_ : list of dict
         The settings, held-out loss and weight of each model in the blend, heaviest first.
-        `summary` puts them in words.
     scoring_ : str
         The score that was minimised.
     best_score_ : float
@@ -76,9 +75,8 @@ class AutoMembership(RawFrameEstimator):
         For each column of X, its share of the change in predictions when one column is shuffled.
     columns_ : dict
         What the encoder did to each column. Empty if X needed none.
-    precision_ : float or None
-        The precision s, with ``weighting="auto"``. None for labels.
-    classes_ : array of shape (K,)
+    precision_, classes_
+        As for `ProportionalOdds`.
 
     Examples
     --------

@@ -38,22 +38,17 @@ class BoostedOdds(RawFrameEstimator):
         The most rounds. A round adds a tree to each bag.
     max_leaf_nodes : int, optional
         The most leaves in a tree, from 2 to 256. By default it suits the number of rows.
-    monotone : bool, default=False
-        Fit one latent score only, so that any two predictions are ordered by stochastic dominance.
-        The model then has `predict_latent`.
     monotonic_cst : dict or list, optional
         1 for a column that predictions must rise with, and -1 for one that they must fall with, as
         in ``{"price": -1}``. This holds for every cumulative share, at any values of the columns.
-    weighting : {"auto", "rows", "votes"}, default="auto"
-        How rows of counts weigh, as for `ProportionalOdds`.
     random_state : int or generator, optional
         Seeds the held-out rows, and the rows, columns and cuts that each tree tries.
     memory_budget_mb : float, default=512
         Of a Dask table, the trees see as many rows as fit in about so much memory.
     verbose : bool, default=False
         Print the held-out loss as the fit goes on.
-    classes, n_threads
-        As for `ProportionalOdds`.
+    monotone, weighting, classes, n_threads
+        As for `AutoMembership`.
 
     Attributes
     ----------

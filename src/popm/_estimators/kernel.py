@@ -48,7 +48,7 @@ class KernelEstimator(SolvedEstimator):
             check_kernel_matrix(rows.block.X)
             check_semidefinite(rows.block.X)
             return Space(None, identity(0))
-        kernel = Kernel.named(self.kernel, gamma, rows.n_features, self.degree, self.coef0)
+        kernel = Kernel.named(self.kernel, rows.n_features, gamma, self.degree, self.coef0)
         if not self.standardize:
             return Space(kernel, identity(rows.n_features))
         inputs = standardizer(rows)
@@ -108,23 +108,20 @@ class KernelProportionalOdds(OrderedKernelEstimator):
     n_components : int, None or "auto", default="auto"
         None is the exact model, and an integer is at most that many landmarks. "auto" is exact up
         to 5,000 rows, and takes 1,000 landmarks beyond.
-    link : {"logit", "probit", "cloglog", "loglog", "cauchit"}, default="logit"
     random_state : int or generator, optional
         Seeds the choice of landmarks.
     memory_budget_mb : float, default=512
         Kernel values against the landmarks are kept if they fit this many MiB (on Dask, for each
         worker). Otherwise each pass recomputes them.
-    weighting, classes, standardize, tol, max_iter, n_threads, verbose
-        As for `ProportionalOdds`. The kernel sees standardised features unless
-        ``standardize=False``.
+    link, weighting, classes, standardize, tol, max_iter, n_threads, verbose
+        As for `ProportionalOdds`. With `standardize`, the kernel sees standardised features.
 
     Attributes
     ----------
     dual_coef_ : array of shape (centres,)
     support_ : array of shape (centres,)
         The training rows that `dual_coef_` belongs to: the landmarks, or all rows with weight.
-    thresholds_ : array of shape (K - 1,)
-    classes_, n_iter_, converged_, precision_
+    thresholds_, classes_, n_iter_, converged_, precision_
         As for `ProportionalOdds`, but the precision is from predictions for rows left out.
 
     Examples

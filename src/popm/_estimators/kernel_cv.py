@@ -50,8 +50,7 @@ class KernelProportionalOddsCV(TunedEstimator, OrderedKernelEstimator):
         By default, approximate leave-one-out, which needs no refits; or 5 folds if rows must stay
         together, as a group's do. A number of folds is shuffled, and keeps such rows together.
     scoring : {"auto", "maec", "log_loss", "rps"}, default="auto"
-        What to minimise. "auto" is "rps", the ranked probability score, which rewards mean shares.
-        Held-out rows weigh as they do in the fit.
+        As for `AutoMembership`. Held-out rows weigh as they do in the fit.
     kernel, degree, coef0, n_components, link, random_state, memory_budget_mb
         As for `KernelProportionalOdds`.
     weighting, classes, standardize, tol, max_iter, n_threads, verbose
@@ -61,12 +60,8 @@ class KernelProportionalOddsCV(TunedEstimator, OrderedKernelEstimator):
     ----------
     alpha_, gamma_ : float
         The chosen settings. `gamma_` is None for a kernel without one.
-    best_score_ : float
-        Minus their held-out loss.
-    scoring_ : str
-        The score that was minimised.
-    cv_results_ : dict of arrays
-        As in ``GridSearchCV``. Under leave-one-out, ``std_test_score`` is over rows.
+    scoring_, best_score_, cv_results_
+        As for `ProportionalOddsCV`. Under leave-one-out, ``std_test_score`` is over rows.
     dual_coef_, support_, thresholds_, classes_, n_iter_, converged_, precision_
         As for `KernelProportionalOdds`.
 

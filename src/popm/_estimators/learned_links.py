@@ -39,14 +39,12 @@ class LearnedLinks(KernelEstimator, HasLatent):
     kernel : str, default="linear"
         The kind of score, as for `KernelProportionalOdds`. A linear score has a coefficient for
         each feature, so it is exact at any size and takes no landmarks.
-    alpha : float, default=0.1
-        The penalty ``alpha / 2 * |g|^2`` is added to the loss summed over rows. It must be above 0.
     smoothing : "auto" or float, default="auto"
         The strength of the pull towards logistic links. "auto" chooses it from the data, and
         checks a flexible score's bends on left-out rows. ``inf`` keeps logistic links.
     tol : float, default=1e-4
         How close predicted shares should be to the optimum's, if curves are learned.
-    gamma, degree, coef0, n_components, random_state, memory_budget_mb
+    alpha, gamma, degree, coef0, n_components, random_state, memory_budget_mb
         As for `KernelProportionalOdds`.
     weighting, classes, standardize, max_iter, n_threads, verbose
         As for `ProportionalOdds`.

@@ -10,6 +10,7 @@ from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent
 from .._predictors.models import Blend, LatentModel
 from .._predictors.trees import TreeLatent
 from .._predictors.wide import SparseKernelLatent
+from .._typing import Array
 from ..baselines._mean import ConstantModel
 from .nodes import Invalid, Node
 
@@ -20,12 +21,18 @@ _AGREE = "agree with the predictor"
 _LARGEST_CUT = 1e290
 # A curve's slope is a ratio of such numbers, and is multiplied by scores of up to 1e200.
 _LARGEST_IN_CURVE = 1e50
+# No fit comes near it, and no sum of such values overflows single precision.
+_LARGEST_LEAF = 1e6
+
+
+def _within(node: Node, values: Any, least: Any, most: Any, wording: str) -> None:
+    node.require(((values >= least) & (values <= most)).all(), wording)
 
 
 def _shares(node: Node, count: int | None) -> int:
     shares = node.array(count)
-    within = ((shares >= 0) & (shares <= 1)).all()
-    node.require(within and abs(shares.sum() - 1) <= 1e-12, "be shares that sum to 1")
+    _within(node, shares, 0, 1, "be shares that sum to 1")
+    node.require(abs(shares.sum() - 1) <= 1e-12, "be shares that sum to 1")
     return len(shares)
 
 
@@ -73,8 +80,37 @@ def _kernel(node: Node, features: int, scores: int) -> None:
     node["coef"].array(scores, len(node["centres"].array(None, features)))
 
 
+def _binning(node: Node, columns: int) -> Array:
+    """How many edges each feature has."""
+    sums = node["terms"].array(None, None, dtype="float32").shape[1]
+    edges = node["edges"].array(None)
+    starts = node["starts"].array(columns + sums + 1, dtype="int64")
+    node["starts"].require(starts[0] == 0 and starts[-1] == len(edges), "span the edges")
+    counts = np.diff(starts)
+    _within(node["starts"], counts, 0, 255, "give each feature 1 to 256 bins")
+    node["terms"].array(int(starts[columns]) + columns, sums, dtype="float32")
+    owners = np.repeat(np.arange(len(counts)), counts)
+    node["edges"].require((edges[1:] > edges[:-1])[np.diff(owners) == 0].all(), "rise")
+    return counts
+
+
+def _trees(node: Node, columns: int, scores: int) -> None:
+    edges, sizes = _binning(node["binning"], columns), node["sizes"].array(None, dtype="int32")
+    _within(node["sizes"], sizes, 0, 255, "give each tree 1 to 256 leaves")
+    splits, count = node["splits"], int(sizes.sum(dtype=np.int64))
+    node["sizes"].require(len(splits.value) == count, "agree with the splits")
+    leaf, feature, cut = splits.array(count, 3, dtype="int32").T
+    made = np.arange(count) - np.repeat(sizes.cumsum() - sizes, sizes)
+    _within(splits, leaf, 0, made, "each divide a leaf that its tree already has")
+    _within(splits, feature, 0, len(edges) - 1, "each be on one of the features")
+    _within(splits, cut, 0, edges[feature] - 1, "each be at one of its feature's edges")
+    values = node["leaves"].array(count + len(sizes), scores, dtype="float32")
+    _within(node["leaves"], abs(values), 0, _LARGEST_LEAF, f"be at most {_LARGEST_LEAF:g}")
+
+
 def _columns(node: Node, features: int) -> int:
-    node.require((node.value < features).all(), f"lie below {features}")
+    node.require(node.value.ndim == 1 and node.value.dtype.kind == "i", "list column numbers")
+    _within(node, node.value, 0, features - 1, f"lie from 0 to {features - 1}")
     return len(node.value)
 
 
@@ -109,13 +145,13 @@ def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False)
             node["coef"].array(outputs, features)
         case KernelLatent(), True:
             _kernel(node, features, outputs)
-        case TreeLatent(binning, leaves=leaves), True:
-            node.require(binning.columns == features, f"take {features} features")
-            node.require(leaves.shape[1] == outputs, f"give {outputs} scores")
+        case TreeLatent(), True:
+            _trees(node, features, outputs)
         case SparseKernelLatent(), True:
             node["scale"].array(_columns(node["columns"], features))
             node["values"].array(None)
-            node["coef"].array(outputs, None)
+            node["gamma"].require(node.value.gamma > 0, "be above 0")
+            node["coef"].array(outputs, len(node.value.starts) - 1)
         case _:
             raise Invalid(f"{node.where} must be of a type that belongs here")
 
@@ -144,8 +180,7 @@ def _search(node: Node, fit: dict[str, Any]) -> None:
     chosen = {name: fit[f"{name}_"] for name in points[0]}
     node.require(chosen in points, "include the chosen settings")
     ranks = node["rank_test_score"].array(None, dtype="int32")
-    within = ((ranks >= 1) & (ranks <= len(ranks))).all()
-    Node(ranks, f"{node.where} ranks").require(within, f"lie from 1 to {len(ranks)}")
+    _within(Node(ranks, f"{node.where} ranks"), ranks, 1, len(ranks), f"lie from 1 to {len(ranks)}")
     best = node["mean_test_score"].array(None).max()
     node["mean_test_score"].require(best == fit["best_score_"], "reach best_score")
 

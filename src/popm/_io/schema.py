@@ -35,8 +35,6 @@ _OPTIONAL: dict[str, tuple[str, ...]] = {
     "learned_links": ("coef_", "dual_coef_", "support_"),
     "auto_membership": ("feature_importances_", "_encoding", "_sparse", "_candidates"),
 }
-# The fields of parts that are in single precision.
-_SINGLE = ("leaves", "terms")
 _OUTPUT = "_sklearn_output_config"  # what `set_output` sets
 _MARKS = _OUTPUT, "_words_hidden"  # the second is what a clone knows of its maker
 # The parameters that prediction reads. Any other is kept as it was, and checked by the next fit.
@@ -94,7 +92,7 @@ def _read_part(kind: Any, node: Node) -> Any:
     values = {name: _read(field, _hints(kind)[name]) for name, field in given.items()}
     for name, value in values.items():
         if type(value) is np.ndarray and value.dtype.kind == "f":
-            given[name].array(*value.shape, dtype="float32" if name in _SINGLE else "float64")
+            given[name].array(*value.shape, dtype=value.dtype.name)  # which must be finite
         elif type(value) is float:
             given[name].number()
     with node.building("consistent"):

@@ -61,11 +61,11 @@ class Kernel:
 
     @classmethod
     def named(
-        cls, name: str, gamma: float | None, features: int, degree: int = 3, coef0: float = 1.0
+        cls, name: str, width: int, gamma: float | None = None, degree: int = 3, coef0: float = 1.0
     ) -> "Kernel":
         if name == "linear":
             return cls("polynomial", 1.0)
-        gamma = 1 / features if gamma is None else float(gamma)
+        gamma = 1 / width if gamma is None else float(gamma)
         if name in ("polynomial", "poly"):
             return cls("polynomial", gamma, int(degree), float(coef0))
         return cls(name, gamma)

@@ -13,11 +13,6 @@ from .latent import LinearLatent
 TILE = 128
 
 
-def _check_columns(columns: Array) -> None:
-    if columns.ndim != 1 or columns.dtype.kind != "i" or (columns < 0).any():
-        raise ValueError("columns must be a list of column numbers")
-
-
 @dataclass(frozen=True)
 class Projection:
     """A few dense features from many: `layer` on the `columns` of X, or on all if None."""
@@ -27,12 +22,6 @@ class Projection:
 
     def __call__(self, X: Any) -> Array:
         return np.ascontiguousarray(self.layer(X if self.columns is None else X[:, self.columns]).T)
-
-    def check(self) -> None:
-        if self.columns is not None:
-            _check_columns(self.columns)
-            if self.columns.shape != self.layer.centre.shape:
-                raise ValueError("a projection needs one coefficient for each of its columns")
 
 
 def sparse_matern(points: Any, others: Any, gamma: float) -> Array:
@@ -74,13 +63,7 @@ class SparseKernelLatent:
         return scores
 
     def check(self) -> None:
-        _check_columns(self.columns)
         self._centres().check_format()
-        fits = (
-            self.scale.shape == self.columns.shape and self.coef.shape[1:] == self.starts[1:].shape
-        )
-        if not (fits and self.gamma > 0):
-            raise ValueError("a sparse kernel's settings and coefficients must suit its centres")
 
 
 def scaled_columns(X: Any, columns: Array, scale: Array) -> Any:
