@@ -160,3 +160,11 @@ def test_an_inconsistent_file_with_a_right_checksum_is_refused(refuse, name, pla
         holder = holder[step]
     holder[last] = change(holder[last])
     refuse(repack(document), words)
+
+
+@pytest.mark.parametrize("last", [0, -1])
+def test_sparse_centres_whose_starts_fall_are_refused(refuse, last):
+    document = unpack(FILES["v3_automatic_settings"].read_bytes())
+    blend = only(document["model"])[1]["fit"]["predictor"]["blend"]
+    blend["members"]["tuple"][1]["scored"]["latent"]["sparse_kernel"]["starts"][-1] = last
+    refuse(repack(document, 3), "starts must")

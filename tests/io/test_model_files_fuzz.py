@@ -139,9 +139,10 @@ def test_a_mutant_is_refused_or_works(mutate, tmp_path):
         ("v3_boosted", ["quantity", "column_rule", "level_effects", "factor", "output"]),
         ("v3_boosted", ["encoding", "trees", "binning"]),
         ("v3_automatic_trees", ["trees", "binning", "tree_settings"]),
+        ("v3_automatic_settings", ["sparse_kernel", "projection"]),
     ],
 )
-def test_a_damaged_encoder_text_or_tree_is_refused_or_works(name, parts, tmp_path):
+def test_a_damaged_part_is_refused_or_works(name, parts, tmp_path):
     path, outcomes, rng = tmp_path / "mutant.popm", Counter(), random.Random(0)
     raw, rows = FILES[name].read_bytes(), expected_of(name)[1]
     for part in parts * ROUNDS:

@@ -108,10 +108,22 @@ def _trees(node: Node, columns: int, scores: int) -> None:
     _within(node["leaves"], abs(values), 0, _LARGEST_LEAF, f"be at most {_LARGEST_LEAF:g}")
 
 
-def _columns(node: Node, features: int) -> int:
-    node.require(node.value.ndim == 1 and node.value.dtype.kind == "i", "list column numbers")
-    _within(node, node.value, 0, features - 1, f"lie from 0 to {features - 1}")
+def _indices(node: Node, size: int) -> int:
+    """How many there are."""
+    node.require(node.value.ndim == 1 and node.value.dtype.kind == "i", "list whole numbers")
+    _within(node, node.value, 0, size - 1, f"lie from 0 to {size - 1}")
     return len(node.value)
+
+
+def _sparse_kernel(node: Node, features: int, scores: int) -> None:
+    """scipy's own check of a CSR matrix trusts all its starts if the last is not above 0."""
+    node["gamma"].require(node.value.gamma > 0, "be above 0")
+    width = len(node["scale"].array(_indices(node["columns"], features)))
+    size = len(node["values"].array(_indices(node["indices"], width)))
+    node["coef"].array(scores, _indices(node["starts"], size + 1) - 1)
+    starts = node.value.starts
+    spans = starts[0] == 0 and starts[-1] == size and (np.diff(starts) >= 0).all()
+    node["starts"].require(spans, "rise from 0 to the number of values")
 
 
 def _projection(node: Node, features: int) -> int:
@@ -119,7 +131,7 @@ def _projection(node: Node, features: int) -> int:
     if node.value is None:
         return features
     if node["columns"].value is not None:
-        features = _columns(node["columns"], features)
+        features = _indices(node["columns"], features)
     outputs = len(node["layer"]["coef"].array(None, features))
     node.require(outputs, "give a feature")
     _predictor(node["layer"], features, outputs, True)
@@ -148,10 +160,7 @@ def _predictor(node: Node, features: int, outputs: int, is_latent: bool = False)
         case TreeLatent(), True:
             _trees(node, features, outputs)
         case SparseKernelLatent(), True:
-            node["scale"].array(_columns(node["columns"], features))
-            node["values"].array(None)
-            node["gamma"].require(node.value.gamma > 0, "be above 0")
-            node["coef"].array(outputs, len(node.value.starts) - 1)
+            _sparse_kernel(node, features, outputs)
         case _:
             raise Invalid(f"{node.where} must be of a type that belongs here")
 

@@ -50,20 +50,15 @@ class SparseKernelLatent:
     starts: Array
     coef: Array  # (scores, centres)
 
-    def _centres(self) -> Any:
-        shape = len(self.starts) - 1, len(self.columns)
-        return csr_array((self.values, self.indices, self.starts), shape=shape)
-
     def __call__(self, X: Any) -> Array:
-        points, centres = scaled_columns(X, self.columns, self.scale), self._centres()
+        points = scaled_columns(X, self.columns, self.scale)
+        shape = len(self.starts) - 1, len(self.columns)
+        centres = csr_array((self.values, self.indices, self.starts), shape=shape)
         scores = np.empty((len(self.coef), X.shape[0]))
         for start in range(0, X.shape[0], TILE):
             values = sparse_matern(points[start : start + TILE], centres, self.gamma)
             scores[:, start : start + TILE] = np.einsum("sc,ic->si", self.coef, values)
         return scores
-
-    def check(self) -> None:
-        self._centres().check_format()
 
 
 def scaled_columns(X: Any, columns: Array, scale: Array) -> Any:
