@@ -14,6 +14,10 @@ static_assert(sizeof(Index) == 8, "popm needs a 64-bit processor");
 constexpr Index kMaxLanes = 8;
 // From this many features, |x|^2 + |z|^2 - 2 x.z is quicker than direct differences.
 constexpr Index kExpandFrom = 16;
+// While gamma |x|^2 is at most this for both points, an RBF value from x.z keeps 13 digits.
+constexpr double kNearOrigin = 11.0;
+// The most rows in a Gram tile.
+constexpr Index kMostKernelRows = 48;
 
 // A read-only float64 or float32 matrix. Steps count elements.
 struct Matrix {
@@ -73,15 +77,11 @@ struct Targets {
     Index rows, classes, row_step, col_step;
 };
 
-// Below this size of an edge and of a latent value, exp(edge) * exp(-latent) cannot overflow.
-constexpr double kLargestExponent = 300.0;
-
 // Thresholds between ordered classes. Class c spans edges[c] to edges[c + 1]; the outer two
 // edges stand for infinity. widths[c] is kept apart so that a narrow class keeps its digits.
 struct Edges {
     const double* edges;
     const double* widths;
-    const double* exp_edges;  // null where one of them could overflow
     const double* exp_neg_edges;
     Index classes;
 };

@@ -85,16 +85,14 @@ void bind_features(py::module_& m) {
         released(threads, [&](const Team& t) { multiply_transposed(t, f, scores, in, data); });
         return out;
     });
-    m.def("round_trip", [](const Array& F, const Array& vectors, Index returned, int threads) {
+    m.def("round_trip", [](const Array& F, const Array& vectors, int threads) {
         const Matrix rows = matrix(F, "F");
         const double* in = dense(vectors, "vectors", {kAny, rows.cols});
         const Index count = vectors.shape(0);
-        require(returned >= 1 && returned <= count, "returned", "must count some of the vectors");
-        Doubles products({count, rows.rows}), back({returned, rows.cols});
-        double *first = products.mutable_data(), *second = back.mutable_data();
-        released(threads,
-                 [&](const Team& t) { round_trip(t, rows, count, in, first, returned, second); });
-        return py::make_tuple(products, back);
+        Doubles out({count, rows.cols});
+        double* data = out.mutable_data();
+        released(threads, [&](const Team& t) { round_trip(t, rows, count, in, data); });
+        return out;
     });
     m.def("multiply_packed", [](const Array& packed, const Array& vectors, int threads) {
         const double* in = dense(vectors, "vectors", {kAny, kAny});

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "../kernels/near_origin.h"
 #include "../runtime/dispatch.h"
 
 namespace popm {

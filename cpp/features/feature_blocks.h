@@ -15,8 +15,6 @@ inline double element(const Matrix& X, Index row, Index col) {
 
 Matrix row_range(const Matrix& X, Index first, Index count);
 
-constexpr Index kMostKernelRows = 48;
-
 class Features {
   public:
     // X - shift. One of X's steps must be 1; shift may be null.

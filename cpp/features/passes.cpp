@@ -123,17 +123,17 @@ void multiply_transposed(const Team& team, const Features& features, Index score
 }
 
 void round_trip(const Team& team, const Matrix& F, Index count, const double* vectors,
-                double* products, Index returned, double* back) {
+                double* out) {
     constexpr Index kRows = 4;
     const KernelTable& table = active_table();
     const Runs runs(F.rows, 8 * kRows, 16);
-    const Job job{runs.count, (0.25 + 0.1 * count) * F.rows * F.cols};
-    std::fill_n(products, count * F.rows, 0.0);
-    sum_tasks(team, job, returned * F.cols, back, [&](Index run, double*, double* sums) {
+    const Job job{runs.count, (0.25 + 0.1 * count) * F.rows * F.cols, count * kRows};
+    sum_tasks(team, job, count * F.cols, out, [&](Index run, double* products, double* sums) {
         for (Index first = runs.begin(run); first < runs.end(run); first += kRows) {
             const Matrix rows = row_range(F, first, std::min(kRows, runs.end(run) - first));
-            table.forward(rows, nullptr, count, vectors, F.cols, products + first, F.rows);
-            table.backward(rows, nullptr, returned, products + first, F.rows, sums, F.cols);
+            std::fill_n(products, count * kRows, 0.0);
+            table.forward(rows, nullptr, count, vectors, F.cols, products, kRows);
+            table.backward(rows, nullptr, count, products, kRows, sums, F.cols);
         }
     });
 }

@@ -19,10 +19,8 @@ void multiply(const Team&, const Features&, Index scores, const double* coef, do
 void multiply_transposed(const Team&, const Features&, Index scores, const double* values,
                          double* out);
 
-// products[j, :] = F vectors[j, :] for all `count` vectors, and back[j, :] = F' products[j, :] for
-// the first `returned` of them. F is read from memory once.
-void round_trip(const Team&, const Matrix& F, Index count, const double* vectors, double* products,
-                Index returned, double* back);
+// out[j, :] = F' F vectors[j, :] for `count` vectors. F is read from memory once.
+void round_trip(const Team&, const Matrix& F, Index count, const double* vectors, double* out);
 
 // out[j, :] = K vectors[j, :], for a symmetric K of order n in Layout::packed.
 void multiply_packed(const Team&, const double* K, Index n, Index scores, const double* vectors,

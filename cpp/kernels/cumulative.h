@@ -150,26 +150,53 @@ class Shares {
     const Index row_step_, col_step_, count_;
 };
 
-// From each e = decays(i), the argument s of log(1 + e) = 2 atanh(s), and the tail e / (1 + e).
-// Four vectors share a division (Montgomery's trick).
-template <class Decays>
-POPM_INLINE void divide(Index count, Decays decays, Line& arguments, Line& tails) {
-    for (Index i = 0; i < count; i += 4 * kLanes) {
-        Vec e[4], one[4], x[4];
-        POPM_UNROLL
-        for (Index v = 0; v < 4; ++v) {
-            e[v] = decays(least(i + v * kLanes, count - kLanes));
-            one[v] = e[v] + 1.0;
-            x[v] = one[v] * one[v] + one[v];
-        }
-        const Vec pairs[] = {x[0] * x[1], x[2] * x[3]}, all = 1.0 / (pairs[0] * pairs[1]);
-        POPM_UNROLL
-        for (Index v = 0; v < 4; ++v) {
-            const Vec ratio = e[v] * (x[v ^ 1] * (all * pairs[1 - v / 2])), s = ratio * one[v];
-            store(arguments + i + v * kLanes, s);
-            store(tails + i + v * kLanes, s + ratio);
+// At one threshold: sigmoid(z), and the s for which log(1 + exp(-|z|)) = 2 atanh(s).
+struct Sigmoids {
+    // Below this size of z, the product of four vectors' denominators cannot overflow.
+    static constexpr double kModerate = 85.0;
+    alignas(64) Line below, argument;
+
+    // From exp(-z) = factor * rising. Four vectors share a division (Montgomery's trick).
+    POPM_INLINE void from_odds(double factor, const Line& rising, Index count) {
+        for (Index i = 0; i < count; i += 4 * kLanes) {
+            Vec small[4], a[4], b[4], x[4];
+            POPM_UNROLL
+            for (Index v = 0; v < 4; ++v) {
+                const Vec odds = factor * load(rising + i + v * kLanes);
+                small[v] = smaller(splat(1.0), odds);
+                a[v] = 1.0 + odds, b[v] = 2.0 * a[v] - small[v], x[v] = a[v] * b[v];
+            }
+            const Vec pairs[] = {x[0] * x[1], x[2] * x[3]}, all = 1.0 / (pairs[0] * pairs[1]);
+            POPM_UNROLL
+            for (Index v = 0; v < 4; ++v) {
+                const Vec inverse = x[v ^ 1] * (all * pairs[1 - v / 2]);
+                store(below + i + v * kLanes, b[v] * inverse);
+                store(argument + i + v * kLanes, small[v] * a[v] * inverse);
+            }
         }
     }
+
+    // For any z. sigmoid(-z) goes to `above`.
+    POPM_OUT_OF_LINE void from_cuts(double edge, const Line& latent, Index count, Line& above) {
+        for (Index i = 0; i < count; i += kLanes) {
+            const Vec z = edge - load(latent + i), e = exp_one(-absolute(z));
+            const Sigmoid at(z, e);
+            store(below + i, at.below);
+            store(above + i, at.above);
+            store(argument + i, e / (2.0 + e));
+        }
+    }
+};
+
+// 2 atanh(s) / s for |s| <= 1/3, to 2e-15, given t = s^2.
+POPM_INLINE Vec atanh_ratio(Vec t) {
+    constexpr double kFit[] = {0.18758019601047687, 0.11744977819559474, 0.1557070720148144,
+                               0.18169333991893807, 0.22222709754719172, 0.2857141793475505,
+                               0.4000000011581452,  0.6666666666618257,  2.000000000000003};
+    Vec sum = splat(kFit[0]);
+    POPM_UNROLL
+    for (int n = 1; n < 9; ++n) sum = sum * t + kFit[n];
+    return sum;
 }
 
 // One exp a row serves every threshold, unless a product could overflow.
@@ -179,55 +206,47 @@ Vec logit_of_shares(const Loss& loss, const LossBlock& block, const LossSums& su
     const Edges edges = loss.edges;
     const Index padded = strip.padded;
     const Vec zero = splat(0.0);
-    alignas(64) Line up, down, arguments, tails, share, sum, low, d_latent;
-    Vec value = zero, farthest = zero, lowest = zero, mass = zero;
+    alignas(64) Line rising, share, sum, low, d_latent;
+    Sigmoids sigmoids;
+    Vec logs = zero, linear = zero, farthest = zero, lowest = zero, mass = zero;
     shares.read(0, sum);
     for (Index i = 0; i < padded; i += kLanes) {
         const Vec g = load(strip.latent + i), given = load(sum + i);
-        const Vec e = exp_one(clamped(g, -kLargestExponent, kLargestExponent));
         farthest = larger(absolute(g), farthest);
         lowest = smaller(lowest, given);
         mass += given * load(strip.weight + i);
-        store(up + i, e);
-        store(down + i, 1.0 / e);
+        store(rising + i, exp2_one(g * kLog2E));
         store(low + i, given * load(strip.weight + i));
         store(d_latent + i, zero);
         prefetch<true>(shares.ahead(0), 8 * i);
-        prefetch<true>(block.latent + at, 8 * (kStrip + i));
-        prefetch<true>(strip.d_latent, 8 * i);
     }
+    for (Index i = padded; i % (4 * kLanes); i += kLanes) store(rising + i, zero);
     add_to(sums.per_class, mass);
-    const bool shared = edges.exp_edges && !any(farthest >= kLargestExponent);
+    farthest += fmax(-edges.edges[1], edges.edges[edges.classes - 1]);
+    const bool moderate = !any(farthest > Sigmoids::kModerate);
     for (Index k = 1; k < edges.classes; ++k) {
-        const double edge = edges.edges[k], *ahead = shares.ahead(k);
-        if (shared) {
-            const double rising = edges.exp_edges[k], falling = edges.exp_neg_edges[k];
-            const auto by_product = [&](Index i) POPM_INLINED {
-                return smaller(rising * load(down + i), falling * load(up + i));
-            };
-            divide(padded, by_product, arguments, tails);
-        } else {
-            for (Index i = 0; i < padded; i += kLanes) {
-                store(up + i, exp_one(-absolute(edge - load(strip.latent + i))));
-            }
-            divide(padded, [&](Index i) POPM_INLINED { return load(up + i); }, arguments, tails);
-        }
+        const double edge = edges.edges[k], factor = edges.exp_neg_edges[k];
+        const double* shares_ahead = shares.ahead(k);
+        const double* ahead = k == 1 ? block.latent + at + kStrip : strip.d_latent;
+        moderate ? sigmoids.from_odds(factor, rising, padded)
+                 : sigmoids.from_cuts(edge, strip.latent, padded, rising);
         shares.read(k, share);
         Vec d_edge = mass = zero;
         for (Index i = 0; i < padded; i += kLanes) {
             const Vec given = load(share + i), high = given * load(strip.weight + i);
-            const Vec z = edge - load(strip.latent + i), both = load(low + i) + high;
-            const Vec s = load(arguments + i), tail = load(tails + i);
-            // Far from the threshold, only the class on its other side has a slope.
-            const Vec far = z < 0.0 ? -load(low + i) : high;
-            const Vec slope = far - both * (z < 0.0 ? -tail : tail);
-            value += (both * s) * (2.0 + s * s * atanh_rest(s * s)) + z * far;
+            const Vec under = load(low + i), z = edge - load(strip.latent + i);
+            const Vec s = load(sigmoids.argument + i), below = load(sigmoids.below + i);
+            const Vec slope = moderate ? (high - under * (factor * load(rising + i))) * below
+                                       : high * below - under * load(rising + i);
+            logs += ((under + high) * s) * atanh_ratio(s * s);
+            linear += z * (z < 0.0 ? zero - under : high);
             d_edge += slope;
             mass += high;
             lowest = smaller(lowest, given);
             add_to(sum + i, given);
             store(d_latent + i, load(d_latent + i) - slope);
             store(low + i, high);
+            prefetch<true>(shares_ahead, 8 * i);
             prefetch<true>(ahead, 8 * i);
         }
         add_to(sums.d_edges + k * kMaxLanes, d_edge);
@@ -239,7 +258,7 @@ Vec logit_of_shares(const Loss& loss, const LossBlock& block, const LossSums& su
         store_some(strip.d_latent + i, load(d_latent + i), least(kLanes, strip.count - i));
     }
     add_to(sums.misfit, misfit);
-    return value;
+    return logs + linear;
 }
 
 // A label touches two thresholds only, so the cost does not grow with the classes.

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "../simd/math.h"
-#include "near_origin.h"
 
 namespace popm {
 namespace {
@@ -144,30 +143,6 @@ POPM_OUT_OF_LINE Index distances(const Points& rows, const Points& centres, doub
     return width;
 }
 
-template <int N>
-struct Count {
-    static constexpr int value = N;
-};
-
-// Calls work(values, out, a number of vectors as a type) along each row of a tile.
-template <class Work>
-POPM_INLINE void along_rows(Index rows, Index width, double* tile, Index step, double* const* lines,
-                            Work work) {
-    for (Index i = 0; i < rows; ++i) {
-        const double* values = tile + i * step;
-        double* out = lines ? lines[i] : tile + i * step;
-        Index j = 0;
-        for (; j + 2 * kPanel <= width; j += 2 * kPanel) {
-            if (lines && i + 1 < rows) {  // the output is far larger than the cache
-                for (Index at = 0; at < 2 * kPanel; at += 8)
-                    prefetch<true>(lines[i + 1], 8 * (j + at));
-            }
-            work(values + j, out + j, Count<2 * kPanelVectors>{});
-        }
-        if (j < width) work(values + j, out + j, Count<kPanelVectors>{});
-    }
-}
-
 template <Profile profile>
 void gram_of(const Kernel& given, const Points& rows, const Points& centres, double* tile,
              Index step, double* const* lines) {
@@ -176,34 +151,56 @@ void gram_of(const Kernel& given, const Points& rows, const Points& centres, dou
                                                              : Summand::square;
     const Kernel kernel = given;  // a copy cannot alias the output
     const Index width = distances<term>(rows, centres, tile, step);
-    along_rows(rows.count, width, tile, step, lines,
-               [&](const double* values, double* out, auto count)
-                   POPM_INLINED { apply_profile<profile, count.value>(kernel, values, out); });
+    for (Index i = 0; i < rows.count; ++i) {
+        const double* values = tile + i * step;
+        double* out = lines ? lines[i] : tile + i * step;
+        Index j = 0;
+        for (; j + 2 * kPanel <= width; j += 2 * kPanel) {
+            if (lines && i + 1 < rows.count) {  // the output is far larger than the cache
+                for (Index at = 0; at < 2 * kPanel; at += 8)
+                    prefetch<true>(lines[i + 1], 8 * (j + at));
+            }
+            apply_profile<profile, 2 * kPanelVectors>(kernel, values + j, out + j);
+        }
+        if (j < width) apply_profile<profile, kPanelVectors>(kernel, values + j, out + j);
+    }
 }
 
-// x.z - (|x|^2 + |z|^2) / 2 for R rows against one panel.
+// RBF values of R rows against the panel at `column`, from x.z - (|x|^2 + |z|^2) / 2.
 template <int R>
-POPM_INLINE void closeness(const Points& rows, Index first, const double* panel,
-                           const PanelRow& halves, double* out, Index step) {
+POPM_INLINE void expanded_rbf(double factor, double rounding, const Points& rows, Index first,
+                              const Points& centres, Index column, double* const* lines) {
     PanelRow sums[R];
     POPM_UNROLL
     for (int r = 0; r < R; ++r) {
         POPM_UNROLL
-        for (int v = 0; v < kPanelVectors; ++v)
-            sums[r][v] = halves[v] - 0.5 * rows.norms[first + r];
+        for (int v = 0; v < kPanelVectors; ++v) {
+            sums[r][v] =
+                -0.5 * load(centres.norms + column + v * kLanes) - 0.5 * rows.norms[first + r];
+        }
     }
-    accumulate<Summand::product>(rows.values + first * rows.features, panel, rows.features, sums);
+    accumulate<Summand::product>(rows.values + first * rows.features,
+                                 centres.values + column * rows.features, rows.features, sums);
     POPM_UNROLL
     for (int r = 0; r < R; ++r) {
+        double* out = lines[first + r] + column;
         POPM_UNROLL
-        for (int v = 0; v < kPanelVectors; ++v) store(out + r * step + v * kLanes, sums[r][v]);
+        for (Vec& sum : sums[r]) sum = (sum < rounding ? sum : splat(0.0)) * factor;
+        exp2_all<true>(sums[r]);
+        POPM_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) {
+            store(out + v * kLanes, sums[r][v]);
+            if (v * kLanes % 8 == 0) prefetch<true>(out + v * kLanes, 8 * kPanel);
+        }
     }
 }
 
 // An RBF value needs only its exponent's absolute error to be small. So where all points are near
 // the origin, the expansion serves however much it cancels.
-void rbf(const Kernel& kernel, const Points& rows, const Points& centres, double* tile, Index step,
-         double* const* lines) {
+void rbf(const Kernel& kernel, const Points& given_rows, const Points& given_centres, double* tile,
+         Index step, double* const* lines) {
+    constexpr int R = kLanes == 8 ? 6 : 4;
+    const Points rows = given_rows, centres = given_centres;  // copies cannot alias the output
     const double factor = 2 * kLog2E * kernel.gamma;
     const auto is_near = [gamma = kernel.gamma](double norm) {
         return gamma * norm <= kNearOrigin;
@@ -213,34 +210,17 @@ void rbf(const Kernel& kernel, const Points& rows, const Points& centres, double
     if (near_centres < centres.count) {
         return gram_of<Profile::rbf>(kernel, rows, centres, tile, step, lines);
     }
-    Index width = 0;
-    for (; width < centres.count; width += kPanel) {
-        const double* panel = centres.values + width * rows.features;
-        PanelRow halves;
-        for (int v = 0; v < kPanelVectors; ++v) {
-            halves[v] = -0.5 * load(centres.norms + width + v * kLanes);
-        }
-        Index i = 0;
-        for (; i + kProductRows <= rows.count; i += kProductRows) {
-            closeness<kProductRows>(rows, i, panel, halves, tile + i * step + width, step);
-        }
-        for (; i < rows.count; ++i)
-            closeness<1>(rows, i, panel, halves, tile + i * step + width, step);
-    }
+    double* out[kMostKernelRows];
+    for (Index i = 0; i < rows.count; ++i) out[i] = lines ? lines[i] : tile + i * step;
     // Points that only rounding parts are the same point, whose value is exactly 1.
     const double rounding = -sqrt(double(rows.features)) * 0x1p-52 * kNearOrigin / kernel.gamma;
-    const auto exponentiate = [=](const double* values, double* out, auto count) POPM_INLINED {
-        Vec e[count.value];
-        POPM_UNROLL
-        for (int v = 0; v < count.value; ++v) {
-            const Vec value = load(values + v * kLanes);
-            e[v] = value < rounding ? value * factor : splat(0.0);
-        }
-        exp2_all<true>(e);
-        POPM_UNROLL
-        for (int v = 0; v < count.value; ++v) store(out + v * kLanes, e[v]);
-    };
-    along_rows(rows.count, width, tile, step, lines, exponentiate);
+    for (Index column = 0; column < centres.count; column += kPanel) {
+        Index i = 0;
+        for (; i + R <= rows.count; i += R)
+            expanded_rbf<R>(factor, rounding, rows, i, centres, column, out);
+        for (; i < rows.count; ++i)
+            expanded_rbf<1>(factor, rounding, rows, i, centres, column, out);
+    }
     // Far rows are done again one by one, so that no row's values depend on its neighbours.
     for (Index i = 0; i < rows.count; ++i) {
         if (is_near(rows.norms[i])) continue;

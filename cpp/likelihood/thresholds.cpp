@@ -113,17 +113,11 @@ Thresholds Thresholds::from_values(const double* values, const double* gaps, Ind
 }
 
 void Thresholds::finish() {
-    if (!(edges_[1] > -kLargestExponent && edges_[count()] < kLargestExponent)) return;
-    for (const double edge : edges_) {
-        exp_edges_.push_back(std::exp(edge));
-        exp_neg_edges_.push_back(std::exp(-edge));
-    }
+    for (const double edge : edges_) exp_neg_edges_.push_back(std::exp(-edge));
 }
 
 Edges Thresholds::edges() const {
-    const bool shared = !exp_edges_.empty();
-    return {edges_.data(), widths_.data(), shared ? exp_edges_.data() : nullptr,
-            shared ? exp_neg_edges_.data() : nullptr, count() + 1};
+    return {edges_.data(), widths_.data(), exp_neg_edges_.data(), count() + 1};
 }
 
 void Thresholds::chain(const double* d_edges, const double* d_widths, double* out) const {

@@ -26,7 +26,7 @@ class Thresholds {
     explicit Thresholds(Index count);
     void finish();
 
-    std::vector<double> edges_, widths_, exp_edges_, exp_neg_edges_, slopes_;
+    std::vector<double> edges_, widths_, exp_neg_edges_, slopes_;
 };
 
 // out[i, c] is the share of class c at latent[i].

@@ -13,7 +13,7 @@ constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 enum class Base { e, two };
 
 // Splits exp(x) or exp2(x) into power * (1 + x * sum), with a power of 2 and a reduced x.
-template <Base base, int N>
+template <Base base, bool moderate = false, int N>
 POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
     constexpr double kNatural[] = {2.510038549551032e-08,
                                    2.7620088445409746e-07,
@@ -36,7 +36,8 @@ POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
     constexpr double kRound = 0x1.8p52 + 1023;
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
-        const Vec within = larger(splat(natural ? -709.0 : -1023.0), x[i]);  // there, power is 0
+        const Vec lowest = splat(natural ? -709.0 : -1023.0);  // there, power is 0
+        const Vec within = moderate ? x[i] : larger(lowest, x[i]);
         const Vec rounded = natural ? within * kLog2E + kRound : within + kRound;
         const Vec n = rounded - kRound;
         x[i] = natural ? (within - n * kLn2High) - n * kLn2Low : within - n;
@@ -52,10 +53,10 @@ POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
 
 // exp or exp2 of N vectors at once, so that their dependency chains overlap.
 // Within 2 ULP for results from 1e-307 to 1e307; 0 below that range; not for those above it.
-template <Base base = Base::e, int N>
+template <Base base = Base::e, bool moderate = false, int N>
 POPM_INLINE void exp_all(Vec (&x)[N]) {
     Vec power[N], sum[N];
-    split_exp<base>(x, power, sum);
+    split_exp<base, moderate>(x, power, sum);
     POPM_UNROLL
     for (int i = 0; i < N; ++i) x[i] = (sum[i] * x[i] + 1.0) * power[i];
 }
@@ -93,7 +94,7 @@ POPM_INLINE void exp2_all(Vec (&x)[N]) {
                         : mantissa * from_bits(to_bits(rounded) >> 4 << 52);
     }
 #else
-    exp_all<Base::two>(x);
+    exp_all<Base::two, moderate>(x);
 #endif
 }
 

@@ -79,7 +79,7 @@ def calls(rows, width):
         ("tabulate", [kernel, "full", False, 1], []),
         ("multiply", [plain, vector[None], 1], []),
         ("multiply", [kernel, Z.T[:3].copy(), 1], []),
-        ("round_trip", [X, Z, 1, 1], []),
+        ("round_trip", [X, Z, 1], []),
         ("multiply_transposed", [plain, latent, 1], []),
         ("multiply_transposed", [kernel, latent, 1], []),
         ("multiply_packed", [packed, latent[:, :side].copy(), 1], []),

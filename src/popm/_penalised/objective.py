@@ -109,14 +109,14 @@ class Objective:
         """Coordinates in which the penalised `hessian` is the identity, for `budget` gradients."""
         penalty, size = self.alpha * self.design.penalty, self.design.dimension(budget)
         whitened = preconditioner(hessian, self.loss.mixing, penalty, size, self.weight)
-        return self.design.coordinates(whitened, self.functions, budget)
+        return self.design.coordinates(whitened, hessian, self.alpha, (self.functions, budget))
 
     def coordinates_by_score(self, point: Array, hessian: Hessian, budget: int) -> Coordinates:
         """The same at more cost, with a Hessian at `point` for each latent score."""
         penalty = np.full(self.design.dimension(budget), self.alpha * self.design.penalty)
         at = self.unpack(point)
         whitened = ByScore(self.design, self.loss, at, hessian, penalty, self.weight)
-        return self.design.coordinates(whitened, self.functions, budget)
+        return self.design.coordinates(whitened, hessian, self.alpha, (self.functions, budget))
 
     def solve(
         self, control: Control, start: Solution | None = None, hessian: Hessian | None = None

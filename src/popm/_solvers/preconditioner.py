@@ -66,7 +66,7 @@ def preconditioner(
     hessian: Hessian, mixing: Array | None, penalty: Any, size: int, weight: float
 ) -> Coordinates:
     """For the summed loss plus ``sum(penalty * coef**2) / 2``, all over `weight`."""
-    gram, cross, inner, coupling, diagonal, low_rank = hessian
+    gram, cross, inner, coupling, diagonal, low_rank, _ = hessian
     coupled, penalty = len(gram), np.full(size, penalty)
     if mixing is None:
         own, rotation, strengths, each = inner, None, _ONE, _ONE

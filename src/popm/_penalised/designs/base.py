@@ -84,9 +84,14 @@ class Design(ABC):
         """How many variables the solver has for each function in `budget` evaluations."""
         return self.size
 
-    def coordinates(self, preconditioner: Coordinates, functions: int, budget: int) -> Coordinates:
-        """From a map onto those variables to one onto coefficients. Parameters pass through."""
-        return preconditioner
+    def coordinates(
+        self, whitened: Coordinates, hessian: Hessian, alpha: float, room: tuple[int, int]
+    ) -> Coordinates:
+        """From a map onto those variables to one onto coefficients. Parameters pass through.
+
+        `room` is the number of functions and the budget.
+        """
+        return whitened
 
     def _penalised(self, loss: Evaluation, coef: Array, alpha: float) -> Evaluation:
         if not alpha:

@@ -163,5 +163,7 @@ class CurveDesign(Design):
     def dimension(self, budget: int) -> int:
         return self.inner.dimension(budget)
 
-    def coordinates(self, preconditioner: Coordinates, functions: int, budget: int) -> Coordinates:
-        return self.inner.coordinates(preconditioner, functions, budget)
+    def coordinates(
+        self, whitened: Coordinates, hessian: Hessian, alpha: float, room: tuple[int, int]
+    ) -> Coordinates:
+        return self.inner.coordinates(whitened, hessian, alpha, room)

@@ -124,7 +124,8 @@ class ExactDesign(FactoredDesign):
         curvature = curvature_on(self._block, latent, loss, parameters)
         # The mean eigenvalue of the curvature under E.
         remainder = curvature.rows.mean() * max(float(self.cholesky.residual.mean()), 0.0)
-        return hessian_of(self._block.X, curvature, self._rough)._replace(diagonal=remainder)
+        hessian = hessian_of(self._block.X, curvature, self._rough)
+        return hessian._replace(diagonal=remainder, rows=curvature.rows)
 
     def pilot(self) -> tuple[Design, float] | None:
         if len(self._block) < _PILOT_ROWS:
@@ -162,8 +163,10 @@ class ExactDesign(FactoredDesign):
     def dimension(self, budget: int) -> int:
         return len(self.cholesky.factor) + budget
 
-    def coordinates(self, preconditioner: Coordinates, functions: int, budget: int) -> Coordinates:
-        return GradientSpan(self._kernel, preconditioner, functions, budget)
+    def coordinates(
+        self, whitened: Coordinates, hessian: Hessian, alpha: float, room: tuple[int, int]
+    ) -> Coordinates:
+        return GradientSpan(self._kernel, whitened, hessian, alpha, *room)
 
     def latent(self, coef: Array, loss: Loss) -> Latent:
         pivoted, dual, _, _ = self._kernel.parts(coef)

@@ -5,20 +5,25 @@ them at a cost of n^3. But the solver only ever moves along gradients, so it is 
 coordinates span those. A partial factor F gives the first of them. Each gradient adds one more:
 what is new in it under the remainder of the kernel, E = K - F'F, for one product with K. The
 iterates are those of L-BFGS-B on the full factor.
+
+On the rows, F can mimic much of such a direction. Each move along one therefore comes with the move
+on F that undoes that part, which halves the iterations (a block Cholesky factor of the Hessian).
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...._backend.linalg import times_rows
+from ...._backend.linalg import solve_lower, solve_upper, times_columns, times_rows
 from ...._backend.native import core, threads
-from ...._solvers.hessian import Coordinates
+from ...._solvers.hessian import Coordinates, Hessian
 from ...._typing import Array
 from .pivots import not_a_kernel
 
 # A gradient whose new part has less than this share of its squared length adds only rounding.
 _NOTHING_NEW = 1e-28
+# Covers float32's rounding in the Hessian, as a share of its diagonal.
+_RIDGE = 1e-5
 
 
 @dataclass(frozen=True)
@@ -56,66 +61,73 @@ class GradientSpan:
     """
 
     def __init__(
-        self, kernel: SplitKernel, preconditioner: Coordinates, functions: int, budget: int
+        self,
+        kernel: SplitKernel,
+        whitened: Coordinates,
+        hessian: Hessian,
+        alpha: float,
+        functions: int,
+        budget: int,
     ) -> None:
-        self._kernel, self._preconditioner = kernel, preconditioner
+        self._kernel, self._whitened, self._curvature = kernel, whitened, hessian.rows
         rank, rows = kernel.factor.shape
         self._shape = functions, rank + budget
         # By function and direction: a, and E a. They are orthonormal under E.
         self._duals, self._images = np.empty((2, functions, budget, rows))
         self._used = 0
+        self._cholesky = hessian.gram + np.diag(alpha + _RIDGE * hessian.gram.diagonal())
+        if not core.cholesky(self._cholesky, threads()):
+            raise ValueError("the fit met numbers too large to work with; rescale X")
+
+    def _newton(self, slopes: Array) -> Array:
+        """For each function's slopes by w, Newton's step on F alone."""
+        factor = self._cholesky
+        return -np.array([solve_upper(factor, solve_lower(factor, row)) for row in slopes])
 
     def step(self, u: Array, scale: float, origin: Array, /) -> Array:
-        factor, (functions, width) = self._kernel.factor, self._shape
-        end = functions * self._kernel.size
-        size = functions * width + len(origin) - end
-        move = self._preconditioner.step(u, scale, np.zeros(size))
+        features, (functions, width) = self._kernel.factor.T, self._shape
+        end, rank = functions * self._kernel.size, features.shape[1]
+        move = self._whitened.step(u, scale, np.zeros(functions * width + len(origin) - end))
         variables, point = move[: functions * width].reshape(self._shape), origin.copy()
         point[end:] += move[functions * width :]
-        pivoted, dual, image, values = self._kernel.parts(point[:end].reshape(functions, -1))
-        along = variables[:, None, len(factor) : len(factor) + self._used]
+        along = variables[:, None, rank : rank + self._used]
         moved = (along @ self._images[:, : self._used])[:, 0]
-        pivoted += variables[:, : len(factor)]
+        undone = self._newton(times_columns(self._curvature * moved, features))
+        pivoted, dual, image, values = self._kernel.parts(point[:end].reshape(functions, -1))
+        pivoted += variables[:, :rank] + undone
         dual += (along @ self._duals[:, : self._used])[:, 0]
         image += moved
-        values += moved + times_rows(variables[:, : len(factor)], factor.T)
+        values += moved + times_rows(variables[:, :rank] + undone, features)
         return point
 
     def pull_back(self, gradient: Array, scale: float, /) -> Array:
-        functions, rank = self._shape[0], len(self._kernel.factor)
-        end = functions * self._kernel.size
+        features, functions = self._kernel.factor.T, self._shape[0]
+        end, rank = functions * self._kernel.size, features.shape[1]
         by_pivots, _, by_image, by_values = self._kernel.parts(
             gradient[:end].reshape(functions, -1)
         )
-        along, through_factor = self._extend(by_image + by_values, by_values)
         slopes = np.zeros(self._shape)
-        slopes[:, :rank], slopes[:, rank : rank + self._used] = by_pivots + through_factor, along
-        return self._preconditioner.pull_back(np.append(slopes, gradient[end:]), scale)
+        slopes[:, :rank] = by_pivots + times_columns(by_values, features)
+        undone = self._curvature * times_rows(self._newton(slopes[:, :rank]), features)
+        vectors = by_image + by_values + undone
+        self._extend(vectors)
+        along = self._images[:, : self._used] @ vectors[:, :, None]
+        slopes[:, rank : rank + self._used] = along[:, :, 0]
+        return self._whitened.pull_back(np.append(slopes, gradient[end:]), scale)
 
-    def _extend(self, vectors: Array, others: Array) -> tuple[Array, Array]:
-        """Add what is new in each function's vector to its directions.
-
-        Returns the vectors' products with all images, and, from the same pass over F, F `others`.
-        """
-        kernel, used = self._kernel, self._used
+    def _extend(self, vectors: Array) -> None:
+        """Add what is new in each function's vector to its directions."""
+        kernel, used, new = self._kernel, self._used, vectors
         duals, images = self._duals[:, :used], self._images[:, :used]
-        known = images @ vectors[:, :, None]
-        new = vectors - (known.swapaxes(1, 2) @ duals)[:, 0]
-        # A second pass of Gram-Schmidt; with one, the directions drift and the fit slows.
-        new -= ((images @ new[:, :, None]).swapaxes(1, 2) @ duals)[:, 0]
-        both = np.concatenate([new, others])
-        products, explained = core.round_trip(kernel.factor, both, len(new), threads())
-        image = (
-            core.multiply_packed(kernel.packed, new, threads()) + kernel.jitter * new - explained
-        )
+        for _ in range(2):  # after one pass of Gram-Schmidt, the directions drift and the fit slows
+            new = new - ((images @ new[:, :, None]).swapaxes(1, 2) @ duals)[:, 0]
+        image = kernel.jitter * new - core.round_trip(kernel.factor, new, threads())
+        image += core.multiply_packed(kernel.packed, new, threads())
         squares, lengths = np.einsum("ji,ji->j", new, image), np.einsum("ji,ji->j", new, new)
         if (squares < -kernel.jitter * lengths).any():
             raise not_a_kernel()
         novel = (squares > 0) & (lengths > _NOTHING_NEW * np.einsum("ji,ji->j", vectors, vectors))
-        if used == self._duals.shape[1] or not novel.any():
-            return known[:, :, 0], products[len(new) :]
-        scale = (novel / np.sqrt(np.where(novel, squares, 1.0)))[:, None]
-        self._duals[:, used], self._images[:, used] = new * scale, image * scale
-        self._used += 1
-        latest = np.einsum("ji,ji->j", image, vectors)[:, None] * scale
-        return np.concatenate([known[:, :, 0], latest], axis=1), products[len(new) :]
+        if used < self._duals.shape[1] and novel.any():
+            scale = (novel / np.sqrt(np.where(novel, squares, 1.0)))[:, None]
+            self._duals[:, used], self._images[:, used] = new * scale, image * scale
+            self._used += 1
