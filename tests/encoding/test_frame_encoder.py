@@ -19,7 +19,7 @@ from support import allowing, assert_close
 import popm
 from popm import FrameEncoder, ProportionalOdds, ProportionalOddsCV
 from popm._backend import native
-from popm._encoding import read_frame
+from popm._data.columns.table import read_frame
 from popm._encoding.fitting import fit_encoding
 from popm.baselines import MeanMembership
 

@@ -66,7 +66,7 @@ _LENGTHS_AWAY = 5
 # In so many rows it is no accident that a scale skips the labels before its 8 or 9.
 _MANY_ROWS = 60
 # Nor is it an accident that a label is skipped if so many rows have the one after it.
-_MANY_CODED = 12
+_MANY_CODED = 20
 # A scale that reaches this many times as far above 0 as below is not centred on it.
 _LOPSIDED = 4
 

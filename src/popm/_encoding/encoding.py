@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from .._backend.side_by_side import side_by_side
-from .._data.columns import UNSEEN, Frame, read_frame
+from .._data.columns.column import UNSEEN
+from .._data.columns.table import Frame, read_frame
 from .._data.features import check_positions
 from .._data.messages import listing
 from .._data.tables import Caching

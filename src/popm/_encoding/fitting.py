@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._data.columns import Frame
+from .._data.columns.table import Frame
 from .._data.features import check_has_rows
 from .._data.folds import deal, group_codes
 from .._data.rows import Block

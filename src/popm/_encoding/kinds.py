@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._data.columns import Column, Values
+from .._data.columns.column import Column
+from .._data.columns.values import Values
 from .._data.messages import listing
 from .._typing import Array
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._backend.side_by_side import side_by_side
-from .._data.columns import Frame, Numbers, Text, as_text, settle
+from .._data.columns.column import settle
+from .._data.columns.table import Frame
+from .._data.columns.values import Numbers, Text, as_text
 from .._data.folds import deal, find_copies, join_items
 from .._data.rows import Block
 from .._typing import Array

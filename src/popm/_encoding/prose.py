@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._backend.native import core, threads
-from .._data.columns import Text, Values, as_text
+from .._data.columns.values import Text, Values, as_text
 from .._data.tables import Caching
 from .._typing import Array
 from .kinds import FEW_LEVELS, Output

@@ -12,12 +12,12 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from .._backend import native
 from .._data import check_names, check_parameters, read_features, warn
 from .._data import dask as _dask
-from .._data.columns import is_records, records_in_order
+from .._data.columns.table import is_records, records_in_order
 from .._data.frames import is_lazy
 from .._data.messages import quietly
 from .._data.pairing import skips_blank_rows
 from .._data.parameters import Rule
-from .._data.rows import Dataset, LocalRows, read_dataset
+from .._data.rows import Dataset, LocalRows
 from .._penalised.objective import Control, Solution
 from .._predictors.heads import cumulate
 from .._predictors.models import Model
@@ -54,12 +54,6 @@ def also_y(method: _Method) -> _Method:
         return method(self, *args, **kwargs)
 
     return cast(_Method, either)
-
-
-def read_rows(X: Table, Y: Table, weights: Table, groups: Table, *options: Any) -> Dataset:
-    """`options` are the classes, and whether X may be sparse."""
-    read = _dask.read_dataset if any(map(is_lazy, (X, Y, weights, groups))) else read_dataset
-    return read(X, Y, weights, *options, **({} if groups is None else {"groups": groups}))
 
 
 class MembershipEstimator(Estimator):
@@ -99,7 +93,7 @@ class MembershipEstimator(Estimator):
     def _fit_table(self, X: Table, Y: Table, sample_weight: Table, groups: Table = None) -> Self:
         check_parameters(vars(self), **self._rules)
         with native.fitting(getattr(self, "n_threads", None)):
-            data = read_rows(X, Y, sample_weight, groups, self.classes, self._takes_sparse)
+            data = _dask.read_dataset(X, Y, sample_weight, self.classes, self._takes_sparse, groups)
             return self._keep_fit(data, self._fit_weighted(data))
 
     def _may_overfit(self, data: Dataset) -> bool:

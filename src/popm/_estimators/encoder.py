@@ -9,9 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._backend import native
 from .._data import check_parameters, check_same_order, check_target, check_weights
+from .._data.columns.table import read_frame
 from .._data.frames import require_in_memory
 from .._data.parameters import random_generator
-from .._encoding import Encoding, read_frame
+from .._encoding.encoding import Encoding
 from .._encoding.fitting import fit_encoding
 from .._encoding.prose import Prose
 from .._selection.renumbered import TakesRenumbered

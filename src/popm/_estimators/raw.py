@@ -12,12 +12,12 @@ from sklearn.utils.metaestimators import available_if
 from .._backend import native
 from .._data import check_names, check_parameters, check_same_order
 from .._data import dask as _dask
-from .._data.columns import Frame, read_frame
+from .._data.columns.table import Frame, read_frame
 from .._data.features import check_has_rows
 from .._data.frames import is_lazy
 from .._data.parameters import Rule, random_generator
 from .._data.rows import Dataset, LocalRows
-from .._encoding import Encoding
+from .._encoding.encoding import Encoding
 from .._encoding.fitting import Encoded, fit_encoding
 from .._predictors.models import LatentModel, Model
 from .._selection.auto.importance import importances
@@ -29,7 +29,7 @@ from .._selection.long import widened
 from .._selection.sample import local_block
 from .._selection.weighting import FIRST_GUESS, Precisions, weighted
 from .._typing import Array, Table
-from .base import WeightedEstimator, read_rows
+from .base import WeightedEstimator
 from .state import State
 
 # A screenful.
@@ -66,18 +66,17 @@ class RawFrameEstimator(WeightedEstimator):
                 f"groups must hold a label for each row; for a column, pass X[{groups!r}]"
             )
         if is_lazy(X) and hasattr(X, "columns"):
-            extras = {} if groups is None else {"groups": groups}
-            table = _dask.read_partitions(X, Y, weights, classes, True, **extras)
+            table = _dask.read_partitions(X, Y, weights, classes, True, groups)
             data = sample_of(table, self.memory_budget_mb)
             frame = read_frame(table.take(local_block(data).extras["row"]))
         elif is_lazy(X) or issparse(X):
-            return read_rows(X, Y, weights, groups, classes, True), None
+            return _dask.read_dataset(X, Y, weights, classes, True, groups), None
         elif (frame := read_frame(X)).names is None and frame.is_plain:
-            data = read_rows(X, Y, weights, groups, classes, True)
+            data = _dask.read_dataset(X, Y, weights, classes, True, groups)
             return widened(data, frame, self.weighting), None
         else:  # the target comes first, since the encoding learns from it
             check_has_rows((len(frame), frame.width), "X")
-            data = read_rows(np.zeros((len(frame), 1)), Y, weights, groups, classes, False)
+            data = _dask.read_dataset(np.zeros((len(frame), 1)), Y, weights, classes, False, groups)
             check_same_order(X=X, Y=Y, sample_weight=weights, groups=groups)
         return replace(widened(data, frame, self.weighting), feature_names=frame.names), frame
 

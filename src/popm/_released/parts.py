@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from .._data.columns import Column as Rule
+from .._data.columns.column import Column as Rule
 from .._encoding import terms
 from .._encoding.encoding import Encoder
 from .._encoding.kinds import Category, Quantity, Unused

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._data.columns import Frame
+from .._data.columns.table import Frame
 from .._data.columns.values import as_text
 from .._data.folds import group_codes
 from .._data.rows import Block, Dataset, LocalRows

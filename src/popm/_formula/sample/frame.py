@@ -11,9 +11,19 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from ..._data.columns import Column, Numbers, Text, Times, Values, as_text, settle
+from ..._data.columns.column import Column, settle
 from ..._data.columns.table import is_records
-from ..._data.columns.values import EXACT_INTEGERS, as_pandas, read_values, spelling
+from ..._data.columns.values import (
+    EXACT_INTEGERS,
+    Numbers,
+    Text,
+    Times,
+    Values,
+    as_pandas,
+    as_text,
+    read_values,
+    spelling,
+)
 from ..._data.frames import library_of, require_in_memory, take_rows
 from ..._data.messages import listing, show
 from ..._typing import Array, Table
