@@ -127,7 +127,7 @@ def _read_counts(table: Table, count: Any) -> Array | float:
 def _codes(column: Table) -> tuple[Array, Any]:
     """Each row's place among the distinct values, or -1 for a gap; and those, if words."""
     codes, distinct = frames.as_pandas(column).factorize()
-    if distinct.dtype.kind != "O":
+    if distinct.dtype.kind not in "OU":
         return codes, ()
     tidied = [None if word == "" else word for word in map(tidy, distinct)]
     merged, distinct = frames.as_pandas([*tidied, None]).factorize()  # stray spaces do not count

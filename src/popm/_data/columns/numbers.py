@@ -175,7 +175,8 @@ def _tagged_reading(words: list[str]) -> Reading | None:
     are_counted = min(numbers) <= 1 and max(numbers) < 2 * len(numbers)
     if are_counted or (tag.isalpha() and len({len(match[0]) for match in found}) == 1):
         return None
-    return Reading(doubt=f"{found[0][0]!r} may be an amount or a key")
+    remedy = f"for amounts, take off the tag with .str.replace({tag!r}, '')"
+    return Reading(doubt=f"{found[0][0]!r} may be an amount or a key; {remedy}")
 
 
 def _compound_reading(glance: list[str]) -> Reading | None:
