@@ -138,7 +138,7 @@ class Objective:
             rough = Objective(pilot[0], self.loss, self.alpha / pilot[1], self.data)
             start = rough.solve(replace(control, tol=_ROUGH_TOL, on_average=True, verbose=False))
             start = replace(start, coef=self.design.from_pilot(start.coef), design=self.design)
-            is_near = True
+            hessian, is_near = start.hessian if pilot[0].size == self.design.size else None, True
         objective = self
         if start is None:
             most = control.max_iter - 1 if hessian is None else 0

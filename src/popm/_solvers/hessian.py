@@ -26,7 +26,7 @@ class Hessian(NamedTuple):
     coupling: Array
     diagonal: Any = 0.0
     low_rank: Array | None = None
-    rows: Array | None = None  # `c.rows`, where the design's coordinates need it
+    rows: Any = None  # `c.rows`, where the design's coordinates need it
 
 
 class Coordinates(Protocol):

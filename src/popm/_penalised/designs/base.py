@@ -7,8 +7,6 @@ import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
-from ..._backend.linalg import times_columns, times_rows
-from ..._backend.native import core, threads
 from ..._data.rows import Block
 from ..._families.base import Curvature, Loss
 from ..._predictors.latent import Latent
@@ -110,31 +108,8 @@ def unmixed(loss: Loss, gradient: Array) -> Array:
     return gradient if loss.mixing is None else loss.mixing.T @ gradient
 
 
-def evaluate_stored(
-    block: Block, coef: Array, loss: Loss, parameters: Array, shift: Array | None = None
-) -> Evaluation:
-    """The fused pass over features that are held in `block.X`."""
-    bound = loss.bind(block.target, block.weights, parameters)
-    return core.loss_of_features(bound, core.Features(block.X, shift), coef, threads())
-
-
 def curvature_on(block: Block, latent: Array, loss: Loss, parameters: Array) -> Curvature:
     return loss.curvature(block.target, block.full_weights(), latent, parameters)
-
-
-def hessian_of(features: Array, curvature: Curvature, rough: bool) -> Hessian:
-    """The Hessian on rows whose float64 `features` are given. `rough` allows float32."""
-    rough = rough and features.shape[1] >= ROUGH_FROM
-    gram = core.weighted_gram(features, curvature.rows, threads(), rough=rough)
-    cross = times_columns(curvature.cross, features)
-    return Hessian(gram, cross, curvature.inner, curvature.coupling)
-
-
-def hessian_at(
-    features: Array, block: Block, coef: Array, loss: Loss, parameters: Array, rough: bool
-) -> Hessian:
-    latent = mixed(loss, times_rows(coef, features))
-    return hessian_of(features, curvature_on(block, latent, loss, parameters), rough)
 
 
 def linear_sensitivity(size: int) -> float:
@@ -145,12 +120,3 @@ def linear_sensitivity(size: int) -> float:
     the centre, and the constant covers the thresholds.
     """
     return 6 + 2 * math.sqrt(size)
-
-
-def kernel_sensitivity(largest_diagonal: float, alpha: float) -> float:
-    """The penalty alone bounds the move of g(x), by the root of k(x, x) / alpha.
-
-    A share moves a quarter as far, and one row sees under half of an error that is spread over many
-    directions. A heavy penalty leaves the thresholds and a few directions, as in a linear model.
-    """
-    return max(linear_sensitivity(20), math.sqrt(largest_diagonal / alpha) / 8)

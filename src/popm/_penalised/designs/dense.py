@@ -5,7 +5,7 @@ from ..._data.rows import Block
 from ..._families.base import Loss
 from ..._predictors.kernel import InputMap
 from ..._typing import Array
-from .base import Evaluation, evaluate_stored
+from .base import Evaluation
 
 
 def moments(block: Block, shift: Array) -> tuple[Array, ...]:
@@ -13,8 +13,12 @@ def moments(block: Block, shift: Array) -> tuple[Array, ...]:
     return tuple(core.moments(block.X, shift, block.weights, threads()))
 
 
-def evaluate(block: Block, coef: Array, loss: Loss, parameters: Array, shift: Array) -> Evaluation:
-    return evaluate_stored(block, coef, loss, parameters, shift)
+def evaluate(
+    block: Block, coef: Array, loss: Loss, parameters: Array, shift: Array | None = None
+) -> Evaluation:
+    """The scores, the loss and its gradient, in one pass."""
+    bound = loss.bind(block.target, block.weights, parameters)
+    return core.loss_of_features(bound, core.Features(block.X, shift), coef, threads())
 
 
 def transposed(X: Array, values: Array, shift: Array) -> Array:
@@ -30,7 +34,3 @@ def gram(
     `rough` allows float32.
     """
     return core.weighted_gram(X, weights, threads(), inputs.shift, inputs.scale, rough, vectors)
-
-
-def standardised(X: Array, inputs: InputMap) -> Array:
-    return inputs(X)

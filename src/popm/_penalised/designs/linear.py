@@ -196,7 +196,7 @@ class LinearDesign(Design):
             return Hessian(gram, cross, inner, coupling)
         # Sketch with rows of X, which lie nearer the leading eigenvectors than random vectors do.
         X = self._sample.sample(max(self._rank, 1)).X[: self._rank]
-        basis = basis_of(sums.algebra(X).standardised(X, self.inputs))
+        basis = basis_of(self.inputs(X.toarray() if issparse(X) else X))
         hessian = sketched(basis, self._sample.sum(sums.hessian, *arguments, basis), self._rough)
         if not self.is_collinear:
             return hessian

@@ -83,10 +83,6 @@ def transposed(X: Any, values: Array, shift: Array) -> Array:
     return values @ X - np.outer(values.sum(axis=1), shift)
 
 
-def standardised(X: Any, inputs: InputMap) -> Array:
-    return inputs(X.toarray())
-
-
 def gram(
     X: Any, weights: Array, inputs: InputMap, rough: bool = False, vectors: Array | None = None
 ) -> Array:

@@ -15,8 +15,7 @@ from ..._families.per_threshold import ThresholdLoss
 from ..._penalised.curves import learn_links
 from ..._penalised.designs.base import Design
 from ..._penalised.designs.kernel.exact import exact_design
-from ..._penalised.designs.kernel.gram import Gram, Space
-from ..._penalised.designs.kernel.sparse import SparseGram
+from ..._penalised.designs.kernel.gram import Space, SparseGram
 from ..._penalised.designs.linear import LinearDesign
 from ..._penalised.designs.scaling import identity, standardizer
 from ..._penalised.objective import Objective, Solution
@@ -268,7 +267,7 @@ class SparseKernelCandidate(PenalisedCandidate):
         block = sample_rows(trainer.data, trainer.problem.exact_rows)
         columns, scale, variances = sparse_columns(block)
         gram = SparseGram(block, columns, scale, self._gamma(variances.sum()))
-        design = exact_design(cast(Gram, gram), block, self.alpha_for(trainer))
+        design = exact_design(gram, block, self.alpha_for(trainer))
         return Basis(design, trainer.data.part(block))
 
     def describe(self, pilot: Trainer) -> dict[str, Any]:

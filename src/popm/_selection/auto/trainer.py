@@ -12,11 +12,10 @@ from ..._data.rows import Block, Dataset
 from ..._families.base import Loss
 from ..._penalised.designs.base import Design, curvature_on, mixed
 from ..._penalised.designs.kernel.choice import AUTO_LANDMARKS, Sizing
-from ..._penalised.designs.kernel.exact import FactoredDesign
+from ..._penalised.designs.kernel.factored import FactoredDesign
 from ..._penalised.designs.kernel.gram import Space
 from ..._penalised.designs.kernel.pivots import PivotedCholesky
 from ..._penalised.objective import Control
-from ..._predictors.latent import Latent
 from ..._solvers.hessian import Hessian
 from ..._typing import Array
 from ..sample import local_block
@@ -41,8 +40,8 @@ class SearchDesign(FactoredDesign):
         weights = block.full_weights()
         cholesky = PivotedCholesky(space.gram(block), weights, seed)
         cholesky.grow(landmarks, 0.0)
-        super().__init__(cholesky, block, noise=0.0, alpha=1.0)  # loose fits ignore rounding
-        features, shares = self._block.X, weights / weights.sum()
+        super().__init__(cholesky, block)
+        features, shares = self.features, weights / weights.sum()
         self._mean = times_rows(shares[None], cholesky.factor)[0]
         ones = np.ones(self.size)
         covariance = core.weighted_gram(features, shares, threads(), self._mean, ones, True)
@@ -50,14 +49,10 @@ class SearchDesign(FactoredDesign):
         self._products = covariance + np.outer(self._mean, self._mean)
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        latent = times_rows(mixed(loss, coef), self._block.X)
-        rows, cross, inner, coupling = curvature_on(self._block, latent, loss, parameters)
+        latent = times_rows(mixed(loss, coef), self.features)
+        rows, cross, inner, coupling = curvature_on(self.pool, latent, loss, parameters)
         cross = np.outer(cross.sum(axis=1), self._mean)
         return Hessian(rows.sum() * self._products, cross, inner, coupling)
-
-    def latent(self, coef: Array, loss: Loss) -> Latent:
-        cholesky = self.cholesky
-        return cholesky.gram.latent(cholesky.pivots, mixed(loss, cholesky.dual(coef)))
 
 
 @dataclass

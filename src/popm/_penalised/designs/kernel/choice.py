@@ -6,7 +6,8 @@ from typing import Any
 from ...._backend.memory import require_memory
 from ...._data.parameters import random_generator
 from ...._data.rows import Rows
-from .exact import FactoredDesign, exact_bytes, exact_design
+from .exact import exact_bytes, exact_design
+from .factored import FactoredDesign
 from .gram import Space
 from .landmarks import LandmarkDesign, PoolDesign, landmark_bytes, pool_size
 
@@ -14,8 +15,6 @@ from .landmarks import LandmarkDesign, PoolDesign, landmark_bytes, pool_size
 AUTO_EXACT_ROWS = 5000
 # Within 0.2% of the exact model's MAEC on the real tables (docs/accuracy.md).
 AUTO_LANDMARKS = 1000
-
-KernelDesign = FactoredDesign | PoolDesign
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Sizing:
         require_memory(size, f"a fit on {landmarks:,} landmarks", "lower n_components")
         return int(landmarks)
 
-    def design(self, space: Space, rows: Rows, alpha: float, functions: int = 1) -> KernelDesign:
+    def design(self, space: Space, rows: Rows, alpha: float, functions: int = 1) -> FactoredDesign:
         count = rows.extent.rows
         landmarks = self.landmarks(space, count, functions)
         if landmarks is None:

@@ -13,19 +13,8 @@ from ...._families.base import Loss
 from ...._predictors.latent import Latent
 from ...._solvers.hessian import Coordinates, Hessian
 from ...._typing import Array
-from ..base import (
-    FEW_ROWS,
-    Design,
-    Evaluation,
-    FewRows,
-    curvature_on,
-    evaluate_stored,
-    hessian_at,
-    hessian_of,
-    kernel_sensitivity,
-    mixed,
-    unmixed,
-)
+from ..base import Design, Evaluation, mixed, unmixed
+from .factored import FactoredDesign
 from .gram import Gram
 from .pivots import ALL_AT_ONCE, EPSILON, NEGLIGIBLE, ROUNDINGS, PivotedCholesky
 from .span import GradientSpan, SplitKernel
@@ -55,44 +44,26 @@ def exact_bytes(rows: int, functions: int) -> float:
     return 8.0 * rows * (rows / 2 + pivots + 2 * _MOST_DIRECTIONS * functions)
 
 
-class FactoredDesign(Design):
+class CoveredDesign(FactoredDesign):
     """For a kernel that its factor covers in full: one of low rank, or one on few rows."""
 
     def __init__(self, cholesky: PivotedCholesky, block: Block, noise: float, alpha: float) -> None:
-        self.cholesky, self._block = cholesky, replace(block, X=cholesky.factor.T)
-        self.support, self.size = block.full_index(), len(cholesky.factor)
-        self._rough = cholesky.allows_float32(alpha)
+        super().__init__(cholesky, block, alpha)
+        self.support = block.full_index()
         # A change of `noise` in k(x, x) moves that row's score by up to noise * weight / alpha.
         moved = noise * block.full_weights().max() / alpha
         self.lost_to_rounding = self.size < len(block) and moved > NEGLIGIBLE
 
-    def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        value, d_coef, d_parameters = evaluate_stored(
-            self._block, mixed(loss, coef), loss, parameters
-        )
-        return self._penalised((value, unmixed(loss, d_coef), d_parameters), coef, alpha)
-
-    def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        return hessian_at(self._block.X, self._block, coef, loss, parameters, self._rough)
-
-    def few_rows(self) -> FewRows | None:
-        if len(self._block) > FEW_ROWS or self.size > len(self.cholesky.factor):
-            return None
-        return FewRows(self._block, np.zeros(self.size), np.ones(self.size), False)
-
-    def sensitivity(self, alpha: float) -> float:
-        return kernel_sensitivity(self.cholesky.largest, alpha)
-
     def latent(self, coef: Array, loss: Loss) -> Latent:
-        return self._with_pivots(np.zeros((len(coef), len(self._block))), coef, loss)
+        return self._with_pivots(np.zeros((len(coef), len(self.pool))), coef, loss)
 
     def _with_pivots(self, dual: Array, pivoted: Array, loss: Loss) -> Latent:
         """The functions ``K dual + F' pivoted``."""
-        dual[:, self.cholesky.pivots] += self.cholesky.dual(pivoted)
-        return self.cholesky.gram.latent(np.arange(len(self._block)), mixed(loss, dual))
+        dual[:, self.cholesky.pivots] += self._dual(pivoted)
+        return self.cholesky.gram.latent(np.arange(len(self.pool)), mixed(loss, dual))
 
 
-class ExactDesign(FactoredDesign):
+class ExactDesign(CoveredDesign):
     """For any other kernel. Coefficients are laid out as `SplitKernel` says.
 
     `alpha` only sets how many pivots are worth taking; any penalty may be fitted.
@@ -106,7 +77,7 @@ class ExactDesign(FactoredDesign):
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
         pivoted, dual, image, values = self._kernel.parts(coef)
-        bound = loss.bind(self._block.target, self._block.weights, parameters)
+        bound = loss.bind(self.pool.target, self.pool.weights, parameters)
         latent = np.ascontiguousarray(mixed(loss, values))
         value, d_latent, d_parameters, _ = core.loss_of_latent(bound, latent, threads())
         value += alpha * float(np.vdot(pivoted, pivoted) + np.vdot(dual, image)) / 2
@@ -119,26 +90,27 @@ class ExactDesign(FactoredDesign):
             by_values += unmixed(loss, d_latent)
         return value, d_coef, d_parameters
 
+    def _values(self, coef: Array) -> Array:
+        return self._kernel.parts(coef)[3]
+
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        latent = np.ascontiguousarray(mixed(loss, self._kernel.parts(coef)[3]))
-        curvature = curvature_on(self._block, latent, loss, parameters)
+        hessian = super().hessian(coef, loss, parameters)
         # The mean eigenvalue of the curvature under E.
-        remainder = curvature.rows.mean() * max(float(self.cholesky.residual.mean()), 0.0)
-        hessian = hessian_of(self._block.X, curvature, self._rough)
-        return hessian._replace(diagonal=remainder, rows=curvature.rows)
+        remainder = hessian.rows.mean() * max(float(self.cholesky.residual.mean()), 0.0)
+        return hessian._replace(diagonal=remainder)
 
     def pilot(self) -> tuple[Design, float] | None:
-        if len(self._block) < _PILOT_ROWS:
+        if len(self.pool) < _PILOT_ROWS:
             return None
-        return FactoredDesign(self.cholesky, self._block, 0.0, self._alpha), 1.0
+        return FactoredDesign(self.cholesky, self.pool, self._alpha), 1.0
 
     def from_pilot(self, coef: Array) -> Array:
-        rest = np.zeros((len(coef), 2 * len(self._block)))
-        return np.hstack([coef, rest, times_rows(coef, self.cholesky.factor.T)])
+        rest = np.zeros((len(coef), 2 * len(self.pool)))
+        return np.hstack([coef, rest, times_rows(coef, self.features)])
 
     def refined(self, coef: Array, hessian: Hessian, slow: bool) -> tuple[Design, Array]:
         """Take more pivots while E has more degrees of freedom than half of their number."""
-        count, cutoff = len(self._block), _cutoff(self._block, self._alpha)
+        count, cutoff = len(self.pool), _cutoff(self.pool, self._alpha)
         a_row = hessian.diagonal / max(float(self.cholesky.residual.mean()), 1e-300)
 
         def lacks_pivots(cholesky: PivotedCholesky) -> bool:
@@ -157,7 +129,7 @@ class ExactDesign(FactoredDesign):
         added = cholesky.factor[pivoted.shape[1] :]
         moved = dual @ added.T
         kernel = replace(self._kernel, factor=cholesky.factor)
-        design = ExactDesign(cholesky, self._block, kernel, self._alpha)
+        design = ExactDesign(cholesky, self.pool, kernel, self._alpha)
         return design, np.hstack([pivoted, moved, dual, image - moved @ added, values])
 
     def dimension(self, budget: int) -> int:
@@ -171,7 +143,7 @@ class ExactDesign(FactoredDesign):
     def latent(self, coef: Array, loss: Loss) -> Latent:
         pivoted, dual, _, _ = self._kernel.parts(coef)
         # a acts through E alone, so the pivots take back its part in F.
-        return self._with_pivots(dual.copy(), pivoted - dual @ self.cholesky.factor.T, loss)
+        return self._with_pivots(dual.copy(), pivoted - dual @ self.features, loss)
 
 
 def _cutoff(block: Block, alpha: float) -> float:
@@ -187,5 +159,5 @@ def exact_design(gram: Gram, block: Block, alpha: float) -> FactoredDesign:
     # Keeps E positive definite in spite of rounding.
     jitter = max(gram.rounding, _SUM_ROUNDING) * (cholesky.largest or 1.0) * math.sqrt(count)
     if cholesky.residual.max() <= ROUNDINGS * EPSILON * cholesky.largest:
-        return FactoredDesign(cholesky, block, jitter, alpha)
+        return CoveredDesign(cholesky, block, jitter, alpha)
     return ExactDesign(cholesky, block, SplitKernel(gram.packed(), cholesky.factor, jitter), alpha)

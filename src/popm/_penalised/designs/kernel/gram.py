@@ -1,6 +1,8 @@
 """Where a kernel design gets its kernel values: from a kernel function, or from the user."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +10,39 @@ from ...._backend.native import core, threads
 from ...._data.rows import Block
 from ...._predictors.kernel import InputMap, Kernel
 from ...._predictors.latent import KernelLatent, Latent, LinearLatent
+from ...._predictors.wide import TILE, SparseKernelLatent, scaled_columns, sparse_matern
 from ...._typing import Array
 
+_ALL = slice(None)
 
-class PointGram:
-    """The Gram matrix of a block's rows under a kernel function."""
 
+class Gram(ABC):
+    """The kernel's values among a block's rows, each to within `rounding` of the largest."""
+
+    diagonal: Array
     rounding = float(np.finfo(np.float64).eps)
+
+    @abstractmethod
+    def between(self, rows: Any, columns: Any = _ALL) -> Array: ...
+
+    @abstractmethod
+    def latent(self, index: Array, coef: Array) -> Any:
+        """The function with coefficients `coef` on the rows `index`."""
+
+    def packed(self) -> Array:
+        """The lower triangle, row by row."""
+        count = len(self.diagonal)
+        packed = np.empty(count * (count + 1) // 2)
+        for start in range(0, count, TILE):
+            end = min(start + TILE, count)
+            tile = self.between(slice(start, end), slice(end))
+            lower = np.tri(end - start, end, start, dtype=bool)
+            packed[start * (start + 1) // 2 : end * (end + 1) // 2] = tile[lower]
+        return packed
+
+
+class PointGram(Gram):
+    """Under a kernel function."""
 
     def __init__(self, kernel: Kernel, inputs: InputMap, block: Block) -> None:
         self._kernel, self._inputs = kernel, inputs
@@ -23,22 +51,18 @@ class PointGram:
         if not self.diagonal.max() < 1e100:
             raise ValueError("the kernel overflows on X; rescale X, or lower gamma or degree")
 
-    def rows(self, index: Array) -> Array:
-        return self._kernel.gram(self._points[index], self._points)
-
-    def square(self, index: Array) -> Array:
-        return self._kernel.gram(self._points[index], self._points[index])
+    def between(self, rows: Any, columns: Any = _ALL) -> Array:
+        return self._kernel.gram(self._points[rows], self._points[columns])
 
     def packed(self) -> Array:
         features = self._kernel.features(self._points, self._points)
         return core.tabulate(features, "packed", False, threads())
 
     def latent(self, index: Array, coef: Array) -> Latent:
-        """The function with coefficients `coef` on the rows `index`."""
         return KernelLatent(self._kernel, self._inputs, self._points[index], coef)
 
 
-class GivenGram:
+class GivenGram(Gram):
     """A block's part of a precomputed matrix, whose columns are all training rows."""
 
     def __init__(self, block: Block) -> None:
@@ -46,19 +70,8 @@ class GivenGram:
         self.rounding = float(np.finfo(block.X.dtype).eps)
         self.diagonal = block.X[np.arange(len(block)), self._columns].astype(np.float64)
 
-    def rows(self, index: Array) -> Array:
-        return np.ascontiguousarray(self._values[np.ix_(index, self._columns)], dtype=np.float64)
-
-    def square(self, index: Array) -> Array:
-        return self._values[np.ix_(index, self._columns[index])].astype(np.float64)
-
-    def packed(self) -> Array:
-        count = len(self._columns)
-        packed = np.empty(count * (count + 1) // 2)
-        for row in range(count):
-            start = row * (row + 1) // 2
-            packed[start : start + row + 1] = self._values[row, self._columns[: row + 1]]
-        return packed
+    def between(self, rows: Any, columns: Any = _ALL) -> Array:
+        return np.ascontiguousarray(self._values[rows][:, self._columns[columns]], np.float64)
 
     def latent(self, index: Array, coef: Array) -> Latent:
         wide = np.zeros((len(coef), self._values.shape[1]))
@@ -66,7 +79,23 @@ class GivenGram:
         return LinearLatent(np.zeros(wide.shape[1]), wide)
 
 
-Gram = PointGram | GivenGram
+class SparseGram(Gram):
+    """A Matérn 3/2 kernel on the `columns` of sparse rows, each times its `scale`."""
+
+    rounding = 1e-14  # distances come from norms and products, which cancel a few digits
+
+    def __init__(self, block: Block, columns: Array, scale: Array, gamma: float) -> None:
+        self._columns, self._scale, self._gamma = columns, scale, gamma
+        self._points = scaled_columns(block.X, columns, scale)
+        self.diagonal = np.ones(len(block))
+
+    def between(self, rows: Any, columns: Any = _ALL) -> Array:
+        return sparse_matern(self._points[rows], self._points[columns], self._gamma)
+
+    def latent(self, index: Array, coef: Array) -> SparseKernelLatent:
+        centres = self._points[index]
+        arrays = centres.data, centres.indices, centres.indptr
+        return SparseKernelLatent(self._gamma, self._columns, self._scale, *arrays, coef)
 
 
 @dataclass(frozen=True)

@@ -4,29 +4,21 @@ As in Falkon (Rudi, Carratino and Rosasco, 2017), a sample of the rows, the pool
 """
 
 import math
-from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
-from ...._backend.linalg import solve_lower, solve_upper
+from ...._backend.linalg import solve_lower
 from ...._backend.native import core, threads
 from ...._data.rows import Block, Rows
 from ...._families.base import Loss
 from ...._predictors.kernel import InputMap, Kernel
-from ...._predictors.latent import KernelLatent, Latent
-from ...._solvers.hessian import Hessian
+from ...._predictors.latent import KernelLatent
 from ...._typing import Array
-from ..base import (
-    Design,
-    Evaluation,
-    evaluate_stored,
-    hessian_at,
-    kernel_sensitivity,
-    mixed,
-    unmixed,
-)
+from .. import dense
+from ..base import Design, Evaluation, mixed, unmixed
+from .factored import FactoredDesign
 from .gram import Space
 from .pivots import PivotedCholesky
 
@@ -67,57 +59,30 @@ def _evaluate_recomputed(
     kernel: Kernel,
     centres: Array,
     inputs: InputMap | None,
-) -> tuple[float, Array, Array]:
+) -> Evaluation:
     bound = loss.bind(block.target, block.weights, parameters)
     return core.loss_of_features(bound, kernel.features(block.X, centres, inputs), coef, threads())
 
 
-class PoolDesign(Design):
-    """Landmarks chosen from one block of rows, whose whitened features are all kept.
+class PoolDesign(FactoredDesign):
+    """Landmarks chosen from one block of rows."""
 
-    `alpha`, if it is known, only says which rounding matters; any penalty may be fitted.
-    """
+    _reads_pool_often = True
 
     def __init__(
         self,
         space: Space,
         pool: Block,
         landmarks: int,
-        rng: np.random.Generator,
+        rng: np.random.Generator | int,
         alpha: float = math.inf,
     ) -> None:
-        self.pool, self._gram = pool, space.gram(pool)
-        self._cholesky = PivotedCholesky(self._gram, pool.full_weights(), rng)
-        self._cholesky.grow(landmarks, 0.0)
-        self.support = pool.full_index()[self._cholesky.pivots]
-        self.size = len(self.support)
-        self.lost_to_rounding = self.size < landmarks and self._cholesky.leaves_out(alpha)
-        self._rough = alpha < math.inf and self._cholesky.allows_float32(alpha)
-        self._triangle = self._cholesky.triangle()
-        self.features = self._cholesky.by_rows()
-
-    def reweighted(self, weights: Array) -> Self:
-        """The same features under other weights. A weight of 0 holds a row out."""
-        other = copy(self)
-        other.pool = replace(self.pool, weights=weights)
-        return other
-
-    def _dual(self, coef: Array) -> Array:
-        return np.array([solve_upper(self._triangle, row) for row in coef])
-
-    def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        whitened = replace(self.pool, X=self.features)
-        value, d_coef, d_parameters = evaluate_stored(whitened, mixed(loss, coef), loss, parameters)
-        return self._penalised((value, unmixed(loss, d_coef), d_parameters), coef, alpha)
-
-    def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        return hessian_at(self.features, self.pool, coef, loss, parameters, self._rough)
-
-    def sensitivity(self, alpha: float) -> float:
-        return kernel_sensitivity(self._cholesky.largest, alpha)
-
-    def latent(self, coef: Array, loss: Loss) -> Latent:
-        return self._gram.latent(self._cholesky.pivots, mixed(loss, self._dual(coef)))
+        cholesky = PivotedCholesky(space.gram(pool), pool.full_weights(), rng)
+        cholesky.grow(landmarks, 0.0)
+        if self._reads_pool_often:
+            cholesky.keep_by_rows()
+        super().__init__(cholesky, pool, alpha)
+        self.lost_to_rounding = self.size < landmarks and cholesky.leaves_out(alpha)
 
 
 class LandmarkDesign(PoolDesign):
@@ -126,6 +91,8 @@ class LandmarkDesign(PoolDesign):
     The rows' kernel values are kept if they fit `budget` bytes, and otherwise made anew, tile by
     tile, in each pass.
     """
+
+    _reads_pool_often = False
 
     def __init__(
         self,
@@ -139,9 +106,9 @@ class LandmarkDesign(PoolDesign):
         super().__init__(
             space, rows.sample(pool_size(rows.extent.rows, landmarks)), landmarks, rng, alpha
         )
-        self._share = len(self.pool) / rows.extent.rows
-        self._pass: tuple[Any, ...] = (evaluate_stored,)
-        basis = self._gram.latent(self._cholesky.pivots, np.zeros((0, self.size)))
+        self._share, self._alpha = len(self.pool) / rows.extent.rows, alpha
+        self._pass: tuple[Any, ...] = (dense.evaluate,)
+        basis = self.cholesky.gram.latent(self.cholesky.pivots, np.zeros((0, self.size)))
         if not isinstance(basis, KernelLatent):
             self._rows = rows.map(_with_columns, self.support)
         elif 8 * rows.extent.rows * self.size <= budget * rows.holders:
@@ -155,13 +122,9 @@ class LandmarkDesign(PoolDesign):
     def pilot(self) -> tuple[Design, float] | None:
         if self._share > _PILOT_SHARE:
             return None
-        other = copy(self)
-        other._share = 1.0
-        return other, self._share
+        return FactoredDesign(self.cholesky, self.pool, self._alpha), self._share
 
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        if self._share == 1:
-            return super().evaluate(coef, loss, parameters, alpha)
         function, *arguments = self._pass
         value, d_dual, d_parameters = self._rows.sum(
             function, mixed(loss, self._dual(coef)), loss, parameters, *arguments

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
-from ...._backend.linalg import is_definite, product, solve_upper
+from ...._backend.linalg import is_definite, product
 from ...._backend.native import core, threads
 from ...._typing import Array
 from .gram import Gram
@@ -109,7 +109,7 @@ class PivotedCholesky:
         while done < rank and (top := self.residual.max()) > cutoff:
             candidates = self._draw(rank - done, cutoff)
             known = factor[:done, candidates]
-            square = self.gram.square(candidates)
+            square = self.gram.between(candidates, candidates)
             if done:
                 square -= product(known.T, known)
             floor = cutoff if len(candidates) == count else max(cutoff, _PIVOT_RANGE * top)
@@ -122,7 +122,7 @@ class PivotedCholesky:
             if len(candidates) == count:  # LAPACK has factorised all rows already
                 new[:, order] = np.triu(upper[:taken])
             else:
-                new[:] = self.gram.rows(candidates[order[:taken]])
+                new[:] = self.gram.between(candidates[order[:taken]])
                 if done:
                     earlier = known.T[order[:taken]]
                     core.matrix_product(-1.0, earlier, factor[:done], 1.0, new, threads())
@@ -136,9 +136,10 @@ class PivotedCholesky:
         self._check_residual()
 
     def allows_float32(self, alpha: float) -> bool:
-        """Whether the penalty outweighs float32's rounding in a Hessian on the factor."""
+        """Whether the penalty is known to outweigh float32's rounding in a Hessian."""
         in_range = 1 / _FLOAT32_RANGE < self.largest < _FLOAT32_RANGE
-        return in_range and bool(_FLOAT32_NOISE * self.largest * self._weights.sum() < alpha)
+        noise = float(_FLOAT32_NOISE * self.largest * self._weights.sum())
+        return in_range and noise < alpha < math.inf
 
     def leaves_out(self, alpha: float) -> bool:
         """Whether what rounding has kept from the factor could shape a fit.
@@ -166,17 +167,6 @@ class PivotedCholesky:
         waits[self.residual[live].argmax()] = -1
         return np.sort(live[np.argpartition(waits, size - 1)[:size]])
 
-    def by_rows(self) -> Array:
-        """The factor transposed, in C order. It replaces the factor, which can then not grow."""
-        features = np.ascontiguousarray(self.factor.T)
-        self.factor = self._room = features.T
-        return features
-
-    def triangle(self) -> Array:
-        """The Cholesky factor of the pivots' own Gram matrix, in its lower triangle."""
-        return np.ascontiguousarray(self.factor.take(self.pivots, axis=1).T)
-
-    def dual(self, coef: Array) -> Array:
-        """From coefficients on the rows of `factor` to coefficients on the pivots' kernels."""
-        triangle = self.triangle()
-        return np.array([solve_upper(triangle, row) for row in coef])
+    def keep_by_rows(self) -> None:
+        """Lay the factor out for quick passes over the rows. It can then not grow."""
+        self.factor = self._room = np.asfortranarray(self.factor)
