@@ -11,11 +11,13 @@ from .._typing import Array
 _KEPT = 1000
 # Fewer rows cannot be dealt into folds, and fewer unique targets may all match by chance.
 _FEWEST = 10
+# Knuth's, for a polynomial hash modulo 2**64.
+_MULTIPLIER = 6364136223846793005
 
 
 def _hashes(shares: Array) -> tuple[Array, Array]:
     """The distinct ones in rising order, and how often each occurs."""
-    factors = np.random.default_rng(0).integers(2**63, size=shares.shape[1])
+    factors = np.full(shares.shape[1], _MULTIPLIER, np.int64).cumprod()
     return np.unique(np.rint(shares * 2**30).astype(np.int64) @ factors, return_counts=True)
 
 
