@@ -105,7 +105,8 @@ def posterior(folder, splits=10):
 
 def speed():
     header("Votes", "sd", "s", "Dirichlet", "With latent noise", "Ratio")
-    for case in (CASES[0], CASES[2], (3, 0.6, 100), (200, 0, 100), (200, 0.6, ABSENT)):
+    on_boundaries = (200, 0, 100), (200, 0.6, ABSENT), (10**6, 0.6, ABSENT), (200, 0, ABSENT)
+    for case in (CASES[0], CASES[2], (3, 0.6, 100), *on_boundaries):
         frame, best = simulate(10_000, *case, np.random.default_rng(0)), [np.inf, np.inf]
         for noise in (False, True) * 3:
             start = time.perf_counter()

@@ -186,6 +186,22 @@ def test_a_boundary_is_an_ordinary_result(sd):
         assert_allclose(fit.parameter_se, plain.parameter_se, rtol=1e-5)
 
 
+@pytest.mark.parametrize("sd", [0.0, 0.6])
+def test_the_rounding_of_a_billion_votes_does_not_hide_the_boundary(sd):
+    frame = draw(1000, sd=sd, precision=1e15, votes=10**6, seed=1)
+    fit = clm("a + b + c + d ~ x", frame, family="dirichlet", latent_noise=bool(sd))
+    assert fit.converged
+    assert fit.precision == math.inf
+
+
+def test_shares_that_only_the_noise_moves_have_an_infinite_precision():
+    fit = noisy(draw(100, precision=1e18))
+    assert fit.converged
+    assert fit.precision == math.inf
+    assert_allclose(fit.thresholds.diff()[1:], np.diff(CUTS), atol=1e-5)
+    assert abs(fit.latent_sd - 0.6) < 3 * fit.latent_sd_se < 0.2
+
+
 def test_predictions_and_effects_are_means_over_the_noise():
     frame = draw(200, sd=1.0, votes=50)
     fit, x = noisy(frame), frame["x"].to_numpy()

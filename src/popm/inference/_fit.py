@@ -1,11 +1,13 @@
 """A fitted linear model joined again to its data, as a `Fit` that has errors and tests."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
+from .._backend.linalg import is_definite
 from .._backend.memory import require_memory
 from .._data import check_same_order, check_target, check_weights, read_features
 from .._data.frames import require_in_memory
@@ -16,7 +18,6 @@ from .._data.tables import for_core
 from .._data.target import check_lengths
 from .._estimators.linear import ProportionalOdds
 from .._estimators.linear_cv import ProportionalOddsCV
-from .._families.family import weighted_sum
 from .._families.structures import Cumulative
 from .._mle.covariance import Request, meat
 from .._mle.cuts import CutModel, dense
@@ -54,13 +55,14 @@ class MatrixFit(Fit):
     origin: Array
     mixing: Array
 
-    @property
-    def deviations(self) -> Array:
-        return 1 / np.where(self.scale > 0, self.scale, np.inf)
+    @cached_property
+    def spanned(self) -> Array:
+        """The model's columns, as combinations of the standardised features."""
+        return self.mixing / np.where(self.scale > 0, self.scale, np.inf)[:, None]
 
     def mean_squares(self) -> Array:
-        squares = ((self.mixing * self.deviations[:, None]) ** 2).sum(axis=0)
-        return np.append((self.model.basis**2).mean(axis=0), squares)
+        cuts = len(self.model.basis)
+        return np.append(np.arange(cuts, 0, -1) / cuts, (self.spanned**2).sum(axis=0))
 
     def reported(self, values: Array) -> Array:
         """`coef_`, and then the thresholds."""
@@ -243,8 +245,7 @@ def _is_well_posed(fit: MatrixFit) -> bool:
     places = np.append(0, np.arange(len(fit.model.basis), len(fit.point)))
     unit = np.append(1.0, fit.scale)
     matrix = fit.hessian[places][:, places] * unit * unit[:, None]
-    values = np.linalg.eigvalsh(np.where(np.isfinite(matrix), matrix, 0.0))
-    return bool(values[0] > _WELL_POSED * values[-1])
+    return is_definite(matrix, _WELL_POSED * matrix.trace())
 
 
 def _spanning(standard: Array, weights: Array) -> Array:
@@ -262,22 +263,19 @@ def _check_gradient(fit: MatrixFit, alpha: float) -> None:
     `alpha` is the penalty for each unit of weight.
     """
     model, slopes = fit.wrapped.estimator, fit.model.slices.location
-    total = weighted_sum(np.ones(fit.model.rows), fit.likelihood.weights)
-    units = fit.deviations if _setting(model, "standardize") else 1.0
-    penalty = alpha * (fit.mixing.T * units**2) @ fit.mixing
+    total, centre = fit.likelihood.votes.sum(), model._model.latent.centre
     gradient = fit.likelihood.evaluate(fit.model, fit.point)[1] / total
-    hessian = fit.hessian / total
-    gradient[slopes] += penalty @ fit.point[slopes]
-    hessian[slopes, slopes] += penalty
+    curvature = fit.hessian.diagonal() / total
+    if alpha:
+        penalised = fit.spanned if _setting(model, "standardize") else fit.mixing
+        gradient[slopes] += alpha * penalised.T @ (penalised @ fit.point[slopes])
+        curvature[slopes] += alpha * (penalised**2).sum(axis=0)
     # The estimator's tolerance holds for centred and standardised features.
-    change, centre = np.eye(len(gradient)), model._model.latent.centre
-    change[0, slopes] = (centre - fit.origin) @ fit.mixing
-    sizes = np.sqrt(fit.mean_squares()[slopes])
-    change[:, slopes] /= np.where(sizes > 0, sizes, 1.0)
-    curvature = abs((change * (hessian @ change)).sum(axis=0))
-    left = abs(gradient @ change) / np.sqrt(np.maximum(curvature, 1))
+    sizes = np.ones(len(gradient))
+    sizes[slopes] = np.sqrt((fit.spanned**2).sum(axis=0)) + abs((centre - fit.origin) @ fit.mixing)
+    limits = np.maximum(sizes, np.sqrt(abs(curvature)))
     allowed = max(3 * model.tol, _ROUNDING_LEAVES if model.converged_ else _SEPARATION_LEAVES)
     # Sparse features are centred only after their product, which rounds the latent score.
     allowed += 4 * np.finfo(float).eps * abs(centre) @ abs(model.coef_)
-    if not left.max() <= allowed:
+    if not (abs(gradient) <= allowed * limits).all():
         raise ValueError(_OTHER_DATA.format("its estimates are not the best for them"))

@@ -228,8 +228,7 @@ def _arbitrary(fit: MatrixFit) -> Array:
     if fit.mixing.shape[1] == len(fit.scale):
         return np.zeros(len(fit.point), dtype=bool)
     varies, offset = fit.scale > 0, fit.origin * fit.scale
-    spanned = fit.mixing / np.where(varies, fit.scale, 1.0)[:, None]
-    left_open = np.diag(varies) - spanned @ spanned.T
+    left_open = np.diag(varies) - fit.spanned @ fit.spanned.T
     free = (abs(left_open) > _INVOLVED).any(axis=1)
     drift = abs(offset[free] @ left_open[free]).max() > _INVOLVED * (1 + abs(offset[free]).sum())
     return np.append(free | ~varies, np.full(len(fit.model.basis), drift))

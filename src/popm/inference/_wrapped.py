@@ -79,15 +79,14 @@ class Wrapped(NamedTuple):
         unseeded = (name for name, value in model.get_params().items() if value is None)
         model.set_params(**{name: 0 for name in unseeded if name.endswith("random_state")})
         # A row without votes takes no part in a fit, but needs a target all the same.
-        params = {}
-        if weights is not None or not voted.all():
-            weights = voted * (1.0 if weights is None else weights)
-            takers = (
-                name for name, step in model.steps if has_fit_parameter(step, "sample_weight")
-            )
-            params = {f"{name}__sample_weight": weights for name in takers}
-        Y = np.where(voted[:, None], Y, Y[voted][0])
-        folds = PredefinedSplit(deal(np.arange(len(Y)), _FOLDS, np.random.default_rng(0)))
+        Y, params = np.where(voted[:, None], Y, Y[voted][0]), {}
+        for name, step in model.steps:
+            if (weights is not None or not voted.all()) and has_fit_parameter(
+                step, "sample_weight"
+            ):
+                params[f"{name}__sample_weight"] = voted * (1.0 if weights is None else weights)
+        copies = np.unique(np.hstack([Y, shares.round(9)]), axis=0, return_inverse=True)[1].ravel()
+        folds = PredefinedSplit(deal(copies, _FOLDS, np.random.default_rng(0)))
         with quietly():
             found = cross_val_predict(model, X, Y, cv=folds, params=params)
         return np.where(voted[:, None], found, shares)

@@ -1,19 +1,20 @@
 """Likelihoods of rows that scatter by the Dirichlet, by latent noise, or by both."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ..._families.family import Family, Limit, RowDerivatives, weighted_sum
+from ..._families.family import Family, RowDerivatives
 from ..._families.latent_noise import LatentNoise
 from ..._typing import Array
 from ..cuts import CutModel, Matrix, Predictors, dense, gram
 from ..information import DenseInformation
 from ..likelihood import Likelihood
-from ..solver import TOLERANCE, Optimum, climb
+from ..solver import MAX_ITER, TOLERANCE, Optimum, climb
 from .scatter import even_split, evenly, link_width
 
 # Rows that find a start, and that judge whether the two sources can be told apart.
@@ -22,16 +23,30 @@ _SAMPLE, _ROWS_A_PARAMETER = 1000, 20
 _CLEAR = 6.0
 # How many standard errors short a start ends, and a climb that may be heading for a boundary.
 _START, _ROUGH = 0.5, 0.02
+# Climbs go in short rounds, since the information changes fast as s grows.
+_ROUNDS, _ROUND = 10, 8
+# One step leaves at least this share of 1 / s.
+_LEAST_LEFT = 0.0025
 # A gain under this is the solver's error. Each vote adds the second to the rounding of the loss.
 _LEAST_GAIN, _ROUNDING = 1e-7, 1e-14
 # Sigma and s act as one where their scores correlate by more than this.
 _CONFOUNDED = 0.95
 
 
-def likelihood_of(family: Family, target: Array, weights: Array | None) -> Likelihood:
-    if isinstance(family, LatentNoise):
-        return NoisyLikelihood(family, target, weights)
-    return (ScatterLikelihood if family.nuisance_names else Likelihood)(family, target, weights)
+def _leap(
+    loss: Callable[[Array], tuple[float, Array]],
+    information: DenseInformation,
+    at: Array,
+    free: Array,
+) -> Array:
+    """Near an infinite s the loss is quadratic in 1 / s, so Newton's step is taken in that."""
+    (value, gradient), step = loss(at), np.zeros(len(at))
+    step[free] = -information.among(free).solve(gradient[free])
+    if not 0.25 < step[-1] < 2:
+        return at
+    left = (1 - 2 * step[-1]) / (1 - step[-1]) if step[-1] < 0.5 else 0.0
+    step[-1] = -math.log(max(left, _LEAST_LEFT))
+    return at + step if loss(at + step)[0] < value else at
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,48 +54,59 @@ class ScatterLikelihood(Likelihood):
     """Its maximum may lie on a boundary: at a sigma of 0, or at an infinite s."""
 
     def with_family(self, family: Family) -> Likelihood:
-        return likelihood_of(family, self.target, self.weights)
+        if isinstance(family, LatentNoise):
+            return NoisyLikelihood(family, self.target, self.weights)
+        kind = ScatterLikelihood if family.nuisance_names else Likelihood
+        return kind(family, self.target, self.weights)
 
     def maximise(
         self, model: CutModel, point: Array, held: Array | None = None, verbose: bool = False
     ) -> Optimum:
         """The way to a boundary is endless, so near one the climb is rough until it beats that."""
-        size, known = model.size, {}
+        size, loss = model.size, partial(self.evaluate, model)
         held = np.zeros(len(point), dtype=bool) if held is None else held
         if (stuck := np.pad(self.pinned(point), (size, 0)) & ~held).any():
             point = np.where(stuck, self.start(model, point[:size]), point)
-        still = held | np.pad(self.pinned(point), (size, 0))
+        free = ~(held | np.pad(self.pinned(point), (size, 0)))
         limits = [limit for limit in self.family.limits() if not held[size + limit.place]]
-        votes = weighted_sum(self.totals, self.weights)
-        fine = max(TOLERANCE * min(votes, 1) ** 0.5, _ROUNDING * votes)
+        rounding = _ROUNDING * self.votes.sum()
+        fine = max(TOLERANCE * min(self.votes.sum(), 1) ** 0.5, rounding**0.5 / 10)
+        last = {point.tobytes(): self.information(model, point)}
 
         def information(at: Array) -> DenseInformation:
-            if (key := at.tobytes()) not in known:
-                known[key] = DenseInformation(self.hessian(model, at))
-            return known[key]
+            last[at.tobytes()] = last.get(at.tobytes()) or self.information(model, at)
+            return last[at.tobytes()]
 
-        def is_near(limit: Limit, at: Array) -> bool:
+        def near(at: Array) -> list[str]:
             """By the last information. 1 / s is as far from 0 as a step of 1 in log s takes it."""
-            variance, place = np.full(len(at), np.inf), size + limit.place
-            variance[~still] = [*known.values()][-1].among(~still).inverse().diagonal()
-            distance = 1.0 if limit.name == "precision" else at[place]
-            return not variance[place] * _CLEAR**2 <= distance**2
+            reach = np.full(len(at), np.inf)
+            reach[free] = _CLEAR * abs([*last.values()][-1].among(free).inverse().diagonal()) ** 0.5
+            distances = {"latent sd": abs(at[size]), "precision": 1.0}
+            return [
+                own.name for own in limits if not reach[size + own.place] <= distances[own.name]
+            ]
 
-        information(point)
         ordered = model if self.keeps_order(model) else None
-        loss = partial(self.evaluate, model)
-        climbed = partial(climb, loss, information, held=still, ordered=ordered, verbose=verbose)
-        is_rough = any(is_near(limit, point) for limit in limits)
-        inside = climbed(point, tolerance=_ROUGH if is_rough else fine)
+        if "precision" in near(point) and not ordered:
+            point = _leap(loss, information(point), point, free)
+        climbed = partial(climb, loss, information, held=~free, ordered=ordered, verbose=verbose)
+        inside = Optimum(point, math.inf, False, 0, math.inf)
+        for steps in (_ROUND, _ROUND, MAX_ITER):  # the first ones may bring a boundary near
+            tolerance = _ROUGH if near(inside.point) else fine
+            inside = climbed(inside.point, tolerance=tolerance, max_iter=steps).after(
+                inside.iterations
+            )
+            if inside.converged:
+                break
         # Independent votes cost little to fit, and uneven totals can make them a second maximum.
         found = [
             self._at_limit(limit, model, inside.point, held)
             for limit in limits
-            if not limit.family.nuisance_names or is_near(limit, inside.point)
+            if not limit.family.nuisance_names or limit.name in near(inside.point)
         ]
         best = min(found, key=lambda optimum: optimum.loss, default=None)
-        if best is None or inside.loss < best.loss - _LEAST_GAIN - _ROUNDING * votes:
-            best = climbed(inside.point, tolerance=fine) if is_rough else inside
+        if best is None or inside.loss < best.loss - _LEAST_GAIN - rounding:
+            best = climbed(inside.point, tolerance=fine) if tolerance > fine else inside
         if isinstance(self.family, LatentNoise):
             best.point[size] = abs(best.point[size])
         return best
@@ -148,10 +174,17 @@ class NoisyLikelihood(ScatterLikelihood):
             return np.append(fixed, [0.0, alone])
         sd, log_precision = even_split(math.exp(alone))
         own_sd = sd * link_width(self.link) / np.mean(at.precision())
-        guess = np.append(fixed, [own_sd, log_precision])[:size]
-        guess[: model.slices.scale.start] *= math.sqrt(1 + 0.34 * sd**2)  # Zeger et al. (1988)
+        start = np.append(fixed, [own_sd, log_precision])[:size]
+        start[: model.slices.scale.start] *= math.sqrt(1 + 0.34 * sd**2)  # Zeger et al. (1988)
+        if self.keeps_order(model):  # which a fit to some rows would not do on the others
+            return start
         loss, curvature = partial(sample.evaluate, model), partial(sample.information, model)
-        start = climb(loss, curvature, guess, tolerance=_START, max_iter=50).point
+        for _ in range(_ROUNDS):
+            start, _, is_done, *_ = climb(loss, curvature, start, tolerance=_START, max_iter=_ROUND)
+            if len(self.nuisance_names) > 1 and start[-1] > dirichlet.infinite - 1:
+                start[-1], is_done = dirichlet.infinite, True  # shares that lie on the model
+            if is_done:
+                break
         start[model.size] = max(abs(start[model.size]), own_sd / 3)  # near 0 there is no slope
         return start
 

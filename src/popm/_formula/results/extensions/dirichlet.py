@@ -126,12 +126,11 @@ def _dirichlet_of(fitted: Fitted) -> Any:
 
 
 def _notes(family: Dirichlet, target: Array, precision: float, has_noise: bool) -> list[str]:
-    notes = []
+    notes, apart = [], "but for the latent noise, " if has_noise else ""
     if family.counts:
         if math.isinf(precision):
             notes.append(
-                "but for the latent noise, " * has_noise
-                + "the rows scatter no more than independent votes do, so s is infinite"
+                f"{apart}the rows scatter no more than independent votes do, so s is infinite"
             )
         notes.append(
             "the log likelihood includes the multinomial coefficients, which family='multinomial' "
@@ -139,8 +138,8 @@ def _notes(family: Dirichlet, target: Array, precision: float, has_noise: bool) 
         )
     elif math.isinf(precision):
         notes.append(
-            "the shares lie on the model, so s is infinite. The errors and the log likelihood are "
-            f"those of s = {math.exp(family.infinite):.0e}"
+            f"{apart}the shares lie on the model, so s is infinite. The errors and the log "
+            f"likelihood are those of s = {math.exp(family.infinite):.0e}"
         )
     if not family.counts and (zeros := int((target == 0).sum())):
         notes.append(
