@@ -188,7 +188,7 @@ def test_a_boundary_is_an_ordinary_result(sd):
 
 @pytest.mark.parametrize("sd", [0.0, 0.6])
 def test_the_rounding_of_a_billion_votes_does_not_hide_the_boundary(sd):
-    frame = draw(1000, sd=sd, precision=1e15, votes=10**6, seed=1)
+    frame = draw(1000, sd=sd, precision=1e15, votes=10**6)
     fit = clm("a + b + c + d ~ x", frame, family="dirichlet", latent_noise=bool(sd))
     assert fit.converged
     assert fit.precision == math.inf
