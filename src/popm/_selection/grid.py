@@ -1,7 +1,7 @@
 """The grid of alpha and gamma: scoring it, widening it, and looking closer at its best."""
 
 from collections.abc import Callable
-from itertools import count, product
+from itertools import product
 from typing import Any
 
 from scipy import linalg
@@ -35,39 +35,53 @@ class Grid:
         values = linalg.eigvalsh(self._path(gamma, False).fit(0, alpha).hessian.gram).clip(0)
         return bool((values / (values + alpha)).sum() > _CROWDED * len(values))
 
+    def _add(self, alphas: list[float], gamma: float, closely: bool) -> None:
+        for alpha in sorted(alphas, reverse=True):
+            self._scores.add(self._path(gamma, closely), alpha, gamma)
+
     def search(self, alphas: list[float], gammas: list[float], can_look_closer: bool) -> None:
         alphas, gammas = sorted(alphas), sorted(gammas)
-        for gamma, alpha in product(gammas, alphas[::-1]):
-            self._scores.add(self._path(gamma, False), alpha, gamma)
-        self._climb(alphas, gammas, closely=False)
+        for gamma in gammas:
+            self._add(alphas, gamma, closely=False)
+        self._widen(alphas, gammas, closely=False)
         if can_look_closer and self._lacks_landmarks(*self._scores.best):
-            self._climb(alphas, gammas, closely=True)
+            self._climb(alphas, gammas)
+            self._widen(alphas, gammas, closely=True)
 
-    def _climb(self, alphas: list[float], gammas: list[float], closely: bool) -> None:
-        """Score the best point's neighbours until none is new. While it pays, edges move out."""
-        seen, before = set() if closely else {*self._scores}, 0.0
-        for step in count():
-            (alpha, gamma), loss = self._scores.best, self._scores[self._scores.best][0]
-            if step < _MOST_WIDENINGS and abs(before - loss) > _PLATEAU * loss:
-                _widen(alphas, alpha, self._least_alpha)
-                _widen(gammas, gamma, 0.0)
+    def _climb(self, alphas: list[float], gammas: list[float]) -> None:
+        """Score the best point's neighbours on many landmarks, until none is new."""
+        seen: set[tuple[float, float]] = set()
+        while True:
+            alpha, gamma = self._scores.best
             near = product(_around(gammas, gamma), _around(alphas, alpha)[::-1])
             if not (unseen := [(a, g) for g, a in near if (a, g) not in seen]):
                 return
             for alpha, gamma in unseen:
-                self._scores.add(self._path(gamma, closely), alpha, gamma)
-            seen, before = seen | {*unseen}, loss
+                self._add([alpha], gamma, closely=True)
+            seen.update(unseen)
+
+    def _widen(self, alphas: list[float], gammas: list[float], closely: bool) -> None:
+        """Extend the two lists outwards while the best lies on an edge and that pays."""
+        for _ in range(_MOST_WIDENINGS):
+            (alpha, gamma), before = self._scores.best, self._scores[self._scores.best][0]
+            further = _beyond(sorted(a for a, g in self._scores if g == gamma), alpha)
+            if further is not None and further >= self._least_alpha:
+                self._add([further], gamma, closely)
+                alphas[:] = sorted({*alphas, further})
+            if (further := _beyond(gammas, gamma)) is not None:
+                self._add(_around(alphas, alpha) if closely else alphas, further, closely)
+                gammas[:] = sorted([*gammas, further])
+            if before - self._scores[self._scores.best][0] <= _PLATEAU * before:
+                break
 
 
-def _widen(grid: list[float], best: float, least: float) -> None:
-    """Add the next value outwards, if `best` is at an end of a rising grid of two or more."""
-    if len(grid) < 2:
-        return
-    lower = best / min(max(grid[1] / best, 2.0), 100.0)
-    if best == grid[0] and lower >= least:
-        grid.insert(0, lower)
-    elif best == grid[-1]:
-        grid.append(best * min(max(best / grid[-2], 2.0), 100.0))
+def _beyond(grid: list[float], best: float) -> float | None:
+    """The next value outwards, if `best` is at an end of a rising grid of two or more."""
+    if len(grid) < 2 or best not in (grid[0], grid[-1]):
+        return None
+    if best == grid[0]:
+        return best / min(max(grid[1] / best, 2.0), 100.0)
+    return best * min(max(best / grid[-2], 2.0), 100.0)
 
 
 def _around(grid: list[float], value: float) -> list[float]:
