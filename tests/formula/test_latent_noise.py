@@ -186,12 +186,21 @@ def test_a_boundary_is_an_ordinary_result(sd):
         assert_allclose(fit.parameter_se, plain.parameter_se, rtol=1e-5)
 
 
-@pytest.mark.parametrize("sd", [0.0, 0.6])
-def test_the_rounding_of_a_billion_votes_does_not_hide_the_boundary(sd):
-    frame = draw(1000, sd=sd, precision=1e15, votes=10**6)
+@pytest.mark.parametrize(("sd", "seed"), [(0.0, 0), (0.6, 2)])
+def test_the_rounding_of_a_billion_votes_does_not_hide_the_boundary(sd, seed):
+    frame = draw(1000, sd=sd, precision=1e15, votes=10**6, seed=seed)
     fit = clm("a + b + c + d ~ x", frame, family="dirichlet", latent_noise=bool(sd))
     assert fit.converged
     assert fit.precision == math.inf
+
+
+@pytest.mark.parametrize("seed", [0, 6])
+def test_nor_a_maximum_just_inside_it_where_half_of_all_samples_have_theirs(seed):
+    frame = draw(1000, precision=1e15, votes=10**6, seed=seed)
+    fit = noisy(frame)
+    assert fit.converged
+    assert 1e7 < fit.precision < math.inf
+    assert 1e-3 < anova(noisy(frame, family="multinomial"), fit)["statistic"].iloc[1] < 1
 
 
 def test_shares_that_only_the_noise_moves_have_an_infinite_precision():

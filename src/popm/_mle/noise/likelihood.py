@@ -107,6 +107,8 @@ class ScatterLikelihood(Likelihood):
         best = min(found, key=lambda optimum: optimum.loss, default=None)
         if best is None or inside.loss < best.loss - _LEAST_GAIN - rounding:
             best = climbed(inside.point, tolerance=fine) if tolerance > fine else inside
+            if not best.converged:  # the rounding of very many votes hides the last of the way
+                best = climbed(best.point, tolerance=_ROUGH, max_iter=_ROUND)
         if isinstance(self.family, LatentNoise):
             best.point[size] = abs(best.point[size])
         return best
