@@ -77,9 +77,10 @@ def test_the_integral_is_the_references_from_one_vote_to_a_million(link, isa):
 def test_derivatives_are_exact_with_scale_and_nominal_effects_and_weights(link, votes):
     frame = draw(40, precision=1e4 if votes == 10**6 else 8.0, votes=votes)
     frame[CLASSES] = frame[CLASSES].round(2)  # shares then have censored zeros
-    fitted = noisy(frame, link=link, scale="~ x", nominal="~ g", weights="w", counts=bool(votes))
-    model, likelihood = fitted._model, fitted._likelihood
-    point = np.append(fitted._point[:-2] + 0.01, [0.7, min(fitted._point[-1], 9)])
+    fit = noisy(frame, link=link, scale="~ x", nominal="~ g", weights="w", counts=bool(votes))
+    fitted = fit._fitted
+    model, likelihood = fitted.model, fitted.likelihood
+    point = np.append(fitted.point[:-2] + 0.01, [0.7, min(fitted.point[-1], 9)])
     steps = 1e-5 * np.eye(len(point))
     ends = [[likelihood.evaluate(model, point + side * h) for h in steps] for side in (1, -1)]
     slopes, bends = ([(u[k] - d[k]) / 2e-5 for u, d in zip(*ends, strict=True)] for k in (0, 1))
@@ -91,9 +92,9 @@ def test_derivatives_are_exact_with_scale_and_nominal_effects_and_weights(link, 
 
 
 def test_a_wild_step_in_the_precision_gains_nothing():
-    fit = noisy(draw(20, votes=30))
+    fit = noisy(draw(20, votes=30))._fitted
     for log_precision in (-1e4, -700, -39, 1e4):
-        loss = fit._likelihood.evaluate(fit._model, np.append(fit._point[:-1], log_precision))[0]
+        loss = fit.likelihood.evaluate(fit.model, np.append(fit.point[:-1], log_precision))[0]
         assert loss > -fit.log_likelihood
 
 

@@ -1,7 +1,6 @@
 """`clm`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,25 @@ from .._backend import native
 from .._data import check_parameters, warn
 from .._data.messages import listing
 from .._data.parameters import FLAG, NONE, Rule, integer, one_of
+from .._families.dirichlet import Dirichlet
+from .._families.latent_noise import LatentNoise
 from .._families.structures import STRUCTURES
 from .._mle.continuous.likelihood import Continuous
 from .._mle.covariance import KINDS
 from .._mle.cuts import CutModel
 from .._mle.firth import Firth
 from .._mle.likelihood import Likelihood
+from .._mle.mixed.refinement import Refinement
+from .._mle.noise.likelihood import NoisyLikelihood, ScatterLikelihood
 from .._typing import Table
 from .call import read_call
-from .fitted import Fitted, fit_model
+from .fitted import Fitted
 from .language.design import SPACINGS, FormulaDesign, learn_design, threshold_basis
-from .mixed.fitting import fit_mixed, mixed_likelihood
-from .results.extensions.base import Extension
-from .results.extensions.dirichlet import dirichlet_likelihood, scatter_extension, with_noise
+from .mixed.effects import RandomEffects
+from .mixed.identification import check_identified
+from .mixed.terms import mixed_likelihood
 from .results.result import CumulativeLinkFit
+from .results.scatter import sources_of
 from .sample.sampling import Sample
 
 _COLUMN = NONE | Rule("the name of a column", lambda value: isinstance(value, str))
@@ -152,12 +156,9 @@ def clm(
     check_parameters(options, **_RULES)
     sample, notes = read_call(formula, data, options)
     with native.fitting(n_threads):
-        parts = sample, *set_up(sample)
-        if sample.random:
-            fitted, of_random = fit_mixed(*parts, quadrature == "auto", verbose)
-        else:
-            fitted, of_random = fit_model(*parts, verbose), None
-        extension, convergence = extension_of(fitted, of_random), fitted.convergence()
+        fitted, effects = _fit(sample, verbose)
+        sources = sources_of(fitted) if sample.has_scatter else None
+        convergence = fitted.convergence()
         for part, names in fitted.design.aliased.items():
             notes += [
                 f"the {part} columns {listing(names)} are constant or aliased, and were dropped"
@@ -167,18 +168,35 @@ def clm(
             warn(problem, ConvergenceWarning)
         if np.isnan(fitted.errors.matrix).any() and fitted.errors.notes:
             warn(fitted.errors.notes[0])
-        return CumulativeLinkFit(fitted, extension, convergence, notes)
+        return CumulativeLinkFit(fitted, effects, sources, convergence, notes)
+
+
+def _fit(sample: Sample, verbose: bool) -> tuple[Fitted, RandomEffects | None]:
+    (design, model, likelihood), request = set_up(sample), sample.request
+    if not sample.random:
+        optimum = likelihood.fit(model, verbose)
+        return Fitted(model, likelihood, optimum, request, sample, design), None
+    check_identified(likelihood, model)
+    refined = Refinement(likelihood, model, sample.options["quadrature"] == "auto", verbose)
+    fitted = Fitted(model, refined.likelihood, refined.optimum, request, sample, design)
+    effects = RandomEffects.of(fitted, refined.remarks())
+    _ = fitted.uncertainty  # while the search still has its factor
+    refined.likelihood.release()
+    return fitted, effects
 
 
 def set_up(sample: Sample, coordinates: Any = None) -> tuple[FormulaDesign, CutModel, Any]:
     """The terms, their model and the likelihood. `coordinates` are those of a stored fit."""
     options, response, classes = sample.options, sample.response, sample.response.present
-    observed = STRUCTURES[options["structure"]](options["link"]), response.target, sample.weights
-    likelihood: Any = (Firth if options["penalty"] else Likelihood)(*observed)
+    family: Any = STRUCTURES[options["structure"]](options["link"])
+    kind: Any = Firth if options["penalty"] else Likelihood
+    target = response.target
     if options["family"] == "dirichlet":
-        likelihood = dirichlet_likelihood(options["link"], response, sample.weights)
+        kind, target = ScatterLikelihood, response.for_dirichlet()
+        family = Dirichlet.of(family.link, target, response.kind == "counts")
     if options["latent_noise"]:
-        likelihood = with_noise(likelihood)
+        kind, family = NoisyLikelihood, LatentNoise(family.link, family)
+    likelihood = kind(family, target, sample.weights)
     if response.profiled:
         likelihood = Continuous.of(likelihood)
         classes = classes[likelihood.middle :][:2]
@@ -189,8 +207,3 @@ def set_up(sample: Sample, coordinates: Any = None) -> tuple[FormulaDesign, CutM
     basis, names = threshold_basis(options["thresholds"], classes)
     terms = sample.formulas, sample.columns, basis, names, options["offset"]
     return *learn_design(*terms, coordinates), likelihood
-
-
-def extension_of(fitted: Fitted, of_random: Any) -> Extension:
-    of_family = scatter_extension(fitted) if fitted.sample.has_scatter else Extension()
-    return replace(of_random, of_family=of_family) if of_random else of_family

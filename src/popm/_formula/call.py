@@ -17,12 +17,10 @@ from .._penalised.designs.outliers import far_value, find_stray
 from .._typing import Array, Table
 from .language.design import Formulas, numbers
 from .language.evaluation import Coding
-from .language.text import ModelTerm, columns_in, parse, right_side, sides
-from .mixed.syntax import split_random
-from .results.extensions.dirichlet import check_scatter
+from .language.text import ModelTerm, columns_in, parse, right_side, sides, split_random
 from .sample import frame as frames
 from .sample.frame import Arrays, counted
-from .sample.response import check_gaps, read_response
+from .sample.response import check_gaps, check_scatter, read_response
 from .sample.sampling import Roles, Sample, group_codes
 
 # Functions of a bare column that a far value spoils as it does the column itself.

@@ -12,7 +12,6 @@ from .._mle.continuous.errors import ThresholdErrors
 from .._mle.continuous.likelihood import Continuous
 from .._mle.cuts import CutModel
 from .._mle.fit import Fit
-from .._mle.likelihood import Likelihood
 from .._typing import Array
 from .language.design import FormulaDesign, Formulas, learn_design
 from .sample.sampling import Sample
@@ -147,14 +146,3 @@ def _far_scales(design: FormulaDesign, model: CutModel) -> list[str]:
     """The scale columns whose mean makes up nearly all of their size, as a year's does."""
     means = model.scale.sum(axis=0) / model.rows
     return [*compress(design.scale.names, means**2 > 0.95 * design.scale.mean_squares)]
-
-
-def fit_model(
-    sample: Sample,
-    design: FormulaDesign,
-    model: CutModel,
-    likelihood: Likelihood,
-    verbose: bool = False,
-) -> Fitted:
-    request = sample.request  # first, since it may refuse the design
-    return Fitted(model, likelihood, likelihood.fit(model, verbose), request, sample, design)

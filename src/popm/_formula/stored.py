@@ -16,13 +16,13 @@ from .._data.messages import quietly
 from .._mle.covariance import Errors
 from .._mle.fit import Uncertainty
 from .._mle.solver import Optimum
-from .api import clm, extension_of, set_up
+from .api import clm, set_up
 from .fitted import Convergence, Fitted
 from .language.design import Formulas
-from .language.text import Expression, ModelTerm
-from .mixed.fitting import restored_mixed
-from .mixed.syntax import Written
+from .language.text import Expression, ModelTerm, Written
+from .mixed.effects import RandomEffects
 from .results.result import CumulativeLinkFit
+from .results.scatter import sources_of
 from .sample.response import Response
 from .sample.sampling import Sample
 
@@ -44,7 +44,7 @@ def _reduce(fit: CumulativeLinkFit) -> tuple[Any, ...]:
         "names": fitted.design.names,
         "coordinates": {name: (p.centre, p.mixing) for name, p in fitted.design.parts.items()},
         "optimum": fitted.optimum._asdict(),
-        "extension": fit._extension.stored(),
+        "extension": fit._effects.stored() if fit._effects else {},
         "convergence": vars(fit.convergence),
         "notes": fit._notes,
     }
@@ -62,7 +62,7 @@ def _open_result(stored: dict[str, Any]) -> CumulativeLinkFit:
         "random": [Written(_terms(terms), *rest) for terms, *rest in call["random"]],
         "response": Response(**call["response"]),
     }
-    sample, optimum, of_random = Sample(**call), Optimum(**found["optimum"]), None
+    sample, optimum = Sample(**call), Optimum(**found["optimum"])
     with quietly(), native.fitting(sample.options["n_threads"]):
         design, model, likelihood = set_up(sample, found["coordinates"])
         if design.names != found["names"]:
@@ -72,13 +72,10 @@ def _open_result(stored: dict[str, Any]) -> CumulativeLinkFit:
         fitted = Fitted(model, likelihood, optimum, sample.request, sample, design)
         errors = Errors(**found["errors"])
         vars(fitted)["uncertainty"] = Uncertainty(errors, found["bread"], found["flat"])
-        if sample.random:
-            fitted, of_random = restored_mixed(fitted, found["extension"])
-        extension, convergence = (
-            extension_of(fitted, of_random),
-            Convergence(**found["convergence"]),
-        )
-        return CumulativeLinkFit(fitted, extension, convergence, found["notes"])
+        effects = RandomEffects.restored(fitted, found["extension"]) if sample.random else None
+        sources = sources_of(fitted) if sample.has_scatter else None
+    convergence = Convergence(**found["convergence"])
+    return CumulativeLinkFit(fitted, effects, sources, convergence, found["notes"])
 
 
 def _terms(terms: list[Any]) -> list[ModelTerm]:

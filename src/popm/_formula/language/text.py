@@ -1,4 +1,4 @@
-"""The text of a formula: its sides, its terms, and the Python code of each factor.
+"""The text of a formula: its sides, its fixed and random terms, and the Python code of each factor.
 
 A factor is run as Python. A column's name therefore reaches it only as a code of plain letters and
 digits, which is turned back in whatever is shown.
@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 from unicodedata import normalize
 
 from .functions import MODULES, with_meaning
@@ -26,6 +27,7 @@ _TOKEN = re.compile(
 # R's spellings. Python would read a ^ as an exclusive or.
 _SPELLINGS = {"^": "**", "%in%": ":", "%/%": "//", "%%": "%", "TRUE": "True", "FALSE": "False"}
 _CODE = re.compile(r"_q((?:[0-9a-f]{2})*)q_")
+_QUOTED = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'""")
 _BAR = "Write a random effect as (1 | group), added to the main formula"
 
 
@@ -75,6 +77,14 @@ class ModelTerm:
 
     def __hash__(self) -> int:
         return hash(frozenset(self.factors))
+
+
+class Written(NamedTuple):
+    """One random term as it was written: the terms of its effects, and its group."""
+
+    effects: list[ModelTerm]
+    group: tuple[str, ...]
+    correlated: bool
 
 
 def label(term: ModelTerm) -> str:
@@ -238,3 +248,46 @@ def _expression(source: str, text: str) -> Expression:
     except SyntaxError:
         shown = source
     return Expression(decode(shown), code)
+
+
+def split_random(text: str, names: tuple[str, ...]) -> tuple[str, list[Written]]:
+    """The fixed terms' text, and the random terms. A bar that is out of place stays in the text."""
+    plain = _QUOTED.sub(lambda match: "_" * len(match[0]), text)
+    fixed, terms = text, []
+    depth = start = 0
+    bar: re.Match[str] | None = None
+    for mark in re.finditer(r"[()]|\|\|?", plain):
+        if mark[0] == "(":
+            start, bar = (start, bar) if depth else (mark.start(), None)
+            depth += 1
+        elif mark[0] != ")":
+            bar = mark if depth == 1 else bar
+        else:
+            depth -= 1
+            before, after = plain[:start].rstrip()[-1:], plain[mark.end() :].lstrip()[:1]
+            if depth == 0 and bar and before in ("", "+") and after in ("", "+", "-"):
+                effects = text[start + 1 : bar.start()]
+                terms += _random_terms(effects, text[bar.end() : mark.start()], bar[0], names)
+                fixed = fixed[:start] + "1".ljust(mark.end() - start) + fixed[mark.end() :]
+    return fixed, terms
+
+
+def _random_terms(effects: str, groups: str, bar: str, names: tuple[str, ...]) -> list[Written]:
+    shown = f"({effects.strip()} {bar} {groups.strip()})"
+    terms = list(parse(effects, names)) if effects.strip() else []
+    nests = [term.factors for term in parse(groups, names) if term.degree]
+    if not terms or not nests:
+        raise ValueError(f"{shown} needs effects and a group, as in (1 | rater) or (1 + x | rater)")
+    found = [tuple(_group_column(factor, shown) for factor in nest) for nest in nests]
+    return [Written(terms, group, correlated=bar == "|") for group in found]
+
+
+def _group_column(factor: Expression, shown: str) -> str:
+    """Any column is taken as a factor here, so C() and R's factor() change nothing."""
+    for name in factor.columns:
+        if factor.code in (form.format(encode(name)) for form in ("{}", "C({})", "factor({})")):
+            return name
+    raise ValueError(
+        f"the group in {shown} must be a column, or columns joined by : or /; add a column "
+        f"for {factor.label} to the frame"
+    )

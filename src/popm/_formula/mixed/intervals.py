@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from ..._mle.cuts import CutModel
+from ..._mle.fit import Fit
 from ..._mle.information import DenseInformation
 from ..._mle.mixed.likelihood import Mixed
 from ..._mle.mixed.terms import RandomTerm, packed
@@ -30,11 +31,12 @@ def moments(term: RandomTerm, factor: Array) -> tuple[Array, Array]:
     return deviations, np.where(np.eye(term.width), 1.0, np.clip(rows @ rows.T, -1, 1))
 
 
-def estimates(likelihood: Mixed, point: Array, covariance: Array) -> pd.DataFrame:
+def estimates(fit: Fit) -> pd.DataFrame:
     """A row for each deviation and correlation, with its `term` and its one or two `effects`.
 
     Errors are by the delta method, and NaN on a boundary.
     """
+    likelihood, point, covariance = cast(Mixed, fit.likelihood), fit.point, fit.errors.matrix
 
     def values(point: Array) -> Array:
         each = map(moments, likelihood.terms, likelihood.factors(point))
@@ -65,10 +67,9 @@ def wald_bounds(is_correlation: bool, value: float, error: float, level: float) 
         return value * np.exp(reach / value)
 
 
-def profile(
-    row: Any, likelihood: Mixed, model: CutModel, point: Array, level: float
-) -> tuple[float, float]:
+def profile(row: Any, fit: Fit, level: float) -> tuple[float, float]:
     """Of a row of `estimates`. Its term is turned so that only a factor's first entries move it."""
+    likelihood, model, point = cast(Mixed, fit.likelihood), fit.model, fit.point
     terms, factors = list(likelihood.terms), likelihood.factors(point)
     term, turned = terms[row.term], terms[row.term].leading(row.effects)
     terms[row.term], factors[row.term] = turned, turned.factor_like(term.to_raw @ factors[row.term])

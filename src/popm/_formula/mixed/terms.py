@@ -7,15 +7,20 @@ import numpy as np
 import pandas as pd
 
 from ..._mle.cuts import dense
-from ..._mle.mixed.terms import INTERCEPT, RandomTerm
+from ..._mle.likelihood import Likelihood
+from ..._mle.mixed.likelihood import Mixed
+from ..._mle.mixed.refinement import FIRST_NODES
+from ..._mle.mixed.terms import INTERCEPT, RandomTerm, has_small_groups
 from ..._typing import Array
 from ..language.columns import Terms, learn_terms
-from .syntax import Written
+from ..language.text import Written
 
 # A column that the others leave less than this part of is a combination of them.
 _DEPENDENT = 1e-9
 # Time grows with the fourth power of a term's effects. This many have 465 covariances.
 _MOST_EFFECTS = 30
+# The outermost weight of a longer rule would underflow.
+_MOST_NODES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,23 @@ class FrameTerm(RandomTerm):
         return self.index.get_indexer(pd.MultiIndex.from_arrays(parts) if parts[1:] else parts[0])
 
 
-def learn_random(written: Written, frame: pd.DataFrame) -> list[RandomTerm]:
+def mixed_likelihood(
+    written: list[Written], frame: pd.DataFrame, plain: Likelihood, quadrature: int | str
+) -> Mixed:
+    terms = tuple(term for each in written for term in _learn_random(each, frame))
+    if isinstance(quadrature, str):
+        quadrature = FIRST_NODES if has_small_groups(terms) else 1
+    if quadrature > _MOST_NODES:
+        raise ValueError(f"quadrature must be at most {_MOST_NODES}, not {quadrature}")
+    if quadrature > 1 and not has_small_groups(terms):
+        raise ValueError(
+            f"quadrature={quadrature} needs one grouping factor with one or two effects, such as "
+            f"(1 + x | rater), not {' + '.join(term.name for term in terms)}; leave it at 'auto'"
+        )
+    return Mixed(plain.family, plain.target, plain.weights, terms, quadrature)
+
+
+def _learn_random(written: Written, frame: pd.DataFrame) -> list[RandomTerm]:
     """One term, or one for each column if they are uncorrelated."""
     codes, levels = _levels(frame, written.group)
     group, count = ":".join(written.group), len(levels)

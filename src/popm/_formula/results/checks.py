@@ -79,15 +79,16 @@ def simulate(
     random : {"known", "typical", "average"}, default="average"
         "average" draws new effects for the groups.
     """
-    fitted, sample = self._fitted, self._fitted.sample
+    sample = self._fitted.sample
     if sample.has_bare_shares or not np.allclose(sample.response.totals % 1, 0):
         raise ValueError(
             "rows of shares have no number of votes to draw; fit counts, or family='dirichlet'"
         )
     with self._working(n=n, random_state=random_state, random=random):
-        generator, rows, draws = random_generator(random_state), self._rows("typical"), []
+        generator, rows, draws = random_generator(random_state), self._rows(random), []
+        new_groups = self._effects if random == "average" else None
         for _ in range(n or 1):
-            shift = self._extension.draw_latent(fitted.nuisance, generator, random)
+            shift = new_groups.draw(generator) if new_groups else rows.shift.mean
             draws.append(sample.response.labelled(rows.draw(shift, generator), sample.index))
     return self._marked(draws[0] if n is None else pd.concat(draws, axis=1, keys=range(n)), random)
 

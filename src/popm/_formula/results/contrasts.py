@@ -117,7 +117,8 @@ def confint(self: Estimates, method: str = "wald", level: float = 0.95) -> pd.Da
             thresholds = None
             for at in range(len(effects)):
                 effects.iloc[at] = profile_interval(*fitted.exposing(first + at), level)
-        return pd.concat([effects, thresholds, self._extension.intervals(self, method, level)])
+        others = (part.intervals(method, level) for part in self._scatter_parts)
+        return pd.concat([effects, thresholds, *others])
 
 
 def hypothesis_table(self: Estimates, *hypotheses: str, level: float = 0.95) -> pd.DataFrame:

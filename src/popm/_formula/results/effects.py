@@ -196,7 +196,7 @@ class _Standardised:
     """
 
     def __init__(self, fit: Estimates, random: str, by: list[str]) -> None:
-        self.fitted, self.extension, self.random = fit._fitted, fit._extension, random
+        self.fitted, self.effects, self.random = fit._fitted, fit._effects, random
         self.frame, sizes = self.fitted.sample.frame, self.fitted.sample.sizes
         self.keys, codes = pd.DataFrame(index=[0]), np.zeros(len(sizes), dtype=int)
         if by:
@@ -217,10 +217,10 @@ class _Standardised:
     def changed(self, name: str, values: Any) -> PredictedRows:
         fitted, rows, values = self.fitted, self.rows, pd.Series(values, copy=False)
         model, known = fitted.design.changed(fitted.model, self.frame, name, values)
-        if name in (*self.extension.columns, *self.extension.groups):
+        if name in (*fitted.sample.slopes, *fitted.sample.groups):
             other = self.frame.copy(deep=False)
             other[name] = values
-            rows = rows_of(fitted, self.extension, other, self.random, (model, known))
+            rows = rows_of(fitted, self.effects, other, self.random, (model, known))
         return replace(rows, model=model, known=known & in_order(fitted, model))
 
     def at_levels(self, name: str, levels: pd.Series) -> Iterator[PredictedRows]:

@@ -16,9 +16,10 @@ from ..._data.parameters import FLAG, FRACTION, NONE, integer, one_of
 from ..._typing import Array, Table
 from ..fitted import Convergence, Fitted
 from ..language.design import cut_names
+from ..mixed.effects import RandomEffects
 from .continuous import ContinuousRows
-from .extensions.base import Extension
 from .predictions import KINDS, PredictedRows, rows_of
+from .scatter import Sources
 
 _RULES = {
     "level": FRACTION,
@@ -33,11 +34,22 @@ _RULES = {
 _index_of = lru_cache(maxsize=64)(pd.Index)
 
 
-def _of_extension(name: str, needs: str) -> property:
+def _of_effects(name: str, term: str = "(1 | group)") -> property:
     def read(fit: "Estimates") -> Any:
-        if not hasattr(fit._extension, name):
+        if fit._effects is None:
+            raise AttributeError(f"{name} needs a fit with a term such as {term}")
+        return getattr(fit._effects, name)
+
+    return property(read)
+
+
+def _of_sources(name: str, needs: str) -> property:
+    row = name.removesuffix("_se").replace("_", " ")
+
+    def read(fit: "Estimates") -> float:
+        if fit._sources is None or row not in fit._sources.table.index:
             raise AttributeError(f"{name} needs a fit with {needs}")
-        return getattr(fit._extension, name)
+        return float(fit._sources.table.loc[row, "se" if name.endswith("_se") else "estimate"])
 
     return property(read)
 
@@ -56,7 +68,8 @@ class Estimates:
     """The attributes of `CumulativeLinkFit`, which lists them, and what its methods share."""
 
     _fitted: Fitted
-    _extension: Extension
+    _effects: RandomEffects | None
+    _sources: Sources | None
     convergence: Convergence
     _notes: Sequence[str]
 
@@ -68,24 +81,21 @@ class Estimates:
     aic = property(attrgetter("_fitted.aic"))
     bic = property(attrgetter("_fitted.bic"))
     converged = property(attrgetter("convergence.converged"))
-    _model = property(attrgetter("_fitted.model"))
-    _likelihood = property(attrgetter("_fitted.likelihood"))
-    _point = property(attrgetter("_fitted.point"))
     coef = _part_of("parameters", "location")
     coef_se = _part_of("parameter_se", "location")
     scale = _part_of("parameters", "scale")
     scale_se = _part_of("parameter_se", "scale")
     nominal = _part_of("parameters", "nominal")
     nominal_se = _part_of("parameter_se", "nominal")
-    random_sd = _of_extension("random_sd", "a term such as (1 | group)")
-    random_correlation = _of_extension("random_correlation", "a term such as (1 + x | group)")
-    random_effects = _of_extension("random_effects", "a term such as (1 | group)")
-    conditional_variances = _of_extension("conditional_variances", "a term such as (1 | group)")
-    icc = _of_extension("icc", "a term such as (1 | group)")
-    precision = _of_extension("precision", "family='dirichlet'")
-    precision_se = _of_extension("precision_se", "family='dirichlet'")
-    latent_sd = _of_extension("latent_sd", "latent_noise=True")
-    latent_sd_se = _of_extension("latent_sd_se", "latent_noise=True")
+    random_sd = _of_effects("random_sd")
+    random_correlation = _of_effects("random_correlation", "(1 + x | group)")
+    random_effects = _of_effects("random_effects")
+    conditional_variances = _of_effects("conditional_variances")
+    icc = _of_effects("icc")
+    precision = _of_sources("precision", "family='dirichlet'")
+    precision_se = _of_sources("precision_se", "family='dirichlet'")
+    latent_sd = _of_sources("latent_sd", "latent_noise=True")
+    latent_sd_se = _of_sources("latent_sd_se", "latent_noise=True")
 
     @property
     def classes(self) -> list[Any]:
@@ -128,6 +138,11 @@ class Estimates:
         return pd.Series(np.sqrt(np.abs(variances)), names, name="se")
 
     @property
+    def _scatter_parts(self) -> list[RandomEffects | Sources]:
+        """Those that it has. Each adds a table, notes and intervals to those of the parameters."""
+        return [part for part in (self._effects, self._sources) if part is not None]
+
+    @property
     def _names(self) -> pd.Index:
         return _index_of(tuple(self._fitted.design.names))
 
@@ -151,7 +166,7 @@ class Estimates:
         return native.fitting(self._fitted.sample.options["n_threads"])
 
     def _rows(self, random: str, frame: pd.DataFrame | None = None) -> PredictedRows:
-        rows = rows_of(self._fitted, self._extension, frame, random)
+        rows = rows_of(self._fitted, self._effects, frame, random)
         return ContinuousRows(**vars(rows)) if self._fitted.sample.response.profiled else rows
 
     def _marked(self, result: Table, random: str) -> Table:

@@ -216,7 +216,7 @@ def marginal_means(
     if random == "known":
         raise ValueError("marginal means belong to no group; use random='typical' or 'average'")
     fitted, at = self._fitted, at or {}
-    read = [*fitted.design.columns, *self._extension.columns]
+    read = [*fitted.design.columns, *fitted.sample.slopes]
     names, by, _ = (variables_of(fitted, each, read) for each in (variables, by, at))
     if not names or len({*names, *by}) < len(names) + len(by):
         raise ValueError("name at least one column in variables, and each column only once")

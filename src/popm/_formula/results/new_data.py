@@ -14,8 +14,8 @@ from ..._data.messages import listing, quietly, show
 from ..._typing import Array, Table
 from ..sample import frame as frames
 from .estimates import Estimates
-from .extensions.dirichlet import has_own_noise
 from .predictions import KINDS, PredictedRows, crossed, interval, output_labels, warn_of_nan
+from .scatter import has_own_noise
 
 # From a threshold's place for each row, to the row's share up to there.
 Curve = Callable[[Array], Array]
@@ -86,13 +86,13 @@ def _read(fit: Estimates, new: Table, random: str) -> tuple[PredictedRows, pd.In
     if new is None:
         return fit._rows(random), sample.index
     table = frames.open_table(new, "new")
-    groups = fit._extension.groups if random == "known" else ()
+    groups = sample.groups if random == "known" else ()
     if absent := [name for name in groups if name not in frames.column_names(table)]:
         raise ValueError(
             f"new has no column {absent[0]!r} to name each row's group; add it, or pass "
             "random='typical' or 'average'"
         )
-    wanted = [*fitted.design.columns, *fit._extension.columns, *groups]
+    wanted = [*fitted.design.columns, *sample.slopes, *groups]
     columns = frames.read_new(table, wanted, sample.columns, sample.formats)
     index, gaps = frames.row_labels(table), frames.find_gaps(columns)
     if not len(index):

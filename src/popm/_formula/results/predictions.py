@@ -14,7 +14,7 @@ from ..._mle import order
 from ..._mle.cuts import CutModel, Matrix, Predictors
 from ..._typing import Array
 from ..fitted import Fitted
-from .extensions.base import Extension, RandomPart
+from ..mixed.effects import RandomEffects, RandomPart
 
 KINDS = ("shares", "cumulative", "exceedance", "latent", "expected")
 # Averages over a normal latent shift use the trapezoid rule on this many deviations either side.
@@ -238,7 +238,7 @@ def warn_of_nan(fitted: Fitted, statement: str, if_aliased: str) -> None:
 
 def rows_of(
     fitted: Fitted,
-    extension: Extension,
+    effects: RandomEffects | None,
     frame: pd.DataFrame | None,
     random: str,
     built: tuple[CutModel, Array] | None = None,
@@ -251,8 +251,9 @@ def rows_of(
 
     def shift_at(nuisance: Array) -> RandomPart:
         """That of the random effects, with the family's own noise."""
-        shift = extension.random_part(frame, nuisance, random)
-        shift = shift or RandomPart(*np.zeros((3, model.rows)))
+        shift = RandomPart(*np.zeros((3, model.rows)))
+        if effects and random != "typical":
+            shift = effects.random_part(frame, nuisance, random)
         noise = fitted.likelihood.family.latent_sd(nuisance[: len(fitted.family_nuisance)])
         return shift._replace(sd=np.hypot(shift.sd, noise)) if noise else shift
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from . import checks, comparisons, contrasts, effects, means, new_data, summary
 from .estimates import Estimates
-from .extensions.dirichlet import scatter_of
+from .scatter import scatter_of
 from .tables import Tabulated, as_text
 
 
@@ -78,7 +78,7 @@ class CumulativeLinkFit(Estimates, Tabulated):
 
     @cached_property
     def _scatter(self) -> tuple[float, float] | None:
-        return scatter_of(self._fitted, self._extension)
+        return scatter_of(self._rows("known"))
 
     def __maketables_stat__(self, key: str) -> Any:
         if key == "null_p":

@@ -94,10 +94,10 @@ def summary(self: Any, level: float = 0.95) -> FitSummary:
     Summary
         It prints as text, shows in a notebook, and has ``to_frame()`` and ``to_html()``.
     """
-    fitted, extension, sample = self._fitted, self._extension, self._fitted.sample
+    fitted, parts, sample = self._fitted, self._scatter_parts, self._fitted.sample
     errors, family = fitted.errors, fitted.likelihood.family
     with self._working(level=level):
-        tables = _tables(self, level) | dict(extension.blocks(self))
+        tables = _tables(self, level) | dict(part.block() for part in parts)
     reference = "" if np.isinf(errors.df) else f"; t with {errors.df:,.0f} degrees of freedom"
     if errors.doubts is not None:
         reference = "; t with degrees of freedom that allow for few groups"
@@ -107,7 +107,7 @@ def summary(self: Any, level: float = 0.95) -> FitSummary:
     if not sample.response.one_vote_a_row and np.isfinite(self.dispersion):
         figures += f", dispersion {self.dispersion:.3g}"
     title = f"{family.structure.capitalize()} {self.link} model"
-    title += f", {extension.title}" if extension.title else ""
+    title = ", ".join([title, *(part.title for part in reversed(parts))])
     heading = [
         f"{title}: {self.formula}",
         _classes(sample.response),
@@ -117,7 +117,8 @@ def summary(self: Any, level: float = 0.95) -> FitSummary:
     ]
     if any("odds_ratio" in table for table in tables.values()):
         heading.append(f"Odds: of {family.odds}")
-    return FitSummary(tuple(heading), tables, (*self._notes, *extension.notes), _unprinted(fitted))
+    notes = *self._notes, *(note for part in reversed(parts) for note in part.notes)
+    return FitSummary(tuple(heading), tables, notes, _unprinted(fitted))
 
 
 def _tables(fit: Any, level: float) -> dict[str, pd.DataFrame]:

@@ -28,6 +28,11 @@ _LONG_SCALE = 200
 _MOST_CELLS = 1e7
 # The options under which the thresholds' information is tridiagonal, as profiling needs.
 _TRIDIAGONAL = {"scale": None, "nominal": None, "thresholds": "flexible", "structure": "cumulative"}
+# With zeros and no share under this, they are fractions of a few votes, not rounded amounts.
+_COARSE = 0.04
+# A share found as 1 minus the others can miss 0 by an amount in this range. Real shares that small
+# come with others that are nearly as small, so with some under `_CLEAR`.
+_RESIDUES, _CLEAR = (1e-18, 1e-15), 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +64,14 @@ class Response:
     @property
     def totals(self) -> Array:
         return self.target.sum(axis=1) if self.kind == "counts" else np.ones(len(self.target))
+
+    def for_dirichlet(self) -> Array:
+        """The density would take a rounding error of 1e-16 at its word, and find too small an s."""
+        shares = self.target
+        small = shares[(shares > 0) & (shares < _CLEAR)]
+        are_residues = small.size and small.min() > _RESIDUES[0] and small.max() < _RESIDUES[1]
+        is_cleaned = are_residues and self.kind == "shares"
+        return np.where(shares < _CLEAR, 0.0, shares) if is_cleaned else shares
 
     def table(self) -> Array:
         """The target as (n, K), for labels too."""
@@ -164,3 +177,31 @@ def _continuous(
     profiled = count > _LONG_SCALE and is_large and not obstacle
     fitted, scores = np.ones(count, dtype=bool), values.astype(float)
     return Response([label], values, fitted, "labels", ranks, scores, True, profiled)
+
+
+def is_spread(target: Array) -> bool:
+    return target.ndim == 2 and bool(((target > 0).sum(axis=1) > 1).any())
+
+
+def check_scatter(response: Response, is_dirichlet: bool, has_noise: bool) -> None:
+    """Refuses a response whose scatter would be misjudged."""
+    if has_noise and not is_dirichlet and (response.kind != "counts" or response.one_vote_a_row):
+        raise ValueError(
+            "latent_noise needs several votes a row, or shares with family='dirichlet'; with one "
+            "label a row, the noise is part of the link"
+        )
+    if not is_dirichlet:
+        return
+    if not is_spread(target := response.for_dirichlet()):
+        raise ValueError(
+            "family='dirichlet' needs rows of counts or shares that spread over the classes, but "
+            "each row here is in one class, which says nothing of the precision; use "
+            "family='multinomial'"
+        )
+    least = target[target > 0].min()
+    if response.kind == "shares" and not target.all() and least > _COARSE:
+        raise ValueError(
+            f"the response has shares of 0, but none between 0 and {least:.3g}, which no "
+            "Dirichlet gives. If they are fractions of votes, pass the counts; otherwise use "
+            "family='multinomial', whose robust errors allow zeros"
+        )

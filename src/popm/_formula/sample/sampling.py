@@ -12,7 +12,7 @@ from ..._mle.covariance import Request
 from ..._mle.units import Units
 from ..._typing import Array
 from ..language.design import Formulas
-from ..mixed.syntax import Written
+from ..language.text import Written, columns_in
 from .frame import Arrays, Formats
 from .response import Response
 
@@ -67,6 +67,16 @@ class Sample:
     @cached_property
     def roles(self) -> Roles:
         return Roles.of(self.options)
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """The columns that name the levels of random terms."""
+        return list(dict.fromkeys(name for term in self.random for name in term.group))
+
+    @cached_property
+    def slopes(self) -> list[str]:
+        """The columns that random slopes read."""
+        return columns_in(each for term in self.random for each in term.effects)
 
     @cached_property
     def copies(self) -> Array:

@@ -1,1 +1,0 @@
-"""What a family or a kind of response adds to a result."""
