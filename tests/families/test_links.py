@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from support import DISTRIBUTIONS
 
 from popm._backend.native import core
-from popm._families.links import LINKS, density, quantile
+from popm._families.links import LINKS, quantile, tails
 
 
 def test_every_link_of_the_core_has_an_entry_and_a_truth_to_test_by():
@@ -25,10 +25,10 @@ def test_quantiles_keep_their_digits_in_both_tails(link):
 @pytest.mark.parametrize("link", DISTRIBUTIONS)
 def test_densities_and_moments(isa, link):
     z, law = np.linspace(-5, 5, 42).reshape(6, 7), DISTRIBUTIONS[link]
-    height, slope = density(link, z)
+    height, slope = tails(link, z)[2:]
     assert_allclose(height, law.pdf(z), rtol=1e-12)
     assert_allclose(slope, (law.pdf(z + 1e-6) - law.pdf(z - 1e-6)) / 2e-6, atol=1e-9)
-    assert not np.any(density(link, np.array([-np.inf, np.inf])))
+    assert not np.any(tails(link, np.array([-np.inf, np.inf]))[2:])
     mean, variance = law.stats()
     assert_allclose(LINKS[link].mean, law.median() if np.isnan(mean) else mean, atol=1e-15)
     assert_allclose(LINKS[link].variance, variance if np.isfinite(variance) else np.nan)

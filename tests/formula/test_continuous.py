@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import popm
 from popm import clm
+from popm._mle.information import DenseInformation
 
 RMS = json.loads((HERE / "formula" / "continuous.json").read_text())
 TABLE = pd.DataFrame(RMS["table"]).assign(
@@ -161,3 +162,13 @@ def test_a_response_that_the_terms_all_but_decide(link):
     assert np.corrcoef(fit.thresholds, np.sort(x)[1:])[0, 1] > 0.999
     with pytest.raises(ValueError, match="every row in the order of the response"):
         clm("y ~ x", {"x": x[:300], "y": np.exp(x[:300])}, link=link)
+
+
+def test_the_banded_information_has_the_determinant_of_the_matrix_that_it_solves():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=250)
+    fit = clm("y ~ x", {"x": x, "y": x + rng.logistic(size=250)})._fitted
+    banded = fit.likelihood.settled(fit.model, fit.point).information
+    free = np.arange(249) != fit.likelihood.middle
+    dense = DenseInformation(np.linalg.inv(banded.solve(np.eye(249))[free][:, free]))
+    assert banded.log_determinant() == pytest.approx(dense.log_determinant())

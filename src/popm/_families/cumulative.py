@@ -24,7 +24,7 @@ class CumulativeLoss:
         gaps = free[1:] - free[:-1]
         narrow = gaps < 1e-6
         if np.count_nonzero(narrow):  # the difference has lost its digits
-            by_density = mass[1:-1] / mass.sum() / links.density(self.link, free[1:])[0]
+            by_density = mass[1:-1] / mass.sum() / links.tails(self.link, free[1:])[2]
             gaps = np.where(narrow, by_density, gaps)
         free[1:] = gaps + np.log(-np.expm1(-gaps))
         return free

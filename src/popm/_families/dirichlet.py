@@ -75,7 +75,7 @@ class Dirichlet(Cumulative):
         return ways + weighted_sum(saturated, weights)
 
     def start(self, cuts: Array, target: Array, weights: Array | None) -> Array:
-        predicted, totals = self.shares(cuts, np.zeros(0)), totals_of(target)
+        predicted, totals = self.shares(cuts), totals_of(target)
         votes = totals.clip(1) if self.counts else None
         precision = estimate_precision(target / totals[:, None], predicted, weights, votes)
         if self.counts:  # past this the likelihood levels off, and would show no way back

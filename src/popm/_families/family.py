@@ -2,7 +2,7 @@
 
 Fits, errors, tests, random effects, predictions and checks know a family through this class alone.
 A new one needs `shares`, `rows` and `marginal_cuts`. A target is int32 ranks, (n,), or counts or
-shares, (n, K). `nuisance` holds the family's own parameters, such as a precision.
+shares, (n, K). `nuisance` holds the family's own parameters of scatter, such as a precision.
 """
 
 from dataclasses import dataclass
@@ -56,7 +56,7 @@ class Family:
     # Whether model-based errors come from the expected information, not the observed.
     uses_expected_information: ClassVar[bool] = False
 
-    def shares(self, cuts: Array, nuisance: Array) -> Array:
+    def shares(self, cuts: Array) -> Array:
         """The mean share of each class, (n, K)."""
         raise NotImplementedError
 
@@ -70,15 +70,13 @@ class Family:
         """The cuts whose shares are in proportion to `mass`."""
         raise NotImplementedError
 
-    def cumulative_slopes(self, cuts: Array, nuisance: Array) -> Array:
+    def cumulative_slopes(self, cuts: Array) -> Array:
         """[i, k, j] is the derivative of row i's share up to class k by its cut j.
 
         Where each depends on its own cut alone, that diagonal will do, as (n, K - 1).
         """
-        changes = [
-            self.shares(cuts + step, nuisance) - self.shares(cuts - step, nuisance)
-            for step in _STEP * np.eye(cuts.shape[1])
-        ]
+        steps = _STEP * np.eye(cuts.shape[1])
+        changes = [self.shares(cuts + step) - self.shares(cuts - step) for step in steps]
         return np.stack(changes, axis=2)[:, :-1].cumsum(axis=1) / (2 * _STEP)
 
     def has_linear_pass(self, has_scale: bool) -> bool:
@@ -137,3 +135,13 @@ def class_mass(target: Array, weights: Array | None, classes: int) -> Array:
     if target.ndim == 1:
         return np.bincount(target, weights, minlength=classes).astype(float)
     return target.sum(axis=0) if weights is None else weights @ target
+
+
+def votes_of(target: Array, weights: Array | None) -> tuple[Array, Array, Array]:
+    """The row, class and weight of each label, or of each cell of a table that is not empty."""
+    if target.ndim == 1:
+        sources, labels, votes = np.arange(len(target)), target, np.ones(len(target))
+    else:
+        sources, labels = np.nonzero(target)
+        votes = target[sources, labels]
+    return sources, labels, votes if weights is None else votes * weights[sources]

@@ -52,16 +52,15 @@ def spread(link: str) -> float:
     return float(upper - lower) / 1.349
 
 
+def link_width(link: str) -> float:
+    """Its spread, over the logit's."""
+    return spread(link) / spread("logit")
+
+
 def tails(link: str, z: Array) -> Array:
     """F(z), 1 - F(z), the density and its derivative, along a first axis."""
     rows = core.tails(link, np.ascontiguousarray(z, dtype=np.float64).ravel(), threads())
     return rows.reshape(4, *np.shape(z))
-
-
-def density(link: str, z: Array) -> tuple[Array, Array]:
-    """The density at z, and its derivative."""
-    rows = tails(link, z)
-    return rows[2], rows[3]
 
 
 def log_mass(

@@ -8,11 +8,11 @@ from scipy.special import log_softmax
 
 from .._backend.native import core, threads
 from .._data.tables import for_core
-from .._predictors.heads import between, tails
+from .._predictors.heads import between
 from .._typing import Array
 from .base import marginal_thresholds
 from .family import Family, RowDerivatives
-from .links import density, log_mass, quantile
+from .links import log_mass, quantile, tails
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Cumulative(_Native):
     odds = "being above a threshold rather than below it"
     needs_order = True
 
-    def shares(self, cuts: Array, nuisance: Array) -> Array:
+    def shares(self, cuts: Array) -> Array:
         """Where cuts cross, the later one waits for the earlier."""
         return between(self.link, np.maximum.accumulate(cuts, axis=1))
 
@@ -46,8 +46,8 @@ class Cumulative(_Native):
     def marginal_cuts(self, mass: Array) -> Array:
         return marginal_thresholds(self.link, mass)
 
-    def cumulative_slopes(self, cuts: Array, nuisance: Array) -> Array:
-        return density(self.link, cuts)[0]
+    def cumulative_slopes(self, cuts: Array) -> Array:
+        return tails(self.link, cuts)[2]
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Sequential(_Native):
     odds = "going beyond a class rather than stopping in it, among those that reach it"
     uses_expected_information = True  # as in VGAM
 
-    def shares(self, cuts: Array, nuisance: Array) -> Array:
-        stops, goes_on = tails(self.link, cuts.T)
+    def shares(self, cuts: Array) -> Array:
+        stops, goes_on = tails(self.link, cuts.T)[:2]
         shares = np.vstack([stops, np.ones(len(cuts))])
         shares[1:] *= goes_on.cumprod(axis=0)
         return shares.T
@@ -101,7 +101,7 @@ class Adjacent(_Native):
     def _log_shares(self, cuts: Array) -> Array:
         return log_softmax(_above(np.pad(cuts, ((0, 0), (1, 1)))), axis=1)
 
-    def shares(self, cuts: Array, nuisance: Array) -> Array:
+    def shares(self, cuts: Array) -> Array:
         return np.exp(self._log_shares(cuts))
 
     def rows(

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 from scipy.sparse import issparse
 
 from .._typing import Array
@@ -198,6 +199,11 @@ class CutModel:
     def _with_thresholds(self, matrix: Matrix, values: Array) -> Array:
         parts = [matrix.T @ values, *(matrix.T @ (values * x[:, None]) for x in self.nominal.T)]
         return np.hstack([part @ self.basis for part in parts])
+
+
+def nearest_parameters(basis: Array, thresholds: Array) -> Array:
+    """By least squares."""
+    return dposv(basis.T @ basis, thresholds @ basis)[1]
 
 
 def dense(matrix: Matrix) -> Array:

@@ -36,7 +36,7 @@ class Firth(Likelihood):
 
     def _expected_bands(self, cuts: Array) -> list[Array]:
         """The information in each row's cuts: the observed one, for a target at its mean."""
-        shares = self.family.shares(cuts, np.zeros(0))
+        shares = self.family.shares(cuts)
         return [-band for band in self.family.rows(cuts, np.zeros(0), shares, self.votes).bands]
 
     def _expected(self, model: CutModel, at: Predictors) -> DenseInformation:

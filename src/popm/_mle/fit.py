@@ -92,7 +92,7 @@ class Fit:
     def uncertainty(self) -> Uncertainty:
         """Computed on first use, since a likelihood-ratio test needs none."""
         model, likelihood, hessian = self.model, self.likelihood, self.hessian
-        mean_size = float(np.mean(likelihood.votes / self.inflation()))
+        mean_size = float((likelihood.votes / self.inflation()).sum()) / model.rows
         if likelihood.nuisance_names:  # with a group's own effect, more votes add little
             mean_size = min(mean_size, 1.0)
         closed = self.boundary.T @ self.boundary  # a direction that a boundary stops is not flat
@@ -124,6 +124,8 @@ class Fit:
     def _inverse(self, hessian: Array) -> Array:
         """Along the boundaries on which the maximum lies. NaN if there is none."""
         free = np.append(np.ones(self.model.size, dtype=bool), ~self.likelihood.pinned(self.point))
+        if free.all() and not len(self.boundary):
+            return DenseInformation(hessian).inverse()
         information, result = DenseInformation(hessian).among(free), np.zeros_like(hessian)
         if len(self.boundary):
             size = np.sqrt(abs(information.matrix.diagonal()))

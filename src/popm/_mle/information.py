@@ -1,7 +1,12 @@
-"""The information: the Hessian of a loss, as an object that solves and gives its determinant."""
+"""The information: the Hessian of a loss, as an object that solves and gives its determinant.
+
+It is dense or banded here. The block of crossed random effects is dense or iterative, and stays in
+the core behind the same two operations: see cpp/mixed/schur.h.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy import linalg
@@ -14,8 +19,34 @@ from .._typing import Array
 _FLAT = 1e-13
 
 
+class Information(Protocol):
+    def solve(self, values: Array) -> Array:
+        """Its inverse times a vector, or times each column of a matrix."""
+
+    def log_determinant(self) -> float: ...
+
+
 @dataclass(frozen=True, eq=False)
-class DenseInformation:
+class BandedInformation(Information):
+    """Of a continuous response's thresholds, as the factor of cpp/continuous/tridiagonal.h."""
+
+    factor: Array
+
+    def solve(self, values: Array) -> Array:
+        return core.solve_path(self.factor, np.ascontiguousarray(values))
+
+    def log_determinant(self) -> float:
+        """The one threshold that is held has a huge pivot, which does not count."""
+        pivots = self.factor[0]
+        return float(np.log(np.delete(pivots, pivots.argmax())).sum())
+
+    def variances(self) -> Array:
+        """The diagonal of its inverse."""
+        return core.path_variances(self.factor)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseInformation(Information):
     """Its inverse and its determinant are NaN unless it is positive definite."""
 
     matrix: Array
@@ -29,7 +60,6 @@ class DenseInformation:
         return factor + np.nan if failed or not np.isfinite(factor).all() else factor, size
 
     def solve(self, values: Array) -> Array:
-        """Its inverse times a vector, or times each column of a matrix."""
         factor, size = self._factor
         with np.errstate(all="ignore"):
             return (linalg.lapack.dpotrs(factor, (values.T / size).T)[0].T / size).T

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._families.family import Family, Limit, RowDerivatives, class_mass, totals_of, weighted_sum
 from .._typing import Array
-from .cuts import CutModel, Matrix, Predictors
+from .cuts import CutModel, Matrix, Predictors, nearest_parameters
 from .information import DenseInformation
 from .linear import LinearPass
 from .solver import TOLERANCE, Optimum, climb
@@ -123,7 +123,7 @@ class Likelihood:
 
     def at_mean(self, model: CutModel, point: Array) -> "Likelihood":
         """With the target at its mean, where the observed information is the expected one."""
-        shares = self.family.shares(model.predictors(point).cuts(), point[model.size :])
+        shares = self.family.shares(model.predictors(point).cuts())
         return Likelihood(self.family, shares, self.votes)
 
     def plain(self) -> "Likelihood":
@@ -140,7 +140,7 @@ class Likelihood:
         if model.offset is not None:
             thresholds = thresholds + model.offset.mean()
         point, basis = np.zeros(model.size), model.basis
-        point[: basis.shape[1]] = np.linalg.solve(basis.T @ basis, thresholds @ basis)
+        point[: basis.shape[1]] = nearest_parameters(basis, thresholds)
         return point
 
     def start(self, model: CutModel, fixed: Array) -> Array:

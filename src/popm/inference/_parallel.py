@@ -16,7 +16,7 @@ from .._mle.comparisons.parallel import parallel_tests
 from .._mle.comparisons.ratio import SimulatedTest, Test
 from .._typing import Array, Table
 from ._fit import MatrixFit, read_fit
-from ._report import Report
+from ._report import NamedRows, Report
 
 # Draws of the parametric bootstrap, and its seed.
 _DRAWS, _SEED = 1000, 0
@@ -37,7 +37,7 @@ class ProportionalOddsTest(Report):
     _library: str | None
     _p: Array | None = None  # a pickle of 0.2.0 has none, since all its tests were chi-squares
 
-    def _table(self) -> tuple[list[str], dict[str, Array]]:
+    def _table(self) -> NamedRows:
         statistic = np.append(self.statistic, self.overall_statistic)
         df = np.append(self.df, self.overall_df)
         p = chdtrc(df, statistic) if self._p is None else self._p

@@ -15,7 +15,7 @@ from .._data.parameters import FLAG, FRACTION, NONE, integer, one_of
 from .._mle.covariance import KINDS
 from .._typing import Array, Table
 from ._fit import MatrixFit, read_fit
-from ._report import Report
+from ._report import NamedRows, Report
 
 # A quantity rests on collinear features if this share of it lies where they leave a choice.
 _INVOLVED = 1e-6
@@ -81,7 +81,7 @@ class Summary(Report):
             f"Errors: {self._errors}. Intervals: {100 * self.level:g}%",
         ]
 
-    def _table(self) -> tuple[list[str], dict[str, Array]]:
+    def _table(self) -> NamedRows:
         cuts = [f"{lower}|{upper}" for lower, upper in pairwise(self.classes.tolist())]
         estimates = np.append(self.coef, self.thresholds)
         errors = np.append(self.coef_se, self.threshold_se)

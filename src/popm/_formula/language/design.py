@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..._backend.memory import require_memory
 from ..._data.messages import show
-from ..._mle.cuts import CutModel, Matrix, dense
+from ..._mle.cuts import CutModel, Matrix, dense, nearest_parameters
 from ..._typing import Array
 from .columns import count_rows
 from .evaluation import Coding, Columns
@@ -149,7 +149,7 @@ class FormulaDesign:
     @cached_property
     def _rise(self) -> Array:
         """The parameters that raise every threshold by 1."""
-        return np.linalg.solve(self.basis.T @ self.basis, self.basis.sum(axis=0))
+        return nearest_parameters(self.basis, np.ones(len(self.basis)))
 
     def reported(self, values: Array) -> Array:
         """A point, or each column of a matrix, for columns that are not centred."""

@@ -1,12 +1,14 @@
 """Refuses random terms that no amount of such data could estimate."""
 
+from dataclasses import replace
+
 import numpy as np
-from scipy import linalg
 
 from ..._backend.memory import require_memory
-from ..._mle.cuts import CutModel, dense
+from ..._families.family import votes_of
+from ..._mle.comparisons.nesting import projection
+from ..._mle.cuts import CutModel
 from ..._mle.mixed.likelihood import Mixed
-from ..._mle.mixed.rows import votes_of
 from ..._mle.mixed.terms import RandomTerm
 from ..._typing import Array
 
@@ -76,19 +78,11 @@ def _check_response(terms: tuple[RandomTerm, ...], target: Array) -> None:
 
 def _check_against_fixed(terms: tuple[RandomTerm, ...], model: CutModel) -> None:
     """Fixed effects that can mimic a term's would take them over, and leave a variance of 0."""
-    suspects = [term for term in terms if term.levels <= model.size]
-    if not suspects:
-        return
-    first, rest = np.column_stack([np.ones(model.rows), model.nominal]), model.location
-    cross = rest.T @ first
-    gram = np.block([[first.T @ first, cross.T], [cross, dense(rest.T @ rest)]])
-    size = np.sqrt(gram.diagonal())
     generator = np.random.default_rng(0)
-    for term in suspects:
+    for term in (term for term in terms if term.levels <= model.size):
         probes = term.slopes * generator.standard_normal(term.levels)[term.codes, None]
-        inner = np.vstack([first.T @ probes, rest.T @ probes]) / size[:, None]
-        explained = (inner * linalg.lstsq(gram / size / size[:, None], inner)[0]).sum(axis=0)
-        if (explained >= (1 - 100 * _DEPENDENT) * (probes**2).sum(axis=0)).any():
+        mimicked = projection(replace(model, location=probes, scale=probes[:, :0]), model)[1]
+        if mimicked[-term.width :].any():
             raise ValueError(
                 f"{term.name} cannot be identified: the fixed effects already give each level of "
                 f"{term.group} an effect of its own; keep either those or this term"

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import xlogy
 
 from ..._data.parameters import random_generator
+from ..._families.family import votes_of
 from ..._families.links import LINKS, quantile
 from ..._typing import Array, Table
 from ...metrics._concordance import label_pairs
-from ..fitted import Fitted
 from .estimates import Estimates
 from .predictions import PredictedRows
 
@@ -59,7 +59,7 @@ def _pearson(rows: PredictedRows) -> Array:
     family, nuisance = fitted.likelihood.family, fitted.family_nuisance
     with np.errstate(divide="ignore", invalid="ignore"):
         if family.latent_sd(nuisance):  # the law of total variance, over the noise
-            moved = ((family.shares(at.cuts(), nuisance), weight) for at, _, weight in rows.nodes())
+            moved = ((family.shares(at.cuts()), weight) for at, _, weight in rows.nodes())
             between = sum(weight * (each - shares) ** 2 for each, weight in moved)
             inflation = inflation + (totals - inflation) * between / (shares * (1 - shares))
         residuals = (observed - expected) / np.sqrt(expected * inflation)
@@ -111,17 +111,10 @@ def n_observations(self: Estimates) -> int:
     return round(likelihood.family.observations(likelihood.totals).sum())
 
 
-def _votes(fitted: Fitted) -> tuple[Array, Array, Array]:
-    """The row, the class and the weight of each label, or of each cell that has votes."""
-    target, weights = fitted.likelihood.target, fitted.likelihood.weights
-    rows, ranks = np.nonzero(target) if target.ndim == 2 else (np.arange(len(target)), target)
-    mass = target[rows, ranks] if target.ndim == 2 else np.ones(len(rows))
-    return rows, ranks, mass if weights is None else mass * weights[rows]
-
-
 def pseudo_r2(self: Estimates) -> float:
     """McFadden's, from the log loss of the mean shares, so that it serves every family."""
-    (rows, ranks, weights), loss = _votes(self._fitted), -self.log_likelihood
+    likelihood, loss = self._fitted.likelihood, -self.log_likelihood
+    rows, ranks, weights = votes_of(likelihood.target, likelihood.weights)
     if len(self._fitted.nuisance):
         with self._working():
             loss = -float(weights @ np.log(self._rows("average").shares()[rows, ranks]))
@@ -131,7 +124,8 @@ def pseudo_r2(self: Estimates) -> float:
 
 def concordance(self: Estimates) -> float:
     """Among pairs of votes for different classes, the share that the terms put in their order."""
-    model, (rows, ranks, weights) = self._fitted.model, _votes(self._fitted)
+    model, likelihood = self._fitted.model, self._fitted.likelihood
+    rows, ranks, weights = votes_of(likelihood.target, likelihood.weights)
     with self._working():
         scores = model.predictors(self._fitted.point).latent
         if model.nominal.shape[1] or model.scale.shape[1]:

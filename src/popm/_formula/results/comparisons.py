@@ -8,11 +8,15 @@ import pandas as pd
 
 from ..._data import warn
 from ..._data.messages import listing
-from ..._mle.comparisons import ratio
 from ..._mle.comparisons.nesting import is_nested
-from ..._mle.comparisons.ratio import SimulatedTest, Test
+from ..._mle.comparisons.ratio import (
+    SimulatedTest,
+    Test,
+    compare,
+    have_nested_terms,
+    on_common_ground,
+)
 from ..._mle.firth import Firth
-from ..._mle.mixed.comparing import have_nested_terms, on_common_ground
 from ..fitted import Fitted
 from ..language.design import Formulas
 from ..language.text import ModelTerm, label
@@ -95,7 +99,7 @@ def anova(*fits: Estimates) -> pd.DataFrame:
         rows = {models[0].sample.wording: (models[0], Test(0, np.nan, np.nan))}
         for place, (small, large) in enumerate(pairwise(models), start=2):
             name = large.sample.wording
-            test = ratio.compare(small, large, reference.errors.kind != "model")
+            test = compare(small, large, reference.errors.kind != "model")
             rows[f"{name} ({place})" if name in rows else name] = large, test
     table = _table(rows, reference).rename_axis("model")
     table.insert(0, "parameters", [model.parameter_count for model in models])
@@ -103,7 +107,7 @@ def anova(*fits: Estimates) -> pd.DataFrame:
 
 
 def _tested(smaller: Fitted, fitted: Fitted) -> tuple[Fitted, Test]:
-    return smaller, ratio.compare(smaller, fitted, fitted.errors.kind != "model")
+    return smaller, compare(smaller, fitted, fitted.errors.kind != "model")
 
 
 def _table(rows: dict[str, tuple[Fitted, Test]], reference: Fitted) -> pd.DataFrame:
@@ -154,7 +158,7 @@ def _add_terms(fitted: Fitted, part: str) -> pd.DataFrame:
     def tested(terms: list[ModelTerm]) -> tuple[Fitted, Test]:
         # Of an interaction, R too tests the whole: its columns and those of its margins.
         larger = fitted.variant(formulas._replace(**{part: [*present, *terms]}))
-        return larger, ratio.compare(fitted, larger, fitted.errors.kind != "model")
+        return larger, compare(fitted, larger, fitted.errors.kind != "model")
 
     rows = {label(term): tested([term]) for term in added}
     if part == "nominal" and added:

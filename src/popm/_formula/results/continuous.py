@@ -53,10 +53,10 @@ class ContinuousRows(PredictedRows):
         for score in grid:
             yield tails(self.fitted.likelihood.link, self.fitted.profiled - score)
 
-    def shares(self, nuisance: Array | None = None) -> Array:
+    def shares(self) -> Array:
         self._require_table()
         cuts = self.fitted.profiled - self._scores[:, None]
-        return self.fitted.likelihood.family.shares(cuts, self.fitted.family_nuisance)
+        return self.fitted.likelihood.family.shares(cuts)
 
     def _require_table(self) -> None:
         rows, values = self.model.rows, len(self.fitted.profiled) + 1

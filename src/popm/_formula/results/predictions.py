@@ -65,18 +65,17 @@ class PredictedRows:
         for place, weight in zip(places, weights / weights.sum(), strict=True):
             yield at._replace(latent=at.latent + place * self.shift.sd), place, weight
 
-    def shares(self, nuisance: Array | None = None) -> Array:
-        """For the fitted classes, by default at the family's fitted nuisance parameters."""
+    def shares(self) -> Array:
+        """For the fitted classes."""
         family = self.fitted.likelihood.family
-        nuisance = self.fitted.family_nuisance if nuisance is None else nuisance
-        parts = (weight * family.shares(at.cuts(), nuisance) for at, _, weight in self.nodes())
+        parts = (weight * family.shares(at.cuts()) for at, _, weight in self.nodes())
         return sum(parts, np.zeros((self.model.rows, len(self.model.basis) + 1)))
 
     def quantity(self, kind: str, sums: Matrix = None, slopes: bool = True) -> Estimand:
         """For each row, or for each row of the sparse `sums`, which weigh and add the rows."""
         values = self._latent() if kind == "latent" else self.shares() @ outputs(self.fitted, kind)
         values = np.where(self.known[:, None], values, np.nan)
-        values = values if sums is None else sums @ values
+        values = _add(sums, values)
         if not slopes:
             return Estimand(values, np.empty(0))
         if kind == "latent":
@@ -131,7 +130,7 @@ class PredictedRows:
         if noise := family.latent_sd(nuisance):
             shift = shift + generator.normal(0, noise, model.rows)
         at = model.predictors(fitted.point)
-        shares = family.shares(at._replace(latent=at.latent + shift).cuts(), nuisance)
+        shares = family.shares(at._replace(latent=at.latent + shift).cuts())
         shares /= shares.sum(axis=1, keepdims=True)
         return family.draw(shares, nuisance, fitted.likelihood.totals, generator)
 
@@ -170,7 +169,7 @@ class PredictedRows:
         totals: Any = 0.0, 0.0, 0.0
         for at, place, weight in self.nodes():
             cuts = at.cuts()
-            by_cut = weight * family.cumulative_slopes(cuts, self.fitted.family_nuisance)
+            by_cut = weight * family.cumulative_slopes(cuts)
             if by_cut.ndim == 2:
                 along, stretch = by_cut, by_cut * cuts
             else:
@@ -181,7 +180,7 @@ class PredictedRows:
 
     def _cumulative_slopes(self, sums: Matrix) -> Array:
         """(groups, K - 1, parameters)."""
-        model, at, nuisance = self.model, self.predictors(), self.fitted.family_nuisance
+        model, at = self.model, self.predictors()
         by_cut, by_scale, by_sd = self._mean_slopes()
         sd = np.where(self.shift.sd > 0, self.shift.sd, np.inf)
         blocks = []
@@ -193,11 +192,7 @@ class PredictedRows:
                 slope = slope._replace(log_scale=by_scale[:, cut])
             slopes = model.pull_back_rows(slope, sums)
             blocks.append(self._with_shift(slopes, slope.latent, by_sd[:, cut] / (2 * sd), sums))
-        slopes = np.stack(blocks, axis=1)
-        for place, step in enumerate(_NUDGE * np.eye(len(nuisance)), model.size):
-            change = self.shares(nuisance + step) - self.shares(nuisance - step)
-            slopes[:, :, place] += _add(sums, change.cumsum(axis=1)[:, :-1]) / (2 * _NUDGE)
-        return slopes
+        return np.stack(blocks, axis=1)
 
     def _with_shift(self, slopes: Array, by_mean: Array, by_variance: Array, sums: Matrix) -> Array:
         slopes = np.pad(slopes, ((0, 0), (0, len(self.fitted.point) - slopes.shape[1])))

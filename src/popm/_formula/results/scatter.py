@@ -9,8 +9,9 @@ import pandas as pd
 from ..._data import DataWarning, warn
 from ..._families.dirichlet import Dirichlet
 from ..._families.latent_noise import LatentNoise
+from ..._families.links import link_width
 from ..._mle.noise.likelihood import NoisyLikelihood
-from ..._mle.noise.scatter import estimate_scatter, link_width
+from ..._mle.noise.scatter import estimate_scatter
 from ..._mle.profile import profile_interval
 from ..._typing import Array
 from ..fitted import Fitted

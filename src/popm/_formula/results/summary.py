@@ -1,15 +1,12 @@
 """The summary of a fit: what was fitted to which rows, the estimates, and what to be wary of."""
 
 from dataclasses import dataclass
-from html import escape
-from textwrap import wrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..._typing import Array
-from ...inference._report import Report
+from ...inference._report import NamedRows, Report
 from ..fitted import Fitted
 from ..sample.frame import counted
 from ..sample.response import Response
@@ -30,24 +27,7 @@ _MANY_CLASSES = 15
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class _Section(Report):
-    title: str
-    frame: pd.DataFrame
-    notes: tuple[str, ...] = ()
-
-    def _heading(self) -> list[str]:
-        return [self.title]
-
-    def _table(self) -> tuple[list[str], dict[str, Array]]:
-        names = [
-            " ".join(map(str, key)) if type(key) is tuple else str(key) for key in self.frame.index
-        ]
-        columns = self.frame.rename(columns=_HEADERS).items()
-        return names, {str(name): values.to_numpy(float) for name, values in columns}
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class FitSummary:
+class FitSummary(Report):
     """It prints as text, shows as HTML in a notebook, and has `to_frame` and `to_html`."""
 
     heading: tuple[str, ...]
@@ -58,32 +38,22 @@ class FitSummary:
     def to_frame(self) -> pd.DataFrame:
         """All estimates, indexed by name. The column `part` says where each belongs."""
         parts = [frame.assign(part=part) for part, frame in self.tables.items()]
-        frame = pd.concat([part.set_axis(part.index.to_flat_index()) for part in parts])
+        frame = pd.concat(parts)
         return frame[[*frame.columns.drop("part"), "part"]].rename_axis("term")
 
-    def _blocks(self) -> list[_Section]:
-        last = list(self.tables)[-1]
-        blocks = []
+    def _heading(self) -> list[str]:
+        return list(self.heading)
+
+    def _tables(self) -> dict[str, NamedRows]:
+        found = {}
         for part, frame in self.tables.items():
             shown = frame[[name not in self._unprinted for name in frame.index]]
             title = _TITLES.get(part, part)
             if len(shown) < len(frame):
                 title += f" ({len(shown):,} of {len(frame):,} rows; to_frame() has all)"
-            blocks.append(_Section(title, shown, self.notes if part == last else ()))
-        return blocks
-
-    def __repr__(self) -> str:
-        heading = [line for text in self.heading for line in wrap(text, 96, subsequent_indent="  ")]
-        blocks = [repr(block).replace("\n\n", "\n", 1) for block in self._blocks()]
-        return "\n\n".join(["\n".join(heading), *blocks])
-
-    def to_html(self) -> str:
-        """The heading, the tables and the notes as a piece of HTML."""
-        blocks = "\n".join(block.to_html() for block in self._blocks())
-        return f"<div><p>{'<br>'.join(map(escape, self.heading))}</p>\n{blocks}</div>"
-
-    def _repr_html_(self) -> str:
-        return self.to_html()
+            columns = {_HEADERS.get(name, name): x.to_numpy(float) for name, x in shown.items()}
+            found[title] = list(map(str, shown.index)), columns
+        return found
 
 
 def summary(self: Any, level: float = 0.95) -> FitSummary:

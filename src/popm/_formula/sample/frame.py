@@ -38,6 +38,8 @@ _FEW_LEVELS = 100
 
 def open_table(data: Table, name: str = "data") -> Table:
     """A pandas or a narwhals frame."""
+    if isinstance(data, pd.DataFrame):
+        return data
     require_in_memory(**{name: data})
     if isinstance(data, Mapping):
         columns = {
@@ -46,8 +48,6 @@ def open_table(data: Table, name: str = "data") -> Table:
         }
         one_row = all(np.ndim(values) == 0 for values in columns.values())
         return pd.DataFrame(columns, index=[0] if one_row else None)
-    if isinstance(data, pd.DataFrame):
-        return data
     if is_records(data):
         return pd.DataFrame(data)
     table = nw.from_native(data, eager_only=True, pass_through=True)

@@ -32,8 +32,8 @@ def _axes(model: CutModel) -> tuple[list[Matrix], Array, Array]:
     return [before, model.location], places, steps
 
 
-def projection(source: CutModel, onto: CutModel) -> tuple[Array, bool]:
-    """The map from a point of `source` to the nearest of `onto`, and whether that is exact."""
+def projection(source: CutModel, onto: CutModel) -> tuple[Array, Array]:
+    """The map from a point of `source` to the nearest of `onto`, and where that is exact."""
     gram, cross = overlap(onto, onto), overlap(onto, source)
     own = overlap(source, source).diagonal().copy()
     # Moving the log scale by a constant is only a change of units, so scale columns are centred.
@@ -45,11 +45,11 @@ def projection(source: CutModel, onto: CutModel) -> tuple[Array, bool]:
     size = np.sqrt(gram.diagonal())[:, None]
     factor = linalg.cho_factor(gram / size / size.T + 1e-14 * np.eye(len(gram)))
     mapping = linalg.cho_solve(factor, cross / size) / size
-    return mapping, bool((own - (mapping * cross).sum(axis=0) <= _OUTSIDE * own).all())
+    return mapping, own - (mapping * cross).sum(axis=0) <= _OUTSIDE * own
 
 
 def is_nested(small: CutModel, large: CutModel) -> bool:
     # An offset of one model alone must be something that the larger could fit.
     offsets = [np.zeros(m.rows) if m.offset is None else m.offset for m in (small, large)]
     moved = replace(small, location=(offsets[0] - offsets[1])[:, None])
-    return all(projection(model, large)[1] for model in (small, moved))
+    return all(projection(model, large)[1].all() for model in (small, moved))

@@ -12,13 +12,13 @@ from scipy import linalg
 from scipy.special import chdtrc, fdtrc
 
 from ..._data.parameters import random_generator
+from ..._families.family import votes_of
 from ..._typing import Array
 from ..covariance import Request
 from ..cuts import CutModel, dense
 from ..fit import Fit
 from ..likelihood import Likelihood
 from ..linear import LinearPass
-from ..mixed.rows import votes_of
 from .nesting import projection
 
 # The sum of 1 / expected count over one class's cells, for each column, from which they are sparse.

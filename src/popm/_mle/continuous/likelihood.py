@@ -19,26 +19,13 @@ from ..._families.family import class_mass
 from ..._families.links import LINKS
 from ..._typing import Array
 from ..cuts import CutModel, Matrix, dense, gram
+from ..information import BandedInformation
 from ..likelihood import Likelihood
 from ..solver import Optimum, climb
 
 # For the start: scores are held within this, and at least this share of their spread is noise.
 _FAR, _LEAST_LEFT = 6.0, 0.01
 _ROUNDS, _ROUND = 25, 6  # of so many iterations
-
-
-@dataclass(frozen=True, eq=False)
-class BandedInformation:
-    """Of the thresholds with the middle one held, as the factor of cpp/continuous/tridiagonal.h."""
-
-    factor: Array
-
-    def solve(self, values: Array) -> Array:
-        return core.solve_path(self.factor, np.ascontiguousarray(values))
-
-    def variances(self) -> Array:
-        """The diagonal of its inverse."""
-        return core.path_variances(self.factor)
 
 
 class Settled(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._backend.native import core, threads
-from ..._families.family import Family
+from ..._families.family import Family, votes_of
 from ..._typing import Array
 from ..cuts import CutModel, Predictors
 
@@ -15,16 +15,6 @@ from ..cuts import CutModel, Predictors
 _STEP = 0.01
 _PLACES = _STEP * np.array([-2, -1, 0, 1, 2])
 _WEIGHTS = np.array([[1, -8, 0, 8, -1], [-1, 16, -30, 16, -1]]) / [[12 * _STEP], [12 * _STEP**2]]
-
-
-def votes_of(target: Array, weights: Array | None) -> tuple[Array, Array, Array]:
-    """The row, class and weight of each label, or of each cell of a table that is not empty."""
-    if target.ndim == 1:
-        sources, labels, votes = np.arange(len(target)), target, np.ones(len(target))
-    else:
-        sources, labels = np.nonzero(target)
-        votes = target[sources, labels]
-    return sources, labels, votes if weights is None else votes * weights[sources]
 
 
 class FamilyRows:

@@ -10,12 +10,13 @@ from scipy.sparse import csr_array
 
 from ..._families.family import Family, RowDerivatives
 from ..._families.latent_noise import LatentNoise
+from ..._families.links import link_width
 from ..._typing import Array
 from ..cuts import CutModel, Matrix, Predictors, dense, gram
 from ..information import DenseInformation
 from ..likelihood import Likelihood
 from ..solver import MAX_ITER, TOLERANCE, Optimum, climb
-from .scatter import even_split, evenly, link_width
+from .scatter import even_split, evenly
 
 # Rows that find a start, and that judge whether the two sources can be told apart.
 _SAMPLE, _ROWS_A_PARAMETER = 1000, 20

@@ -15,7 +15,6 @@ from scipy.special import expit
 from ..._families.dirichlet import Dirichlet
 from ..._families.family import totals_of
 from ..._families.latent_noise import LatentNoise
-from ..._families.links import quantile
 from ..._families.precision import effective_votes, estimate_precision
 from ..._typing import Array
 from ..information import DenseInformation
@@ -77,12 +76,6 @@ def evenly(rows: int, most: int) -> Array:
     if rows <= most:
         return np.arange(rows)
     return np.unique((np.arange(most) * (5**0.5 - 1) / 2 % 1 * rows).astype(np.intp))
-
-
-def link_width(link: str) -> float:
-    """Its interquartile range, over the logit's."""
-    quartiles = np.array([0.25, 0.75])
-    return float(np.ptp(quantile(link, quartiles, 1 - quartiles))) / (2 * math.log(3))
 
 
 def cumulative_logits(means: Array) -> Array:
