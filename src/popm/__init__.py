@@ -11,7 +11,7 @@ from ._estimators.generalized import KernelGeneralizedOdds
 from ._estimators.kernel import KernelProportionalOdds
 from ._estimators.linear import ProportionalOdds
 from ._io import load, save
-from ._released import keep_module_names as _keep_module_names
+from ._released.modules import keep_module_names as _keep_module_names
 from ._version import __version__
 
 if _TYPE_CHECKING:

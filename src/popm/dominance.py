@@ -13,6 +13,7 @@ from ._data import check_features, check_parameters, check_target
 from ._data.frames import column_labels, is_frame
 from ._data.parameters import FLAG, NOT_NEGATIVE
 from ._data.tables import as_array
+from ._predictors.heads import cumulate
 from ._typing import Array, Table
 from .metrics._concordance import ROUNDING, compare_curves, curves_of, pair_blocks
 from .metrics._inputs import check_same_classes
@@ -58,8 +59,7 @@ def to_cumulative(Y: Table) -> Array:
            [0.  , 0.25, 1.  ]])
     """
     table, single = _as_table(Y, "Y")
-    running = check_target(table).values.cumsum(axis=1)
-    running = running / running[:, -1:]
+    running = cumulate(check_target(table).values)
     return running[0] if single else running
 
 

@@ -62,6 +62,11 @@ class Encoding(Caching):
         """For each original column, its first slot."""
         return np.cumsum([0, *(encoder.width for encoder in self.columns[:-1])]).tolist()
 
+    @property
+    def supervised(self) -> bool:
+        """Whether any output was learned from the target."""
+        return bool(self.terms) or any(isinstance(encoder, Prose) for encoder in self.columns)
+
     def _encoder(self, slot: int) -> Encoder:
         return self.columns[self.owners[slot]]
 

@@ -1,12 +1,10 @@
 """Groupings of rows that have an effect on the target: levels, parts of dates, bands, pairs."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from .._backend.native import core, threads
-from .._data.tables import Caching
 from .._typing import Array
 
 PARTS = ("level", "month", "weekday", "hour")
@@ -69,12 +67,9 @@ class Grouping:
         codes, keys = pd.factorize(level_keys(factors, coded), sort=True)
         return cls(factors, keys, codes.astype(np.int32))
 
-    def with_effects(self, effects: Array) -> "Term":
-        return Term(self.factors, self.keys, effects.copy())
-
 
 @dataclass(frozen=True)
-class Term(Caching):
+class Term:
     """The levels of one factor, or the cells of two, by their rising `keys`.
 
     `effects` has a row for each, and a column for each of the first `COMPONENTS`.
@@ -91,13 +86,9 @@ class Term(Caching):
         if self.keys.dtype != np.uint64 or (self.keys[1:] <= self.keys[:-1]).any():
             raise ValueError("a term's keys must be rising 64-bit numbers")
 
-    @cached_property
-    def _by_component(self) -> Array:
-        return np.ascontiguousarray(self.effects.T)
-
     def __call__(self, coded: Array) -> Array:
         """Of shape (components, rows). All are 0 for an unseen level."""
         keys = level_keys(self.factors, coded)
         places = self.keys.searchsorted(keys)
         is_seen = self.keys.take(places, mode="clip") == keys
-        return self._by_component.take(places, axis=1, mode="clip") * is_seen
+        return self.effects.take(places, axis=0, mode="clip").T * is_seen

@@ -103,25 +103,10 @@ class AutoMembership(RawFrameEstimator):
     # With fewer rows kernels lead, and the levels' counts cost them more than they give trees.
     _counts_from = 3000
 
-    @also_y
-    def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
-        """Choose a blend and fit it. A failure or an interrupt leaves the estimator as it was.
-
-        Parameters
-        ----------
-        X, Y, sample_weight
-            As for `ProportionalOdds.fit`, but X may be a raw frame. A long table, with a row for
-            each class and its count as the weight, is fitted as the same table would be wide.
-        groups : array of shape (n,), optional
-            Pass them if new rows will come from new groups. A group's rows are then held out
-            together, in the search and in the encoder. They go to the splitter in `cv` too.
-        """
-        check_parameters(vars(self), **self._rules)
-        with native.fitting(self.n_threads):
-            problem = self._problem(X, Y, sample_weight, groups)
-            problem = replace(problem, scoring=choose_scoring(self.scoring))
-            problem = problem.stored(problem.wants_sparse())
-            return self._finish(problem, choose(problem, self.cv, X))
+    def _fit_problem(self, problem: Problem, X: Table) -> Self:
+        problem = replace(problem, scoring=choose_scoring(self.scoring))
+        problem = problem.stored(problem.wants_sparse())
+        return self._finish(problem, choose(problem, self.cv, X))
 
     @also_y
     def refit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:

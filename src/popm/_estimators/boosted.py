@@ -3,10 +3,6 @@
 from dataclasses import field, replace
 from typing import ClassVar, Self
 
-from scipy.sparse import issparse
-
-from .._backend import native
-from .._data import check_parameters
 from .._data.dask import DaskTable
 from .._data.parameters import NONE, POSITIVE, Rule, integer
 from .._data.rows import Dataset, LocalRows
@@ -16,7 +12,6 @@ from .._selection.auto.problem import Problem
 from .._selection.boosting import bagged_rows, held_out_precisions, mixed_features
 from .._selection.weighting import FIRST_GUESS, weighted
 from .._typing import Table
-from .base import also_y
 from .raw import RawFrameEstimator
 
 # A quick fit on so many rows shows the precision well enough to weigh rows by.
@@ -80,23 +75,13 @@ class BoostedOdds(RawFrameEstimator):
         | Rule("an integer from 2 to 256", lambda v: integer(2).holds(v) and v <= 256),
     }
 
-    @also_y
-    def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
-        """Fit the trees, as `AutoMembership.fit` fits its blend."""
-        check_parameters(vars(self), **self._rules)
-        if issparse(X):
-            raise TypeError("BoostedOdds does not take a sparse X; pass X.toarray()")
-        with native.fitting(self.n_threads):
-            problem = self._problem(X, Y, sample_weight, groups)
-            if not isinstance(problem.data.rows, LocalRows):
-                sample = sample_of(DaskTable(problem.data, [], 0), self.memory_budget_mb)
-                problem = replace(problem, data=sample)
-            return self._boost(problem)
-
-    def _boost(self, problem: Problem) -> Self:
+    def _fit_problem(self, problem: Problem, X: Table) -> Self:
         def report(rounds: int, loss: float) -> None:
             clock.report(rounds / self.max_iter, f"round {rounds}", f"held-out RPS {loss:.6g}")
 
+        if not isinstance(problem.data.rows, LocalRows):
+            sample = sample_of(DaskTable(problem.data, [], 0), self.memory_budget_mb)
+            problem = replace(problem, data=sample)
         data, seed, clock = problem.data, problem.seed, problem.clock
         is_piloted = self.weighting == "auto" and data.kind == "counts"
         data = weighted(data, self.weighting, _pilot_precision(data, seed) if is_piloted else None)

@@ -14,7 +14,6 @@ from .._data.frames import require_in_memory
 from .._data.parameters import random_generator
 from .._encoding.encoding import Encoding
 from .._encoding.fitting import fit_encoding
-from .._encoding.prose import Prose
 from .._selection.renumbered import TakesRenumbered
 from .._selection.seen import checksum
 from .._typing import Array, Table
@@ -102,9 +101,8 @@ class FrameEncoder(TransformerMixin, TakesRenumbered, Estimator):
             weights = check_weights(sample_weight, len(frame))
             check_same_order(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
             encoded = fit_encoding(frame, target.values, weights, groups, seed)
-        encoding, seen = encoded.encoding, None
-        if encoding.terms or any(isinstance(column, Prose) for column in encoding.columns):
-            seen = checksum(target.values, weights, np.ones(len(target.classes), dtype=bool))
+        encoding, present = encoded.encoding, np.ones(len(target.classes), dtype=bool)
+        seen = checksum(target.values, weights, present) if encoding.supervised else None
         self._replace_fit({"_encoding": encoding, "_seen": seen})
         return encoded.matrix
 

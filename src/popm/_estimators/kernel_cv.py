@@ -13,8 +13,7 @@ from .._penalised.designs.kernel.landmarks import PoolDesign
 from .._penalised.objective import Objective
 from .._predictors.models import Model
 from .._selection.auto.trainer import ROUGH
-from .._selection.grid import Grid
-from .._selection.path import Path, Scores
+from .._selection.path import Grid, Path, Scores
 from .._selection.sample import sample_rows
 from .._selection.splits import count_units, make_splits, tuning_rows
 from .kernel import OrderedKernelEstimator

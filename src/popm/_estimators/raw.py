@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import field, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -29,7 +29,7 @@ from .._selection.long import widened
 from .._selection.sample import local_block
 from .._selection.weighting import FIRST_GUESS, Precisions, weighted
 from .._typing import Array, Table
-from .base import WeightedEstimator
+from .base import WeightedEstimator, also_y
 from .state import State
 
 # A screenful.
@@ -56,6 +56,28 @@ class RawFrameEstimator(WeightedEstimator):
     _sampling: str = ""  # what a fit on Dask learned from a sample
     _rules: ClassVar[dict[str, Rule]] = {"monotonic_cst": MONOTONIC_CST}
     _counts_from: ClassVar[int] = 0  # from so many rows, the encoder gives the levels' counts too
+
+    @also_y
+    def fit(self, X: Table, Y: Table, sample_weight: Table = None, groups: Table = None) -> Self:
+        """Fit the model. A failure or an interrupt leaves the estimator as it was.
+
+        Parameters
+        ----------
+        X, Y, sample_weight
+            As for `ProportionalOdds.fit`, but X may be a raw frame. A long table, with a row for
+            each class and its count as the weight, is fitted as the same table would be wide.
+        groups : array of shape (n,), optional
+            Pass them if new rows will come from new groups. A group's rows are then held out
+            together, in the search and in the encoder. They go to any splitter in `cv` too.
+        """
+        check_parameters(vars(self), **self._rules)
+        if issparse(X) and not self._takes_sparse:
+            raise TypeError(f"{type(self).__name__} does not take a sparse X; pass X.toarray()")
+        with native.fitting(self.n_threads):
+            return self._fit_problem(self._problem(X, Y, sample_weight, groups), X)
+
+    def _fit_problem(self, problem: Problem, X: Table) -> Self:
+        raise NotImplementedError
 
     def _read(
         self, X: Table, Y: Table, weights: Table, groups: Table, classes: Any

@@ -6,9 +6,8 @@ import numpy as np
 
 from .._data.parameters import LINKS
 from .._predictors.heads import CurveHead, OrderedHead, SoftmaxHead, SortedHead
-from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent
+from .._predictors.latent import KernelLatent, LatentBlend, LinearLatent, TreeLatent
 from .._predictors.models import Blend, LatentModel
-from .._predictors.trees import TreeLatent
 from .._predictors.wide import SparseKernelLatent
 from .._typing import Array
 from ..baselines._mean import ConstantModel

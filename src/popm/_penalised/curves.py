@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dposv
@@ -70,9 +70,9 @@ def _knots(scores: Array, weights: Array, thresholds: Array) -> CurveLoss | None
     return CurveLoss(float(low), float(high - low) / intervals, intervals)
 
 
-def _binned(block: Block, scores: Array, loss: CurveLoss, classes: int) -> tuple[Array, ...]:
+def _binned(block: Block, model: LatentModel, loss: CurveLoss, classes: int) -> tuple[Array, ...]:
     """By bins of the score: each class's weight, and the weighted sum of the scores."""
-    weights = block.full_weights()
+    scores, weights = model.scores(block.X)[0], block.full_weights()
     count = _BINS_AN_INTERVAL * loss.intervals + 3  # centred on the knots, and one beyond each end
     places = (scores - loss.origin) * (_BINS_AN_INTERVAL / loss.step) + 1.5
     bins = places.clip(0, count - 1).astype(np.intp)
@@ -82,10 +82,6 @@ def _binned(block: Block, scores: Array, loss: CurveLoss, classes: int) -> tuple
         members = csc_array((weights, bins, np.arange(len(block) + 1)), (count, len(block)))
         mass = members @ block.target
     return mass.reshape(count, classes), np.bincount(bins, weights * scores, count)
-
-
-def _scored_bins(block: Block, model: LatentModel, *rest: Any) -> tuple[Array, ...]:
-    return _binned(block, model.scores(block.X)[0], *rest)
 
 
 def _fit_curves(
@@ -155,10 +151,7 @@ def learn_links(
         if smoothing == math.inf or (confirm and not confirm(smoothing, sample, scores)):
             return unchanged
 
-    if data.rows.extent.rows <= _SAMPLE:
-        bins = _binned(sample, scores, loss, len(data.mass))
-    else:
-        bins = data.rows.sum(_scored_bins, unchanged.model, loss, len(data.mass))
+    bins = data.rows.sum(_binned, unchanged.model, loss, len(data.mass))
     penalty = CurvePenalty.of(curves, smoothing)
     free, information = _fit_curves(loss, penalty, curves.straight(straight), *bins)
     design = CurveDesign(start.design, penalty.anchored(curves.expand(free)[0], information))

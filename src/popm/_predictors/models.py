@@ -7,8 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from .heads import Head
-from .latent import Latent, LatentBlend
-from .trees import TreeLatent
+from .latent import Latent, LatentBlend, TreeLatent
 from .wide import Projection, SparseKernelLatent
 
 

@@ -11,9 +11,8 @@ from .._data.folds import copies_and_units, deal
 from .._data.messages import listing
 from .._data.parameters import NONE, Rule
 from .._data.rows import Block
-from .._encoding.fitting import Encoded
+from .._encoding.fitting import Encoded, with_outputs
 from .._encoding.kinds import Quantity
-from .._encoding.learning import with_outputs
 from .._penalised.trees.boosting import Boosted
 from .._typing import Array, Table
 from .weighting import Precisions, precisions

@@ -1,15 +1,9 @@
 """What a tuned model minimises."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._data.parameters import one_of
-from .._typing import Array
-from ..metrics._losses import log_rows, maec_rows, ranked_probability_rows
-
-# From true and predicted shares to one loss a row.
-RowLoss = Callable[[Array, Array], Array]
+from ..metrics._losses import RowLoss, log_rows, maec_rows, ranked_probability_rows
 
 # Keeps the log loss finite where a prediction has underflowed.
 _LEAST_SHARE = 1e-15

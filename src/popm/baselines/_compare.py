@@ -16,7 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data import check_parameters, check_same_order, check_weights
-from .._data.frames import is_lazy, library_of, take_rows
+from .._data.frames import library_of, require_in_memory, take_rows
 from .._data.parameters import NONE, Rule, integer
 from .._data.target import agree, check_lengths, read_part
 from .._estimators.classifier import weight_argument
@@ -188,9 +188,7 @@ def compare(
     'linear'
     """
     check_parameters(locals(), **_RULES)
-    for name, table in {"X": X, "Y": Y, "sample_weight": sample_weight, "groups": groups}.items():
-        if is_lazy(table):
-            raise TypeError(f"{name} is a Dask collection; compare needs {name}.compute()")
+    require_in_memory(X=X, Y=Y, sample_weight=sample_weight, groups=groups)
     summary = read_part(Y).summary
     check_lengths(X.shape[0] if hasattr(X, "shape") else len(X), summary.rows, "Y")
     weights = check_weights(sample_weight, summary.rows)

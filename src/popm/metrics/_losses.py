@@ -12,6 +12,7 @@ from .._data.partitions import in_memory
 from .._typing import Array, Table
 from ._inputs import read_pair
 
+# From true and predicted shares to one loss a row.
 RowLoss = Callable[[Array, Array], Array]
 
 

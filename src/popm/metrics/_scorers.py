@@ -40,7 +40,7 @@ def _class_order(classifier: Any, Y: Table) -> Array:
 
 
 def read_scored(X: Table, Y: Table, predicted: Table, sample_weight: Table) -> list[Table]:
-    """The last three in memory, with a warning if their rows seem not to match those of X."""
+    """The last three in memory, refused if their rows seem not to match those of X."""
     index, *tables = in_memory(
         X=row_labels(X), Y=Y, predictions=predicted, sample_weight=sample_weight
     )

@@ -9,7 +9,7 @@ from scipy import linalg
 from scipy.special import logit
 
 from ..._backend.native import core, threads
-from ..._predictors.trees import Binning
+from ..._predictors.latent import Binning
 from ..._typing import Array
 
 _SCORES = 3

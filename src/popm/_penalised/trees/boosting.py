@@ -11,8 +11,8 @@ from ..._backend.memory import require_memory
 from ..._backend.native import core, threads
 from ..._data.rows import Block
 from ..._predictors.heads import SortedHead
+from ..._predictors.latent import Binning, TreeLatent
 from ..._predictors.models import LatentModel
-from ..._predictors.trees import Binning, TreeLatent
 from ..._typing import Array
 from .binning import learn_binning
 

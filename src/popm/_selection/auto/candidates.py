@@ -27,9 +27,16 @@ from ..._predictors.wide import Projection
 from ..._typing import Array
 from ..boosting import bagged_rows, mixed_features
 from ..sample import local_block, sample_rows
-from .inputs import METRIC_ROWS, learn_metric, rank_inputs, warped_inputs
+from .inputs import (
+    METRIC_ROWS,
+    components,
+    learn_metric,
+    rank_inputs,
+    screened,
+    sparse_columns,
+    warped_inputs,
+)
 from .problem import FEW_LANDMARKS, MANY_LANDMARKS
-from .projections import components, screened, sparse_columns
 from .trainer import Trainer
 
 # About the best values for a Matérn kernel on real tables of shares.

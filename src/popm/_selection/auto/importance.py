@@ -8,8 +8,8 @@ from scipy.sparse import csr_array, issparse
 
 from ..._predictors.models import Model
 from ..._typing import Array
+from .inputs import screened
 from .problem import WIDE, Problem, stored_as
-from .projections import screened
 
 # Pairs of rows that tell how often a column differs.
 _PAIRS = 2000

@@ -40,7 +40,8 @@ def _goes_beyond_sample(problem: Problem) -> bool:
     """With groups, the other rows' effects would come from their own group, and so leak."""
     if problem.data.whole is None or problem.encoded is None or problem.sparse:
         return False
-    return not (problem.encoded.supervised and "groups" in local_block(problem.data).extras)
+    has_groups = "groups" in local_block(problem.data).extras
+    return not (has_groups and problem.encoded.encoding.supervised)
 
 
 def sampling_note(problem: Problem, blended: bool) -> str:

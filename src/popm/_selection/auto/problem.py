@@ -126,7 +126,7 @@ class Problem:
 
     def features(self, split: Split, rows: Block) -> Any:
         """The features of these rows, made without the targets that the split holds out."""
-        if self.encoded is None or not self.encoded.supervised:
+        if self.encoded is None or not self.encoded.encoding.supervised:
             return rows.X
         tested, units = self.block.full_index()[split.test], self.encoded.units
         hidden = np.isin(units, units[tested]) if split.trained is None else ~split.trained
