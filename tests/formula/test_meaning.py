@@ -121,6 +121,8 @@ def test_powers_of_a_calendar_year_are_not_aliased(years, degree):
     assert_close(fit.predict(table, interval=True), centred.predict(interval=True), 1e-5)
     for each in (lambda fit: fit.coef, lambda fit: fit.coef_se):
         np.testing.assert_allclose(each(fit).iloc[[0, -1]], each(centred).iloc[[0, -1]], 1e-4)
+    profiles = (each.confint("profile").iloc[[0, -1]] for each in (fit, centred))
+    np.testing.assert_allclose(*profiles, 1e-3)
     powers = table.year.to_numpy(float)[:, None] ** np.arange(1, degree + 1)
     cuts = fit.thresholds.to_numpy() - (np.column_stack([table.x, powers]) @ fit.coef)[:, None]
     assert_close(1 / (1 + np.exp(-cuts)), fit.predict(kind="cumulative").iloc[:, :-1], 1e-4)

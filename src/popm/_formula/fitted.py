@@ -47,9 +47,6 @@ class Fitted(Fit):
     def reported(self, values: Array) -> Array:
         return self.design.reported(values)
 
-    def mean_squares(self) -> Array:
-        return self.design.mean_squares
-
     @property
     def parameter_count(self) -> int:
         return len(self.point) + self.likelihood.profiled

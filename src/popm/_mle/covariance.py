@@ -13,8 +13,7 @@ from .._data.parameters import random_generator
 from .._typing import Array
 from .cuts import CutModel
 from .likelihood import Likelihood
-from .resampling import Resampler
-from .units import Units
+from .units import Resampler, Units
 
 KINDS = ("auto", "model", "robust", "jackknife", "bootstrap")
 # Units are few below this many, or this many a parameter. At either limit the plain sandwich's
@@ -136,7 +135,7 @@ class Estimate:
         return float(np.vdot(matrix, self.information) / np.vdot(self.bread, self.information))
 
     def refit(self, weights: Array) -> Array:
-        """A `Refit`: by native steps, where they apply."""
+        """For a `Resampler`: by native steps, where they apply."""
         linear = self.likelihood.newton(self.model)
         if linear is None or self.filler.any():
             return np.array([self._move(row) for row in weights])

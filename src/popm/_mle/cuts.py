@@ -116,11 +116,8 @@ class CutModel:
 
     def mean_squares(self) -> Array:
         """Of the change that each parameter makes to the cuts, or to the log scale."""
-        nominal, location, scale = (
-            (matrix * matrix).T @ np.ones(self.rows) / self.rows
-            for matrix in (self.nominal, self.location, self.scale)
-        )
-        steps = np.kron(np.append(1.0, nominal), (self.basis**2).mean(axis=0))
+        nominal, location, scale = map(_mean_squares, (self.nominal, self.location, self.scale))
+        steps = np.outer(np.append(1.0, nominal), _mean_squares(self.basis)).ravel()
         return np.concatenate([steps, location, scale])
 
     def thresholds(self, point: Array) -> Array:
@@ -213,6 +210,11 @@ def dense(matrix: Matrix) -> Array:
 def gram(matrix: Matrix, weights: Array) -> Array:
     """``matrix.T @ diag(weights) @ matrix``, dense. The weights may be negative."""
     return dense(matrix.T @ (matrix * weights[:, None]))
+
+
+def _mean_squares(matrix: Matrix) -> Array:
+    sums = (matrix**2).sum(axis=0) if issparse(matrix) else np.einsum("ik,ik->k", matrix, matrix)
+    return sums / matrix.shape[0]
 
 
 def _row_sum(values: Array) -> Array:

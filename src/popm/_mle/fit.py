@@ -73,10 +73,6 @@ class Fit:
         """A point, or each column of a matrix, in the parameters that the user sees."""
         return values
 
-    def mean_squares(self) -> Array:
-        """Of the change that each of the model's parameters makes to the cuts or the log scale."""
-        return self.model.mean_squares()
-
     @cached_property
     def hessian(self) -> Array:
         return self.likelihood.hessian(self.model, self.point)
@@ -102,7 +98,7 @@ class Fit:
             return not loss <= self.optimum.loss + _NO_RISE * mean_size
 
         curvature = hessian / mean_size + closed
-        flat, duals = flat_directions(model, self.mean_squares(), curvature, self.point, rises)
+        flat, duals = flat_directions(model, curvature, self.point, rises)
         filler = mean_size * (closed + duals @ duals.T)
         hessian = hessian + filler
         bread = self._inverse(hessian)

@@ -67,7 +67,9 @@ class DenseInformation(Information):
     def inverse(self) -> Array:
         factor, size = self._factor
         upper = linalg.lapack.dpotri(factor)[0]
-        return (upper + np.triu(upper, 1).T) / size / size[:, None]
+        whole = upper + upper.T
+        whole.flat[:: len(size) + 1] /= 2
+        return whole / size / size[:, None]
 
     def log_determinant(self) -> float:
         factor, size = self._factor

@@ -23,11 +23,7 @@ _TRIMMED = 0.05
 
 
 def flat_directions(
-    model: CutModel,
-    mean_squares: Array,
-    information: Array,
-    point: Array,
-    rises: Callable[[Array], bool],
+    model: CutModel, information: Array, point: Array, rises: Callable[[Array], bool]
 ) -> tuple[Array, Array]:
     """Directions in which the likelihood has no maximum, and what must be added to invert it.
 
@@ -37,7 +33,7 @@ def flat_directions(
     """
     size = model.size
     none = np.zeros((len(point), 0))
-    unit = np.sqrt(mean_squares)[:, None]
+    unit = np.sqrt(model.mean_squares())[:, None]
     curvature = information[:size, :size] / unit / unit.T
     # No eigenvalue of `gram` exceeds its trace, so most fits are cleared without reading a row.
     if is_definite(curvature, _FLAT * size):

@@ -12,6 +12,10 @@ from .._typing import Array
 # Whole weights with a median from here may be a survey's. As repeats they would shrink its errors
 # threefold or more.
 _LARGE = 10
+# Weights made at a time, 16 MiB of them.
+_DRAWN = 2**21
+# The share of its weight that a unit keeps, if without it a refit has no finite maximum.
+_KEPT = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +73,68 @@ class Units:
         """Units of no survey lie in one stratum."""
         one = np.zeros(len(self.copies), dtype=int)
         return replace(self, strata=one) if self.strata is None else self
+
+
+@dataclass
+class Resampler:
+    """`refit` gives the estimate's move for each row of weights, (draws, n).
+
+    That is NaN where there is no finite maximum, and `lost` counts those.
+    """
+
+    refit: Callable[[Array], Array]
+    lost: int = 0
+
+    def _moves(self, units: Units, draws: Array, copies_of: Callable[[Array], Array]) -> Array:
+        """A refit with no maximum goes only part of the way to its weights (Fay's method).
+
+        Estimates with a finite limit then move almost as far, and the others by several errors.
+        """
+        size, found = max(_DRAWN // max(len(units.codes), len(units.copies)), 1), []
+        for batch in np.split(draws, range(size, len(draws), size)):
+            weights = copies_of(batch).take(units.codes, axis=1) * units.weights
+            moves = self.refit(weights)
+            if (lost := np.isnan(moves[:, 0])).any():
+                kept = _KEPT * units.copies[units.codes] * units.weights
+                moves[lost] = self.refit(kept + (1 - _KEPT) * weights[lost]) / (1 - _KEPT)
+                self.lost += int(lost.sum())
+            found.append(moves)
+        return np.vstack(found)
+
+    def jackknife(self, units: Units, influence: Array, groups: Array) -> Array:
+        """Leaves out a unit of each of `groups` in turn. For the others, `influence` stands in.
+
+        That is each group's move to first order. In a survey, its stratum makes up for the unit.
+        """
+        strata, moves = units.stratified().strata, influence.copy()
+        sizes = np.bincount(strata, units.copies)[strata]
+
+        def without(batch: Array) -> Array:
+            copies = units.copies - (batch[:, None] == np.arange(len(sizes)))
+            if units.strata is not None:
+                copies *= np.where(strata[batch, None] == strata, sizes / (sizes - 1), 1.0)
+            return copies
+
+        moves[groups] = self._moves(units, groups, without)
+        return units.stratified().sandwich(moves * (1 - 1 / sizes)[:, None])
+
+    def bootstrap(self, units: Units, resamples: int, generator: np.random.Generator) -> Array:
+        """Draws units with replacement, within each stratum.
+
+        It draws one fewer than there are, as Rao and Wu do, which removes the bias.
+        """
+        strata = units.stratified().strata
+        members = [np.flatnonzero(strata == stratum) for stratum in range(strata.max() + 1)]
+
+        def drawn(batch: Array) -> Array:
+            copies = np.empty((len(batch), len(strata)))
+            for groups in members:
+                size = round(total := units.copies[groups].sum())
+                counts = generator.multinomial(size - 1, units.copies[groups] / total, len(batch))
+                copies[:, groups] = counts * (size / (size - 1))
+            return copies
+
+        return np.atleast_2d(np.cov(self._moves(units, np.arange(resamples), drawn), rowvar=False))
 
 
 def look_like_a_surveys(

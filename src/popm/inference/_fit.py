@@ -60,10 +60,6 @@ class MatrixFit(Fit):
         """The model's columns, as combinations of the standardised features."""
         return self.mixing / np.where(self.scale > 0, self.scale, np.inf)[:, None]
 
-    def mean_squares(self) -> Array:
-        cuts = len(self.model.basis)
-        return np.append(np.arange(cuts, 0, -1) / cuts, (self.spanned**2).sum(axis=0))
-
     def reported(self, values: Array) -> Array:
         """`coef_`, and then the thresholds."""
         cuts = len(self.model.basis)

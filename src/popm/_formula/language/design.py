@@ -92,12 +92,6 @@ class FormulaDesign:
         scale = [f"scale: {name}" for name in self.scale.labels]
         return ["thresholds"] * len(self.basis_names) + nominal + self.location.labels + scale
 
-    @cached_property
-    def mean_squares(self) -> Array:
-        """Of the change that each parameter makes to the cuts, or to the log scale."""
-        steps = np.outer(np.append(1.0, self.nominal.mean_squares), (self.basis**2).mean(axis=0))
-        return np.concatenate([steps.ravel(), self.location.mean_squares, self.scale.mean_squares])
-
     def model(self, frame: pd.DataFrame) -> tuple[CutModel, Array]:
         """The model of new rows, and whether the fit determines each."""
         nominal, known = self.nominal.columns(frame, np.zeros((len(frame), 0)))

@@ -105,11 +105,12 @@ class Estimates:
     def parameters(self) -> pd.Series:
         fitted, size = self._fitted, self._fitted.model.size
         values = self._unbounded(fitted.reported(fitted.point)[:size], fitted.infinite[:size])
-        return pd.Series(values, self._names.view(), name="estimate")
+        return pd.Series(values, self._names.view(), name="estimate", copy=False)
 
     @property
     def parameter_se(self) -> pd.Series:
-        return pd.Series(np.sqrt(abs(self._covariance.diagonal())), self._names.view(), name="se")
+        se = np.sqrt(abs(self._covariance.diagonal()))
+        return pd.Series(se, self._names.view(), name="se", copy=False)
 
     @property
     def covariance(self) -> pd.DataFrame:
