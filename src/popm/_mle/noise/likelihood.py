@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -120,6 +121,8 @@ class NoisyLikelihood(ScatterLikelihood):
     """Row i's noise is sigma / scale_i, so by its log scale it moves as -sigma does by sigma."""
 
     family: LatentNoise
+    # The loss and the gradient that came with the last Hessian, since a climb asks for them next.
+    _known: dict[tuple[CutModel, bytes], Any] = field(default_factory=dict, init=False, repr=False)
 
     def _derivatives(
         self, model: CutModel, point: Array, weights: Array | None, order: int
@@ -136,13 +139,21 @@ class NoisyLikelihood(ScatterLikelihood):
         return at, rows, bends[:, m, m:]
 
     def evaluate(self, model: CutModel, point: Array) -> tuple[float, Array]:
-        at, rows, _ = self._derivatives(model, point, self.weights, 1)
+        if known := self._known.get((model, point.tobytes())):
+            return known
+        return self._loss(model, point, *self._derivatives(model, point, self.weights, 1)[:2])
+
+    def _loss(
+        self, model: CutModel, point: Array, at: Predictors, rows: RowDerivatives
+    ) -> tuple[float, Array]:
         gradient = np.append(model.pull_back(at.chain(rows.gradient)), rows.by_nuisance.sum(axis=0))
         gradient[model.slices.scale] -= point[model.size] * model.scale.T @ rows.by_nuisance[:, 0]
         return self.constant - float(rows.value.sum()), -gradient
 
     def hessian(self, model: CutModel, point: Array) -> Array:
         at, rows, twice = self._derivatives(model, point, self.weights, 2)
+        self._known.clear()
+        self._known[model, point.tobytes()] = self._loss(model, point, at, rows)
         matrix = model.hessian(at, rows.gradient, rows.bands)
         mixed = np.array([model.pull_back(at.chain(by)) for by in rows.by_nuisance_and_cut])
         if at.log_scale is not None:
