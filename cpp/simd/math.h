@@ -10,10 +10,30 @@ constexpr double kLog2E = 1.4426950408889634;
 constexpr double kLn2High = 0x1.62e42fee00000p-1;  // ends in zeros, so multiples are exact
 constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
+// 2^x on [-1/2, 1/2].
+constexpr double kBinary[] = {4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07,
+                              1.321544258792169e-06,  1.525273382983612e-05, 0.0001540353044173605,
+                              0.0013333558146416936,  0.009618129107606888,  0.0555041086648216,
+                              0.24022650695910097,    0.6931471805599453,    1.0};
+
+// Coefficients from the highest power down. Odd and even powers run as two chains.
+template <int N>
+POPM_INLINE Vec polynomial(const double (&coefficients)[N], Vec x) {
+    static_assert(N % 2 == 0);
+    const Vec square = x * x;
+    Vec odd = splat(coefficients[0]), even = splat(coefficients[1]);
+    POPM_UNROLL
+    for (int t = 2; t < N; t += 2) {
+        odd = odd * square + coefficients[t];
+        even = even * square + coefficients[t + 1];
+    }
+    return odd * x + even;
+}
+
 enum class Base { e, two };
 
 // Splits exp(x) or exp2(x) into power * (1 + x * sum), with a power of 2 and a reduced x.
-template <Base base, bool moderate = false, int N>
+template <Base base, int N>
 POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
     constexpr double kNatural[] = {2.510038549551032e-08,
                                    2.7620088445409746e-07,
@@ -26,18 +46,13 @@ POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
                                    0.16666666666666669,
                                    0.5000000000000001,
                                    1.0};
-    constexpr double kBinary[] = {
-        4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07,
-        1.321544258792169e-06,  1.525273382983612e-05, 0.0001540353044173605,
-        0.0013333558146416936,  0.009618129107606888,  0.0555041086648216,
-        0.24022650695910097,    0.6931471805599453};
     constexpr bool natural = base == Base::e;
     // Adding this rounds to an integer and leaves its biased exponent in the low bits.
     constexpr double kRound = 0x1.8p52 + 1023;
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
         const Vec lowest = splat(natural ? -709.0 : -1023.0);  // there, power is 0
-        const Vec within = moderate ? x[i] : larger(lowest, x[i]);
+        const Vec within = larger(lowest, x[i]);
         const Vec rounded = natural ? within * kLog2E + kRound : within + kRound;
         const Vec n = rounded - kRound;
         x[i] = natural ? (within - n * kLn2High) - n * kLn2Low : within - n;
@@ -53,10 +68,10 @@ POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
 
 // exp or exp2 of N vectors at once, so that their dependency chains overlap.
 // Within 2 ULP for results from 1e-307 to 1e307; 0 below that range; not for those above it.
-template <Base base = Base::e, bool moderate = false, int N>
+template <Base base = Base::e, int N>
 POPM_INLINE void exp_all(Vec (&x)[N]) {
     Vec power[N], sum[N];
-    split_exp<base, moderate>(x, power, sum);
+    split_exp<base>(x, power, sum);
     POPM_UNROLL
     for (int i = 0; i < N; ++i) x[i] = (sum[i] * x[i] + 1.0) * power[i];
 }
@@ -94,7 +109,14 @@ POPM_INLINE void exp2_all(Vec (&x)[N]) {
                         : mantissa * from_bits(to_bits(rounded) >> 4 << 52);
     }
 #else
-    exp_all<Base::two, moderate>(x);
+    if constexpr (!moderate) return exp_all<Base::two>(x);
+    constexpr double kRound = 0x1.8p52;
+    POPM_UNROLL
+    for (int i = 0; i < N; ++i) {
+        const Vec rounded = x[i] + kRound,
+                  mantissa = polynomial(kBinary, x[i] - (rounded - kRound));
+        x[i] = from_bits(to_bits(mantissa) + (to_bits(rounded) << 52));
+    }
 #endif
 }
 
@@ -120,20 +142,6 @@ POPM_INLINE Decay decay(Vec x) {
     split_exp<Base::e>(reduced, power, sum);
     const Vec small = sum[0] * reduced[0];
     return {(small + 1.0) * power[0], (1.0 - power[0]) - small * power[0]};
-}
-
-// Coefficients from the highest power down. Odd and even powers run as two chains.
-template <int N>
-POPM_INLINE Vec polynomial(const double (&coefficients)[N], Vec x) {
-    static_assert(N % 2 == 0);
-    const Vec square = x * x;
-    Vec odd = splat(coefficients[0]), even = splat(coefficients[1]);
-    POPM_UNROLL
-    for (int t = 2; t < N; t += 2) {
-        odd = odd * square + coefficients[t];
-        even = even * square + coefficients[t + 1];
-    }
-    return odd * x + even;
 }
 
 // (2 atanh(s) - 2s) / s^3 for |s| <= 1/3, given t = s^2.

@@ -125,7 +125,7 @@ class Objective:
 
         `hessian`, from near the start, saves making the first one.
         """
-        is_near = False
+        opening = None
         if start is None and isinstance(self.loss, ThresholdLoss) and self.loss.absolute:
             # This loss is not convex, so it starts from the log-loss fit.
             convex = Objective(
@@ -138,7 +138,8 @@ class Objective:
             rough = Objective(pilot[0], self.loss, self.alpha / pilot[1], self.data)
             start = rough.solve(replace(control, tol=_ROUGH_TOL, on_average=True, verbose=False))
             start = replace(start, coef=self.design.from_pilot(start.coef), design=self.design)
-            hessian, is_near = start.hessian if pilot[0].size == self.design.size else None, True
+            hessian = start.hessian if pilot[0].size == self.design.size else None
+            opening = self.design.opening
         objective = self
         if start is None:
             most = control.max_iter - 1 if hessian is None else 0
@@ -148,7 +149,7 @@ class Objective:
             if start.design.size != self.design.size:  # that solve refined the design
                 objective = self.on(start.design)
         with np.errstate(over="ignore", invalid="ignore"):  # the solver rejects such trial steps
-            descent = _Descent(objective, begin.point, hessian or begin.hessian, is_near)
+            descent = _Descent(objective, begin.point, hessian or begin.hessian, opening)
             return descent.run(control, begin.iterations)
 
     def model(self, solution: Solution) -> LatentModel:
@@ -166,9 +167,9 @@ class _Descent:
     """One minimisation, and all that changes in it: the design's refinement, and the Hessian."""
 
     def __init__(
-        self, objective: Objective, start: Array, hessian: Hessian | None, is_near: bool
+        self, objective: Objective, start: Array, hessian: Hessian | None, opening: int | None
     ) -> None:
-        self._objective, self._start, self._rounds, self._is_near = objective, start, 0, is_near
+        self._objective, self._start, self._rounds, self._opening = objective, start, 0, opening
         self._hessian = hessian or self._hessian_at(start)
         self.may_flatten, self._was_slow = objective.alpha == 0, False
 
@@ -180,7 +181,7 @@ class _Descent:
         return self._objective.evaluate(point)
 
     def prepare(self, point: Array, budget: int, slow: bool) -> tuple[Array, Coordinates]:
-        if self._rounds or self._is_near:
+        if self._rounds or self._opening == 0:
             coef, parameters = self._objective.unpack(point)
             design, refined = self._objective.design.refined(coef, self._hessian, slow)
             if design is not self._objective.design:
@@ -208,7 +209,7 @@ class _Descent:
             max_iter=control.max_iter - done,
             deadline=control.deadline,
             patience=objective.design.patience,
-            is_near=self._is_near,
+            opening=self._opening,
             report=progress,
         )
         end = end._replace(iterations=done + end.iterations)

@@ -161,21 +161,22 @@ def minimize(
     max_iter: int,
     deadline: float = math.inf,
     patience: float = math.inf,
-    is_near: bool = False,
+    opening: int | None = None,
     report: Callable[[int, float, float], None] | None = None,
 ) -> Outcome:
     """Minimise until the preconditioned gradient is shorter than `tolerance`.
 
     `deadline` is a value of `time.monotonic` after which no further step is tried. The first round
-    is slow if, at its pace, the rest would take more evaluations than `patience`. A start that
-    `is_near` the minimum needs no such round.
+    is slow if, at its pace, the rest would take more evaluations than `patience`. From a start
+    near the minimum, `opening` may cut that round to so many evaluations, or to none.
     """
     at: tuple[float, Array] | None = None
-    iterations, rounds, idle_rounds = 0, int(is_near), 0
+    iterations, rounds, idle_rounds = 0, int(opening == 0), 0
     slow = False
 
     # Where coordinates are dear, the first round goes on for as long as its pace will do.
     budgets = _BUDGETS if patience == math.inf else _BUDGETS[1:]
+    budgets = (opening or budgets[0], *budgets[1:])
 
     def is_worth_renewing(now: Round) -> bool:
         if patience == math.inf:

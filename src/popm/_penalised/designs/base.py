@@ -37,6 +37,8 @@ class Design(ABC):
     penalty: Any = 1.0
     # If the first round suggests that a fit needs more evaluations than this, it counts as slow.
     patience: float = math.inf
+    # Evaluations to make with the pilot's Hessian, before one of the design's own.
+    opening: int = 0
     # Whether rounding has cost the design functions that the data could fit.
     lost_to_rounding: bool = False
 

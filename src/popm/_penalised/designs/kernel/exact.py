@@ -21,7 +21,7 @@ from .span import GradientSpan, SplitKernel
 
 # Pivots cost rows * rank^2 and an evaluation rows^2, so the two balance at a few pivots for each
 # root of the rows. A fit starts on the first of these, and takes the others if it needs them.
-_PIVOTS_A_ROOT = (4, 6, 8, 11, 14)
+_PIVOTS_A_ROOT = (4, 6, 8)
 # From this many rows, a first fit on the factor alone saves more than it costs.
 _PILOT_ROWS = 1500
 # Beyond this, factorising each round's Hessian costs more than the round.

@@ -5,25 +5,32 @@ As in Falkon (Rudi, Carratino and Rosasco, 2017), a sample of the rows, the pool
 
 import math
 from dataclasses import replace
+from operator import add
 from typing import Any
 
 import numpy as np
 
-from ...._backend.linalg import solve_lower
+from ...._backend.linalg import solve_lower, times_columns, times_rows
 from ...._backend.native import core, threads
-from ...._data.rows import Block, Rows
+from ...._data.rows import Block, LocalRows, Rows
 from ...._families.base import Loss
 from ...._predictors.kernel import InputMap, Kernel
 from ...._predictors.latent import KernelLatent
+from ...._solvers.hessian import Hessian
 from ...._typing import Array
 from .. import dense
-from ..base import Design, Evaluation, mixed, unmixed
+from ..base import Design, Evaluation, curvature_on, mixed, unmixed
 from .factored import FactoredDesign
 from .gram import Space
 from .pivots import PivotedCholesky
 
 # A first fit on the pool saves several passes over all rows. It pays up to this share of them.
 _PILOT_SHARE = 0.2
+# Where each pass makes the kernel values anew, a Hessian from more rows than the pool's saves a
+# third of the passes. It costs one or two if its share of the rows is this over the landmarks.
+_HESSIAN_COST, _AMPLE_ROWS_A_LANDMARK = 100, 200
+# Rows whose features are held at once.
+_CHUNK = 4096
 
 
 def pool_size(rows: int, landmarks: int) -> int:
@@ -62,6 +69,28 @@ def _evaluate_recomputed(
 ) -> Evaluation:
     bound = loss.bind(block.target, block.weights, parameters)
     return core.loss_of_features(bound, kernel.features(block.X, centres, inputs), coef, threads())
+
+
+def _sampled_hessian(
+    block: Block,
+    share: float,
+    latent: KernelLatent,
+    triangle: Array,
+    loss: Loss,
+    parameters: Array,
+    rough: bool,
+) -> tuple[Any, ...]:
+    """The first four parts of a `Hessian`, from a `share` of the rows."""
+    sample, total = LocalRows(block).sample(math.ceil(share * len(block))), (0.0,) * 4
+    for at in range(0, len(sample), _CHUNK):
+        chunk = sample.take(slice(at, at + _CHUNK))
+        values = latent.kernel.gram(latent.centres, latent.inputs(chunk.X))
+        scores = times_columns(latent.coef, values)
+        rows, cross, inner, coupling = curvature_on(chunk, scores, loss, parameters)
+        core.solve_lower(triangle, values, threads())
+        gram = core.weighted_gram(values.T, rows, threads(), rough=rough)
+        total = tuple(map(add, total, (gram, times_rows(cross, values), inner, coupling)))
+    return total
 
 
 class PoolDesign(FactoredDesign):
@@ -107,7 +136,9 @@ class LandmarkDesign(PoolDesign):
             space, rows.sample(pool_size(rows.extent.rows, landmarks)), landmarks, rng, alpha
         )
         self._share, self._alpha = len(self.pool) / rows.extent.rows, alpha
+        self._lower = super()._triangle()
         self._pass: tuple[Any, ...] = (dense.evaluate,)
+        self._all_rows, self._hessian_share = rows, 0.0
         basis = self.cholesky.gram.latent(self.cholesky.pivots, np.zeros((0, self.size)))
         if not isinstance(basis, KernelLatent):
             self._rows = rows.map(_with_columns, self.support)
@@ -118,6 +149,12 @@ class LandmarkDesign(PoolDesign):
             self._rows = rows if native else rows.map(_with_inputs_mapped, basis.inputs)
             inputs = basis.inputs if native else None
             self._pass = (_evaluate_recomputed, basis.kernel, basis.centres, inputs)
+            ample = _AMPLE_ROWS_A_LANDMARK * self.size / rows.extent.rows
+            self._hessian_share = min(_HESSIAN_COST / self.size, ample)
+            self.opening = int(self._hessian_share >= 2 * self._share)
+
+    def _triangle(self) -> Array:
+        return self._lower
 
     def pilot(self) -> tuple[Design, float] | None:
         if self._share > _PILOT_SHARE:
@@ -129,5 +166,11 @@ class LandmarkDesign(PoolDesign):
         value, d_dual, d_parameters = self._rows.sum(
             function, mixed(loss, self._dual(coef)), loss, parameters, *arguments
         )
-        d_coef = np.array([solve_lower(self._triangle, row) for row in unmixed(loss, d_dual)])
+        d_coef = np.array([solve_lower(self._lower, row) for row in unmixed(loss, d_dual)])
         return self._penalised((value, d_coef, d_parameters), coef, alpha)
+
+    def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
+        if not self.opening:
+            return super().hessian(coef, loss, parameters)
+        at = self.latent(coef, loss), self._lower, loss, parameters, self._rough
+        return Hessian(*self._all_rows.sum(_sampled_hessian, self._hessian_share, *at))
