@@ -2,12 +2,14 @@
 
 import json
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 
 import popm
 from popm import inference
+from popm._mle.mixed.integral import Integral
 
 LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")
 # Enough for every pass over the rows to be cut into several tasks.
@@ -25,6 +27,11 @@ def jobs(rows, rng, n_threads=None):
     Y = rng.multinomial(20, np.diff(bent, prepend=0, append=1))
     frame = pd.DataFrame(np.c_[X, Y], columns=["a", "b", "c", "low", "mid", "high"])
     frame = frame.assign(rater=rater.astype(str), item=item.astype(str), y=labels)
+    frame["length"] = latent + rng.logistic(size=rows)
+    words = np.array(["awful", "poor", "dull", "fair", "good", "fine", "great", "superb"])
+    texts = pd.DataFrame(
+        {"t": map(" ".join, words[2 * labels[:, None] + rng.integers(4, size=(rows, 6))])}
+    )
 
     def shares(kind, most=rows, **settings):
         model = kind(n_threads=n_threads, **settings)
@@ -39,10 +46,19 @@ def jobs(rows, rng, n_threads=None):
     def encoded():
         return popm.FrameEncoder().fit_transform(frame[["a", "rater", "item"]], labels)[:3]
 
+    def iterative():
+        with patch.object(Integral, "is_dense_block_dear", True):
+            return formula("y ~ a + b + (1 | rater) + (1 | item)")()
+
+    def sparse_test():
+        fit = popm.clm("y ~ a + b", frame[:60], n_threads=n_threads)
+        return fit.nominal_test().to_numpy(float)
+
     kernel = popm.KernelProportionalOdds
     return {link: shares(popm.ProportionalOdds, link=link) for link in LINKS} | {
         "exact": shares(kernel, 600),
         "landmarks": shares(kernel, n_components=10, random_state=0),
+        "recomputed": shares(kernel, n_components=10, memory_budget_mb=0, random_state=0),
         "learned links": shares(popm.LearnedLinks),
         "trees": shares(popm.BoostedOdds, max_iter=10, monotonic_cst=[1, 0, 0], random_state=0),
         "errors": lambda: inference.summarize(linear(), X, Y).covariance,
@@ -50,9 +66,17 @@ def jobs(rows, rng, n_threads=None):
         "scale and nominal": formula("y ~ a", scale="~b", nominal="~c"),
         "jackknife": formula("y ~ a + b", clusters="item", covariance="jackknife"),
         "dirichlet": formula("low + mid + high ~ a + b", family="dirichlet"),
+        "latent noise": formula("low + mid + high ~ a + b", family="dirichlet", latent_noise=True),
+        "sequential": formula("y ~ a + b", structure="sequential"),
+        "adjacent": formula("y ~ a + b", structure="adjacent"),
+        "firth": formula("y ~ a + b", penalty="firth"),
+        "continuous": formula("length ~ a + b"),
+        "sparse test": sparse_test,
+        "iterative": iterative,
         "crossed": formula("y ~ a + b + (1 + a | rater) + (1 | item)"),
         "quadrature": formula("y ~ a + b + (1 | rater)", quadrature=5),
         "encoder": encoded,
+        "text": lambda: popm.FrameEncoder().fit_transform(texts, labels)[:3],
     }
 
 

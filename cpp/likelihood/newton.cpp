@@ -61,6 +61,7 @@ NewtonResult maximise(const LinearModel& model, const NewtonSettings& settings, 
             gradient[j] -= ridge * at[j];
             information[j * (size + 1)] += ridge;
         }
+        if (settings.slopes) std::copy_n(gradient, size, settings.slopes);
     };
     Widths widths{model.nominal, model.first_size(), model.steps_size(), size};
     widths.nominal.rows /= settings.copies;

@@ -16,6 +16,7 @@ struct NewtonSettings {
     int most_steps = 100;
     const double* penalty = nullptr;  // a ridge for each column of X
     double* information = nullptr;    // gets that at the last point, without the penalty
+    double* slopes = nullptr;         // gets the gradient there, with the penalty
     Index copies = 1;                 // the columns are so many copies of their first rows
 };
 

@@ -114,7 +114,9 @@ def test_refining_a_design_keeps_the_functions():
 
 def test_the_newton_start_is_near_the_optimum_and_has_the_true_hessian():
     objective = objective_of("linear", "cumulative")
-    point, hessian, steps = cold_start(objective.design, objective.loss, 0.3, objective.data, 99)
+    start = cold_start(objective.design, objective.loss, 0.3, objective.data, 99)
+    point, hessian, steps, at = start
+    assert_close(np.r_[at], np.r_[objective.evaluate(point)], 1e-13)
     best = objective.solve(CONTROL)
     assert 0 < steps < best.iterations + 1
     assert_close(point, np.append(best.coef, best.parameters), 1e-3)
@@ -133,3 +135,21 @@ def test_a_pilot_on_the_pool_leads_to_the_same_optimum(monkeypatch):
     piloted = objective.solve(CONTROL)
     monkeypatch.setattr(type(objective.design), "pilot", lambda _: None)
     assert_close(piloted.coef, objective.solve(CONTROL).coef, 1e-5)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_a_hessian_from_more_rows_than_the_pool_is_theirs(loss, monkeypatch):
+    monkeypatch.setattr("popm._penalised.designs.kernel.landmarks._AMPLE_ROWS_A_LANDMARK", 10**6)
+    monkeypatch.setitem(DESIGNS, "many rows", (21_000, 3, 12, 0))
+    objective = objective_of("many rows", loss)
+    design, block = objective.design, objective.data.rows.block
+    best = objective.solve(CONTROL)
+    latent = design.latent(best.coef, objective.loss)
+    values = latent.kernel.gram(block.X, latent.centres, latent.inputs)
+    features = values @ np.linalg.inv(design.features[design.cholesky.pivots]).T
+    whole = objective.loss.curvature(block.target, block.weights, latent(block.X), best.parameters)
+    hessian = design.hessian(best.coef, objective.loss, best.parameters)
+    assert best.converged
+    assert_close(hessian.gram, features.T * whole.rows @ features)
+    assert_close(hessian.cross, whole.cross @ features)
+    assert_close(hessian.inner, whole.inner)

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
@@ -67,15 +65,18 @@ def _available() -> int:
     return min(cpus, int(limit) if limit.isdecimal() and int(limit) else _MOST_THREADS)
 
 
-@contextmanager
-def using(n_threads: int | None) -> Iterator[None]:
+class using:
     """Run native calls on `n_threads` threads. None keeps the caller's choice."""
-    count = (_requested.get() or (_available(),))[0] if n_threads is None else int(n_threads)
-    token = _requested.set((min(count, _MOST_THREADS), address_room() is not None))
-    try:
-        yield
-    finally:
-        _requested.reset(token)
+
+    def __init__(self, n_threads: int | None) -> None:
+        count = (_requested.get() or (_available(),))[0] if n_threads is None else int(n_threads)
+        self._count, self._capped = min(count, _MOST_THREADS), address_room() is not None
+
+    def __enter__(self) -> None:
+        self._token = _requested.set((self._count, self._capped))
+
+    def __exit__(self, *_: object) -> None:
+        _requested.reset(self._token)
 
 
 _blas = BlasHold(core.limit_helpers)
@@ -92,16 +93,21 @@ def _map_blas_buffers() -> None:
     scipy.linalg.blas.dgemm(1.0, square @ square, square)
 
 
-@contextmanager
-def fitting(n_threads: int | None) -> Iterator[None]:
+class fitting(using):
     """Like `using`, for work that also calls BLAS."""
-    _blas.acquire()
-    try:
-        if address_room() is not None:
-            _map_blas_buffers()
-        with using(n_threads):
-            yield
-    finally:
+
+    def __enter__(self) -> None:
+        _blas.acquire()
+        try:
+            if self._capped:
+                _map_blas_buffers()
+        except BaseException:
+            _blas.release()
+            raise
+        super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
         _blas.release()
 
 

@@ -149,8 +149,7 @@ class Objective:
             if start.design.size != self.design.size:  # that solve refined the design
                 objective = self.on(start.design)
         with np.errstate(over="ignore", invalid="ignore"):  # the solver rejects such trial steps
-            descent = _Descent(objective, begin.point, hessian or begin.hessian, opening)
-            return descent.run(control, begin.iterations)
+            return _Descent(objective, begin, hessian or begin.hessian, opening).run(control)
 
     def model(self, solution: Solution) -> LatentModel:
         latent = solution.design.latent(solution.coef, self.loss)
@@ -167,10 +166,10 @@ class _Descent:
     """One minimisation, and all that changes in it: the design's refinement, and the Hessian."""
 
     def __init__(
-        self, objective: Objective, start: Array, hessian: Hessian | None, opening: int | None
+        self, objective: Objective, start: Start, hessian: Hessian | None, opening: int | None
     ) -> None:
         self._objective, self._start, self._rounds, self._opening = objective, start, 0, opening
-        self._hessian = hessian or self._hessian_at(start)
+        self._hessian = hessian or self._hessian_at(start.point)
         self.may_flatten, self._was_slow = objective.alpha == 0, False
 
     def _hessian_at(self, point: Array) -> Hessian:
@@ -195,16 +194,16 @@ class _Descent:
             return point, self._objective.coordinates_by_score(point, self._hessian, budget)
         return point, self._objective.coordinates(self._hessian, budget)
 
-    def run(self, control: Control, done: int) -> Solution:
-        """`done` iterations have gone into the start."""
-        objective, sensitivity = self._objective, 1.0
+    def run(self, control: Control) -> Solution:
+        objective, sensitivity, done = self._objective, 1.0, self._start.iterations
         if not control.on_average:
             bound = objective.design.sensitivity(objective.alpha / objective.weight)
             sensitivity = min(bound, _MOST_SENSITIVITY)
         progress = _Progress(objective.weight, sensitivity) if control.verbose else None
         end = minimize(
             self,
-            self._start,
+            self._start.point,
+            self._start.at,
             tolerance=control.tol / sensitivity,
             max_iter=control.max_iter - done,
             deadline=control.deadline,

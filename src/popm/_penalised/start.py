@@ -26,6 +26,7 @@ class Start(NamedTuple):
     point: Array
     hessian: Hessian | None = None  # from near `point`
     iterations: int = 0
+    at: tuple[float, Array] | None = None  # the objective and its gradient
 
 
 def cold_start(design: Design, loss: Loss, alpha: float, data: Dataset, most: int) -> Start:
@@ -44,10 +45,11 @@ def cold_start(design: Design, loss: Loss, alpha: float, data: Dataset, most: in
     # A sample's optimum is itself about this far below the whole's.
     near = data.rows.extent.weight * max(_NEAR, variables / len(block) / 2 * rows.is_sample)
     penalty = np.zeros(size) + alpha * design.penalty
-    point, steps, blocks = core.newton_start(
+    point, steps, known = core.newton_start(
         model, penalty, parameters, min(most, _MOST_STEPS), near, threads()
     )
-    if blocks is None or rows.is_sample:  # a sample's own targets may lack a class
+    if known is None or rows.is_sample:  # a sample's own targets may lack a class
         return Start(point, None, steps)
-    gram, cross, inner = blocks
-    return Start(point, Hessian(gram, cross, inner, inner[:1, :1]), steps)
+    (value, gradient, gram, cross, inner), weight = known, data.rows.extent.weight
+    hessian = Hessian(gram, cross, inner, inner[:1, :1])
+    return Start(point, hessian, steps, (value / weight, gradient / weight))

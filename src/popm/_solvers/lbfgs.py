@@ -156,6 +156,7 @@ class Round:
 def minimize(
     problem: Differentiable,
     point: Array,
+    at: tuple[float, Array] | None = None,
     *,
     tolerance: float,
     max_iter: int,
@@ -166,11 +167,11 @@ def minimize(
 ) -> Outcome:
     """Minimise until the preconditioned gradient is shorter than `tolerance`.
 
+    `at` is the value and the gradient at `point`, if they are known.
     `deadline` is a value of `time.monotonic` after which no further step is tried. The first round
     is slow if, at its pace, the rest would take more evaluations than `patience`. From a start
     near the minimum, `opening` may cut that round to so many evaluations, or to none.
     """
-    at: tuple[float, Array] | None = None
     iterations, rounds, idle_rounds = 0, int(opening == 0), 0
     slow = False
 

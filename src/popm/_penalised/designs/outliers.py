@@ -16,12 +16,14 @@ from ..._typing import Array
 
 # A standard deviation this many times that of the other rows leaves them 1% of the variance.
 FLATTENS = 10.0
+# The quartiles of a normal column are this many standard deviations apart.
+_QUARTILES = 1.35
 # Rows that give each column's quartiles, and the most columns that are then read in full.
 _PROBED_ROWS, _MOST_SUSPECTS = 64, 16
 # A code that matters leaves a column's quartiles closer than this many standard deviations.
 _NARROWED = 0.9
 # The usual codes for "missing".
-_CODE = re.compile(r"-?(99|99+[7-9])(\.9+)?|-9")
+_CODE, _LEAST_CODE = re.compile(r"-?(99|99+[7-9])(\.9+)?|-9"), 9
 # The least distance of a code, and of any other far value, in ranges of the other values.
 _CODE_AWAY, _FAR_AWAY = 4, 12
 # The most distinct values that are tried as far ones.
@@ -56,6 +58,8 @@ def _suspects(rows: Rows, scale: Array, narrow: float) -> list[tuple[int, float,
         probe, scale = probe[:, columns].toarray(), scale[columns]
     probe, quarter, tail = np.sort(probe, axis=0), len(probe) // 4, len(probe) // 16
     width, middle = probe[~quarter] - probe[quarter], probe[len(probe) // 2]
+    if len(probe) == rows.extent.rows and abs(probe).max(initial=0) < _LEAST_CODE:
+        narrow = min(narrow, _QUARTILES / FLATTENS)
     if not np.count_nonzero(width * scale < narrow):
         return []
     # Of a column that is mostly one value, the nearest others give the width.
@@ -106,8 +110,7 @@ def _is_code(value: float) -> bool:
 def find_outliers(rows: Rows, scale: Array, narrow: float = _NARROWED) -> Iterator[Outlier]:
     """`scale` holds each feature's inverse standard deviation."""
     for column, median, width in _suspects(rows, scale, narrow):
-        # The quartiles of a normal column are 1.35 standard deviations apart.
-        if found := _peel(rows, column, median, width, 1.35 / (width * scale[column])):
+        if found := _peel(rows, column, median, width, _QUARTILES / (width * scale[column])):
             yield found
 
 

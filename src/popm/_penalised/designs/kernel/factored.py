@@ -43,9 +43,12 @@ class FactoredDesign(Design):
         other.pool = replace(self.pool, weights=weights)
         return other
 
+    def _whitened(self) -> Block:
+        return Block(self.features, self.pool.target, self.pool.weights)
+
     def evaluate(self, coef: Array, loss: Loss, parameters: Array, alpha: float) -> Evaluation:
-        whitened = replace(self.pool, X=self.features)
-        value, d_coef, d_parameters = dense.evaluate(whitened, mixed(loss, coef), loss, parameters)
+        scores = mixed(loss, coef)
+        value, d_coef, d_parameters = dense.evaluate(self._whitened(), scores, loss, parameters)
         return self._penalised((value, unmixed(loss, d_coef), d_parameters), coef, alpha)
 
     def _values(self, coef: Array) -> Array:
@@ -60,8 +63,7 @@ class FactoredDesign(Design):
     def few_rows(self) -> FewRows | None:
         if len(self.pool) > FEW_ROWS or self.size > len(self.cholesky.pivots):
             return None
-        whitened = replace(self.pool, X=self.features)
-        return FewRows(whitened, np.zeros(self.size), np.ones(self.size), False)
+        return FewRows(self._whitened(), np.zeros(self.size), np.ones(self.size), False)
 
     def sensitivity(self, alpha: float) -> float:
         """The penalty alone bounds the move of g(x), by the root of k(x, x) / alpha.
