@@ -125,9 +125,9 @@ def small():
         return Timed(timeit(ours, number=200) / 200, ours())
 
     # Not `race`, which would start R once for each call of a batch.
-    rounds = [(loop(), run_r("-e", _R_LOOP)) for _ in range(3)]
+    rounds = [(loop(), run_r("-e", _R_LOOP)) for _ in range(11)]
     mine, theirs = (
-        sorted(side, key=lambda each: each.seconds)[1] for side in zip(*rounds, strict=True)
+        sorted(side, key=lambda each: each.seconds)[5] for side in zip(*rounds, strict=True)
     )
     header("72 rows", "Time", "R's `clm`", "R's over it", "Furthest from R")
     ratio, gap = theirs.seconds / mine.seconds, abs(mine.answer - theirs.answer).max()

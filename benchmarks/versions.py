@@ -15,7 +15,7 @@ import numpy as np
 
 from . import problems
 
-ROUNDS = 13
+ROUNDS = 25
 
 
 @cache

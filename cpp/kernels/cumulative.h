@@ -188,15 +188,32 @@ struct Sigmoids {
     }
 };
 
-// 2 atanh(s) / s for |s| <= 1/3, to 2e-15, given t = s^2.
-POPM_INLINE Vec atanh_ratio(Vec t) {
+// Changes a line in place, four vectors at a time, so that their chains of products overlap.
+template <class Change>
+POPM_INLINE void by_fours(Line& line, Index count, Change change) {
+    for (Index i = 0; i < count; i += 4 * kLanes) {
+        Vec x[4];
+        POPM_UNROLL
+        for (Index v = 0; v < 4; ++v) x[v] = load(line + i + v * kLanes);
+        change(x);
+        POPM_UNROLL
+        for (Index v = 0; v < 4; ++v) store(line + i + v * kLanes, x[v]);
+    }
+}
+
+// For |s| <= 1/3, to 2e-15.
+POPM_INLINE void twice_atanh(Vec (&s)[4]) {
     constexpr double kFit[] = {0.18758019601047687, 0.11744977819559474, 0.1557070720148144,
                                0.18169333991893807, 0.22222709754719172, 0.2857141793475505,
                                0.4000000011581452,  0.6666666666618257,  2.000000000000003};
-    Vec sum = splat(kFit[0]);
+    Vec sum[4] = {splat(kFit[0]), splat(kFit[0]), splat(kFit[0]), splat(kFit[0])};
     POPM_UNROLL
-    for (int n = 1; n < 9; ++n) sum = sum * t + kFit[n];
-    return sum;
+    for (int n = 1; n < 9; ++n) {
+        POPM_UNROLL
+        for (int v = 0; v < 4; ++v) sum[v] = sum[v] * (s[v] * s[v]) + kFit[n];
+    }
+    POPM_UNROLL
+    for (int v = 0; v < 4; ++v) s[v] *= sum[v];
 }
 
 // One exp a row serves every threshold, unless a product could overflow.
@@ -215,30 +232,33 @@ Vec logit_of_shares(const Loss& loss, const LossBlock& block, const LossSums& su
         farthest = larger(absolute(g), farthest);
         lowest = smaller(lowest, given);
         mass += given * load(strip.weight + i);
-        store(rising + i, exp2_one(g * kLog2E));
+        store(rising + i, g * kLog2E);
         store(low + i, given * load(strip.weight + i));
         store(d_latent + i, zero);
         prefetch<true>(shares.ahead(0), 8 * i);
     }
-    for (Index i = padded; i % (4 * kLanes); i += kLanes) store(rising + i, zero);
+    for (Index i = padded; i % (4 * kLanes); i += kLanes)
+        store(rising + i, zero), store(sigmoids.argument + i, zero);
     add_to(sums.per_class, mass);
     farthest += fmax(-edges.edges[1], edges.edges[edges.classes - 1]);
     const bool moderate = !any(farthest > Sigmoids::kModerate);
+    if (moderate) by_fours(rising, padded, [](Vec(&x)[4]) POPM_INLINED { exp2_all<true>(x); });
     for (Index k = 1; k < edges.classes; ++k) {
         const double edge = edges.edges[k], factor = edges.exp_neg_edges[k];
         const double* shares_ahead = shares.ahead(k);
         const double* ahead = k == 1 ? block.latent + at + kStrip : strip.d_latent;
         moderate ? sigmoids.from_odds(factor, rising, padded)
                  : sigmoids.from_cuts(edge, strip.latent, padded, rising);
+        by_fours(sigmoids.argument, padded, [](Vec(&s)[4]) POPM_INLINED { twice_atanh(s); });
         shares.read(k, share);
         Vec d_edge = mass = zero;
         for (Index i = 0; i < padded; i += kLanes) {
             const Vec given = load(share + i), high = given * load(strip.weight + i);
             const Vec under = load(low + i), z = edge - load(strip.latent + i);
-            const Vec s = load(sigmoids.argument + i), below = load(sigmoids.below + i);
+            const Vec below = load(sigmoids.below + i);
             const Vec slope = moderate ? (high - under * (factor * load(rising + i))) * below
                                        : high * below - under * load(rising + i);
-            logs += ((under + high) * s) * atanh_ratio(s * s);
+            logs += (under + high) * load(sigmoids.argument + i);
             linear += z * (z < 0.0 ? zero - under : high);
             d_edge += slope;
             mass += high;

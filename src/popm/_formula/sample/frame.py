@@ -77,7 +77,7 @@ def _columns(table: Table, wanted: Iterable[str]) -> Iterable[tuple[str, str, Va
 @lru_cache(maxsize=64)
 def _dtype_of(words: tuple[str, ...], ordered: bool) -> pd.CategoricalDtype:
     """Kept for the next call, since making indexes is much of a small fit's time."""
-    return pd.CategoricalDtype(words, ordered)
+    return pd.CategoricalDtype(pd.Index(words, object), ordered)
 
 
 def row_labels(table: Table) -> pd.Index:
