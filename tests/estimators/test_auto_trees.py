@@ -58,6 +58,18 @@ def test_kernels_keep_a_smooth_table(small_sample):
     assert weight_of_trees(model) < 0.3
 
 
+def test_trees_that_lag_far_behind_are_not_grown_at_the_real_size(
+    small_sample, monkeypatch, capsys
+):
+    monkeypatch.setattr("popm._selection.auto.problem._TUNING_ROWS", 900)
+    X = np.random.default_rng(0).normal(size=(2000, 3))
+    truth = shares_at(2 * np.sin(X.sum(axis=1)))
+    model = AutoMembership(random_state=0, verbose=True).fit(X, truth)
+    assert "trees, on 2,000 rows" not in capsys.readouterr().out
+    assert len(model.chosen_) == 1
+    assert ranked_probability_score(truth, model.predict(X)) < 1e-3
+
+
 def test_trees_join_one_latent_score_on_any_number_of_threads(small_sample):
     X, counts, _ = chequered(1200)
     one, two = (

@@ -28,6 +28,8 @@ _GAMMA_RATIO = 3.0
 _ALPHA_STEPS = range(-12, 11)
 # A step must gain this share of the score, over the root of the rows. Less is within the noise.
 _NOISE = 0.1
+# Trees may gain tens of percents on kernels with more rows, but hardly this factor.
+_FAR_BEHIND = 2.0
 # Steps of gamma in one direction: a factor of 27, beyond which a kernel is linear or a spike.
 _MOST_GAMMA_STEPS = 3
 
@@ -85,6 +87,10 @@ class Search:
     def gains(self, new: Candidate, old: Candidate, share: float = 0.0) -> bool:
         """Whether `new` beats `old` by more than noise would, and by this share."""
         return self.score(old) * (1 - max(share, self._least_gain)) > self.score(new)
+
+    def lags_far(self, candidate: Candidate) -> bool:
+        """Whether it has been scored, and more rows are unlikely to close its gap to the best."""
+        return self.scores.get(candidate, 0.0) > _FAR_BEHIND * min(self.scores.values())
 
     def best(self, candidates: Iterable[_Scored]) -> _Scored:
         return min(candidates, key=self.score)

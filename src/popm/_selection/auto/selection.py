@@ -16,7 +16,7 @@ from ..sample import local_block, sample_rows
 from ..splits import Split, count_units, make_splits
 from ..weighting import Precisions, information, precision_in_use, precisions, weighted_at
 from .blend import Blender
-from .candidates import Candidate, LinearCandidate, TreeCandidate, in_words
+from .candidates import Candidate, KernelCandidate, LinearCandidate, TreeCandidate, in_words
 from .problem import MANY_LANDMARKS, WIDE, Problem
 from .search import Fold, Search
 from .stages import stages_for
@@ -104,8 +104,9 @@ class _Selection:
         folds = [self._fold(screening[at], X, len(screening)) for at, X in features.items()]
         search = self._screen(folds)
         affordable = self._clock.left(self._validated_by) / _SECONDS_A_ROW
-        if problem.is_sample and affordable > len(problem.block):
-            return self._blend(*self._validate_at_real_size(search, affordable), search)
+        trees = TreeCandidate(single=problem.monotone)
+        if problem.is_sample and affordable > len(problem.block) and not search.lags_far(trees):
+            return self._blend(*self._validate_at_real_size(search, trees, affordable), search)
         return self._blend(*self._validate(search), search)
 
     def _features(self, split: Split) -> Array:
@@ -171,7 +172,9 @@ class _Selection:
         screened, block = len(search.folds), self._problem.block
         if screened == len(self._splits):
             return search.pool(), block.take(search.rows)
-        parts = {candidate: [search.held_out[candidate]] for candidate in search.contenders()}
+        # A blend mostly lowers variance, of which fits on a large table have little.
+        contenders = search.contenders()[: 1 if self._problem.is_large else None]
+        parts = {candidate: [search.held_out[candidate]] for candidate in contenders}
         rows = [search.rows]
         search.folds.clear()  # their designs are done with
         with suppress(_OutOfTime):
@@ -201,15 +204,17 @@ class _Selection:
             rows = replace(rows, X=problem.features(split, rows))
         return replace(rows, extras={"units": np.arange(len(rows)), **rows.extras}), trains, tests
 
-    def _validate_at_real_size(self, search: Search, affordable: float) -> HeldOut:
+    def _validate_at_real_size(
+        self, search: Search, trees: TreeCandidate, affordable: float
+    ) -> HeldOut:
         """As many contenders as time allows, on up to `affordable` rows, where trees may lead.
 
         Each bag of trees holds out other rows. So one run gives both the trees' held-out
         predictions and their final model, and the other contenders are tried on the same rows.
         """
-        problem, trees = self._problem, TreeCandidate(single=self._problem.monotone)
+        problem = self._problem
         linear = search.best(c for c in search.scores if isinstance(c, LinearCandidate))
-        others = [c for c in search.contenders() if not isinstance(c, LinearCandidate)]
+        others = [c for c in search.contenders() if isinstance(c, KernelCandidate)]
         if problem.is_large:
             others = [*others[:_LARGE_KERNELS], replace(trees, fine=True)]
         precision = self._precision

@@ -140,8 +140,12 @@ def inputs(search: Search, problem: Problem) -> None:
         _stretch(search, form, "diagonal")
     form = forms[0]
     width = len(form.inputs(search.folds[0].trainer).scale)
-    if width <= min(len(problem.block) / _ROWS_A_FEATURE, WIDE):
-        _stretch(search, form, "full")
+    if width > min(len(problem.block) / _ROWS_A_FEATURE, WIDE):
+        return
+    best = _stretch(search, form, "full")
+    if search.gains(best, form, _CLEAR_GAIN) and not search.gains(form, plain, _CLEAR_GAIN):
+        # The score follows directions among the columns, which bending a column would blur.
+        _stretch(search, replace(form, features=plain.features), "full")
 
 
 def smoothness(search: Search, problem: Problem) -> None:
@@ -172,7 +176,10 @@ def losses(search: Search, problem: Problem) -> None:
 
 
 def trees(search: Search, problem: Problem) -> None:
-    search.score(TreeCandidate(single=problem.monotone))
+    """A sample's trees come later, at the real size. Here they only show if they lag far behind."""
+    linear = search.best(c for c in search.scores if isinstance(c, LinearCandidate))
+    if not problem.is_sample or search.lags_far(linear):  # they are seldom worse than that
+        search.score(TreeCandidate(single=problem.monotone))
 
 
 def links(search: Search, problem: Problem) -> None:
@@ -190,13 +197,11 @@ def stages_for(problem: Problem) -> dict[str, Callable[[Search, Problem], None]]
     """No kernel can keep `monotonic_cst`, and on a large table only their main choices pay."""
     kernels, rows = problem.signs is None, len(problem.block)
     finely, enough = kernels and not problem.is_large, rows >= _FEWEST_ROWS
-    # The trees of a sample come later, at the table's real size.
-    may_grow = not (problem.sparse or problem.is_sample)
     stages = [
         ("linear models", linear, True),
         ("kernel widths", kernel, kernels),
         ("features and metrics", inputs, kernels and enough),
-        ("trees", trees, may_grow and (rows >= _FEWEST_TREE_ROWS or not kernels)),
+        ("trees", trees, not problem.sparse and (rows >= _FEWEST_TREE_ROWS or not kernels)),
         ("other kernels", smoothness, finely and enough),
         ("losses", losses, finely or (kernels and problem.scoring == "maec")),
         ("learned links", links, finely and enough and problem.classes <= MOST_CLASSES),
