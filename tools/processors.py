@@ -36,8 +36,10 @@ def kernel_check(name):
 
 
 def uses_avx(path):
+    """Outside the trees' `with_avx2`, which is called only where AVX2 is in use."""
     code = run("objdump", "--disassemble", "--no-show-raw-insn", path, capture=True)
-    return bool(re.search(r":\tv[a-z]", code))  # each VEX or EVEX vector mnemonic starts with v
+    functions = [each for each in code.split("\n\n") if "with_avx2" not in each.partition("\n")[0]]
+    return any(re.search(r":\tv[a-z]", each) for each in functions)  # how VEX mnemonics start
 
 
 def check_isolation(name):
