@@ -84,7 +84,10 @@ def test_released_calls_still_bind(release):
             if kind != "KEYWORD_ONLY":
                 assert list(now)[place] == parameter, f"{name} has moved {parameter}"
             if default and (name, parameter) not in CORRECTED_DEFAULTS:
-                assert [repr(now[parameter].default)] == default, (name, parameter)
+                assert [repr(now[parameter].default).split(" at 0x")[0]] == default, (
+                    name,
+                    parameter,
+                )
         for added in now.keys() - {parameter for parameter, *_ in released}:
             assert now[added].default is not inspect.Parameter.empty, f"{name} demands {added}"
 

@@ -176,8 +176,8 @@ def minimize(
     slow = False
 
     # Where coordinates are dear, the first round goes on for as long as its pace will do.
-    budgets = _BUDGETS if patience == math.inf else _BUDGETS[1:]
-    budgets = (opening or budgets[0], *budgets[1:])
+    first, *later = _BUDGETS if patience == math.inf else _BUDGETS[1:]
+    budgets = [opening or first, *later]
 
     def is_worth_renewing(now: Round) -> bool:
         if patience == math.inf:

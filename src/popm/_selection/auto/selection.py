@@ -214,7 +214,7 @@ class _Selection:
         """
         problem = self._problem
         linear = search.best(c for c in search.scores if isinstance(c, LinearCandidate))
-        others = [c for c in search.contenders() if isinstance(c, KernelCandidate)]
+        others: list[Candidate] = [c for c in search.contenders() if isinstance(c, KernelCandidate)]
         if problem.is_large:
             others = [*others[:_LARGE_KERNELS], replace(trees, fine=True)]
         precision = self._precision
