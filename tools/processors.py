@@ -92,7 +92,9 @@ def nehalem():
     require(not (forced and openblas), f"OPENBLAS_CORETYPE={forced} would crash numpy on a Nehalem")
     library = package("gcc")
     emulated = fits(library, "qemu-x86_64", "-cpu", "Nehalem", isa="baseline")
-    require_same(emulated, fits(library, isa="scalar", POPM_ISA="scalar"))
+    # On the same BLAS kernels, since their float32 rounding steers trees and text.
+    same_blas = {"POPM_ISA": "scalar", "OPENBLAS_CORETYPE": "Nehalem"}
+    require_same(emulated, fits(library, isa="scalar", **same_blas))
 
 
 def aarch64():

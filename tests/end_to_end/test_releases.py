@@ -35,7 +35,7 @@ CORRECTED_DEFAULTS = {
 # These hold scikit-learn's own objects, which are not for model files.
 NOT_FOR_FILES = {"forest", "pipeline", "search", "classifier_pipeline"}
 # A search may improve, so only its attributes must stay.
-SEARCHES = ("automatic", "linear_cv", "encode")
+SEARCHES = ("automatic", "linear_cv", "encode", "boosted", "text")
 
 
 def opened(release, raw):
