@@ -67,7 +67,9 @@ def threads():
     fixed = ["setarch", platform.machine(), "--addr-no-randomize"]
     run(*fixed, program)
     preloaded = [*fixed, "env", f"LD_PRELOAD={runtime('libtsan.so')}", sys.executable]
-    run(*preloaded, "tools/workload.py", capture=True, PYTHONPATH=library, OPENBLAS_NUM_THREADS=1)
+    # TSan cannot see the locks inside OpenBLAS or Arrow's allocator.
+    quiet = {"OPENBLAS_NUM_THREADS": 1, "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    run(*preloaded, "tools/workload.py", capture=True, PYTHONPATH=library, **quiet)
 
 
 if __name__ == "__main__":
