@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 import support
 from hypothesis import settings
@@ -7,6 +9,8 @@ from popm._backend.native import core
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# A shell's background jobs start with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -99,7 +99,7 @@ class Solver {
             const Index terms = s_.terms;
             const Narrow* const source = source_.data();
             Narrow* const sums = sums_.data() + run * s_.size;
-            std::memset(sums, 0, s_.size * sizeof(Narrow));
+            std::fill_n(sums, s_.size, Narrow{});
             for (Index i = runs_.begin(run), end = runs_.end(run); i < end; ++i) {
                 const std::int32_t* levels = s_.levels + i * terms;
                 Narrow value;

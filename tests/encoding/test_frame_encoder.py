@@ -281,7 +281,7 @@ def test_scikit_learns_checks():
 def test_threads_give_the_same_bits():
     rng, found = np.random.default_rng(0), []
     shop, x = rng.integers(300, size=12_000), rng.normal(size=(12_000, 30))
-    X = pd.DataFrame(x).add_prefix("x").assign(shop=shop.astype(str) + "a", lot=shop // 7)
+    X = pd.DataFrame(x).add_prefix("x").assign(shop=[f"{at}a" for at in shop], lot=shop // 7)
     y = np.digitize(x[:, 0] + rng.normal(size=300)[shop] + rng.logistic(size=12_000), [-1, 1])
     for count in (1, 3):
         with native.using(count):

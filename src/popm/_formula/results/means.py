@@ -39,6 +39,9 @@ class MarginalMeans(pd.DataFrame):
     def _constructor(self) -> type:
         return MarginalMeans
 
+    def _constructor_from_mgr(self, mgr: Any, axes: Any) -> "MarginalMeans":
+        return self._from_mgr(mgr, axes)  # pandas 2.2.1 would warn of its own call
+
     def pairs(
         self,
         adjust: str = "tukey",
