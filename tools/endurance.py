@@ -48,7 +48,7 @@ class Mallinfo(ctypes.Structure):
 
 
 def usage():
-    for each in gc.get_objects():  # bounded caches hold indexes, which note up to 500 dead views
+    for each in gc.get_objects():  # bounded caches hold indexes, which also note their views
         if type(each) is type(cache(len)) and each.cache_parameters()["maxsize"]:
             each.cache_clear()
     gc.collect()
@@ -65,9 +65,11 @@ def usage():
 
 def many_fits():
     rng = np.random.default_rng(0)
-    small, large = (list(jobs(rows, rng).values()) for rows in (200, THREADED_ROWS))
 
     def fit(times):
+        # A frame notes up to 500 dead views of each column, so none is kept while memory is read.
+        made = (jobs(rows, np.random.default_rng(0)) for rows in (200, THREADED_ROWS))
+        small, large = (list(each.values()) for each in made)
         for turn in range(times):
             (large if turn % 101 == 0 else small)[turn % len(small)]()
 

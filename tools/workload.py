@@ -38,21 +38,20 @@ def jobs(rows, rng, n_threads=None):
         return lambda: model.fit(X[:most], Y[:most]).predict(X[:3])
 
     def formula(text, **settings):
-        # On copies, since a frame's notes of its dead views would look like a leak.
-        return lambda: popm.clm(text, frame.copy(), n_threads=n_threads, **settings).coef_se
+        return lambda: popm.clm(text, frame, n_threads=n_threads, **settings).coef_se
 
     def linear():
         return popm.ProportionalOdds(n_threads=n_threads).fit(X, Y)
 
     def encoded():
-        return popm.FrameEncoder().fit_transform(frame.copy()[["a", "rater", "item"]], labels)[:3]
+        return popm.FrameEncoder().fit_transform(frame[["a", "rater", "item"]], labels)[:3]
 
     def iterative():
         with patch.object(Integral, "is_dense_block_dear", True):
             return formula("y ~ a + b + (1 | rater) + (1 | item)")()
 
     def sparse_test():
-        fit = popm.clm("y ~ a + b", frame.copy()[:60], n_threads=n_threads)
+        fit = popm.clm("y ~ a + b", frame[:60], n_threads=n_threads)
         return fit.nominal_test().to_numpy(float)
 
     kernel = popm.KernelProportionalOdds
@@ -77,7 +76,7 @@ def jobs(rows, rng, n_threads=None):
         "crossed": formula("y ~ a + b + (1 + a | rater) + (1 | item)"),
         "quadrature": formula("y ~ a + b + (1 | rater)", quadrature=5),
         "encoder": encoded,
-        "text": lambda: popm.FrameEncoder().fit_transform(texts.copy(), labels)[:3],
+        "text": lambda: popm.FrameEncoder().fit_transform(texts, labels)[:3],
     }
 
 
