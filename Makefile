@@ -39,9 +39,8 @@ sanitize: build .venv/has-test
 processors: build
 	$(PY) tools/processors.py $(ARGS)
 
-# Arrow's own allocator keeps freed pages, which would look like a leak.
 endurance: build
-	ARROW_DEFAULT_MEMORY_POOL=system $(PY) tools/endurance.py $(ARGS)
+	$(PY) tools/endurance.py $(ARGS)
 
 clean:
 	rm -rf build dist wheelhouse src/*.egg-info src/popm/_backend/*.so .venv/has-popm

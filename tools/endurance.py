@@ -6,7 +6,6 @@ import os
 import resource
 import sys
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -48,10 +47,10 @@ class Mallinfo(ctypes.Structure):
 
 
 def usage():
-    for each in gc.get_objects():  # bounded caches hold indexes, which also note their views
-        if type(each) is type(cache(len)) and each.cache_parameters()["maxsize"]:
-            each.cache_clear()
     gc.collect()
+    for each in gc.get_objects():
+        if type(each).__name__ == "BlockValuesRefs":
+            each.has_reference()  # makes pandas forget a column's dead views, of which it keeps 500
     time.sleep(0.2)  # the core's helper threads linger for a moment
     libc = ctypes.CDLL(None)
     libc.malloc_trim(0)  # freed pages would otherwise count as resident
@@ -65,11 +64,9 @@ def usage():
 
 def many_fits():
     rng = np.random.default_rng(0)
+    small, large = (list(jobs(rows, rng).values()) for rows in (200, THREADED_ROWS))
 
     def fit(times):
-        # A frame notes up to 500 dead views of each column, so none is kept while memory is read.
-        made = (jobs(rows, np.random.default_rng(0)) for rows in (200, THREADED_ROWS))
-        small, large = (list(each.values()) for each in made)
         for turn in range(times):
             (large if turn % 101 == 0 else small)[turn % len(small)]()
 
