@@ -257,7 +257,7 @@ def _predict_block(pickled: bytes, start: float, index: int, X: Table) -> Array:
 
 def predict(function: Any, X: Table, n_threads: int | None, encode: Any = None) -> Any:
     """A Dask array of `function` on each block, after any `encode`. Nothing is computed yet."""
-    import cloudpickle  # type: ignore[import-untyped]
+    import cloudpickle
     import dask.array
 
     empty = np.zeros((0, describe(X)[1]))
