@@ -14,6 +14,8 @@ from workload import THREADED_ROWS, jobs
 
 import popm
 from popm._backend.native import core, threads
+from popm._formula.results.estimates import _index_of
+from popm._formula.sample.frame import _dtype_of
 
 ROWS = 47_000  # its square is 2^31 and another 61 million
 FITS = 10_000
@@ -47,10 +49,9 @@ class Mallinfo(ctypes.Structure):
 
 
 def usage():
+    for indexes in (_index_of, _dtype_of):  # kept indexes also note their dead views
+        indexes.cache_clear()
     gc.collect()
-    for each in gc.get_objects():
-        if type(each).__name__ == "BlockValuesRefs":
-            each.has_reference()  # makes pandas forget a column's dead views, of which it keeps 500
     time.sleep(0.2)  # the core's helper threads linger for a moment
     libc = ctypes.CDLL(None)
     libc.malloc_trim(0)  # freed pages would otherwise count as resident
@@ -64,9 +65,11 @@ def usage():
 
 def many_fits():
     rng = np.random.default_rng(0)
-    small, large = (list(jobs(rows, rng).values()) for rows in (200, THREADED_ROWS))
 
     def fit(times):
+        # A frame notes up to 500 dead views of each column, so none is kept while memory is read.
+        made = (jobs(rows, np.random.default_rng(0)) for rows in (200, THREADED_ROWS))
+        small, large = (list(each.values()) for each in made)
         for turn in range(times):
             (large if turn % 101 == 0 else small)[turn % len(small)]()
 
