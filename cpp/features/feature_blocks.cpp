@@ -126,9 +126,10 @@ Points Features::centres(Index begin, Index count) const {
     return {panels_ + begin * X_.cols, norms_ + begin, count, X_.cols};
 }
 
-void Features::write_tile(Index count, Index begin, double* scratch, double* const* lines) const {
-    table_.gram(kernel_, loaded(count, scratch), centres(begin, kTileWidth),
-                scratch + loaded_size(), kTileWidth, lines);
+void Features::write_tile(Index count, Index begin, Index columns, double* scratch,
+                          double* const* lines) const {
+    table_.gram(kernel_, loaded(count, scratch), centres(begin, columns), scratch + loaded_size(),
+                columns, lines);
 }
 
 Matrix Features::tile(Index first, Index count, Index begin, Index columns, double* scratch) const {

@@ -43,10 +43,11 @@ class Features {
 
     // Readies up to block_rows() rows for calls of tile() with the same scratch.
     void load(Index first, Index count, double* scratch) const;
-    // Columns from `begin`, a multiple of tile_width(). The caller subtracts shift().
+    // Columns from `begin`, a multiple of the table's panel. The caller subtracts shift().
     Matrix tile(Index first, Index count, Index begin, Index columns, double* scratch) const;
-    // A whole tile of kernel values, with row i sent straight to lines[i].
-    void write_tile(Index count, Index begin, double* scratch, double* const* lines) const;
+    // Whole panels of kernel values, with row i sent straight to lines[i].
+    void write_tile(Index count, Index begin, Index columns, double* scratch,
+                    double* const* lines) const;
 
   private:
     void pack(const Matrix& centres);

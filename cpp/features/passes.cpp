@@ -32,9 +32,9 @@ Job job_for(const Features& features, const Runs& runs, Index scores) {
             features.scratch(features.tile_width())};
 }
 
-// Runs of up to 2 MB of output, a huge page, so that threads do not wait on each other's faults.
+// Runs so short that threads finish together.
 Runs short_runs(const Features& features) {
-    const Index by_size = features.rows() * features.width() >> 18;
+    const Index by_size = features.rows() * features.width() >> 16;
     return Runs(features.rows(), features.block_rows(), std::max<Index>(by_size, 16));
 }
 
@@ -52,13 +52,12 @@ void tabulate(const Team& team, const Features& features, Layout layout, T* out)
     const auto write = [&](double* scratch, Index first, Index rows, Index begin, Index columns) {
         if constexpr (std::is_same_v<T, double>) {
             // With no copy between, the stores wait for memory while the exps are worked out.
-            const bool whole =
-                columns == features.tile_width() && !(lower && begin + columns > first);
-            if (whole && features.has_kernel()) {
-                double* lines[kMostKernelRows];
-                for (Index i = 0; i < rows; ++i) lines[i] = line(first + i) + begin;
-                return features.write_tile(rows, begin, scratch, lines);
-            }
+            const Index shared = lower ? std::clamp<Index>(first - begin, 0, columns) : columns;
+            const Index direct = shared / features.table().panel * features.table().panel;
+            double* lines[kMostKernelRows] = {};
+            for (Index i = 0; i < rows; ++i) lines[i] = line(first + i) + begin;
+            if (direct) features.write_tile(rows, begin, direct, scratch, lines);
+            begin += direct, columns -= direct;
         }
         const Matrix tile = features.tile(first, rows, begin, columns, scratch);
         for (Index i = 0; i < rows; ++i) {
@@ -68,16 +67,20 @@ void tabulate(const Team& team, const Features& features, Layout layout, T* out)
             for (Index j = 0; j < count; ++j) to[j] = static_cast<T>(from[j]);
         }
     };
+    // Threads that meet on a new page each clear one, so each has a stretch of runs to itself.
+    const Runs stretches(runs.count, 1, team.threads);
     Job job = job_for(features, runs, 0);
+    job.tasks = stretches.count * stretches.length;
     run_tasks(team, job, [&](Index task, double* scratch) {
+        const Index run = stretches.begin(task % stretches.count) + task / stretches.count;
+        if (run >= runs.count) return;
         // The longest rows of a triangle go first, so that threads finish together.
-        each_tile(features, runs, lower ? runs.count - 1 - task : task, lower, scratch,
+        each_tile(features, runs, lower ? runs.count - 1 - run : run, lower, scratch,
                   [&](auto... place) { write(scratch, place...); });
     });
     if (layout != Layout::symmetric) return;
     constexpr Index kSquare = 32;
-    job.nanoseconds = 0.5 * width * width;
-    run_tasks(team, job, [&](Index run, double*) {
+    run_tasks(team, {runs.count, 0.5 * width * width}, [&](Index run, double*) {
         for (Index corner = runs.begin(run); corner < width; corner += kSquare) {
             const Index end = std::min(corner + kSquare, width);
             for (Index i = runs.begin(run); i < runs.end(run); ++i) {

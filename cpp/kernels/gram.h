@@ -166,64 +166,61 @@ void gram_of(const Kernel& given, const Points& rows, const Points& centres, dou
     }
 }
 
-// RBF values of R rows against the panel at `column`, from x.z - (|x|^2 + |z|^2) / 2.
+// RBF values of R rows, from x.z - (|x|^2 + |z|^2) / 2. Memory keeps up best with a few rows that
+// are written from end to end.
 template <int R>
-POPM_INLINE void expanded_rbf(double factor, double rounding, const Points& rows, Index first,
-                              const Points& centres, Index column, double* const* lines) {
-    PanelRow sums[R];
-    POPM_UNROLL
-    for (int r = 0; r < R; ++r) {
+POPM_OUT_OF_LINE void expanded_rbf(double gamma, const Points& rows, Index first,
+                                   const Points& given_centres, double* const* lines) {
+    const Points centres = given_centres;  // copies cannot alias the output
+    const double* values = rows.values + first * centres.features;
+    double *out[R], norms[R];
+    for (int r = 0; r < R; ++r) out[r] = lines[first + r], norms[r] = -0.5 * rows.norms[first + r];
+    // Points that only rounding parts are the same point, whose value is exactly 1.
+    const double rounding = -sqrt(double(centres.features)) * 0x1p-52 * kNearOrigin / gamma;
+    const double factor = 2 * kLog2E * gamma;
+    for (Index column = 0; column < centres.count; column += kPanel) {
+        PanelRow sums[R];
         POPM_UNROLL
         for (int v = 0; v < kPanelVectors; ++v) {
-            sums[r][v] =
-                -0.5 * load(centres.norms + column + v * kLanes) - 0.5 * rows.norms[first + r];
+            const Vec own = -0.5 * load(centres.norms + column + v * kLanes);
+            POPM_UNROLL
+            for (int r = 0; r < R; ++r) sums[r][v] = own + norms[r];
         }
-    }
-    accumulate<Summand::product>(rows.values + first * rows.features,
-                                 centres.values + column * rows.features, rows.features, sums);
-    POPM_UNROLL
-    for (int r = 0; r < R; ++r) {
-        double* out = lines[first + r] + column;
+        accumulate<Summand::product>(values, centres.values + column * centres.features,
+                                     centres.features, sums);
         POPM_UNROLL
-        for (Vec& sum : sums[r]) sum = (sum < rounding ? sum : splat(0.0)) * factor;
-        exp2_all<true>(sums[r]);
-        POPM_UNROLL
-        for (int v = 0; v < kPanelVectors; ++v) {
-            store(out + v * kLanes, sums[r][v]);
-            if (v * kLanes % 8 == 0) prefetch<true>(out + v * kLanes, 8 * kPanel);
+        for (int r = 0; r < R; ++r) {
+            POPM_UNROLL
+            for (Vec& sum : sums[r]) sum = (sum < rounding ? sum : splat(0.0)) * factor;
+            exp2_all<true>(sums[r]);
+            POPM_UNROLL
+            for (int v = 0; v < kPanelVectors; ++v) {
+                store(out[r] + column + v * kLanes, sums[r][v]);
+                if (v * kLanes % 8 == 0) prefetch<true>(out[r] + column + v * kLanes, 384);
+            }
         }
     }
 }
 
 // An RBF value needs only its exponent's absolute error to be small. So where all points are near
 // the origin, the expansion serves however much it cancels.
-void rbf(const Kernel& kernel, const Points& given_rows, const Points& given_centres, double* tile,
-         Index step, double* const* lines) {
+void rbf(const Kernel& kernel, const Points& rows, const Points& centres, double* tile, Index step,
+         double* const* lines) {
     constexpr int R = kLanes == 8 ? 6 : 4;
-    const Points rows = given_rows, centres = given_centres;  // copies cannot alias the output
-    const double factor = 2 * kLog2E * kernel.gamma;
-    const auto is_near = [gamma = kernel.gamma](double norm) {
-        return gamma * norm <= kNearOrigin;
-    };
-    Index near_centres = 0;
-    for (Index j = 0; j < centres.count; ++j) near_centres += is_near(centres.norms[j]);
-    if (near_centres < centres.count) {
-        return gram_of<Profile::rbf>(kernel, rows, centres, tile, step, lines);
+    Mask far = {};
+    for (Index j = 0; j < centres.count; j += kLanes) {
+        far |= kernel.gamma * load(centres.norms + j) > kNearOrigin;
     }
+    if (any(far)) return gram_of<Profile::rbf>(kernel, rows, centres, tile, step, lines);
     double* out[kMostKernelRows];
     for (Index i = 0; i < rows.count; ++i) out[i] = lines ? lines[i] : tile + i * step;
-    // Points that only rounding parts are the same point, whose value is exactly 1.
-    const double rounding = -sqrt(double(rows.features)) * 0x1p-52 * kNearOrigin / kernel.gamma;
-    for (Index column = 0; column < centres.count; column += kPanel) {
-        Index i = 0;
-        for (; i + R <= rows.count; i += R)
-            expanded_rbf<R>(factor, rounding, rows, i, centres, column, out);
-        for (; i < rows.count; ++i)
-            expanded_rbf<1>(factor, rounding, rows, i, centres, column, out);
-    }
+    Index done = 0;
+    for (; done + R <= rows.count; done += R)
+        expanded_rbf<R>(kernel.gamma, rows, done, centres, out);
+    for (; done < rows.count; ++done) expanded_rbf<1>(kernel.gamma, rows, done, centres, out);
     // Far rows are done again one by one, so that no row's values depend on its neighbours.
     for (Index i = 0; i < rows.count; ++i) {
-        if (is_near(rows.norms[i])) continue;
+        if (kernel.gamma * rows.norms[i] <= kNearOrigin) continue;
         const Points row{rows.values + i * rows.features, rows.norms + i, 1, rows.features};
         gram_of<Profile::rbf>(kernel, row, centres, tile + i * step, step,
                               lines ? lines + i : nullptr);
