@@ -20,7 +20,7 @@ from .features import check_shape, feature_names, read_features
 from .frames import index_of, is_lazy, take_rows
 from .pairing import unpaired, without_blank_rows
 from .partitions import aligned, concatenate_rows, in_memory, known_lengths, row_blocks, task
-from .rows import Block, Dataset, Extent, block_of, extent_of, sample_block, with_weights
+from .rows import Block, Dataset, Extent, add_terms, block_of, extent_of, sample_block, with_weights
 from .rows import read_dataset as read_in_memory
 from .tables import realigned
 from .target import agree, check_target_shape, check_total_weight, encode, read_part, read_weights
@@ -31,10 +31,6 @@ _NAMES = ("X", "Y", "sample_weight", "groups")
 
 def _apply(function: Callable[..., Any], args: tuple[Any, ...], block: Block) -> Any:
     return function(block, *args)
-
-
-def _add(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(sum(column[1:], column[0]) for column in zip(*terms, strict=True))
 
 
 def _count_workers() -> int:
@@ -73,7 +69,7 @@ class DaskRows:
 
         self.blocks, self.starts, self.n_features = list(dask.persist(*blocks)), starts, width
         self._extents: list[Extent] = extents or _inspect(extent_of, self.blocks)
-        self.extent, self.holders = Extent(*_add(*self._extents)), _count_workers()
+        self.extent, self.holders = Extent(*add_terms(*self._extents)), _count_workers()
 
     def _each(self, function: Callable[..., Any], *args: Any) -> list[Any]:
         # The block is each task's only dependency, so the task goes to the worker that holds it.
@@ -82,7 +78,9 @@ class DaskRows:
     def sum(self, function: Callable[..., tuple[Any, ...]], *args: Any) -> tuple[Any, ...]:
         terms = self._each(function, *args)
         while len(terms) > 1:
-            terms = [task(_add, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)]
+            terms = [
+                task(add_terms, *terms[at : at + _FAN_IN]) for at in range(0, len(terms), _FAN_IN)
+            ]
         return realigned(terms[0].compute())
 
     def map(self, function: Callable[..., Block], *args: Any) -> "DaskRows":
@@ -94,7 +92,9 @@ class DaskRows:
     def sample(self, size: int) -> Block:
         import dask
 
-        befores = accumulate(self._extents, lambda a, b: Extent(*_add(a, b)), initial=Extent(0, 0))
+        befores = accumulate(
+            self._extents, lambda a, b: Extent(*add_terms(a, b)), initial=Extent(0, 0)
+        )
         draws = (partial(_apply, sample_block, (size, before, self.extent)) for before in befores)
         parts = dask.compute(*map(task, draws, self.blocks))
         return Block(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +15,10 @@ from .target import Kind, check_counts_of_labels, check_lengths, check_mass
 # A sample's offsets step by this, so that no period in the order of the rows lines up with them.
 _GOLDEN_RATIO = 0.6180339887498949
 _TRACE = 1e-9  # of all the mass: enough to keep a class's thresholds finite
+
+
+def add_terms(*terms: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(sum(column[1:], column[0]) for column in zip(*terms, strict=True))
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,11 @@ class Block:
         weights = None if self.weights is None else self.weights[rows]
         extras = {name: values[rows] for name, values in self.extras.items()}
         return Block(self.X[rows], self.target[rows], weights, extras=extras)
+
+    def sum_chunks(self, size: int, function: Callable[..., Any], *args: Any) -> tuple[Any, ...]:
+        """Add up ``function(chunk, *args)``, term by term, over chunks of `size` rows."""
+        chunks = (self.take(slice(at, at + size)) for at in range(0, len(self) or 1, size))
+        return reduce(add_terms, (function(chunk, *args) for chunk in chunks))
 
 
 class Extent(NamedTuple):

@@ -1,8 +1,6 @@
 """The linear design's sums over one block of rows, dense or sparse. They may run on a worker."""
 
-import operator
 from dataclasses import replace
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -60,11 +58,7 @@ def hessian(
     if vectors is not None and issparse(X):
         size = min(size, _MOST_PRODUCTS // (len(vectors) + 1))
     if len(block) > size:
-        chunks = (block.take(slice(at, at + size)) for at in range(0, len(block), size))
-        terms = (
-            hessian(chunk, inputs, latent, loss, parameters, rough, vectors) for chunk in chunks
-        )
-        return reduce(lambda total, more: tuple(map(operator.add, total, more)), terms)
+        return block.sum_chunks(size, hessian, inputs, latent, loss, parameters, rough, vectors)
     rows, cross, inner, coupling = curvature_on(block, latent(X), loss, parameters)
     cross = algebra(X).transposed(X, np.ascontiguousarray(cross), inputs.shift) * inputs.scale
     parts = algebra(X).gram(X, rows, inputs, rough, vectors), cross, inner, coupling

@@ -36,6 +36,8 @@ class FactoredDesign(Design):
         self.cholesky, self.pool, self.features = cholesky, pool, cholesky.factor.T
         self.support, self.size = pool.full_index()[cholesky.pivots], len(cholesky.pivots)
         self._rough = self.size >= ROUGH_FROM and cholesky.allows_float32(alpha)
+        # The Cholesky factor of the pivots' own Gram matrix, in its lower triangle.
+        self._triangle = np.ascontiguousarray(self.features[cholesky.pivots])
 
     def reweighted(self, weights: Array) -> Self:
         """The same features under other weights. A weight of 0 holds a row out."""
@@ -74,14 +76,9 @@ class FactoredDesign(Design):
         """
         return max(linear_sensitivity(20), math.sqrt(self.cholesky.largest / alpha) / 8)
 
-    def _triangle(self) -> Array:
-        """The Cholesky factor of the pivots' own Gram matrix, in its lower triangle."""
-        return np.ascontiguousarray(self.features[self.cholesky.pivots])
-
     def _dual(self, coef: Array) -> Array:
         """From coefficients on the features to coefficients on the pivots' kernels."""
-        triangle = self._triangle()
-        return np.array([solve_upper(triangle, row) for row in coef])
+        return np.array([solve_upper(self._triangle, row) for row in coef])
 
     def latent(self, coef: Array, loss: Loss) -> Latent:
         return self.cholesky.gram.latent(self.cholesky.pivots, mixed(loss, self._dual(coef)))

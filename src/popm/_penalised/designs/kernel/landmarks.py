@@ -5,7 +5,6 @@ As in Falkon (Rudi, Carratino and Rosasco, 2017), a sample of the rows, the pool
 
 import math
 from dataclasses import replace
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -22,13 +21,16 @@ from .. import dense
 from ..base import Design, Evaluation, curvature_on, mixed, unmixed
 from .factored import FactoredDesign
 from .gram import Space
-from .pivots import PivotedCholesky
+from .pivots import EPSILON, PivotedCholesky
 
 # A first fit on the pool saves several passes over all rows. It pays up to this share of them.
 _PILOT_SHARE = 0.2
 # Where each pass makes the kernel values anew, a Hessian from more rows than the pool's saves a
 # third of the passes. It costs one or two if its share of the rows is this over the landmarks.
 _HESSIAN_COST, _AMPLE_ROWS_A_LANDMARK = 100, 200
+# That Hessian is whitened after it is summed, which magnifies its rounding up to this many times
+# over the least pivot. Where the penalty cannot cover that, few directions count: the pool will do.
+_MAGNIFIED = 100
 # Rows whose features are held at once.
 _CHUNK = 4096
 
@@ -72,25 +74,18 @@ def _evaluate_recomputed(
 
 
 def _sampled_hessian(
-    block: Block,
-    share: float,
-    latent: KernelLatent,
-    triangle: Array,
-    loss: Loss,
-    parameters: Array,
-    rough: bool,
+    block: Block, share: float, latent: KernelLatent, loss: Loss, parameters: Array
 ) -> tuple[Any, ...]:
-    """The first four parts of a `Hessian`, from a `share` of the rows."""
-    sample, total = LocalRows(block).sample(math.ceil(share * len(block))), (0.0,) * 4
-    for at in range(0, len(sample), _CHUNK):
-        chunk = sample.take(slice(at, at + _CHUNK))
-        values = latent.kernel.gram(latent.centres, latent.inputs(chunk.X))
-        scores = times_columns(latent.coef, values)
+    """The first four parts of a `Hessian` by the dual coefficients, from a `share` of the rows."""
+
+    def of_chunk(chunk: Block) -> tuple[Any, ...]:
+        values = _with_kernel_values(chunk, latent).X
+        scores = times_rows(latent.coef, values)
         rows, cross, inner, coupling = curvature_on(chunk, scores, loss, parameters)
-        core.solve_lower(triangle, values, threads())
-        gram = core.weighted_gram(values.T, rows, threads(), rough=rough)
-        total = tuple(map(add, total, (gram, times_rows(cross, values), inner, coupling)))
-    return total
+        gram = core.weighted_gram(values, rows, threads())
+        return gram, times_columns(cross, values), inner, coupling
+
+    return LocalRows(block).sample(math.ceil(share * len(block))).sum_chunks(_CHUNK, of_chunk)
 
 
 class PoolDesign(FactoredDesign):
@@ -136,7 +131,6 @@ class LandmarkDesign(PoolDesign):
             space, rows.sample(pool_size(rows.extent.rows, landmarks)), landmarks, rng, alpha
         )
         self._share, self._alpha = len(self.pool) / rows.extent.rows, alpha
-        self._lower = super()._triangle()
         self._pass: tuple[Any, ...] = (dense.evaluate,)
         self._all_rows, self._hessian_share = rows, 0.0
         basis = self.cholesky.gram.latent(self.cholesky.pivots, np.zeros((0, self.size)))
@@ -150,11 +144,10 @@ class LandmarkDesign(PoolDesign):
             inputs = basis.inputs if native else None
             self._pass = (_evaluate_recomputed, basis.kernel, basis.centres, inputs)
             ample = _AMPLE_ROWS_A_LANDMARK * self.size / rows.extent.rows
-            self._hessian_share = min(_HESSIAN_COST / self.size, ample)
-            self.opening = int(self._hessian_share >= 2 * self._share)
-
-    def _triangle(self) -> Array:
-        return self._lower
+            share = min(_HESSIAN_COST / self.size, ample)
+            noise = _MAGNIFIED * EPSILON * rows.extent.weight * self.cholesky.largest**2
+            if share >= 2 * self._share and noise < alpha * self._triangle.diagonal().min() ** 2:
+                self._hessian_share, self.opening = share, 1
 
     def pilot(self) -> tuple[Design, float] | None:
         if self._share > _PILOT_SHARE:
@@ -166,11 +159,18 @@ class LandmarkDesign(PoolDesign):
         value, d_dual, d_parameters = self._rows.sum(
             function, mixed(loss, self._dual(coef)), loss, parameters, *arguments
         )
-        d_coef = np.array([solve_lower(self._lower, row) for row in unmixed(loss, d_dual)])
+        d_coef = np.array([solve_lower(self._triangle, row) for row in unmixed(loss, d_dual)])
         return self._penalised((value, d_coef, d_parameters), coef, alpha)
 
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
-        if not self.opening:
+        if not self._hessian_share:
             return super().hessian(coef, loss, parameters)
-        at = self.latent(coef, loss), self._lower, loss, parameters, self._rough
-        return Hessian(*self._all_rows.sum(_sampled_hessian, self._hessian_share, *at))
+        at = self.latent(coef, loss), loss, parameters
+        gram, cross, *rest = self._all_rows.sum(_sampled_hessian, self._hessian_share, *at)
+        return Hessian(self._whiten(self._whiten(gram).T), self._whiten(cross), *rest)
+
+    def _whiten(self, values: Array) -> Array:
+        """From rows of values on the pivots' kernels to rows on the features."""
+        columns = np.array(values.T, order="C")
+        core.solve_lower(self._triangle, columns, threads())
+        return np.ascontiguousarray(columns.T)
