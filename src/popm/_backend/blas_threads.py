@@ -12,6 +12,9 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
+# The functions that read a library's number of threads, and that set it.
+_Limit = tuple[Callable[[], int], Callable[[int], Any]]
+
 
 def _thread_setter(library: Any) -> str | None:
     """The C function that limits the calling thread, if this BLAS keeps a limit for each thread."""
@@ -21,12 +24,13 @@ def _thread_setter(library: Any) -> str | None:
     return "omp_set_num_threads" if by_openmp else None
 
 
-def _set_threads(library: Any, count: int) -> None:
-    # OpenBLAS's controller obeys one thread at a time, and the last fit to end may be in another.
-    hand_over = getattr(library, "clear_controlling_thread", lambda force: None)
-    hand_over(force=True)
-    library.set_num_threads(count)
-    hand_over(force=True)
+def _limit_of(library: Any) -> _Limit:
+    # OpenBLAS's controller is slow, and obeys one thread alone, though any may end the last fit.
+    if library.internal_api == "openblas" and not _thread_setter(library):
+        for name in library.check_symbols:
+            if hasattr(library.dynlib, name):
+                return library.dynlib[name], library.dynlib[name.replace("_get_", "_set_")]
+    return library.get_num_threads, library.set_num_threads
 
 
 class _Limits:
@@ -36,18 +40,18 @@ class _Limits:
         self._holders = 0
         self._before: list[tuple[Any, int]] = []
 
-    def lower(self, libraries: list[Any]) -> None:
+    def lower(self, limits: list[_Limit]) -> None:
         if not self._holders:
-            self._before = [(each, n) for each in libraries if (n := each.get_num_threads()) != 1]
-            for library, _ in self._before:
-                _set_threads(library, 1)
+            self._before = [(write, n) for read, write in limits if (n := read()) != 1]
+            for write, _ in self._before:
+                write(1)
         self._holders += 1
 
     def restore(self) -> None:
         self._holders -= 1
         if not self._holders:
-            for library, count in self._before:
-                _set_threads(library, count)
+            for write, count in self._before:
+                write(count)
 
 
 class _OwnLimits(_Limits, threading.local):
@@ -62,13 +66,13 @@ class BlasHold:
         self._shared, self._own = _Limits(), _OwnLimits()
 
     @cached_property
-    def _libraries(self) -> tuple[list[Any], list[Any]]:
+    def _libraries(self) -> tuple[list[_Limit], list[_Limit]]:
         """Those with one limit for the process, and those with one for each thread."""
-        shared: list[Any] = []
-        own: list[Any] = []
+        shared: list[_Limit] = []
+        own: list[_Limit] = []
         for library in ThreadpoolController().select(user_api="blas").lib_controllers:
             name = _thread_setter(library)
-            (own if name else shared).append(library)
+            (own if name else shared).append(_limit_of(library))
             if name and (setter := getattr(library.dynlib, name, None)):
                 self._limit_helpers(ctypes.cast(setter, ctypes.c_void_p).value or 0)
         return shared, own
@@ -77,11 +81,13 @@ class BlasHold:
         with self._lock:
             shared, own = self._libraries
             self._shared.lower(shared)
-            self._own.lower(own)
+            if own:
+                self._own.lower(own)
 
     def release(self) -> None:
         with self._lock:
-            self._own.restore()
+            if self._libraries[1]:
+                self._own.restore()
             self._shared.restore()
 
     def after_fork(self) -> None:

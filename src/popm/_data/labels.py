@@ -140,10 +140,10 @@ def factorize(labels: Array) -> tuple[Array, Array]:
             codes = labels.astype(np.int32)
             if labels.dtype.kind != "f" or (codes == labels).all():
                 codes -= int(low)
-                seen = np.bincount(codes) > 0
-                distinct = (seen.nonzero()[0] + int(low)).astype(labels.dtype)
-                if len(distinct) < len(seen):
-                    codes = (seen.cumsum(dtype=np.int32) - 1)[codes]
+                counts = np.bincount(codes)
+                distinct = (counts.nonzero()[0] + int(low)).astype(labels.dtype)
+                if len(distinct) < len(counts):
+                    codes = ((counts > 0).cumsum(dtype=np.int32) - 1)[codes]
                 return distinct, codes
     distinct, inverse = np.unique(labels, return_inverse=True)
     return distinct, inverse.astype(np.int32)

@@ -1,6 +1,8 @@
 """The cumulative link likelihood of one latent score."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,14 +22,14 @@ class CumulativeLoss:
     curvature_needs_target = False
 
     def start(self, mass: Array) -> Array:
-        free = marginal_thresholds(self.link, mass)
-        gaps = free[1:] - free[:-1]
-        narrow = gaps < 1e-6
-        if np.count_nonzero(narrow):  # the difference has lost its digits
-            by_density = mass[1:-1] / mass.sum() / links.tails(self.link, free[1:])[2]
-            gaps = np.where(narrow, by_density, gaps)
-        free[1:] = gaps + np.log(-np.expm1(-gaps))
-        return free
+        # There are few thresholds, so a loop is quicker than numpy's calls.
+        thresholds = marginal_thresholds(self.link, mass).tolist()
+        free = thresholds[:1]
+        for k, (low, high) in enumerate(pairwise(thresholds), 1):
+            if (gap := high - low) < 1e-6:  # the difference has lost its digits
+                gap = mass[k] / mass.sum() / links.tails(self.link, high)[2]
+            free.append(gap + math.log(-math.expm1(-gap)))
+        return np.array(free)
 
     def bind(self, target: Array, weights: Array | None, parameters: Array) -> core.RowLoss:
         return core.RowLoss("cumulative", self.link, target, weights, parameters, 0.0)

@@ -57,7 +57,7 @@ def link_width(link: str) -> float:
     return spread(link) / spread("logit")
 
 
-def tails(link: str, z: Array) -> Array:
+def tails(link: str, z: ArrayLike) -> Array:
     """F(z), 1 - F(z), the density and its derivative, along a first axis."""
     rows = core.tails(link, np.ascontiguousarray(z, dtype=np.float64).ravel(), threads())
     return rows.reshape(4, *np.shape(z))
