@@ -1,4 +1,7 @@
-"""Builds the native core. Each file in cpp/isa is compiled for its own instruction set.
+"""Builds the native core.
+
+Each file in cpp/isa is compiled for its own instruction set. Each other folder is one unit, so the
+private names of its files must differ.
 
 Environment: POPM_WERROR=1 makes warnings errors; POPM_GENERIC8=1 adds 8-lane kernels
 that run on any processor, to test the width of AVX-512. Flags for the core go in CXXFLAGS.
@@ -90,12 +93,15 @@ class BuildCore(build_ext):
                 include_dirs=[".", pybind11.get_include()],
             )[0]
 
-        # pybind11 costs each unit ten seconds, so the bindings are compiled as one.
-        bindings = Path(self.build_temp, "bindings.cpp")
-        bindings.parent.mkdir(parents=True, exist_ok=True)
-        bindings.write_text("".join(f'#include "{s}"\n' for s in files("bindings/*.cpp")))
-        sources = [str(bindings), *(f"cpp/isa/{name}.cpp" for name in names)]
-        sources += [s for s in files("*/*.cpp") if not re.search("/(isa|bindings)/", s)]
+        def as_one_unit(folder):
+            unit = Path(self.build_temp, f"{folder}.cpp")
+            unit.parent.mkdir(parents=True, exist_ok=True)
+            unit.write_text("".join(f'#include "{s}"\n' for s in files(f"{folder}/*.cpp")))
+            return str(unit)
+
+        # Headers cost a unit more than most files do, and pybind11's ten seconds.
+        folders = sorted({Path(source).parent.name for source in files("*/*.cpp")} - {"isa"})
+        sources = [*map(as_one_unit, folders), *(f"cpp/isa/{name}.cpp" for name in names)]
         with ThreadPoolExecutor(1 if msvc else os.cpu_count()) as pool:
             return list(pool.map(compile_one, sources))
 

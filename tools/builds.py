@@ -67,8 +67,8 @@ def package(name, **environment):
 
 def package_objects(name):
     """The object files of a `package` build that do not need Python."""
-    found = (BUILD / name / "objects/cpp").rglob("*.o")
-    return sorted(path for path in found if path.parent.name != "bindings")
+    found = (BUILD / name / "objects").rglob("*.o")
+    return sorted(path for path in found if path.stem not in ("bindings", "_blas"))
 
 
 def kernel_check(name, compiler, flags=(), objects=None):

@@ -44,7 +44,7 @@ def uses_avx(path):
 
 def check_isolation(name):
     """AVX code must be reachable through its table alone: not by the linker, nor on loading."""
-    for path in (builds.BUILD / name / "objects/cpp").rglob("*.o"):
+    for path in builds.package_objects(name):
         wide = path.stem in ("avx2", "avx512")
         require(uses_avx(path) == wide, f"{path} {'lacks' if wide else 'has'} AVX instructions")
         if path.parent.name == "isa":

@@ -1,7 +1,6 @@
 #include "crossed.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "lanes.h"
 

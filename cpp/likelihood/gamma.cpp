@@ -12,8 +12,6 @@
 namespace popm {
 namespace {
 
-constexpr double kHalfLog2Pi = 0.9189385332046727;
-
 double shortfall(Positive a) { return std::min(a.log - kLogLeastShare, 0.0); }
 
 }  // namespace

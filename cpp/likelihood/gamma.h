@@ -4,6 +4,8 @@
 
 namespace popm {
 
+constexpr double kHalfLog2Pi = 0.9189385332046727;
+
 // A positive number and its logarithm, which holds where the number has underflowed.
 struct Positive {
     double value, log;

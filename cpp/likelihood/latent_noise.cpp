@@ -8,7 +8,7 @@
 namespace popm {
 namespace {
 
-constexpr double kClassTime = 600.0;  // nanoseconds, roughly
+constexpr double kNoisyClassTime = 600.0;  // nanoseconds, roughly
 // Below this step, the target says far more of z than its prior does.
 constexpr double kSharp = 0.25;
 
@@ -17,7 +17,7 @@ template <class Work>
 void by_row(const Team& team, const NoisyRows& given, int order, Index scratch, Work work) {
     const Index rows = given.cuts.rows;
     const Runs runs(rows, 32, std::max<Index>(rows >> 10, 16));
-    const Job job{runs.count, kClassTime * given.targets.classes * rows, scratch};
+    const Job job{runs.count, kNoisyClassTime * given.targets.classes * rows, scratch};
     run_tasks(team, job, [&](Index run, double* own) {
         NoiseNodes nodes(given, order);
         for (Index row = runs.begin(run); row < runs.end(run); ++row) work(nodes, row, own);

@@ -8,9 +8,9 @@
 namespace popm {
 namespace {
 
-constexpr double kHalfLog2Pi = 0.9189385332046727, kTwoPiSquared = 19.739208802178716;
+constexpr double kTwoPiSquared = 19.739208802178716;
 // Nodes are evaluated in blocks of this many.
-constexpr Index kBlock = kMaxLanes;
+constexpr Index kNodes = kMaxLanes;
 // Nodes spread down to exp(-kDepth) of the highest. The rule's error may be exp(-kAccuracy).
 constexpr double kDepth = 22.0, kAccuracy = 20.0, kNegligible = 1e-14;
 // The step, in deviations of the narrowest peak.
@@ -31,12 +31,12 @@ constexpr std::size_t kMostNodes = 8192;
 NoiseNodes::NoiseNodes(const NoisyRows& rows, int order)
     : rows_(rows),
       order_(order),
-      block_size_(kBlock * (order ? 3 + (order < 2 ? 1 : 4) * rows.cuts.cols : 1)),
+      block_size_(kNodes * (order ? 3 + (order < 2 ? 1 : 4) * rows.cuts.cols : 1)),
       widest_step_(rows.link == Link::logit ? kLogitStep : kOtherStep),
       cuts_(rows.cuts.cols),
       observed_(rows.targets.classes),
       log_observed_(rows.targets.classes),
-      scratch_(5 * kBlock * (rows.targets.classes + 1)),
+      scratch_(5 * kNodes * (rows.targets.classes + 1)),
       row_{rows.link,
            rows.targets.classes,
            cuts_.data(),
@@ -83,21 +83,21 @@ void NoiseNodes::read(Index row) {
 
 // A block of evenly spaced z: the kernel's lines, and the log of the integrand.
 void NoiseNodes::evaluate(double first, double step, int order, double* lines, double* heights) {
-    double z[kBlock];
-    for (int j = 0; j < kBlock; ++j) z[j] = first + j * step;
+    double z[kNodes];
+    for (int j = 0; j < kNodes; ++j) z[j] = first + j * step;
     active_table().noisy_row(row_, z, order, scratch_.data(), lines);
-    for (int j = 0; j < kBlock; ++j) heights[j] = lines[j] - z[j] * z[j] / 2;
+    for (int j = 0; j < kNodes; ++j) heights[j] = lines[j] - z[j] * z[j] / 2;
 }
 
 // Narrows down on the peak between z's two neighbours. `around` is the three heights.
 void NoiseNodes::close_in(double z, double spacing, const double* around) {
     const double bend = 2 * around[1] - around[0] - around[2];
     if (bend > kResolved * kResolved && spacing > 1e-12) {
-        const double finer = 2 * spacing / (kBlock + 1);
-        double heights[kBlock + 2] = {around[0]};
-        heights[kBlock + 1] = around[2];
+        const double finer = 2 * spacing / (kNodes + 1);
+        double heights[kNodes + 2] = {around[0]};
+        heights[kNodes + 1] = around[2];
         evaluate(z - spacing + finer, finer, 0, heights + 1, heights + 1);
-        const double* best = std::max_element(heights + 1, heights + kBlock + 1);
+        const double* best = std::max_element(heights + 1, heights + kNodes + 1);
         return close_in(z - spacing + (best - heights) * finer, finer, best - 1);
     }
     const double slope = (around[2] - around[0]) / 2, offset = slope / bend;
@@ -110,10 +110,10 @@ void NoiseNodes::close_in(double z, double spacing, const double* around) {
 void NoiseNodes::find_peaks() {
     for (double reach = kReach; reach < 1e9; reach *= 2) {
         const double wanted = 2 * reach * std::abs(row_.sd) / (kScanSteps * widest_step_) + 1;
-        const auto count = kBlock * static_cast<Index>(std::min(kMostScanned, wanted / kBlock + 1));
+        const auto count = kNodes * static_cast<Index>(std::min(kMostScanned, wanted / kNodes + 1));
         const double spacing = 2 * reach / (count - 1);
         scan_.resize(count);
-        for (Index j = 0; j < count; j += kBlock) {
+        for (Index j = 0; j < count; j += kNodes) {
             evaluate(j * spacing - reach, spacing, 0, &scan_[j], &scan_[j]);
         }
         peaks_.clear();
@@ -130,16 +130,16 @@ void NoiseNodes::find_peaks() {
 
 // Adds a block of nodes, and their heights at one end of `run_`.
 void NoiseNodes::add_block(Index number, bool in_front) {
-    const double first = origin_ + number * kBlock * step_;
-    double heights[kBlock];
+    const double first = origin_ + number * kNodes * step_;
+    double heights[kNodes];
     blocks_.resize(blocks_.size() + block_size_);
     evaluate(first, step_, order_, &blocks_[blocks_.size() - block_size_], heights);
-    for (int j = 0; j < kBlock; ++j) {
+    for (int j = 0; j < kNodes; ++j) {
         z_.push_back(first + j * step_);
         heights_.push_back(heights[j]);
         top_ = std::max(top_, heights[j]);
     }
-    run_.insert(in_front ? run_.begin() : run_.end(), heights, heights + kBlock);
+    run_.insert(in_front ? run_.begin() : run_.end(), heights, heights + kNodes);
 }
 
 // Spreads nodes from every peak. It gives the square of the step over that of the widest that would
@@ -149,14 +149,14 @@ double NoiseNodes::spread() {
     z_.clear();
     heights_.clear();
     top_ = -HUGE_VAL;
-    origin_ = peaks_[0].z - (kBlock - 1) * step_ / 2;
+    origin_ = peaks_[0].z - (kNodes - 1) * step_ / 2;
     const auto counts = [&](double height) {
         return height > top_ - kDepth && z_.size() < kMostNodes;
     };
     double coarseness = 0.0;
     Index unused = -(Index{1} << 62);
     for (const Peak& peak : peaks_) {
-        Index low = static_cast<Index>((peak.z - origin_) / (kBlock * step_)), high = low;
+        Index low = static_cast<Index>((peak.z - origin_) / (kNodes * step_)), high = low;
         if (low < unused) continue;
         run_.clear();
         add_block(low, false);
@@ -190,7 +190,7 @@ double NoiseNodes::place(Index row) {
     for (Index j = 0; j < count; ++j) total += weights[j];
     for (Index j = 0; j < count; ++j) {
         if (weights[j] < kNegligible) continue;
-        const double* lines = &blocks_[j / kBlock * block_size_ + j % kBlock];
+        const double* lines = &blocks_[j / kNodes * block_size_ + j % kNodes];
         nodes_.push_back({z_[j], weights[j] * (1 / total), lines, rows_.cuts.cols});
     }
     return (top_ + constant_) + std::log(total * step_) - kHalfLog2Pi;

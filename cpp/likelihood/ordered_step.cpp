@@ -11,10 +11,10 @@ namespace {
 // A step leaves at least this share of each width. A class that has votes is so never squeezed to
 // where Newton's steps only double its width, and one that has none closes within a few steps.
 constexpr double kKept = 0.02;
-constexpr double kRounding = 1e-11;  // in a width
+constexpr double kSlack = 1e-11;  // in a width
 // A constraint with less than this share of its square outside the others depends on them.
 constexpr double kDependent = 1e-9;
-constexpr Index kBlock = 256;
+constexpr Index kWidths = 256;
 
 // The width of one inner class on one row, as a linear function of a point.
 struct Width {
@@ -35,11 +35,11 @@ struct Width {
 // The least of all widths at `point`, or 0 if none is negative.
 double narrowest(const Widths& model, const double* point, Width& found) {
     const Index rows = model.nominal.cols ? model.nominal.rows : 1;
-    double least = 0.0, widths[kBlock];
-    for (Index begin = 0; begin < rows; begin += kBlock) {
+    double least = 0.0, widths[kWidths];
+    for (Index begin = 0; begin < rows; begin += kWidths) {
         Matrix block = model.nominal;
         block.data = static_cast<const double*>(block.data) + begin * block.row_step;
-        block.rows = std::min(kBlock, rows - begin);
+        block.rows = std::min(kWidths, rows - begin);
         for (Index at = model.first; at < model.end; at += 1 + model.nominal.cols) {
             std::fill_n(widths, block.rows, point[at]);
             if (block.cols) active_table().forward(block, nullptr, 1, point + at + 1, 0, widths, 0);
@@ -69,7 +69,7 @@ bool order_step(const Widths& model, const Solve& solve, const double* point, do
         for (Index j = 0; j < size; ++j) ahead[j] = (1 - kKept) * point[j] + step[j];
         Width next{0, 0};
         double lack = -narrowest(model, ahead, next);
-        if (lack <= kRounding) return true;
+        if (lack <= kSlack) return true;
         for (Index a = 0; a < count; ++a) {  // what a held constraint lacks is rounding too
             if (held(a).row == next.row && held(a).first == next.first) return true;
         }

@@ -12,7 +12,7 @@ constexpr Index kLanes = IterativeBlock::kLanes;
 // be left out. Each eigenvector has a weight of about 1 in the probes, and either limit moves an
 // estimate by under a thousandth of its standard error.
 constexpr double kResidual = 0.01, kLeftOut = 0.01;
-constexpr Index kMostSteps = 400;
+constexpr Index kMostGradients = 400;
 // Integrals over s > 0 use the trapezoid rule in log s, which is then exact to rounding.
 constexpr double kLogReach = 30.0, kLogStep = 0.5;
 constexpr Index kColumnsInTask = 256;
@@ -290,7 +290,7 @@ double IterativeBlock::run(const Team& team, Index batch) {
     Tridiagonal T{{}, {}, {1 / length}};
     double residual = length, pivot = 1.0;
     Index steps = 0;
-    for (; residual > kResidual && steps < kMostSteps; ++steps) {
+    for (; residual > kResidual && steps < kMostGradients; ++steps) {
         step(team, T);
         pivot = 1 + T.diagonal[steps] - (steps ? std::pow(T.beside[steps - 1], 2) / pivot : 0.0);
         if (!(pivot > 0.0)) return std::nan("");

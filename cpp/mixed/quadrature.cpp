@@ -10,7 +10,6 @@
 #include "marginal.h"
 
 namespace popm::mixed {
-namespace {
 
 template <Index width>
 struct Group {
@@ -60,8 +59,6 @@ struct Group {
         return out;
     }
 };
-
-}  // namespace
 
 // Returns what quadrature adds to Laplace's loss, and leaves the means of u in `node_`.
 template <Index width>

@@ -9,11 +9,11 @@
 namespace popm::trees {
 namespace {
 
-constexpr Index kBlocksInTask = 32, kMostTasks = 256;
+constexpr Index kBlocksInTask = 32, kMostBlockTasks = 256;
 // The fewest rows in a leaf, counted by their Hessians. A light ridge allows fewer.
 constexpr double kLeastRows = 5;
 
-Runs block_runs(Index rows) { return Runs(blocks_for(rows), kBlocksInTask, kMostTasks); }
+Runs block_runs(Index rows) { return Runs(blocks_for(rows), kBlocksInTask, kMostBlockTasks); }
 
 }  // namespace
 
@@ -159,7 +159,7 @@ void Bag::move_odds(const Team& team, const std::vector<float>& values) {
             factors[leaf * quads + k / 4][k % 4] = std::exp(values[leaf * count + k]);
         }
     }
-    const Runs runs(data_.rows, kBlocksInTask * kBlock, kMostTasks);
+    const Runs runs(data_.rows, kBlocksInTask * kBlock, kMostBlockTasks);
     run_tasks(team, job(runs, 1), [&](Index run, double*) {
         const Index first = runs.begin(run);
         multiply_odds(factors.data(), quads, &leaves_[first], runs.end(run) - first,

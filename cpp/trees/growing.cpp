@@ -5,8 +5,6 @@
 namespace popm::trees {
 namespace {
 
-constexpr Index kRowsInTask = 16384, kMostTasks = 32;
-
 // Copies each row to `lower` or `upper`, without a branch. `lower` may be `rows` itself.
 Index divide(const Sample& sample, const Cut& cut, const Row* rows, Index count, Row* lower,
              Row* upper) {

@@ -5,8 +5,6 @@
 namespace popm::trees {
 namespace {
 
-constexpr Index kRowsInTask = 16384, kMostTasks = 32;
-
 void add_rows(const Sample& sample, const Row* rows, Index count, Quad* out) {
     const Index width = sample.width;
     const Quad* gradients = sample.gradients.data();

@@ -8,6 +8,8 @@ namespace popm::trees {
 
 // A tree tries only so many ranges of a feature's bins, drawn anew for each tree.
 constexpr Index kRanges = 32;
+// How a leaf's rows are shared among threads.
+constexpr Index kRowsInTask = 16384, kMostTasks = 32;
 
 // A feature as one tree sees it. Range r ends with bin cuts[r].
 struct Offer {
