@@ -166,11 +166,11 @@ void gram_of(const Kernel& given, const Points& rows, const Points& centres, dou
     }
 }
 
-// RBF values of R rows, from x.z - (|x|^2 + |z|^2) / 2. Memory keeps up best with a few rows that
-// are written from end to end.
+// RBF values of R rows against the centres from `begin` to `end`, from x.z - (|x|^2 + |z|^2) / 2.
 template <int R>
 POPM_OUT_OF_LINE void expanded_rbf(double gamma, const Points& rows, Index first,
-                                   const Points& given_centres, double* const* lines) {
+                                   const Points& given_centres, Index begin, Index end,
+                                   double* const* lines) {
     const Points centres = given_centres;  // copies cannot alias the output
     const double* values = rows.values + first * centres.features;
     double *out[R], norms[R];
@@ -178,7 +178,7 @@ POPM_OUT_OF_LINE void expanded_rbf(double gamma, const Points& rows, Index first
     // Points that only rounding parts are the same point, whose value is exactly 1.
     const double rounding = -sqrt(double(centres.features)) * 0x1p-52 * kNearOrigin / gamma;
     const double factor = 2 * kLog2E * gamma;
-    for (Index column = 0; column < centres.count; column += kPanel) {
+    for (Index column = begin; column < end; column += kPanel) {
         PanelRow sums[R];
         POPM_UNROLL
         for (int v = 0; v < kPanelVectors; ++v) {
@@ -207,6 +207,7 @@ POPM_OUT_OF_LINE void expanded_rbf(double gamma, const Points& rows, Index first
 void rbf(const Kernel& kernel, const Points& rows, const Points& centres, double* tile, Index step,
          double* const* lines) {
     constexpr int R = kLanes == 8 ? 6 : 4;
+    constexpr Index kNearbyValues = 8192;
     Mask far = {};
     for (Index j = 0; j < centres.count; j += kLanes) {
         far |= kernel.gamma * load(centres.norms + j) > kNearOrigin;
@@ -214,10 +215,17 @@ void rbf(const Kernel& kernel, const Points& rows, const Points& centres, double
     if (any(far)) return gram_of<Profile::rbf>(kernel, rows, centres, tile, step, lines);
     double* out[kMostKernelRows];
     for (Index i = 0; i < rows.count; ++i) out[i] = lines ? lines[i] : tile + i * step;
-    Index done = 0;
-    for (; done + R <= rows.count; done += R)
-        expanded_rbf<R>(kernel.gamma, rows, done, centres, out);
-    for (; done < rows.count; ++done) expanded_rbf<1>(kernel.gamma, rows, done, centres, out);
+    // Memory keeps up best with long stretches of a few rows, while their centres stay in cache.
+    const Index stretch = (kNearbyValues / (kPanel * rows.features + 1) + 1) * kPanel;
+    for (Index begin = 0; begin < centres.count; begin += stretch) {
+        const Index end = least(begin + stretch, centres.count);
+        Index i = 0;
+        for (; i + R <= rows.count; i += R) {
+            expanded_rbf<R>(kernel.gamma, rows, i, centres, begin, end, out);
+        }
+        for (; i < rows.count; ++i)
+            expanded_rbf<1>(kernel.gamma, rows, i, centres, begin, end, out);
+    }
     // Far rows are done again one by one, so that no row's values depend on its neighbours.
     for (Index i = 0; i < rows.count; ++i) {
         if (kernel.gamma * rows.norms[i] <= kNearOrigin) continue;
