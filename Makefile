@@ -39,8 +39,9 @@ sanitize: build .venv/has-test
 processors: build
 	$(PY) tools/processors.py $(ARGS)
 
+# Other threads' heaps, and Arrow's, keep freed pages, which would pass for a leak.
 endurance: build
-	$(PY) tools/endurance.py $(ARGS)
+	MALLOC_ARENA_MAX=1 ARROW_DEFAULT_MEMORY_POOL=system $(PY) tools/endurance.py $(ARGS)
 
 clean:
 	rm -rf build dist wheelhouse src/*.egg-info src/popm/_backend/*.so .venv/has-popm
