@@ -136,7 +136,7 @@ class Prose(Caching):
     @cached_property
     def _rarities(self) -> Array:
         """For new texts, and for training texts, whose n-grams have counted themselves."""
-        others = np.append(0, self.frequencies) - np.c_[[0, 1]]
+        others = np.append([0], self.frequencies) - np.c_[[0, 1]]
         return np.log(self.texts / others.clip(self.frequencies.min())).astype("f")
 
     @cached_property
