@@ -155,12 +155,15 @@ def test_a_hessian_from_more_rows_than_the_pool_is_theirs(loss, monkeypatch):
     assert_close(hessian.inner, whole.inner)
 
 
+@pytest.mark.parametrize("made_for", [1e-3, np.inf])
 @pytest.mark.parametrize("gamma", [3.0, 0.1, 1e-3])
-def test_rounding_in_that_hessian_stays_below_the_penalty(gamma, monkeypatch):
+def test_rounding_in_that_hessian_does_not_stop_a_fit(gamma, made_for, monkeypatch):
     monkeypatch.setattr("popm._penalised.designs.kernel.landmarks._AMPLE_ROWS_A_LANDMARK", 10**6)
-    data, alpha = read_dataset(*problem(30_000, 3, classes=4), None, None, True), 1e-3
+    data = read_dataset(*problem(30_000, 3, classes=4), None, None, True)
     space = Space(Kernel.named("rbf", 3, gamma), standardizer(data.rows))
-    design = Sizing(100, 0, 0).design(space, data.rows, alpha)
-    best = Objective(design, LOSSES["cumulative"], alpha, data).solve(CONTROL)
-    assert best.converged
-    assert np.linalg.eigvalsh(best.hessian.gram)[0] > -alpha / 10
+    designs = (Sizing(100, budget, 0).design(space, data.rows, made_for) for budget in (0, 512))
+    recomputed, stored = (
+        Objective(design, LOSSES["cumulative"], 1e-3, data).solve(CONTROL) for design in designs
+    )
+    assert recomputed.converged
+    assert_close(recomputed.parameters, stored.parameters, 1e-4)

@@ -29,8 +29,9 @@ _PILOT_SHARE = 0.2
 # third of the passes. It costs one or two if its share of the rows is this over the landmarks.
 _HESSIAN_COST, _AMPLE_ROWS_A_LANDMARK = 100, 200
 # That Hessian is whitened after it is summed, which magnifies its rounding up to this many times
-# over the least pivot. Where the penalty cannot cover that, few directions count: the pool will do.
-_MAGNIFIED = 100
+# over the least pivot. Where that would outweigh the penalty, few directions count, and the pool's
+# Hessian will do.
+_MAGNIFIED = 400
 # Rows whose features are held at once.
 _CHUNK = 4096
 
@@ -145,9 +146,13 @@ class LandmarkDesign(PoolDesign):
             self._pass = (_evaluate_recomputed, basis.kernel, basis.centres, inputs)
             ample = _AMPLE_ROWS_A_LANDMARK * self.size / rows.extent.rows
             share = min(_HESSIAN_COST / self.size, ample)
-            noise = _MAGNIFIED * EPSILON * rows.extent.weight * self.cholesky.largest**2
-            if share >= 2 * self._share and noise < alpha * self._triangle.diagonal().min() ** 2:
+            largest = rows.extent.weight * self.cholesky.largest**2 / 4  # at the logit's curvature
+            if share >= 2 * self._share and self._rounding(largest) < alpha:
                 self._hessian_share, self.opening = share, 1
+
+    def _rounding(self, largest: float) -> float:
+        """What whitening makes of the rounding in a Hessian whose entries are up to `largest`."""
+        return float(_MAGNIFIED * EPSILON * largest / self._triangle.diagonal().min() ** 2)
 
     def pilot(self) -> tuple[Design, float] | None:
         if self._share > _PILOT_SHARE:
@@ -167,7 +172,8 @@ class LandmarkDesign(PoolDesign):
             return super().hessian(coef, loss, parameters)
         at = self.latent(coef, loss), loss, parameters
         gram, cross, *rest = self._all_rows.sum(_sampled_hessian, self._hessian_share, *at)
-        return Hessian(self._whiten(self._whiten(gram).T), self._whiten(cross), *rest)
+        ridge = self._rounding(gram.max()) * np.eye(self.size)  # keeps it positive semi-definite
+        return Hessian(self._whiten(self._whiten(gram).T) + ridge, self._whiten(cross), *rest)
 
     def _whiten(self, values: Array) -> Array:
         """From rows of values on the pivots' kernels to rows on the features."""
