@@ -137,8 +137,11 @@ def test_a_pilot_on_the_pool_leads_to_the_same_optimum(monkeypatch):
     assert_close(piloted.coef, objective.solve(CONTROL).coef, 1e-5)
 
 
+@pytest.mark.parametrize("by_row", [False, True])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_hessian_from_more_rows_than_the_pool_is_theirs(loss, monkeypatch):
+def test_a_hessian_from_more_rows_than_the_pool_is_theirs(loss, by_row, monkeypatch):
+    if by_row:
+        monkeypatch.setattr("popm._penalised.designs.kernel.landmarks._MAGNIFIED", np.inf)
     monkeypatch.setattr("popm._penalised.designs.kernel.landmarks._AMPLE_ROWS_A_LANDMARK", 10**6)
     monkeypatch.setitem(DESIGNS, "many rows", (21_000, 3, 12, 0))
     objective = objective_of("many rows", loss)

@@ -28,9 +28,8 @@ _PILOT_SHARE = 0.2
 # Where each pass makes the kernel values anew, a Hessian from more rows than the pool's saves a
 # third of the passes. It costs one or two if its share of the rows is this over the landmarks.
 _HESSIAN_COST, _AMPLE_ROWS_A_LANDMARK = 100, 200
-# That Hessian is whitened after it is summed, which magnifies its rounding up to this many times
-# over the least pivot. Where that would outweigh the penalty, few directions count, and the pool's
-# Hessian will do.
+# Whitening that Hessian once, and not each row, saves a third of its cost, but magnifies its
+# rounding up to this many times over the least pivot.
 _MAGNIFIED = 400
 # Rows whose features are held at once.
 _CHUNK = 4096
@@ -74,16 +73,34 @@ def _evaluate_recomputed(
     return core.loss_of_features(bound, kernel.features(block.X, centres, inputs), coef, threads())
 
 
+def _whitened(triangle: Array, values: Array) -> Array:
+    """From rows of values on the pivots' kernels to rows on the features. May overwrite them."""
+    columns = np.ascontiguousarray(values.T)
+    core.solve_lower(triangle, columns, threads())
+    return columns.T
+
+
 def _sampled_hessian(
-    block: Block, share: float, latent: KernelLatent, loss: Loss, parameters: Array
+    block: Block,
+    share: float,
+    latent: KernelLatent,
+    loss: Loss,
+    parameters: Array,
+    triangle: Array | None = None,
+    rough: bool = False,
 ) -> tuple[Any, ...]:
-    """The first four parts of a `Hessian` by the dual coefficients, from a `share` of the rows."""
+    """The first four parts of a `Hessian`, from a `share` of the rows.
+
+    They are by the dual coefficients, unless a `triangle` whitens each row.
+    """
 
     def of_chunk(chunk: Block) -> tuple[Any, ...]:
-        values = _with_kernel_values(chunk, latent).X
+        values = latent.kernel.gram(latent.centres, latent.inputs(chunk.X)).T
         scores = times_rows(latent.coef, values)
         rows, cross, inner, coupling = curvature_on(chunk, scores, loss, parameters)
-        gram = core.weighted_gram(values, rows, threads())
+        if triangle is not None:
+            values = _whitened(triangle, values)
+        gram = core.weighted_gram(values, rows, threads(), rough=rough)
         return gram, times_columns(cross, values), inner, coupling
 
     return LocalRows(block).sample(math.ceil(share * len(block))).sum_chunks(_CHUNK, of_chunk)
@@ -146,13 +163,8 @@ class LandmarkDesign(PoolDesign):
             self._pass = (_evaluate_recomputed, basis.kernel, basis.centres, inputs)
             ample = _AMPLE_ROWS_A_LANDMARK * self.size / rows.extent.rows
             share = min(_HESSIAN_COST / self.size, ample)
-            largest = rows.extent.weight * self.cholesky.largest**2 / 4  # at the logit's curvature
-            if share >= 2 * self._share and self._rounding(largest) < alpha:
+            if share >= 2 * self._share:
                 self._hessian_share, self.opening = share, 1
-
-    def _rounding(self, largest: float) -> float:
-        """What whitening makes of the rounding in a Hessian whose entries are up to `largest`."""
-        return float(_MAGNIFIED * EPSILON * largest / self._triangle.diagonal().min() ** 2)
 
     def pilot(self) -> tuple[Design, float] | None:
         if self._share > _PILOT_SHARE:
@@ -170,13 +182,13 @@ class LandmarkDesign(PoolDesign):
     def hessian(self, coef: Array, loss: Loss, parameters: Array) -> Hessian:
         if not self._hessian_share:
             return super().hessian(coef, loss, parameters)
-        at = self.latent(coef, loss), loss, parameters
-        gram, cross, *rest = self._all_rows.sum(_sampled_hessian, self._hessian_share, *at)
-        ridge = self._rounding(gram.max()) * np.eye(self.size)  # keeps it positive semi-definite
-        return Hessian(self._whiten(self._whiten(gram).T) + ridge, self._whiten(cross), *rest)
-
-    def _whiten(self, values: Array) -> Array:
-        """From rows of values on the pivots' kernels to rows on the features."""
-        columns = np.array(values.T, order="C")
-        core.solve_lower(self._triangle, columns, threads())
-        return np.ascontiguousarray(columns.T)
+        rows, triangle = self._all_rows, self._triangle
+        at = self._hessian_share, self.latent(coef, loss), loss, parameters
+        rounding = _MAGNIFIED * EPSILON / triangle.diagonal().min() ** 2
+        # No entry is larger than this at the logit's curvature.
+        if rounding * rows.extent.weight * self.cholesky.largest**2 / 4 > self._alpha:
+            return Hessian(*rows.sum(_sampled_hessian, *at, triangle, self._rough))
+        gram, cross, *rest = rows.sum(_sampled_hessian, *at)
+        ridge = rounding * gram.max() * np.eye(self.size)  # keeps it positive semi-definite
+        gram, cross = _whitened(triangle, _whitened(triangle, gram).T), _whitened(triangle, cross)
+        return Hessian(np.add(gram, ridge, order="C"), np.ascontiguousarray(cross), *rest)
