@@ -10,6 +10,12 @@ constexpr double kLog2E = 1.4426950408889634;
 constexpr double kLn2High = 0x1.62e42fee00000p-1;  // ends in zeros, so multiples are exact
 constexpr double kLn2Low = 0x1.a39ef35793c76p-33;
 
+// 2^x on [-1/2, 1/2].
+constexpr double kBinary[] = {4.4549605981865186e-10, 7.072585949269223e-09, 1.0178062445845774e-07,
+                              1.321544258792169e-06,  1.525273382983612e-05, 0.0001540353044173605,
+                              0.0013333558146416936,  0.009618129107606888,  0.0555041086648216,
+                              0.24022650695910097,    0.6931471805599453,    1.0};
+
 // Coefficients from the highest power down. Odd and even powers run as two chains.
 template <int N>
 POPM_INLINE Vec polynomial(const double (&coefficients)[N], Vec x) {
@@ -24,48 +30,53 @@ POPM_INLINE Vec polynomial(const double (&coefficients)[N], Vec x) {
     return odd * x + even;
 }
 
-// Splits exp(x) into power * (1 + x * sum), with a power of 2 and a reduced x.
-template <int N>
+enum class Base { e, two };
+
+// Splits exp(x) or exp2(x) into power * (1 + x * sum), with a power of 2 and a reduced x.
+template <Base base, int N>
 POPM_INLINE void split_exp(Vec (&x)[N], Vec (&power)[N], Vec (&sum)[N]) {
-    constexpr double kFit[] = {2.510038549551032e-08,
-                               2.7620088445409746e-07,
-                               2.7557268459997064e-06,
-                               2.4801521295954376e-05,
-                               0.00019841269863053618,
-                               0.0013888888917213717,
-                               0.008333333333330062,
-                               0.04166666666662413,
-                               0.16666666666666669,
-                               0.5000000000000001,
-                               1.0};
+    constexpr double kNatural[] = {2.510038549551032e-08,
+                                   2.7620088445409746e-07,
+                                   2.7557268459997064e-06,
+                                   2.4801521295954376e-05,
+                                   0.00019841269863053618,
+                                   0.0013888888917213717,
+                                   0.008333333333330062,
+                                   0.04166666666662413,
+                                   0.16666666666666669,
+                                   0.5000000000000001,
+                                   1.0};
+    constexpr bool natural = base == Base::e;
     // Adding this rounds to an integer and leaves its biased exponent in the low bits.
     constexpr double kRound = 0x1.8p52 + 1023;
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
-        const Vec within = larger(splat(-709.0), x[i]);  // there, power is 0
-        const Vec rounded = within * kLog2E + kRound, n = rounded - kRound;
-        x[i] = (within - n * kLn2High) - n * kLn2Low;
+        const Vec lowest = splat(natural ? -709.0 : -1023.0);  // there, power is 0
+        const Vec within = larger(lowest, x[i]);
+        const Vec rounded = natural ? within * kLog2E + kRound : within + kRound;
+        const Vec n = rounded - kRound;
+        x[i] = natural ? (within - n * kLn2High) - n * kLn2Low : within - n;
         power[i] = from_bits(to_bits(rounded) << 52);
-        sum[i] = splat(kFit[0]);
+        sum[i] = splat(natural ? kNatural[0] : kBinary[0]);
     }
     POPM_UNROLL
     for (int t = 1; t < 11; ++t) {
         POPM_UNROLL
-        for (int i = 0; i < N; ++i) sum[i] = sum[i] * x[i] + kFit[t];
+        for (int i = 0; i < N; ++i) sum[i] = sum[i] * x[i] + (natural ? kNatural[t] : kBinary[t]);
     }
 }
 
-// exp of N vectors at once, so that their dependency chains overlap.
+// exp or exp2 of N vectors at once, so that their dependency chains overlap.
 // Within 2 ULP for results from 1e-307 to 1e307; 0 below that range; not for those above it.
-template <int N>
+template <Base base = Base::e, int N>
 POPM_INLINE void exp_all(Vec (&x)[N]) {
     Vec power[N], sum[N];
-    split_exp(x, power, sum);
+    split_exp<base>(x, power, sum);
     POPM_UNROLL
     for (int i = 0; i < N; ++i) x[i] = (sum[i] * x[i] + 1.0) * power[i];
 }
 
-// The same for exp2. `moderate` promises that no result underflows.
+// exp2, by the quickest way. `moderate` promises that no result underflows.
 template <bool moderate = false, int N>
 POPM_INLINE void exp2_all(Vec (&x)[N]) {
 #if POPM_LANES == 8 && defined(__AVX512F__)
@@ -98,15 +109,12 @@ POPM_INLINE void exp2_all(Vec (&x)[N]) {
                         : mantissa * from_bits(to_bits(rounded) >> 4 << 52);
     }
 #else
-    // 2^r = (even + odd) / (even - odd) takes half the multiplications of a polynomial, and the
-    // divider is otherwise idle.
-    constexpr double kRound = 0x1.8p52 + (moderate ? 0 : 1023);
+    if constexpr (!moderate) return exp_all<Base::two>(x);  // Matern's root needs the divider
+    // 2^r = (even + odd) / (even - odd) takes half the multiplications of a polynomial.
+    constexpr double kRound = 0x1.8p52;
     Vec rounded[N], square[N], odd[N], even[N];
     POPM_UNROLL
-    for (int i = 0; i < N; ++i) {
-        if (!moderate) x[i] = larger(splat(-1023.0), x[i]);
-        rounded[i] = x[i] + kRound;
-    }
+    for (int i = 0; i < N; ++i) rounded[i] = x[i] + kRound;
     POPM_UNROLL
     for (int i = 0; i < N; ++i) x[i] -= rounded[i] - kRound, square[i] = x[i] * x[i];
     POPM_UNROLL
@@ -118,17 +126,16 @@ POPM_INLINE void exp2_all(Vec (&x)[N]) {
     POPM_UNROLL
     for (int i = 0; i < N; ++i) {
         const Vec mantissa = (even[i] + x[i] * odd[i]) / (even[i] - x[i] * odd[i]);
-        const Bits power = to_bits(rounded[i]) << 52;
-        x[i] = moderate ? from_bits(to_bits(mantissa) + power) : mantissa * from_bits(power);
+        x[i] = from_bits(to_bits(mantissa) + (to_bits(rounded[i]) << 52));
     }
 #endif
 }
 
-template <bool moderate>
+// Each way for half of the values, so that the tests hold both to their bound.
 POPM_INLINE Vec exp2_one(Vec x) {
-    Vec all[1] = {x};
-    exp2_all<moderate>(all);
-    return all[0];
+    Vec any_size[1] = {x}, moderate[1] = {x};
+    exp2_all(any_size), exp2_all<true>(moderate);
+    return (to_bits(x) & 1) == 0 ? any_size[0] : moderate[0];
 }
 
 POPM_INLINE Vec exp_one(Vec x) {
@@ -144,7 +151,7 @@ struct Decay {
 // For x >= 0. Within 4 ULP.
 POPM_INLINE Decay decay(Vec x) {
     Vec reduced[1] = {-x}, power[1], sum[1];
-    split_exp(reduced, power, sum);
+    split_exp<Base::e>(reduced, power, sum);
     const Vec small = sum[0] * reduced[0];
     return {(small + 1.0) * power[0], (1.0 - power[0]) - small * power[0]};
 }
@@ -190,7 +197,7 @@ void elementary(Elementary function, const double* in, double* out, Index count)
         const Index some = least(kLanes, count - i);
         const Vec x = load_some(in + i, some);
         const Vec y = function == Elementary::exp     ? exp_one(x)
-                      : function == Elementary::exp2  ? exp2_one<true>(x)
+                      : function == Elementary::exp2  ? exp2_one(x)
                       : function == Elementary::expm1 ? -decay(-x).gone
                       : function == Elementary::log1p ? one_plus(x).log
                                                       : log_of(x);
