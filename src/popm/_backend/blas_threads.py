@@ -38,7 +38,7 @@ class _Limits:
 
     def __init__(self) -> None:
         self._holders = 0
-        self._before: list[tuple[Any, int]] = []
+        self._before: list[tuple[Callable[[int], Any], int]] = []
 
     def lower(self, limits: list[_Limit]) -> None:
         if not self._holders:
@@ -81,13 +81,11 @@ class BlasHold:
         with self._lock:
             shared, own = self._libraries
             self._shared.lower(shared)
-            if own:
-                self._own.lower(own)
+            self._own.lower(own)
 
     def release(self) -> None:
         with self._lock:
-            if self._libraries[1]:
-                self._own.restore()
+            self._own.restore()
             self._shared.restore()
 
     def after_fork(self) -> None:
